@@ -1,0 +1,239 @@
+/* proa: runs PaddlePaddle models. This header is the whole C API, and its comments are the
+ * reference.
+ *
+ *     proa_error error;
+ *     proa_model *model;
+ *     proa_context *context;
+ *     if (proa_model_load("PP-OCRv5_mobile_det", NULL, &model, &error) ||
+ *         proa_context_create(model, &context, &error) ||
+ *         proa_run(context, &image, 1, &error))
+ *         return puts(error.message);
+ *     const proa_tensor *map = proa_context_output(context, 0);
+ *
+ * A model never changes once loaded, so any number of threads may share it. A context holds the
+ * memory of one caller, and serves one call at a time. Both stay usable in the child of a fork,
+ * save for a context that was in use when the fork happened.
+ *
+ * The library never prints, exits, aborts on bad input or opens a socket. */
+#ifndef PROA_PROA_H
+#define PROA_PROA_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PROA_VERSION "0.1.0"
+#define PROA_API __attribute__((visibility("default")))
+#define PROA_NODISCARD __attribute__((warn_unused_result))
+
+/* The version of the library in use, which may be newer than PROA_VERSION. */
+PROA_API const char *proa_version(void);
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef enum proa_code {
+    PROA_OK = 0,
+    PROA_BAD_ARGUMENT, /* an option or argument makes no sense */
+    PROA_IO_ERROR,     /* a file is missing or cannot be read */
+    PROA_BAD_MODEL,    /* a model is damaged, or its files do not belong together */
+    PROA_UNSUPPORTED,  /* a valid model needs an op or attribute that proa lacks */
+    PROA_BAD_INPUT,    /* an input's name, dtype or shape does not fit the model */
+    PROA_NO_MEMORY,
+    PROA_INTERNAL /* a fault in proa */
+} proa_code;
+
+/* A call that can fail returns a code and, on failure, fills in the caller's proa_error. The
+ * message names the file or node and the cause. Pass NULL to do without it. */
+typedef struct proa_error {
+    proa_code code;
+    char message[2044];
+} proa_error;
+
+/* ---- Tensors --------------------------------------------------------------------------------- */
+
+typedef enum proa_dtype {
+    PROA_BOOL, /* one byte, 0 or 1 */
+    PROA_I8,
+    PROA_I16,
+    PROA_I32,
+    PROA_I64,
+    PROA_U8,
+    PROA_U16,
+    PROA_U32,
+    PROA_U64,
+    PROA_F16,
+    PROA_BF16,
+    PROA_F32,
+    PROA_F64,
+    PROA_C64,
+    PROA_C128,
+    PROA_DTYPE_COUNT
+} proa_dtype;
+
+/* NumPy's name for a dtype, such as "float32", and its size in bytes. NULL and 0 if it is none. */
+PROA_API const char *proa_dtype_name(proa_dtype dtype);
+PROA_API size_t proa_dtype_size(proa_dtype dtype);
+
+#define PROA_MAX_RANK 10
+
+/* A dense, row-major array in host memory, aligned to its element size. It owns nothing. */
+typedef struct proa_tensor {
+    void *data;
+    proa_dtype dtype;
+    int rank;
+    int64_t shape[PROA_MAX_RANK];
+} proa_tensor;
+
+/* The size of a tensor's data. Fails on a bad dtype or rank, a negative dim, or overflow. */
+PROA_API PROA_NODISCARD proa_code proa_tensor_bytes(const proa_tensor *tensor, size_t *out_bytes,
+                                                    proa_error *error);
+
+/* ---- Models ---------------------------------------------------------------------------------- */
+
+/* Start from PROA_OPTIONS_INIT; a field left zero takes its default. */
+typedef struct proa_options {
+    size_t size;             /* sizeof(proa_options), so that later versions can append fields */
+    const char *device;      /* "cpu" */
+    const char *precision;   /* "fp32", or "fast" to allow narrower arithmetic where a device has it */
+    int threads;             /* most threads in one run; the default is proa_default_threads() */
+    const char *skip_passes; /* names from proa_pass_name, joined by commas; for finding faults */
+} proa_options;
+
+#define PROA_OPTIONS_INIT                                                                          \
+    { sizeof(proa_options), NULL, NULL, 0, NULL }
+
+typedef struct proa_model proa_model;
+
+/* Loads and compiles a model. `path` is its folder, its program file (.json or .pdmodel), or the
+ * prefix that was given to paddle.jit.save. `options` may be NULL. No file stays open. */
+PROA_API PROA_NODISCARD proa_code proa_model_load(const char *path, const proa_options *options,
+                                                  proa_model **out_model, proa_error *error);
+
+/* The same, from the contents of the program file and of the .pdiparams file (NULL and 0 for a
+ * model with no weights). Neither is used after the call. */
+PROA_API PROA_NODISCARD proa_code proa_model_load_memory(const void *program, size_t program_size,
+                                                         const void *weights, size_t weights_size,
+                                                         const proa_options *options,
+                                                         proa_model **out_model, proa_error *error);
+
+/* Free a model's contexts first. NULL is ignored. */
+PROA_API void proa_model_free(proa_model *model);
+
+/* An input or output of a model. */
+typedef struct proa_port {
+    const char *name;
+    proa_dtype dtype;
+    int rank;
+    int64_t shape[PROA_MAX_RANK]; /* -1 where a dim may change from run to run */
+} proa_port;
+
+/* Ports live as long as their model. An index out of range gives NULL. */
+PROA_API size_t proa_model_input_count(const proa_model *model);
+PROA_API size_t proa_model_output_count(const proa_model *model);
+PROA_API const proa_port *proa_model_input(const proa_model *model, size_t index);
+PROA_API const proa_port *proa_model_output(const proa_model *model, size_t index);
+
+/* Finds an input by name. The error lists the names that there are. */
+PROA_API PROA_NODISCARD proa_code proa_model_find_input(const proa_model *model, const char *name,
+                                                        size_t *out_index, proa_error *error);
+
+/* What the model runs on, such as "cpu (avx2)", and with how many threads at most. */
+PROA_API const char *proa_model_device(const proa_model *model);
+PROA_API int proa_model_threads(const proa_model *model);
+
+/* ---- Running --------------------------------------------------------------------------------- */
+
+typedef struct proa_context proa_context;
+
+PROA_API PROA_NODISCARD proa_code proa_context_create(const proa_model *model,
+                                                      proa_context **out_context,
+                                                      proa_error *error);
+PROA_API void proa_context_free(proa_context *context); /* NULL is ignored */
+
+/* Runs the model on `inputs`, given in the model's order. They are read in place and never
+ * written, and must not be this context's own outputs. Shapes may change freely between runs; a
+ * run allocates only if it needs more memory than every run before it. The number of threads never
+ * changes a bit of the result. A context stays usable after a failure. */
+PROA_API PROA_NODISCARD proa_code proa_run(proa_context *context, const proa_tensor *inputs,
+                                           size_t input_count, proa_error *error);
+
+/* An output of the last run, valid until the context is next run, trimmed or freed. NULL if the
+ * index is out of range or the last run failed. */
+PROA_API const proa_tensor *proa_context_output(const proa_context *context, size_t index);
+
+/* Has later runs write their outputs straight into the caller's memory. `allocate` is called on
+ * the thread that called proa_run, once for each output in each run, with `output->data` NULL. It
+ * returns `bytes` bytes (which may be 0) aligned to the element size, or NULL to fail the run. That
+ * memory is the caller's even if the run then fails. A NULL `allocate` restores the default. */
+typedef void *proa_output_allocator(void *user, size_t index, const proa_tensor *output,
+                                    size_t bytes);
+PROA_API void proa_context_set_output_allocator(proa_context *context,
+                                                proa_output_allocator *allocate, void *user);
+
+/* The bytes of working memory that a context holds, and a call to hand them back to the system. */
+PROA_API size_t proa_context_memory(const proa_context *context);
+PROA_API void proa_context_trim(proa_context *context);
+
+/* ---- Profiling ------------------------------------------------------------------------------- */
+
+/* One kernel launch of a run. The strings live as long as the model. */
+typedef struct proa_layer {
+    const char *name;    /* where it came from in the program, such as "conv2d_236" */
+    const char *op;      /* with what was fused into it, such as "conv+hardswish" */
+    const char *kernel;  /* such as "depthwise" or "reference" */
+    proa_tensor output;  /* of its first result; `data` is NULL */
+    int64_t start_ns;    /* from the start of the run */
+    int64_t duration_ns;
+    double flops; /* by the op's plain definition, whatever the kernel saves */
+    double bytes; /* of its operands and results, each counted once */
+} proa_layer;
+
+/* While profiling is on, each run times its layers. */
+PROA_API void proa_context_set_profiling(proa_context *context, bool on);
+
+/* Describes a layer of the last run, which must have succeeded with profiling on. Returns false
+ * otherwise, and past the last layer. */
+PROA_API bool proa_context_layer(const proa_context *context, size_t index, proa_layer *out_layer);
+
+/* ---- Inspecting ------------------------------------------------------------------------------ */
+
+typedef enum proa_report {
+    PROA_REPORT_SUMMARY, /* the files, inputs, outputs and ops, and anything unsupported */
+    PROA_REPORT_JSON,    /* the summary as one JSON object */
+    PROA_REPORT_GRAPH,   /* the graph as text */
+    PROA_REPORT_DOT      /* the graph for Graphviz */
+} proa_report;
+
+/* Describes the model at `path`; free the text with proa_text_free. A summary needs no weights,
+ * and succeeds for a model with unsupported ops. A graph is shown as it stands after the stage
+ * `after`: "import", a pass's name, or NULL for the last pass. */
+PROA_API PROA_NODISCARD proa_code proa_inspect(const char *path, const proa_options *options,
+                                               proa_report report, const char *after,
+                                               char **out_text, proa_error *error);
+PROA_API void proa_text_free(char *text);
+
+/* The compiler's passes, in the order that they run; NULL past the last. */
+PROA_API const char *proa_pass_name(size_t index);
+
+/* ---- Threads --------------------------------------------------------------------------------- */
+
+#define PROA_MAX_THREADS 64
+
+/* The CPUs that this process may use, by its affinity and cgroup quota, up to PROA_MAX_THREADS. */
+PROA_API int proa_default_threads(void);
+
+/* Calls task(user, index, seat) for each index below `count`, on the calling thread and up to
+ * `threads` - 1 threads of the pool that all models share, and returns when all are done. `seat` is
+ * below `threads`, and no two tasks of one call have the same seat at once, so it can select
+ * scratch memory. Calls may be concurrent or nested. */
+typedef void proa_task(void *user, int64_t index, int seat);
+PROA_API void proa_parallel_for(int threads, int64_t count, proa_task *task, void *user);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
