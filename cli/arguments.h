@@ -1,0 +1,37 @@
+/* Reads a command's arguments, and prints its help. */
+#ifndef PROA_CLI_ARGUMENTS_H
+#define PROA_CLI_ARGUMENTS_H
+
+#include "status.h"
+
+/* One --input or --shape. */
+typedef struct input_source {
+    const char *name;    /* NULL stands for the model's only input */
+    const char *file;    /* NULL if the values are to be made up */
+    proa_tensor made_up; /* then, their rank and shape */
+} input_source;
+
+typedef struct arguments {
+    const char *model;
+    proa_options options;
+    input_source *sources; /* the caller frees this, even after a failure */
+    size_t source_count;
+    const char *output_folder, *trace_file, *after;
+    int runs;
+    bool profile, graph, dot, json, help;
+} arguments;
+
+typedef enum command_bit { RUN = 1, BENCH = 2, INSPECT = 4 } command_bit;
+
+typedef struct command {
+    const char *name, *usage, *summary;
+    command_bit bit; /* marks the options that it takes */
+    status (*act)(const arguments *args);
+} command;
+
+/* `argv` starts with the command's name. The result points into it, and it is cut up in place. */
+status parse_arguments(const command *cmd, int argc, char **argv, arguments *out);
+
+void print_command_help(const command *cmd);
+
+#endif

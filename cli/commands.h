@@ -1,0 +1,11 @@
+/* The commands, each in a file of its name. */
+#ifndef PROA_CLI_COMMANDS_H
+#define PROA_CLI_COMMANDS_H
+
+#include "arguments.h"
+
+status run_command(const arguments *args);
+status bench_command(const arguments *args);
+status inspect_command(const arguments *args);
+
+#endif

@@ -1,0 +1,62 @@
+/* The `proa` command: finds the command that is asked for, and runs it. */
+#include "commands.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const command commands[] = {
+    {"run", "MODEL -i NAME=FILE... -o FOLDER", "Run a model on .npy files", RUN, run_command},
+    {"inspect", "MODEL", "List a model's inputs, outputs and ops, or print its graph", INSPECT,
+     inspect_command},
+    {"bench", "MODEL", "Measure a model's time and memory", BENCH, bench_command},
+};
+
+enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
+
+static void print_help(FILE *stream) {
+    fputs("usage: proa COMMAND MODEL [OPTION...]\n"
+          "       proa --version\n\n"
+          "Runs PaddlePaddle models.\n\n"
+          "commands:\n",
+          stream);
+    for (const command *cmd = commands; cmd < commands + COMMAND_COUNT; cmd++)
+        fprintf(stream, "  %-9s%s\n", cmd->name, cmd->summary);
+    fputs("\n'proa COMMAND --help' lists a command's options.\n", stream);
+}
+
+static status perform(const command *cmd, int argc, char **argv) {
+    arguments args;
+    status result = parse_arguments(cmd, argc, argv, &args);
+    if (!result && args.help)
+        print_command_help(cmd);
+    else if (!result)
+        result = cmd->act(&args);
+    if (result == MISUSED) fprintf(stderr, "Try 'proa %s --help'.\n", cmd->name);
+    free(args.sources);
+    return result;
+}
+
+static status dispatch(int argc, char **argv) {
+    if (argc < 2) {
+        print_help(stderr);
+        return MISUSED;
+    }
+    for (const command *cmd = commands; cmd < commands + COMMAND_COUNT; cmd++)
+        if (strcmp(argv[1], cmd->name) == 0) return perform(cmd, argc - 1, argv + 1);
+
+    if (strcmp(argv[1], "--version") == 0)
+        printf("proa %s\n", proa_version());
+    else if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+        print_help(stdout);
+    else
+        return MISUSE("there is no command '%s'; try 'proa --help'", argv[1]);
+    return DONE;
+}
+
+int main(int argc, char **argv) {
+    status result = dispatch(argc, argv);
+    if (fflush(stdout) || ferror(stdout)) result = FAIL("standard output: %s", strerror(errno));
+    return (int)result;
+}

@@ -1,0 +1,51 @@
+#include "print.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+shape_text format_shape(int rank, const int64_t *shape) {
+    shape_text result = {"["};
+    char *end = result.text + 1;
+    for (int i = 0; i < rank; i++) {
+        if (i) *end++ = ',';
+        end += shape[i] < 0 ? sprintf(end, "?") : sprintf(end, "%" PRId64, shape[i]);
+    }
+    *end = ']';
+    return result;
+}
+
+void print_tensor(const char *name, const proa_tensor *tensor) {
+    printf("%s %s%s", name, proa_dtype_name(tensor->dtype),
+           format_shape(tensor->rank, tensor->shape).text);
+}
+
+json_t *tensor_json(const char *name, const proa_tensor *tensor) {
+    json_t *shape = json_array();
+    for (int i = 0; i < tensor->rank; i++) shape = with_item(shape, json_integer(tensor->shape[i]));
+    return json_pack("{s:s, s:s, s:o}", "name", name, "dtype", proa_dtype_name(tensor->dtype),
+                     "shape", shape);
+}
+
+json_t *with_item(json_t *array, json_t *item) {
+    if (json_array_append_new(array, item) == 0) return array;
+    json_decref(array);
+    return NULL;
+}
+
+json_t *with_field(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value) == 0) return object;
+    json_decref(object);
+    return NULL;
+}
+
+status write_json(json_t *value, const char *path) {
+    if (!value) return FAIL("cannot write JSON, since a name or path is not UTF-8");
+    size_t style = JSON_REAL_PRECISION(12);
+    bool failed = path ? json_dump_file(value, path, style)
+                       : json_dumpf(value, stdout, style) || putchar('\n') == EOF;
+    status result =
+        failed ? FAIL("%s: %s", path ? path : "standard output", strerror(errno)) : DONE;
+    json_decref(value);
+    return result;
+}

@@ -1,0 +1,30 @@
+/* How the command fails. Whoever finds a fault prints it; callers only pass the status up. */
+#ifndef PROA_CLI_STATUS_H
+#define PROA_CLI_STATUS_H
+
+#include <proa/proa.h>
+
+/* These are the exit statuses too. */
+typedef enum status { DONE, FAILED, MISUSED } status;
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        status try_status = (call);                                                                \
+        if (try_status) return try_status;                                                         \
+    } while (0)
+
+#define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
+
+/* Prints a line on standard error. */
+void complain(const char *format, ...) PRINTF_LIKE;
+
+#define FAIL(...) (complain(__VA_ARGS__), FAILED)
+#define MISUSE(...) (complain(__VA_ARGS__), MISUSED)
+#define FAIL_WITH(error)                                                                           \
+    (complain("%s", (error).message), (error).code == PROA_BAD_ARGUMENT ? MISUSED : FAILED)
+
+/* Small allocations, which end the process if they fail. The caller frees the results. */
+void *new_array(size_t count, size_t size) __attribute__((returns_nonnull)); /* zeroed */
+char *new_text(const char *format, ...) PRINTF_LIKE __attribute__((returns_nonnull));
+
+#endif

@@ -1,0 +1,357 @@
+/* proa._native: the C API for Python, over NumPy arrays.
+ *
+ * The GIL guards all state here. No other lock is taken, so a forked child finds none held. */
+#define PY_SSIZE_T_CLEAN
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include <Python.h>
+#include <numpy/arrayobject.h>
+#include <proa/proa.h>
+#include <string.h>
+
+/* ---- Errors, names and dtypes ---------------------------------------------------------------- */
+
+static PyObject *errors_module;
+
+/* Names come from a model's file, and may be any bytes. */
+static PyObject *decode(const char *text) {
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
+}
+
+/* Takes over `message`. Returns NULL. */
+static PyObject *raise_as(proa_code code, PyObject *message) {
+    static const char *const classes[PROA_INTERNAL + 1] = {[PROA_BAD_ARGUMENT] = "ArgumentError",
+                                                           [PROA_IO_ERROR] = "FileError",
+                                                           [PROA_BAD_MODEL] = "ModelError",
+                                                           [PROA_UNSUPPORTED] = "UnsupportedError",
+                                                           [PROA_BAD_INPUT] = "InputError",
+                                                           [PROA_NO_MEMORY] = "OutOfMemoryError",
+                                                           [PROA_INTERNAL] = "Error"};
+    PyObject *class = message ? PyObject_GetAttrString(errors_module, classes[code]) : NULL;
+    if (class) PyErr_SetObject(class, message);
+    Py_XDECREF(class);
+    Py_XDECREF(message);
+    return NULL;
+}
+
+static PyObject *raise_error(const proa_error *error) {
+    return raise_as(error->code, decode(error->message));
+}
+
+/* NumPy learns the name "bfloat16" when ml_dtypes is imported. */
+static bool import_bfloat16(void) {
+    PyObject *module = PyImport_ImportModule("ml_dtypes");
+    Py_XDECREF(module);
+    if (module) return true;
+    PyErr_Clear();
+    raise_as(PROA_UNSUPPORTED, decode("a bfloat16 input or output needs the ml_dtypes package"));
+    return false;
+}
+
+/* Returns a new reference. */
+static PyArray_Descr *numpy_dtype(proa_dtype dtype) {
+    static PyArray_Descr *known[PROA_DTYPE_COUNT];
+    if (!known[dtype] && (dtype != PROA_BF16 || import_bfloat16())) {
+        PyObject *name = decode(proa_dtype_name(dtype));
+        if (name) PyArray_DescrConverter(name, &known[dtype]);
+        Py_XDECREF(name);
+    }
+    Py_XINCREF((PyObject *)known[dtype]);
+    return known[dtype];
+}
+
+/* Takes over both values, and passes on a failure to make either. */
+static PyObject *with_item(PyObject *list, PyObject *item) {
+    if (list && (!item || PyList_Append(list, item))) Py_CLEAR(list);
+    Py_XDECREF(item);
+    return list;
+}
+
+/* ---- A model and its contexts ---------------------------------------------------------------- */
+
+/* Each run takes an idle context or makes one, so there are as many as were ever busy at once. */
+typedef struct pooled_context {
+    struct pooled_context *next;
+    proa_context *context;
+    proa_tensor inputs[];
+} pooled_context;
+
+typedef struct model_object {
+    PyObject base;
+    proa_model *model;
+    pooled_context *idle;
+} model_object;
+
+static PyTypeObject *model_type;
+
+static pooled_context *take_context(model_object *self) {
+    pooled_context *taken = self->idle;
+    if (taken) {
+        self->idle = taken->next;
+        return taken;
+    }
+    size_t input_count = proa_model_input_count(self->model);
+    if (!(taken = PyMem_Malloc(sizeof *taken + input_count * sizeof *taken->inputs))) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    proa_error error;
+    if (proa_context_create(self->model, &taken->context, &error) == PROA_OK) return taken;
+    PyMem_Free(taken);
+    raise_error(&error);
+    return NULL;
+}
+
+static void give_back_context(model_object *self, pooled_context *taken) {
+    taken->next = self->idle;
+    self->idle = taken;
+}
+
+static void free_idle_contexts(model_object *self) {
+    while (self->idle) {
+        pooled_context *taken = take_context(self);
+        proa_context_free(taken->context);
+        PyMem_Free(taken);
+    }
+}
+
+static void model_dealloc(PyObject *object) {
+    model_object *self = (model_object *)object;
+    free_idle_contexts(self);
+    proa_model_free(self->model);
+    PyObject_Free(self);
+    Py_DECREF((PyObject *)model_type);
+}
+
+static PyObject *model_trim(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    free_idle_contexts((model_object *)self);
+    Py_RETURN_NONE;
+}
+
+static PyObject *model_memory(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    size_t bytes = 0;
+    for (pooled_context *idle = ((model_object *)self)->idle; idle; idle = idle->next)
+        bytes += proa_context_memory(idle->context);
+    return PyLong_FromSize_t(bytes);
+}
+
+static PyObject *describe_port(const proa_port *port) {
+    PyArray_Descr *dtype = numpy_dtype(port->dtype);
+    if (!dtype) return NULL;
+    PyObject *shape = PyList_New(0);
+    for (int i = 0; i < port->rank; i++)
+        shape = with_item(shape, PyLong_FromLongLong(port->shape[i]));
+    return Py_BuildValue("NNN", decode(port->name), dtype, shape);
+}
+
+static PyObject *describe_ports(const proa_model *model,
+                                const proa_port *port_at(const proa_model *, size_t)) {
+    PyObject *ports = PyList_New(0);
+    for (size_t i = 0; ports && port_at(model, i); i++)
+        ports = with_item(ports, describe_port(port_at(model, i)));
+    return ports;
+}
+
+static PyObject *model_describe(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    const proa_model *model = ((model_object *)self)->model;
+    PyObject *inputs = describe_ports(model, proa_model_input);
+    PyObject *outputs = inputs ? describe_ports(model, proa_model_output) : NULL;
+    return Py_BuildValue("NNsi", inputs, outputs, proa_model_device(model),
+                         proa_model_threads(model));
+}
+
+/* ---- Running --------------------------------------------------------------------------------- */
+
+/* Points `out` at the values of `given`. Returns the array that holds them, which is `given` itself
+ * if that is dense, aligned and in the machine's byte order. */
+static PyObject *bind_input(const proa_port *port, PyObject *given, proa_tensor *out) {
+    if (!PyArray_Check(given)) return PyErr_Format(PyExc_TypeError, "an ndarray is needed");
+    PyArrayObject *array = (PyArrayObject *)given;
+    if (PyArray_NDIM(array) > PROA_MAX_RANK)
+        return raise_as(PROA_BAD_INPUT,
+                        PyUnicode_FromFormat("input '%s' has %d dims, but the model takes %d",
+                                             port->name, PyArray_NDIM(array), port->rank));
+    PyArray_Descr *dtype = numpy_dtype(port->dtype);
+    if (!dtype) return NULL;
+    if (!PyArray_CanCastTypeTo(PyArray_DESCR(array), dtype, NPY_EQUIV_CASTING)) {
+        Py_DECREF((PyObject *)dtype);
+        return raise_as(PROA_BAD_INPUT,
+                        PyUnicode_FromFormat("input '%s' is %S, but the model takes %s", port->name,
+                                             PyArray_DESCR(array), proa_dtype_name(port->dtype)));
+    }
+
+    PyArrayObject *dense = (PyArrayObject *)PyArray_FromArray(array, dtype, NPY_ARRAY_IN_ARRAY);
+    if (!dense) return NULL;
+    *out = (proa_tensor){PyArray_DATA(dense), port->dtype, PyArray_NDIM(dense), {0}};
+    for (int i = 0; i < out->rank; i++) out->shape[i] = PyArray_DIM(dense, i);
+    return (PyObject *)dense;
+}
+
+/* Returns a list that keeps the tensors' memory alive. */
+static PyObject *bind_inputs(const proa_model *model, PyObject *arrays, proa_tensor *out) {
+    PyObject *held = PyList_New(0);
+    for (size_t i = 0; held && i < proa_model_input_count(model); i++) {
+        PyObject *given = PyList_GetItem(arrays, (Py_ssize_t)i);
+        held =
+            with_item(held, given ? bind_input(proa_model_input(model, i), given, &out[i]) : NULL);
+    }
+    return held;
+}
+
+typedef struct run_state {
+    PyThreadState *thread; /* has let go of the GIL */
+    PyObject *outputs;
+} run_state;
+
+static void *allocate_output(void *user, size_t index, const proa_tensor *output,
+                             size_t Py_UNUSED(bytes)) {
+    run_state *run = user;
+    npy_intp shape[PROA_MAX_RANK];
+    for (int i = 0; i < output->rank; i++) shape[i] = (npy_intp)output->shape[i];
+
+    PyEval_RestoreThread(run->thread);
+    PyArray_Descr *dtype = numpy_dtype(output->dtype);
+    PyObject *array = dtype ? PyArray_Empty(output->rank, shape, dtype, false) : NULL;
+    void *data = array ? PyArray_DATA((PyArrayObject *)array) : NULL;
+    if (array) PyList_SetItem(run->outputs, (Py_ssize_t)index, array);
+    PyErr_Clear(); /* the run reports the failure, and names the output */
+    run->thread = PyEval_SaveThread();
+    return data;
+}
+
+static PyObject *run_without_gil(const proa_model *model, pooled_context *taken) {
+    run_state run = {.outputs = PyList_New((Py_ssize_t)proa_model_output_count(model))};
+    if (!run.outputs) return NULL;
+    proa_context_set_output_allocator(taken->context, allocate_output, &run);
+
+    proa_error error;
+    run.thread = PyEval_SaveThread();
+    proa_code code = proa_run(taken->context, taken->inputs, proa_model_input_count(model), &error);
+    PyEval_RestoreThread(run.thread);
+    if (code == PROA_OK) return run.outputs;
+    Py_DECREF(run.outputs);
+    return raise_error(&error);
+}
+
+static PyObject *model_run(PyObject *object, PyObject *arrays) {
+    model_object *self = (model_object *)object;
+    pooled_context *taken = take_context(self);
+    if (!taken) return NULL;
+    PyObject *held = bind_inputs(self->model, arrays, taken->inputs);
+    PyObject *outputs = held ? run_without_gil(self->model, taken) : NULL;
+    give_back_context(self, taken);
+    Py_XDECREF(held);
+    return outputs;
+}
+
+/* ---- Loading and inspecting ------------------------------------------------------------------ */
+
+/* A converter for "O&", from (device, threads, precision, skip_passes). */
+static int parse_options(PyObject *tuple, void *out) {
+    proa_options *options = out;
+    *options = (proa_options)PROA_OPTIONS_INIT;
+    return PyArg_ParseTuple(tuple, "siss", &options->device, &options->threads, &options->precision,
+                            &options->skip_passes);
+}
+
+static PyObject *wrap_model(proa_model *model) {
+    model_object *self = (model_object *)PyType_GenericAlloc(model_type, 0);
+    if (self)
+        self->model = model;
+    else
+        proa_model_free(model);
+    return (PyObject *)self;
+}
+
+static PyObject *load(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *path;
+    proa_options options;
+    if (!PyArg_ParseTuple(arguments, "yO&", &path, parse_options, &options)) return NULL;
+
+    proa_model *model;
+    proa_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    proa_code code = proa_model_load(path, &options, &model, &error);
+    PyEval_RestoreThread(thread);
+    return code ? raise_error(&error) : wrap_model(model);
+}
+
+static PyObject *load_bytes(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *program, *weights;
+    Py_ssize_t program_size, weights_size;
+    proa_options options;
+    if (!PyArg_ParseTuple(arguments, "y#y#O&", &program, &program_size, &weights, &weights_size,
+                          parse_options, &options))
+        return NULL;
+
+    proa_model *model;
+    proa_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    proa_code code =
+        proa_model_load_memory(program, (size_t)program_size, weights_size ? weights : NULL,
+                               (size_t)weights_size, &options, &model, &error);
+    PyEval_RestoreThread(thread);
+    return code ? raise_error(&error) : wrap_model(model);
+}
+
+static PyObject *inspect(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *path, *after;
+    int report;
+    proa_options options;
+    if (!PyArg_ParseTuple(arguments, "yizO&", &path, &report, &after, parse_options, &options))
+        return NULL;
+
+    char *text;
+    proa_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    proa_code code = proa_inspect(path, &options, (proa_report)report, after, &text, &error);
+    PyEval_RestoreThread(thread);
+    if (code) return raise_error(&error);
+    PyObject *result = decode(text);
+    proa_text_free(text);
+    return result;
+}
+
+static PyObject *passes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
+    PyObject *names = PyList_New(0);
+    for (size_t i = 0; proa_pass_name(i); i++) names = with_item(names, decode(proa_pass_name(i)));
+    return names;
+}
+
+/* ---- The module, whose signatures are in _native.pyi ----------------------------------------- */
+
+static PyMethodDef model_methods[] = {{"describe", model_describe, METH_NOARGS, NULL},
+                                      {"run", model_run, METH_O, NULL},
+                                      {"memory", model_memory, METH_NOARGS, NULL},
+                                      {"trim", model_trim, METH_NOARGS, NULL},
+                                      {0}};
+
+static PyType_Slot model_slots[] = {
+    {Py_tp_dealloc, model_dealloc}, {Py_tp_methods, model_methods}, {0}};
+
+static PyType_Spec model_spec = {
+    .name = "proa._native.Model",
+    .basicsize = sizeof(model_object),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = model_slots,
+};
+
+static PyMethodDef functions[] = {{"load", load, METH_VARARGS, NULL},
+                                  {"load_bytes", load_bytes, METH_VARARGS, NULL},
+                                  {"inspect", inspect, METH_VARARGS, NULL},
+                                  {"passes", passes, METH_NOARGS, NULL},
+                                  {0}};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "proa._native", .m_size = -1,
+                                 .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__native(void);
+PyMODINIT_FUNC PyInit__native(void) {
+    if (PyArray_ImportNumPyAPI() || !(errors_module = PyImport_ImportModule("proa._errors")) ||
+        !(model_type = (PyTypeObject *)PyType_FromSpec(&model_spec)))
+        return NULL;
+    PyObject *module = PyModule_Create(&definition);
+    if (module && (PyModule_AddType(module, model_type) ||
+                   PyModule_AddStringConstant(module, "version", proa_version())))
+        Py_CLEAR(module);
+    return module;
+}

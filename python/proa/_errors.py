@@ -1,0 +1,29 @@
+"""One exception for each code of the C API."""
+
+
+class Error(Exception):
+    """The base of every error that proa raises."""
+
+
+class ArgumentError(Error, ValueError):
+    """An option makes no sense."""
+
+
+class FileError(Error, OSError):
+    """A file is missing or cannot be read."""
+
+
+class ModelError(Error):
+    """A model is damaged, or its files do not belong together."""
+
+
+class UnsupportedError(Error):
+    """A valid model needs an op or attribute that proa lacks."""
+
+
+class InputError(Error, ValueError):
+    """An input's name, dtype or shape does not fit the model."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """The system refused memory."""

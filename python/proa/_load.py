@@ -1,0 +1,80 @@
+"""Loading and inspecting a model's files."""
+
+import os
+from collections.abc import Iterable
+from typing import Literal, TypeAlias, get_args
+
+from proa import _native
+from proa._errors import ArgumentError
+from proa._model import Model
+
+Path: TypeAlias = str | os.PathLike[str]
+Precision: TypeAlias = Literal["fp32", "fast"]
+Report: TypeAlias = Literal["summary", "json", "graph", "dot"]  # in the order of proa_report
+
+
+def load(
+    path: Path,
+    device: str = "cpu",
+    threads: int | None = None,
+    precision: Precision = "fp32",
+    skip_passes: str | Iterable[str] = (),
+) -> Model:
+    """Loads and compiles a model: a folder, a program file, or a prefix given to paddle.jit.save.
+
+    `threads` bounds each run, and defaults to the CPUs that the process may use. `skip_passes`
+    takes names from `passes()`, and is for finding faults.
+    """
+    return Model(_native.load(_encoded(path), _options(device, threads, precision, skip_passes)))
+
+
+def load_bytes(
+    program: bytes | bytearray | memoryview,
+    weights: bytes | bytearray | memoryview = b"",
+    device: str = "cpu",
+    threads: int | None = None,
+    precision: Precision = "fp32",
+    skip_passes: str | Iterable[str] = (),
+) -> Model:
+    """As `load`, from the contents of the program file and of the .pdiparams file."""
+    options = _options(device, threads, precision, skip_passes)
+    return Model(_native.load_bytes(bytes(program), bytes(weights), options))
+
+
+def inspect(
+    path: Path,
+    report: Report = "summary",
+    after: str | None = None,
+    device: str = "cpu",
+    precision: Precision = "fp32",
+    skip_passes: str | Iterable[str] = (),
+) -> str:
+    """Describes a model as `proa inspect` does.
+
+    A summary, as text or JSON, needs no weights and lists any unsupported ops. A graph is shown as
+    it stands after the stage `after`: "import", a pass's name, or None for the last pass.
+    """
+    reports = get_args(Report)
+    if report not in reports:
+        raise ArgumentError(f"there is no report {report!r}; there are {', '.join(reports)}")
+    options = _options(device, None, precision, skip_passes)
+    return _native.inspect(_encoded(path), reports.index(report), after, options)
+
+
+def passes() -> list[str]:
+    """The compiler's passes, in the order that they run."""
+    return _native.passes()
+
+
+def _encoded(path: Path) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ArgumentError("a path cannot hold a NUL; for a file's contents, use load_bytes")
+    return encoded
+
+
+def _options(
+    device: str, threads: int | None, precision: str, skip_passes: str | Iterable[str]
+) -> tuple[str, int, str, str]:
+    skipped = skip_passes if isinstance(skip_passes, str) else ",".join(skip_passes)
+    return device, threads or 0, precision, skipped

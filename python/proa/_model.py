@@ -1,0 +1,91 @@
+"""A loaded model, and the arrays that go in and out of it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from proa import _native
+from proa._errors import InputError
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack__(self) -> Any: ...
+
+
+Tensor: TypeAlias = ArrayLike | SupportsDLPack
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output of a model. A dim that may change from run to run is None."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | None, ...]
+
+
+class Model:
+    """A compiled model, from `load`. Any number of threads may run it at once."""
+
+    def __init__(self, native: _native.Model) -> None:
+        inputs, outputs, device, threads = native.describe()
+        self.inputs = tuple(_port(*fields) for fields in inputs)
+        self.outputs = tuple(_port(*fields) for fields in outputs)
+        self.device = device
+        self.threads = threads
+        self._native = native
+        self._input_names = [port.name for port in self.inputs]
+        self._input_set = frozenset(self._input_names)
+        self._output_names = [port.name for port in self.outputs]
+
+    def run(self, inputs: Mapping[str, Tensor]) -> dict[str, NDArray[Any]]:
+        """Runs the model on inputs given by name. The outputs come in the model's order."""
+        if not hasattr(inputs, "keys"):
+            raise self._mismatch(f"a {type(inputs).__name__} in place of a dict")
+        if inputs.keys() != self._input_set:
+            raise self._mismatch(_listed(inputs))
+        outputs = self._native.run([_as_array(name, inputs[name]) for name in self._input_names])
+        return dict(zip(self._output_names, outputs, strict=True))
+
+    def __call__(self, *inputs: Tensor) -> Any:
+        """Runs the model on inputs given in order. Returns its output, or a tuple of several."""
+        if len(inputs) != len(self.inputs):
+            raise self._mismatch(f"{len(inputs)} arguments")
+        outputs = self._native.run(list(map(_as_array, self._input_names, inputs)))
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    @property
+    def memory(self) -> int:
+        """The bytes of working memory that are being kept for later runs."""
+        return self._native.memory()
+
+    def trim(self) -> None:
+        """Hands that memory back to the system. Runs that are under way keep theirs."""
+        self._native.trim()
+
+    def __repr__(self) -> str:
+        inputs, outputs = _listed(self._input_names), _listed(self._output_names)
+        return f"<proa.Model from {inputs} to {outputs} on {self.device}>"
+
+    def _mismatch(self, given: str) -> InputError:
+        return InputError(f"the model takes {_listed(self._input_names)}, but was given {given}")
+
+
+def _port(name: str, dtype: np.dtype[Any], shape: list[int]) -> Port:
+    return Port(name, dtype, tuple(None if dim < 0 else dim for dim in shape))
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, names)) or "nothing"
+
+
+def _as_array(name: str, value: Any) -> NDArray[Any]:
+    if isinstance(value, np.ndarray):
+        return value
+    try:
+        return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"input {name!r} cannot be read as an array: {error}") from error
