@@ -1,0 +1,87 @@
+"""Prints the comparison as Markdown tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+
+@dataclass(frozen=True)
+class Score:
+    """An engine's best figures over the rounds, and its worst error."""
+
+    median_ms: float
+    load_ms: float
+    peak_mb: float
+    error: float
+
+
+Row = Mapping[str, Score]  # by engine
+Scores = Mapping[tuple[str, int], Row]  # by case and thread count
+
+FIGURES = {
+    "load_ms": ("Load time in ms, after the import", ".1f"),
+    "peak_mb": ("Peak resident memory of the Python process, in MB", ".0f"),
+    "error": ("Largest difference from the oracle, as a share of its largest output", ".0e"),
+}
+
+
+def print_report(scores: Scores) -> None:
+    print_table("Run time in ms: the best median", times_table(scores))
+    for figure, (title, style) in FIGURES.items():
+        print_table(title, figure_table(scores, figure, style))
+
+
+def speedups(row: Row) -> dict[str, float]:
+    """How many times as fast proa is, for whichever rivals were run."""
+    peers = {engine: score.median_ms for engine, score in row.items() if engine != "proa"}
+    if "proa" not in row or not peers:
+        return {}
+    rivals = {"vs paddle": peers.get("paddle"), "vs fastest": min(peers.values())}
+    return {name: ms / row["proa"].median_ms for name, ms in rivals.items() if ms}
+
+
+def figure_table(scores: Scores, figure: str, style: str) -> list[dict[str, str]]:
+    return [
+        {"case": case, "threads": str(threads)}
+        | {engine: format(getattr(score, figure), style) for engine, score in row.items()}
+        for (case, threads), row in scores.items()
+    ]
+
+
+def times_table(scores: Scores) -> list[dict[str, str]]:
+    lines = figure_table(scores, "median_ms", ".2f")
+    for line, row in zip(lines, scores.values(), strict=True):
+        line |= mean_speedups([row])
+
+    groups = {str(threads): [threads] for _, threads in scores}
+    if len(groups) > 1:
+        groups["all"] = [threads for _, threads in scores]
+    for label, counts in groups.items():
+        means = mean_speedups([row for (_, threads), row in scores.items() if threads in counts])
+        if means:
+            lines.append({"case": "geometric mean", "threads": label} | means)
+    return lines
+
+
+def mean_speedups(rows: Sequence[Row]) -> dict[str, str]:
+    return {
+        rival: f"{geometric_mean(speedups(row)[rival] for row in rows):.2f}x"
+        for rival in speedups(rows[0])
+    }
+
+
+def print_table(title: str, lines: Sequence[Mapping[str, str]]) -> None:
+    """The first line's keys are the headings. All columns but the first hold numbers."""
+    widths = {key: max(len(key), *(len(line.get(key, "")) for line in lines)) for key in lines[0]}
+    first = next(iter(widths))
+    headings = {key: key for key in widths}
+    rule = {
+        key: "-" * (width - 1) + ("-" if key == first else ":") for key, width in widths.items()
+    }
+    print(f"\n{title}\n")
+    for line in [headings, rule, *lines]:
+        cells = (
+            f"{line.get(key, ''):{'<' if key == first else '>'}{width}}"
+            for key, width in widths.items()
+        )
+        print("|", " | ".join(cells), "|")
