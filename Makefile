@@ -1,0 +1,101 @@
+# Each target installs what it needs on Debian or Ubuntu, and builds under build/.
+#
+#   make          the library, the command and the examples, in build/release
+#   make demo     reads a line of text with the bundled model
+#   make test     every test and check
+#   make bench    proa beside its peers; ARGS=--help lists the options
+#   make lint     the static checks alone
+#   make format   rewrites the sources as `make lint` wants them
+#   make clean
+
+.PHONY: all demo test test-c test-python bench bench-shapes lint format clean
+.PHONY: build-tools python-tools test-tools test-venv bench-venv
+.NOTPARALLEL:
+
+PYTHON ?= python3
+MODELS ?= ../shared/models
+
+all: build-release
+
+demo: build-release
+	build/release/bin/read_line examples/line_reader examples/line.png
+
+test: test-c test-python lint
+
+clean:
+	rm -rf build
+
+# ---- Tools ---------------------------------------------------------------------------------------
+
+build-tools:
+	@scripts/install-packages gcc libc6-dev cmake ninja-build pkg-config libjansson-dev \
+	    libprotobuf-c-dev protobuf-c-compiler libpng-dev
+
+python-tools: build-tools
+	@scripts/install-packages python3-dev python3-venv
+
+# Older releases keep the sanitizers' runtimes in clang itself. scripts/lint says why version 14.
+test-tools: python-tools
+	@scripts/install-packages libcmocka-dev clang 'libclang-rt-dev|clang' \
+	    'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy'
+
+test-venv: test-tools
+	@scripts/make-venv $(PYTHON) build/venv tests/requirements.txt
+
+bench-venv: python-tools
+	@scripts/make-venv $(PYTHON) build/bench/venv bench/requirements.txt --no-deps
+
+# ---- Builds --------------------------------------------------------------------------------------
+
+checked = -DPROA_WERROR=ON -DPROA_BUILD_TESTS=ON
+sanitized = $(checked) -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1
+
+build-gcc: settings = $(checked) -DCMAKE_C_COMPILER=gcc
+build-asan: settings = $(sanitized) -DPROA_SANITIZE=address,undefined
+build-tsan: settings = $(sanitized) -DPROA_SANITIZE=thread
+
+.PHONY: build-release build-gcc build-asan build-tsan
+build-gcc build-asan build-tsan: test-tools
+build-release build-gcc build-asan build-tsan: build-%: build-tools
+	cmake -S . -B build/$* -G Ninja --log-level=WARNING $(settings)
+	cmake --build build/$*
+
+# Installs the package into the venv $1. Each compiler keeps its objects for the next time.
+install-package = SKBUILD_BUILD_DIR=$1/objects-$(notdir $(CC)) \
+    $1/bin/pip install --quiet --disable-pip-version-check --no-build-isolation --no-deps .
+
+# ---- Tests ---------------------------------------------------------------------------------------
+
+# Before clang 18, the sanitizers fail where the kernel randomises addresses widely. Some containers
+# forbid turning that off.
+fixed-addresses = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+ctest = $(fixed-addresses) ctest --output-on-failure --no-tests=error --parallel $(shell nproc)
+
+# A finding must not pass for the command's own exit status 1.
+export ASAN_OPTIONS = exitcode=99:allocator_may_return_null=1
+export UBSAN_OPTIONS = exitcode=99:print_stacktrace=1
+
+test-c: build-gcc build-asan build-tsan
+	cd build/gcc && $(ctest)
+	cd build/asan && $(ctest)
+	cd build/tsan && $(ctest) --label-regex threads
+
+test-python: test-venv build-gcc build-asan
+	CMAKE_ARGS=-DPROA_WERROR=ON $(call install-package,build/venv)
+	build/venv/bin/pytest -q
+	PROA_COMMAND=build/asan/bin/proa $(fixed-addresses) \
+	    build/venv/bin/pytest -q tests/python/test_cli.py
+
+lint: test-venv build-asan
+	scripts/lint build/venv build/asan
+
+format: test-venv
+	scripts/lint build/venv --format
+
+# ---- Benchmarks ----------------------------------------------------------------------------------
+
+bench: script = compare
+bench-shapes: script = shapes
+bench bench-shapes: bench-venv
+	$(call install-package,build/bench/venv)
+	build/bench/venv/bin/python bench/$(script).py --models $(MODELS) $(ARGS)
