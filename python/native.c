@@ -164,7 +164,7 @@ static PyObject *model_describe(PyObject *self, PyObject *Py_UNUSED(arguments)) 
 /* Points `out` at the values of `given`. Returns the array that holds them, which is `given` itself
  * if that is dense, aligned and in the machine's byte order. */
 static PyObject *bind_input(const proa_port *port, PyObject *given, proa_tensor *out) {
-    if (!PyArray_Check(given)) return PyErr_Format(PyExc_TypeError, "an ndarray is needed");
+    if (!PyArray_Check(given)) return PyErr_Format(PyExc_TypeError, "inputs must be ndarrays");
     PyArrayObject *array = (PyArrayObject *)given;
     if (PyArray_NDIM(array) > PROA_MAX_RANK)
         return raise_as(PROA_BAD_INPUT,
