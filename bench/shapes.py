@@ -1,7 +1,7 @@
 """Measures what changing shapes cost proa, in time and in memory.
 
-OCR meets a new shape on nearly every call. After one run at the largest shape, each of many random
-shapes is run for the first time and then again, and the resident memory is read as it goes.
+OCR meets a new shape on nearly every call. After the largest shape, each of many random shapes is
+run for the first time and then again, and the resident memory is read as it goes.
 """
 
 import argparse
@@ -37,7 +37,8 @@ def measure(folder: Path, count: int, threads: int) -> dict[str, str]:
     values = np.random.default_rng(0).random(np.prod(largest), np.float32)
 
     model = proa.load(folder, threads=threads)
-    model(values.reshape(largest))
+    for _ in range(2):  # malloc maps the first output apart, and grows its heap for the second
+        model(values.reshape(largest))
     memory = [resident_mb()]
     ratios = []
     for shape in shapes:
