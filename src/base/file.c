@@ -1,0 +1,68 @@
+#include "base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static proa_code fail_with_errno(const char *path, proa_error *error) {
+    proa_code code = errno == ENOMEM ? PROA_NO_MEMORY : PROA_IO_ERROR;
+    return proa_fail(error, code, "%s: %s", path, strerror(errno));
+}
+
+static proa_code map(proa_file *file, int descriptor, proa_error *error) {
+    struct stat status;
+    if (fstat(descriptor, &status)) return fail_with_errno(file->name, error);
+    if (!S_ISREG(status.st_mode))
+        return proa_fail(error, PROA_IO_ERROR, "%s: this is %s, not a regular file", file->name,
+                         S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+    size_t size = (size_t)status.st_size;
+    const void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : "";
+    if (data == MAP_FAILED) return fail_with_errno(file->name, error);
+    file->data = data;
+    file->size = size;
+    return PROA_OK;
+}
+
+proa_code proa_file_open(proa_file *file, const char *path, proa_error *error) {
+    *file = (proa_file){.name = strdup(path)};
+    if (!file->name) return proa_fail_memory(error);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO would block */
+    proa_code code = descriptor < 0 ? fail_with_errno(path, error) : map(file, descriptor, error);
+    if (descriptor >= 0) close(descriptor);
+    if (code) proa_file_close(file);
+    return code;
+}
+
+void proa_file_close(proa_file *file) {
+    if (file->size) munmap((void *)file->data, file->size);
+    free(file->name);
+    *file = (proa_file){0};
+}
+
+proa_path_kind proa_path_kind_of(const char *path) {
+    struct stat status;
+    if (!stat(path, &status) && S_ISDIR(status.st_mode)) return PROA_PATH_FOLDER;
+    bool is_absent = lstat(path, &status) && (errno == ENOENT || errno == ENOTDIR);
+    return is_absent ? PROA_PATH_NOTHING : PROA_PATH_FILE;
+}
+
+proa_code proa_folder_list(const char *path, proa_heap *heap, proa_listing *listing,
+                           proa_error *error) {
+    struct dirent **entries;
+    int count = scandir(path, &entries, NULL, alphasort);
+    if (count < 0) return fail_with_errno(path, error);
+    const char **names = PROA_NEW(heap, const char *, (size_t)count);
+    for (int i = 0; i < count; i++) {
+        if (names && !(names[i] = proa_heap_printf(heap, "%s", entries[i]->d_name))) names = NULL;
+        free(entries[i]);
+    }
+    free(entries);
+    if (!names) return proa_fail_memory(error);
+    *listing = (proa_listing){names, (size_t)count};
+    return PROA_OK;
+}

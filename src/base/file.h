@@ -1,0 +1,30 @@
+/* Files, mapped for reading, and the folders that hold them. */
+#ifndef PROA_BASE_FILE_H
+#define PROA_BASE_FILE_H
+
+#include "base/error.h"
+#include "base/heap.h"
+
+typedef struct proa_file {
+    char *name;
+    const uint8_t *data; /* not NULL once open, even if the file is empty */
+    size_t size;
+} proa_file;
+
+/* The error names the file. Closing a zeroed or failed proa_file is harmless. */
+proa_code proa_file_open(proa_file *file, const char *path, proa_error *error);
+void proa_file_close(proa_file *file);
+
+/* A link whose target has gone counts as a file, so that opening it can say so. */
+typedef enum proa_path_kind { PROA_PATH_NOTHING, PROA_PATH_FILE, PROA_PATH_FOLDER } proa_path_kind;
+proa_path_kind proa_path_kind_of(const char *path);
+
+typedef struct proa_listing {
+    const char **names; /* sorted */
+    size_t count;
+} proa_listing;
+
+proa_code proa_folder_list(const char *path, proa_heap *heap, proa_listing *listing,
+                           proa_error *error);
+
+#endif

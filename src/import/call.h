@@ -1,0 +1,89 @@
+/* What a translator sees of the op in hand: its arguments, by name. An argument may have come as an
+ * attribute, a tensor or a list of tensors, and the translator need not know which.
+ *
+ * Errors stay in the graph. After one, these functions return zeros and NULLs, so a translator
+ * checks only what it is about to dereference or index with. */
+#ifndef PROA_IMPORT_CALL_H
+#define PROA_IMPORT_CALL_H
+
+#include "import/program.h"
+#include "ops/build.h"
+
+typedef struct proa_call proa_call;
+typedef proa_value *proa_translator(proa_call *call);
+
+/* The arguments are lists of "name=Alias|Alias", joined by spaces. The aliases are the names of
+ * slots or attributes, strongest first; weakest of all is the attribute with the argument's own
+ * name, so one that has no other name needs no entry. */
+typedef struct proa_rule {
+    proa_translator *translate;
+    int variant;            /* for a translator that serves several ops */
+    const char *operands;   /* in order, for formats that go by position */
+    const char *result;     /* the slot that is computed, or the first; no other may be used */
+    const char *attributes; /* further arguments */
+} proa_rule;
+
+/* What a variable holds. A lone tensor is a list of one. */
+typedef struct proa_list {
+    proa_value **items;
+    int count;
+} proa_list;
+
+typedef struct proa_argument {
+    const char *name;
+    proa_list *tensors; /* NULL unless it came as tensors */
+    const proa_attribute *attribute;
+} proa_argument;
+
+enum { PROA_MAX_ARGUMENTS = 16 };
+
+struct proa_call {
+    proa_graph *graph;
+    proa_dims *dims;
+    const proa_program_op *op;
+    int variant;
+    proa_value *x;     /* the argument "x", which is never NULL if the rule has one */
+    proa_list results; /* set by proa_call_results */
+    proa_argument arguments[PROA_MAX_ARGUMENTS];
+    int argument_count;
+};
+
+/* An empty list or text counts as absent. */
+bool proa_arg_given(proa_call *call, const char *name);
+
+proa_value *proa_arg_tensor(proa_call *call, const char *name);
+proa_value *proa_arg_optional_tensor(proa_call *call, const char *name);
+proa_list proa_arg_tensors(proa_call *call, const char *name); /* at least one */
+
+/* An argument that did not come as tensors; else NULL. */
+const proa_attribute *proa_arg_attribute(proa_call *call, const char *name);
+
+/* These return how many there are, which is 0 if the argument is absent. Dims may depend on the
+ * sizes of the model's inputs; the others must be known now. */
+int proa_arg_dims(proa_call *call, const char *name, proa_dim *dims[PROA_MAX_RANK]);
+int proa_arg_ints(proa_call *call, const char *name, int64_t ints[PROA_MAX_RANK]);
+int proa_arg_reals(proa_call *call, const char *name, double reals[PROA_MAX_RANK]);
+
+int64_t proa_arg_int(proa_call *call, const char *name, int64_t fallback);
+double proa_arg_real(proa_call *call, const char *name, double fallback);
+
+/* Which of the texts in `choices`, which NULL ends, the argument is. The first is the default. */
+int proa_arg_choice(proa_call *call, const char *name, const char *const *choices);
+
+/* An axis of a tensor of this rank, which may count from the end. 0 after an error. */
+int proa_call_axis(proa_call *call, int64_t axis, int rank);
+
+/* For an op that gives a list: its items, to be filled in. The translator then returns NULL. */
+proa_value **proa_call_results(proa_call *call, int64_t count);
+
+/* For an op that works in place: later readers of the operand see `value`, which is returned. */
+proa_value *proa_call_overwrite(proa_call *call, const char *name, proa_value *value);
+
+static inline bool proa_call_failed(const proa_call *call) {
+    return call->graph->error.code != PROA_OK;
+}
+
+#define PROA_INVALID(call, ...) proa_graph_fail((call)->graph, PROA_BAD_MODEL, __VA_ARGS__)
+#define PROA_REFUSE(call, ...) proa_graph_fail((call)->graph, PROA_UNSUPPORTED, __VA_ARGS__)
+
+#endif

@@ -1,0 +1,22 @@
+/* Tells what a file is by its contents. */
+#ifndef PROA_IMPORT_FORMAT_H
+#define PROA_IMPORT_FORMAT_H
+
+#include "base/file.h"
+
+typedef enum proa_format {
+    PROA_FORMAT_OTHER,
+    PROA_FORMAT_JSON,
+    PROA_FORMAT_PDMODEL,
+    PROA_FORMAT_PDIPARAMS
+} proa_format;
+
+proa_format proa_format_of(const proa_file *file);
+
+/* For a file that is not `wanted`, such as "a Paddle program": says what it is instead. */
+proa_code proa_fail_format(const proa_file *file, const char *wanted, proa_error *error);
+
+/* The length of the byte order mark that an editor may have put before a text. */
+size_t proa_bom_size(const proa_file *file);
+
+#endif

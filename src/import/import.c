@@ -1,0 +1,57 @@
+#include "import/format.h"
+#include "import/paddle/paddle.h"
+#include "import/stages.h"
+#include "import/translate.h"
+
+static proa_code read_any_format(const proa_file *file, proa_program *program, proa_error *error) {
+    proa_format format = proa_format_of(file);
+    if (format != PROA_FORMAT_JSON && format != PROA_FORMAT_PDMODEL)
+        return proa_fail_format(file, "a Paddle program", error);
+    if (file->size > PROA_MAX_PROGRAM_BYTES)
+        return proa_fail(error, PROA_UNSUPPORTED, "the program is larger than the limit of %d MiB",
+                         PROA_MAX_PROGRAM_BYTES >> 20);
+    PROA_TRY(format == PROA_FORMAT_JSON ? proa_read_pir(file, program, error)
+                                        : proa_read_legacy(file, program, error));
+    return proa_program_finish(program, error);
+}
+
+static proa_code blame(const proa_file *file, proa_code code, proa_error *error) {
+    return code ? proa_wrap(error, "%s", file->name) : PROA_OK;
+}
+
+proa_code proa_read_program(const proa_source *source, proa_program *program, proa_error *error) {
+    return blame(&source->program, read_any_format(&source->program, program, error), error);
+}
+
+static proa_code refuse_unsupported_ops(const proa_program *program, proa_error *error) {
+    proa_code code = PROA_OK;
+    for (size_t i = 0; i < program->tally_count; i++) {
+        const proa_op_tally *tally = &program->tallies[i];
+        if (tally->is_supported) continue;
+        if (!code) proa_fail(error, PROA_UNSUPPORTED, "unsupported ops:");
+        code = proa_append(error, "%s %s (%zu)", code ? "," : "", tally->type, tally->count);
+    }
+    return code;
+}
+
+proa_code proa_build_graph(const proa_source *source, proa_program *program, proa_graph *graph,
+                           proa_error *error) {
+    const proa_file *weights = &source->weights;
+    PROA_TRY(blame(&source->program, refuse_unsupported_ops(program, error), error));
+    if (weights->data) PROA_TRY(blame(weights, proa_read_weights(weights, program, error), error));
+    if (!proa_translate(program, graph)) return PROA_OK;
+    *error = graph->error;
+    return blame(&source->program, error->code, error);
+}
+
+proa_code proa_import(const proa_source *source, proa_graph *graph, proa_error *error) {
+    proa_program program = {0};
+    proa_code code = proa_read_program(source, &program, error);
+    /* What is unsupported is said first, so that nobody fetches weights in vain. */
+    if (!code) code = proa_build_graph(source, &program, graph, error);
+    if (!code && program.weights.count && !source->weights.data)
+        code = proa_fail(error, PROA_IO_ERROR, "%s: missing, and %s needs %zu weights from it",
+                         source->weights.name, source->program.name, program.weights.count);
+    proa_heap_free(&program.heap);
+    return code;
+}

@@ -1,0 +1,25 @@
+/* From a model's files to a graph. */
+#ifndef PROA_IMPORT_IMPORT_H
+#define PROA_IMPORT_IMPORT_H
+
+#include "base/file.h"
+#include "graph/graph.h"
+
+/* A model's files. One made from memory has names such as "program", and is not closed. */
+typedef struct proa_source {
+    proa_file program;
+    proa_file weights; /* its data is NULL if there is none, and its name is the one looked for */
+} proa_source;
+
+/* Finds and opens the files of the model at `path`, in any form that proa_model_load takes. */
+proa_code proa_source_open(proa_source *source, const char *path, proa_error *error);
+void proa_source_close(proa_source *source);
+
+/* Fills an empty graph, which keeps no pointer into the source. Errors name the file. */
+proa_code proa_import(const proa_source *source, proa_graph *graph, proa_error *error);
+
+/* Writes PROA_REPORT_SUMMARY or PROA_REPORT_JSON. */
+proa_code proa_summarise(const proa_source *source, proa_report report, FILE *out,
+                         proa_error *error);
+
+#endif

@@ -1,0 +1,248 @@
+/* Reads the JSON program of Paddle 3. Its versions differ only in the width of some attributes and
+ * in whether others are present, so they are all read alike. */
+#include "import/format.h"
+#include "import/paddle/paddle.h"
+
+#include <jansson.h>
+#include <string.h>
+
+enum { NEWEST_VERSION = 4 };
+
+typedef struct reader {
+    proa_program *program;
+    proa_heap *heap;
+    proa_error *error;
+} reader;
+
+static proa_code damaged(reader *r, const char *what) {
+    return proa_fail(r->error, PROA_BAD_MODEL, "%s is missing or malformed", what);
+}
+
+/* jansson's accessors take NULL and values of the wrong kind, so lookups can be chained. */
+static const char *tag_of(const json_t *json) {
+    const char *tag = json_string_value(json_object_get(json, "#"));
+    return tag ? tag : "";
+}
+
+static proa_code copy_text(reader *r, const json_t *json, const char *what, const char **out_text) {
+    if (!json_is_string(json)) return damaged(r, what);
+    char *text = PROA_NEW(r->heap, char, json_string_length(json) + 1);
+    if (!text) return proa_fail_memory(r->error);
+    *out_text = strcpy(text, json_string_value(json));
+    return PROA_OK;
+}
+
+/* ---- Attributes ---- */
+
+/* A number is bare in an intarray, and elsewhere in an object that gives its kind. */
+static bool read_number(const json_t *json, proa_number *number) {
+    const json_t *data = json_is_object(json) ? json_object_get(json, "D") : json;
+    if (json_is_array(data) && !strcmp(tag_of(json), "1.a_scalar")) data = json_array_get(data, 1);
+    if (json_is_integer(data) || json_is_boolean(data)) {
+        *number = proa_number_from_integer(json_is_true(data) ? 1 : json_integer_value(data));
+        return true;
+    }
+    double real = json_real_value(data);
+    const char *spelled = data ? NULL : json_string_value(json_object_get(json, "VD"));
+    if (!json_is_real(data) && !(spelled && proa_paddle_nonfinite(spelled, &real))) return false;
+    *number = proa_number_from_real(real);
+    return true;
+}
+
+static proa_code read_attribute(reader *r, const json_t *json, proa_attribute *attribute) {
+    PROA_TRY(copy_text(r, json_object_get(json, "N"), "an attribute's name", &attribute->name));
+    const json_t *value = json_object_get(json, "AT"), *data = json_object_get(value, "D");
+    if (json_is_string(data)) return copy_text(r, data, attribute->name, &attribute->text);
+    bool is_list = json_is_array(data) && strcmp(tag_of(value), "1.a_scalar");
+    size_t count = is_list ? json_array_size(data) : 1;
+    proa_number *numbers = PROA_NEW(r->heap, proa_number, count);
+    if (!numbers) return proa_fail_memory(r->error);
+    for (size_t i = 0; i < count; i++)
+        if (!read_number(is_list ? json_array_get(data, i) : value, &numbers[i])) return PROA_OK;
+    attribute->numbers = numbers;
+    attribute->count = count;
+    return PROA_OK;
+}
+
+static proa_code read_attributes(reader *r, const json_t *list, proa_program_op *op) {
+    if (!json_is_array(list)) return damaged(r, "the list of attributes");
+    op->attribute_count = json_array_size(list);
+    op->attributes = PROA_NEW(r->heap, proa_attribute, op->attribute_count);
+    if (!op->attributes) return proa_fail_memory(r->error);
+    for (size_t i = 0; i < op->attribute_count; i++)
+        PROA_TRY(read_attribute(r, json_array_get(list, i), &op->attributes[i]));
+    return PROA_OK;
+}
+
+/* ---- Values ---- */
+
+/* A value is named after its id, as in "%12". Id 0 means that it is absent, and gives NULL. */
+static proa_code read_variable(reader *r, const json_t *json, const char **out_name) {
+    const json_t *id = json_object_get(json, "%");
+    if (!json_is_integer(id)) return damaged(r, "a value's id");
+    if (!json_integer_value(id)) return PROA_OK;
+    *out_name = proa_heap_printf(r->heap, "%%%" JSON_INTEGER_FORMAT, json_integer_value(id));
+    return *out_name ? PROA_OK : proa_fail_memory(r->error);
+}
+
+/* Each value is a slot, unless they are together the members of one list. */
+static proa_code read_slots(reader *r, const json_t *list, bool is_one_list, proa_slot **out_slots,
+                            size_t *out_count) {
+    if (!json_is_array(list)) return damaged(r, "a list of operands or results");
+    size_t count = json_array_size(list);
+    const char **names = PROA_NEW(r->heap, const char *, count);
+    proa_slot *slots = PROA_NEW(r->heap, proa_slot, count + 1);
+    if (!names || !slots) return proa_fail_memory(r->error);
+    for (size_t i = 0; i < count; i++) {
+        PROA_TRY(read_variable(r, json_array_get(list, i), &names[i]));
+        if (is_one_list && !names[i]) return damaged(r, "a member of the list");
+        slots[i] = (proa_slot){.variables = &names[i], .count = names[i] != NULL};
+    }
+    if (is_one_list) slots[0].count = count;
+    *out_slots = slots;
+    *out_count = is_one_list ? 1 : count;
+    return PROA_OK;
+}
+
+static proa_code read_type(reader *r, const json_t *type, proa_declaration *declaration) {
+    const json_t *parts = json_object_get(type, "D"), *shape = json_array_get(parts, 1);
+    const json_t *element = json_array_get(parts, 0);
+    bool is_dense = !strcmp(tag_of(type), "0.t_dtensor");
+    if (is_dense && !json_is_array(shape)) return damaged(r, "a shape");
+    int64_t dims[PROA_MAX_RANK];
+    size_t rank = is_dense ? json_array_size(shape) : 0;
+    for (size_t axis = 0; axis < rank && axis < PROA_MAX_RANK; axis++) {
+        if (!json_is_integer(json_array_get(shape, axis))) return damaged(r, "a shape");
+        dims[axis] = json_integer_value(json_array_get(shape, axis));
+    }
+    const proa_paddle_dtype *dtype = proa_paddle_dtype_named(is_dense ? tag_of(element) : "");
+    PROA_TRY(proa_paddle_set_type(declaration, dtype, dims, rank, r->error));
+    if (dtype->dtype != PROA_NO_DTYPE) return PROA_OK;
+    const json_t *culprit = json_object_get(is_dense ? element : type, "#");
+    return copy_text(r, culprit, "a type", &declaration->type);
+}
+
+static proa_code declare(reader *r, proa_declarations *list, proa_declaration *declaration,
+                         const json_t *value, const json_t *result) {
+    PROA_TRY(read_variable(r, value, &declaration->variable));
+    if (!declaration->variable) return damaged(r, "a value's id");
+    PROA_TRY(read_type(r, json_object_get(result, "TT"), declaration));
+    return proa_program_declare(r->program, list, declaration, r->error);
+}
+
+/* ---- Ops ---- */
+
+/* Parameters are written in a short form of their own. One that is not persistable has no record in
+ * the weights file; where the flags were left out, only its name tells. */
+static proa_code read_parameter(reader *r, const json_t *json) {
+    proa_declaration weight = {0};
+    const json_t *name = json_array_get(json_object_get(json, "A"), 3);
+    PROA_TRY(copy_text(r, name, "the parameter's name", &weight.name));
+    proa_number persistable;
+    if (!read_number(json_array_get(json_object_get(json, "OA"), 0), &persistable))
+        persistable.integer = !strstr(weight.name, "__non_persistable");
+    if (!persistable.integer) return PROA_OK;
+    const json_t *result = json_object_get(json, "O");
+    return declare(r, &r->program->weights, &weight, result, result);
+}
+
+static proa_code read_port(reader *r, const json_t *json, const proa_program_op *op,
+                           bool is_input) {
+    proa_declarations *list = is_input ? &r->program->inputs : &r->program->outputs;
+    const proa_attribute *name = proa_find_attribute(op, "name");
+    const proa_attribute *column = proa_find_attribute(op, "col");
+    if (!name || !name->text) return damaged(r, "the name");
+    proa_declaration port = {.name = name->text, .position = (int64_t)list->count};
+    if (column && column->count) port.position = column->numbers[0].integer;
+    const json_t *result = json_array_get(json_object_get(json, "O"), 0);
+    const json_t *value = is_input ? result : json_array_get(json_object_get(json, "I"), 0);
+    return declare(r, list, &port, value, result);
+}
+
+/* The file numbers the dialects. Paddle's ordinary ops need no prefix. */
+static const char *name_op(reader *r, const char *tag) {
+    static const char *const dialects[] = {"builtin.", "", "cf.", "custom_op.", "pd_dist."};
+    bool is_numbered = tag[0] >= '0' && tag[0] < '0' + PROA_COUNT(dialects) && tag[1] == '.';
+    return proa_heap_printf(r->heap, "%s%s", is_numbered ? dialects[tag[0] - '0'] : "",
+                            is_numbered ? tag + 2 : tag);
+}
+
+static proa_code read_regions(reader *r, const json_t *regions, int depth);
+
+static proa_code read_op(reader *r, const json_t *json, int depth) {
+    const char *tag = tag_of(json);
+    if (!*tag) return damaged(r, "the op's name");
+    if (!strcmp(tag, "p")) return read_parameter(r, json);
+    proa_program_op op = {.type = name_op(r, tag), .is_nested = depth > 0};
+    if (!op.type) return proa_fail_memory(r->error);
+    PROA_TRY(read_attributes(r, json_object_get(json, "A"), &op));
+    bool is_input = !strcmp(op.type, "data") || !strcmp(op.type, "feed");
+    if (!depth && (is_input || !strcmp(op.type, "fetch"))) return read_port(r, json, &op, is_input);
+
+    op.rule = proa_paddle_rule(PROA_PIR, op.type);
+    PROA_TRY(read_slots(r, json_object_get(json, "I"), !strcmp(op.type, "builtin.combine"),
+                        &op.operands, &op.operand_count));
+    PROA_TRY(read_slots(r, json_object_get(json, "O"), !strcmp(op.type, "builtin.split"),
+                        &op.results, &op.result_count));
+    PROA_TRY(proa_program_add_op(r->program, &op, r->error));
+    return read_regions(r, json_object_get(json, "regions"), depth + 1);
+}
+
+static proa_code read_block(reader *r, const json_t *block, int depth) {
+    const json_t *ops = json_object_get(block, "ops");
+    if (!json_is_array(ops)) return damaged(r, "a block's list of ops");
+    if (depth > PROA_MAX_NESTING)
+        return proa_fail(r->error, PROA_UNSUPPORTED, "blocks are nested more than %d deep",
+                         PROA_MAX_NESTING);
+    for (size_t i = 0; i < json_array_size(ops); i++) {
+        const json_t *op = json_array_get(ops, i);
+        if (read_op(r, op, depth)) return proa_wrap(r->error, "op %zu (%.30s)", i, tag_of(op));
+    }
+    return PROA_OK;
+}
+
+static proa_code read_regions(reader *r, const json_t *regions, int depth) {
+    for (size_t i = 0; i < json_array_size(regions); i++) {
+        const json_t *blocks = json_object_get(json_array_get(regions, i), "blocks");
+        for (size_t j = 0; j < json_array_size(blocks); j++)
+            PROA_TRY(read_block(r, json_array_get(blocks, j), depth));
+    }
+    return PROA_OK;
+}
+
+static proa_code read_program(reader *r, json_t *root) {
+    const char *magic;
+    json_int_t version;
+    if (json_unpack(root, "{s{ss sI}}", "base_code", "magic", &magic, "version", &version) ||
+        strcmp(magic, "pir"))
+        return proa_fail(r->error, PROA_BAD_MODEL, "this JSON file is not a Paddle program");
+    if (version < 1 || version > NEWEST_VERSION)
+        return proa_fail(r->error, PROA_UNSUPPORTED,
+                         "PIR version %" JSON_INTEGER_FORMAT " is not supported; 1 to %d are",
+                         version, NEWEST_VERSION);
+    r->program->format = "Paddle PIR";
+    r->program->version = proa_heap_printf(r->heap, "%d", (int)version);
+    if (!r->program->version) return proa_fail_memory(r->error);
+    json_t *main_block;
+    if (json_unpack(root, "{s{s[{s[o!]}!]}}", "program", "regions", "blocks", &main_block))
+        return damaged(r, "the main block");
+    return read_block(r, main_block, 0);
+}
+
+proa_code proa_read_pir(const proa_file *file, proa_program *program, proa_error *error) {
+    size_t skip = proa_bom_size(file);
+    json_error_t fault;
+    json_t *root = json_loadb((const char *)file->data + skip, file->size - skip, 0, &fault);
+    if (!root && json_error_code(&fault) == json_error_out_of_memory)
+        return proa_fail_memory(error);
+    if (!root) {
+        bool is_cut = json_error_code(&fault) == json_error_premature_end_of_input ||
+                      (size_t)fault.position + skip == file->size;
+        return proa_fail(error, PROA_BAD_MODEL, "%s at line %d, column %d: %s",
+                         is_cut ? "the JSON is truncated" : "invalid JSON", fault.line,
+                         fault.column, fault.text);
+    }
+    proa_code code = read_program(&(reader){program, &program->heap, error}, root);
+    json_decref(root);
+    return code;
+}

@@ -1,0 +1,97 @@
+/* A program as its file states it, before any op is translated. Each format has a reader that fills
+ * one in, and nothing after the reader asks which format that was. */
+#ifndef PROA_IMPORT_PROGRAM_H
+#define PROA_IMPORT_PROGRAM_H
+
+#include "base/error.h"
+#include "base/heap.h"
+
+/* With these, the time and memory that any file can take are bounded. docs/models.md lists them. */
+enum {
+    PROA_MAX_PROGRAM_BYTES = 128 << 20,
+    PROA_MAX_NESTING = 32,     /* of control flow */
+    PROA_MAX_LIST = 4096,      /* tensors in one operand or result */
+    PROA_MAX_TENSORS = 1 << 18 /* in the graph; each use of a list counts its members again */
+};
+
+/* Formats and their versions disagree on the width of a number, and even on whether it is whole. */
+typedef struct proa_number {
+    double real;
+    int64_t integer; /* truncated and saturated */
+} proa_number;
+
+proa_number proa_number_from_real(double real);
+proa_number proa_number_from_integer(int64_t integer);
+
+/* Text, numbers (a flag is one), or, with neither, a kind that no op here takes. */
+typedef struct proa_attribute {
+    const char *name, *text;
+    const proa_number *numbers;
+    size_t count;
+} proa_attribute;
+
+/* An operand or result of an op: the names of its variables, of which an absent one has none. */
+typedef struct proa_slot {
+    const char *name; /* NULL in a format that goes by position */
+    const char *const *variables;
+    size_t count;
+} proa_slot;
+
+typedef struct proa_program_op {
+    const char *type;
+    const struct proa_rule *rule; /* how to translate it; NULL if it is unsupported */
+    bool is_nested;               /* inside control flow */
+    proa_slot *operands, *results;
+    proa_attribute *attributes;
+    size_t operand_count, result_count, attribute_count;
+} proa_program_op;
+
+/* An input, an output or a weight. */
+typedef struct proa_declaration {
+    const char *name, *variable;
+    const char *type;   /* the dtype's name, or what this is if proa has no dtype for it */
+    proa_tensor tensor; /* -1 for a dim that may change; a weight's data may be unaligned */
+    int64_t position;   /* among the inputs or the outputs */
+} proa_declaration;
+
+#define PROA_NO_DTYPE PROA_DTYPE_COUNT
+
+typedef struct proa_declarations {
+    proa_declaration *items;
+    size_t count;
+} proa_declarations;
+
+typedef struct proa_op_tally {
+    const char *type;
+    size_t count;
+    bool is_supported;
+} proa_op_tally;
+
+/* A zeroed program is an empty one. Free it through its heap. */
+typedef struct proa_program {
+    proa_heap heap;
+    const char *format, *version;
+    proa_declarations inputs, outputs, weights;
+    proa_program_op *ops;
+    proa_op_tally *tallies; /* one for each type of op, by name */
+    size_t op_count, tally_count;
+} proa_program;
+
+/* For readers. Finishing sorts the ports by position and the weights by name, and counts the ops.
+ */
+proa_code proa_program_add_op(proa_program *program, const proa_program_op *op, proa_error *error);
+proa_code proa_program_declare(proa_program *program, proa_declarations *list,
+                               const proa_declaration *declaration, proa_error *error);
+proa_code proa_program_finish(proa_program *program, proa_error *error);
+
+/* NULL if the op has none of that name. */
+const proa_attribute *proa_find_attribute(const proa_program_op *op, const char *name);
+const proa_slot *proa_find_slot(const proa_slot *slots, size_t count, const char *name);
+
+/* Such as "float32[?,3,48,?]". */
+typedef struct proa_type_text {
+    char text[64 + PROA_MAX_RANK * 21];
+} proa_type_text;
+proa_type_text proa_declared_type(const proa_declaration *declaration);
+
+#endif

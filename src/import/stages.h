@@ -1,0 +1,15 @@
+/* The stages of an import, for those who want them one at a time. Errors name the file. */
+#ifndef PROA_IMPORT_STAGES_H
+#define PROA_IMPORT_STAGES_H
+
+#include "import/import.h"
+#include "import/program.h"
+
+/* Fills a zeroed program, whose heap the caller frees even after a failure. */
+proa_code proa_read_program(const proa_source *source, proa_program *program, proa_error *error);
+
+/* If the source has no weights, the graph's have a type alone. */
+proa_code proa_build_graph(const proa_source *source, proa_program *program, proa_graph *graph,
+                           proa_error *error);
+
+#endif

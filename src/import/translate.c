@@ -1,0 +1,230 @@
+#include "import/translate.h"
+
+#include "import/call.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A program may assign to a variable many times; this is what it holds now. */
+typedef struct variable {
+    const char *name;
+    proa_list tensors;
+    const proa_declaration *weight; /* copied into the graph when it is first read */
+    const char *side_result_of;     /* the op that would have set it */
+} variable;
+
+typedef struct translation {
+    proa_graph *graph;
+    proa_heap *scratch;
+    variable *variables; /* by name; of several with one name, a search always finds the same */
+    size_t variable_count;
+    int64_t listed_tensors;
+} translation;
+
+static void *fail_memory(translation *t) {
+    return proa_graph_fail(t->graph, PROA_NO_MEMORY, "out of memory");
+}
+
+static void *allocate(translation *t, size_t count, size_t size) {
+    void *memory = proa_heap_alloc(t->scratch, count, size);
+    return memory ? memory : fail_memory(t);
+}
+
+/* ---- Variables ---- */
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const variable *)a)->name, ((const variable *)b)->name);
+}
+
+static variable *find_variable(translation *t, const char *name) {
+    variable key = {.name = name};
+    return bsearch(&key, t->variables, t->variable_count, sizeof key, by_name);
+}
+
+/* Counts the variables that the program sets, and names them if there is a list to fill. */
+static size_t list_variables(const proa_program *program, variable *list) {
+    size_t count = 0;
+    const proa_declarations *given[] = {&program->inputs, &program->weights};
+    for (int i = 0; i < PROA_COUNT(given); i++)
+        for (size_t j = 0; j < given[i]->count; j++, count++)
+            if (list) list[count].name = given[i]->items[j].variable;
+    for (size_t i = 0; i < program->op_count; i++) {
+        const proa_program_op *op = &program->ops[i];
+        for (size_t j = 0; j < op->result_count; j++)
+            for (size_t k = 0; k < op->results[j].count; k++, count++)
+                if (list) list[count].name = op->results[j].variables[k];
+    }
+    return count;
+}
+
+static proa_list list_of_one(translation *t, proa_value *value) {
+    proa_value **item = allocate(t, 1, sizeof *item);
+    if (!item || !value) return (proa_list){0};
+    *item = value;
+    return (proa_list){item, 1};
+}
+
+static bool has_dtype(translation *t, const char *role, const proa_declaration *declaration) {
+    if (declaration->tensor.dtype != PROA_NO_DTYPE) return true;
+    return proa_graph_fail(t->graph, PROA_UNSUPPORTED, "%s '%s' has the unsupported type %s", role,
+                           declaration->name, declaration->type);
+}
+
+/* NULL after an error. */
+static proa_list *read_variable(translation *t, const char *name) {
+    variable *v = find_variable(t, name);
+    if (v && v->weight && !v->tensors.count && has_dtype(t, "weight", v->weight))
+        v->tensors =
+            list_of_one(t, proa_add_constant(t->graph, v->weight->name, &v->weight->tensor));
+    if (v && v->tensors.count) return &v->tensors;
+    if (v && v->side_result_of)
+        return proa_graph_fail(t->graph, PROA_UNSUPPORTED,
+                               "'%s' is a side result of %s, which proa does not compute", name,
+                               v->side_result_of);
+    return proa_graph_fail(t->graph, PROA_BAD_MODEL, "'%s' is read before it has a value", name);
+}
+
+static proa_value *read_tensor(translation *t, const char *name) {
+    const proa_list *list = read_variable(t, name);
+    if (list && list->count == 1) return list->items[0];
+    return proa_graph_fail(t->graph, PROA_UNSUPPORTED, "'%s' is a list, not a tensor", name);
+}
+
+/* ---- Slots: one variable holds a whole list, and several hold a tensor each ---- */
+
+static proa_list *read_slot(translation *t, const proa_slot *slot) {
+    if (slot->count == 1) return read_variable(t, slot->variables[0]);
+    if (slot->count > PROA_MAX_LIST)
+        return proa_graph_fail(t->graph, PROA_UNSUPPORTED, "a list has more than %d tensors",
+                               PROA_MAX_LIST);
+    proa_list *list = allocate(t, 1, sizeof *list);
+    if (!list || !(list->items = allocate(t, slot->count, sizeof(proa_value *)))) return NULL;
+    for (size_t i = 0; i < slot->count; i++)
+        list->items[list->count++] = read_tensor(t, slot->variables[i]);
+    return t->graph->error.code ? NULL : list;
+}
+
+static void write_slot(translation *t, const proa_slot *slot, proa_list list) {
+    if (slot->count == 1)
+        find_variable(t, slot->variables[0])->tensors = list;
+    else if (slot->count != (size_t)list.count)
+        proa_graph_fail(t->graph, PROA_BAD_MODEL,
+                        "it gives %d tensors, but the program expects %zu", list.count,
+                        slot->count);
+    else
+        for (int i = 0; i < list.count; i++)
+            find_variable(t, slot->variables[i])->tensors = (proa_list){list.items + i, 1};
+}
+
+/* Weights keep their values: a legacy batch norm names its statistics as results too. */
+static void forget_results(translation *t, const proa_program_op *op) {
+    for (size_t i = 0; i < op->result_count; i++) {
+        for (size_t j = 0; j < op->results[i].count; j++) {
+            variable *v = find_variable(t, op->results[i].variables[j]);
+            if (!v->weight) *v = (variable){.name = v->name, .side_result_of = op->type};
+        }
+    }
+}
+
+/* ---- Arguments ---- */
+
+/* `entry` is "name=Alias|Alias", and is cut up. Marks each slot that it accounts for. */
+static void bind_argument(translation *t, proa_call *call, char *entry, const proa_slot *positional,
+                          bool *is_known) {
+    const proa_program_op *op = call->op;
+    proa_argument *argument = &call->arguments[call->argument_count++];
+    argument->name = strsep(&entry, "=");
+    if (positional) is_known[positional - op->operands] = true;
+    const proa_slot *chosen = positional && positional->count ? positional : NULL;
+    for (const char *alias = ""; alias != argument->name;) {
+        alias = entry ? strsep(&entry, "|") : argument->name;
+        const proa_slot *slot = proa_find_slot(op->operands, op->operand_count, alias);
+        if (slot) is_known[slot - op->operands] = true;
+        if (chosen || argument->attribute) continue;
+        if (slot && slot->count)
+            chosen = slot;
+        else
+            argument->attribute = proa_find_attribute(op, alias);
+    }
+    if (chosen && (argument->tensors = read_slot(t, chosen)) && argument->tensors->count > 1)
+        t->listed_tensors += argument->tensors->count;
+    if (!strcmp(argument->name, "x")) call->x = proa_arg_tensor(call, "x");
+}
+
+static void bind_arguments(translation *t, proa_call *call) {
+    const proa_program_op *op = call->op;
+    char *operands = proa_heap_printf(t->scratch, "%s", op->rule->operands);
+    char *attributes = proa_heap_printf(t->scratch, "%s", op->rule->attributes);
+    bool *is_known = allocate(t, op->operand_count, sizeof(bool));
+    if (!operands || !attributes || !is_known) {
+        fail_memory(t);
+        return;
+    }
+    for (size_t i = 0; operands && *operands; i++) {
+        bool is_positional = i < op->operand_count && !op->operands[i].name;
+        bind_argument(t, call, strsep(&operands, " "), is_positional ? &op->operands[i] : NULL,
+                      is_known);
+    }
+    while (attributes && *attributes)
+        bind_argument(t, call, strsep(&attributes, " "), NULL, is_known);
+    for (size_t i = 0; i < op->operand_count; i++) {
+        const proa_slot *slot = &op->operands[i];
+        if (slot->count && !is_known[i])
+            PROA_REFUSE(call, "the operand '%s' is not supported",
+                        slot->name ? slot->name : slot->variables[0]);
+    }
+}
+
+/* ---- Ops ---- */
+
+static const proa_slot *main_result(const proa_program_op *op) {
+    if (op->result_count && !op->results[0].name) return &op->results[0];
+    return proa_find_slot(op->results, op->result_count, op->rule->result);
+}
+
+static void translate_op(translation *t, const proa_program_op *op) {
+    proa_graph *graph = t->graph;
+    const proa_slot *result = main_result(op);
+    const char *label = result && result->count ? result->variables[0] : NULL;
+    graph->origin = proa_heap_printf(&graph->heap, "%s %s", op->type, label ? label : "op");
+    if (!graph->origin) fail_memory(t);
+    if (!label) proa_graph_fail(graph, PROA_BAD_MODEL, "it has no result");
+
+    proa_call call = {.graph = graph, .dims = &graph->dims, .op = op, .variant = op->rule->variant};
+    bind_arguments(t, &call);
+    if (graph->error.code) return;
+    proa_value *value = op->rule->translate(&call);
+    proa_list results = call.results.items ? call.results : list_of_one(t, value);
+    if (graph->value_count + t->listed_tensors > PROA_MAX_TENSORS)
+        PROA_REFUSE(&call, "the program has more than %d tensors", PROA_MAX_TENSORS);
+    if (graph->error.code) return;
+    forget_results(t, op);
+    write_slot(t, result, results);
+}
+
+static void add_input(translation *t, const proa_declaration *input) {
+    const proa_tensor *type = &input->tensor;
+    if (!has_dtype(t, "input", input)) return;
+    proa_value *value = proa_add_input(t->graph, input->name, type->dtype, type->rank, type->shape);
+    find_variable(t, input->variable)->tensors = list_of_one(t, value);
+}
+
+proa_code proa_translate(proa_program *program, proa_graph *graph) {
+    translation t = {.graph = graph, .scratch = &program->heap};
+    t.variables = allocate(&t, list_variables(program, NULL), sizeof(variable));
+    if (!t.variables) return graph->error.code;
+    t.variable_count = list_variables(program, t.variables);
+    qsort(t.variables, t.variable_count, sizeof(variable), by_name);
+
+    for (size_t i = 0; i < program->weights.count; i++)
+        find_variable(&t, program->weights.items[i].variable)->weight = &program->weights.items[i];
+    for (size_t i = 0; i < program->inputs.count; i++) add_input(&t, &program->inputs.items[i]);
+    for (size_t i = 0; i < program->op_count && !graph->error.code; i++)
+        if (!program->ops[i].is_nested) translate_op(&t, &program->ops[i]);
+    graph->origin = NULL;
+    for (size_t i = 0; i < program->outputs.count; i++) {
+        const proa_declaration *output = &program->outputs.items[i];
+        proa_add_output(graph, output->name, read_tensor(&t, output->variable));
+    }
+    return graph->error.code;
+}
