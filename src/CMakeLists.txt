@@ -1,0 +1,34 @@
+# proa_core is the library's objects, which the C tests link to reach its insides.
+
+find_package(Threads REQUIRED)
+
+add_library(proa_core OBJECT
+  api/model.c
+  base/error.c base/heap.c base/pool.c base/system.c base/tensor.c
+  device/device.c
+  exec/bind.c exec/context.c exec/memory_plan.c exec/plan.c exec/profile.c
+  graph/dim.c graph/graph.c graph/print.c graph/verify.c
+  ops/build.c ops/conv.c ops/fold.c ops/map.c ops/matmul.c ops/move.c ops/pool.c ops/reduce.c
+  ops/support.c
+  passes/attention.c passes/common_subexpressions.c passes/dead_code.c passes/fold_affines.c
+  passes/fold_constants.c passes/fuse.c passes/layout.c passes/pipeline.c passes/rewrite.c
+  passes/simplify.c)
+target_include_directories(proa_core PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(proa_core PUBLIC _GNU_SOURCE $<$<BOOL:${PROA_SANITIZE}>:PROA_SANITIZED>)
+# Arithmetic is fused only where the source says so, or results would depend on the compiler.
+target_compile_options(proa_core PRIVATE -ffp-contract=off -fno-math-errno)
+target_link_libraries(proa_core PUBLIC Threads::Threads m)
+
+add_subdirectory(backend/cpu)
+add_subdirectory(import)
+
+add_library(proa SHARED)
+add_library(proa::proa ALIAS proa)
+target_link_libraries(proa PRIVATE proa_core)
+target_include_directories(proa PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# The pool's threads outlive any dlclose, so their code must too.
+target_link_options(proa PRIVATE LINKER:-z,nodelete)
+if(NOT SKBUILD)
+  set_target_properties(proa PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+endif()

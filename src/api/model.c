@@ -1,0 +1,218 @@
+/* Joins the stages: files, import, passes and plan. */
+#include "backend/cpu/cpu.h"
+#include "exec/context.h"
+#include "import/import.h"
+#include "passes/passes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct proa_model {
+    proa_plan plan;
+    int threads;
+    proa_port *inputs, *outputs;
+};
+
+typedef struct settings {
+    const proa_device *device;
+    int threads;
+    const char *skip_passes;
+} settings;
+
+const char *proa_version(void) {
+    return PROA_VERSION;
+}
+
+static proa_code read_options(const proa_options *given, settings *out, proa_error *error) {
+    proa_options options = PROA_OPTIONS_INIT;
+    *out = (settings){0};
+    if (given && given->size < sizeof options)
+        return proa_fail(error, PROA_BAD_ARGUMENT, "options must start from PROA_OPTIONS_INIT");
+    if (given) options = *given;
+    if (options.device && strcmp(options.device, "cpu") != 0)
+        return proa_fail(error, PROA_BAD_ARGUMENT, "there is no device '%s'; the devices are: cpu",
+                         options.device);
+    if (options.precision && strcmp(options.precision, "fp32") != 0 &&
+        strcmp(options.precision, "fast") != 0)
+        return proa_fail(error, PROA_BAD_ARGUMENT, "precision must be fp32 or fast, not '%s'",
+                         options.precision);
+    if (options.threads < 0)
+        return proa_fail(error, PROA_BAD_ARGUMENT, "threads cannot be %d", options.threads);
+    out->threads =
+        options.threads ? (int)proa_min(options.threads, PROA_MAX_THREADS) : proa_default_threads();
+    out->skip_passes = options.skip_passes;
+    return proa_cpu_open(&out->device, error);
+}
+
+static proa_code pass_on_error(const proa_graph *graph, const proa_source *source,
+                               proa_error *error) {
+    if (!graph->error.code) return PROA_OK;
+    *error = graph->error;
+    if (error->code == PROA_BAD_ARGUMENT) return error->code;
+    return proa_wrap(error, "%s", source->program.name);
+}
+
+/* The caller frees the graph, even after a failure. */
+static proa_code make_graph(const proa_source *source, const settings *s, const char *last_stage,
+                            proa_graph **out_graph, proa_error *error) {
+    proa_graph *graph = *out_graph = proa_graph_create();
+    if (!graph) return proa_fail_memory(error);
+    PROA_TRY(proa_import(source, graph, error));
+    graph->origin = NULL;
+    proa_run_passes(graph, s->skip_passes, last_stage);
+    return pass_on_error(graph, source, error);
+}
+
+static proa_port make_port(const char *name, const proa_type *type) {
+    proa_port port = {.name = name, .dtype = type->dtype, .rank = type->rank};
+    for (int axis = 0; axis < type->rank; axis++)
+        port.shape[axis] = proa_dim_is_constant(type->dims[axis]) ? type->dims[axis]->number : -1;
+    return port;
+}
+
+static proa_code compile(proa_model *model, const proa_source *source, const settings *s,
+                         proa_error *error) {
+    model->threads = s->threads;
+    PROA_TRY(make_graph(source, s, NULL, &model->plan.graph, error));
+    proa_graph *graph = model->plan.graph;
+    proa_isolate_outputs(graph);
+    proa_plan_create(&model->plan, graph, s->device);
+    model->inputs = proa_graph_alloc(graph, (size_t)graph->input_count, sizeof(proa_port));
+    model->outputs = proa_graph_alloc(graph, (size_t)graph->output_count, sizeof(proa_port));
+    PROA_TRY(pass_on_error(graph, source, error));
+    for (int i = 0; i < graph->input_count; i++)
+        model->inputs[i] = make_port(graph->inputs[i]->name, &graph->inputs[i]->type);
+    for (int i = 0; i < graph->output_count; i++)
+        model->outputs[i] = make_port(graph->outputs[i].name, &graph->outputs[i].value->type);
+    return PROA_OK;
+}
+
+static proa_code load(const proa_source *source, const proa_options *options,
+                      proa_model **out_model, proa_error *error) {
+    settings s;
+    PROA_TRY(read_options(options, &s, error));
+    proa_model *model = calloc(1, sizeof *model);
+    if (!model) return proa_fail_memory(error);
+    proa_code code = compile(model, source, &s, error);
+    if (code)
+        proa_model_free(model);
+    else
+        *out_model = model;
+    return code;
+}
+
+static proa_code open_source(proa_source *source, const char *path, proa_error *error) {
+    if (!path) return proa_fail(error, PROA_BAD_ARGUMENT, "the path is NULL");
+    return proa_source_open(source, path, error);
+}
+
+proa_code proa_model_load(const char *path, const proa_options *options, proa_model **out_model,
+                          proa_error *error) {
+    error = PROA_ERROR_OR_SPARE(error);
+    *out_model = NULL;
+    proa_source source;
+    PROA_TRY(open_source(&source, path, error));
+    proa_code code = load(&source, options, out_model, error);
+    proa_source_close(&source);
+    return code;
+}
+
+proa_code proa_model_load_memory(const void *program, size_t program_size, const void *weights,
+                                 size_t weights_size, const proa_options *options,
+                                 proa_model **out_model, proa_error *error) {
+    error = PROA_ERROR_OR_SPARE(error);
+    *out_model = NULL;
+    if (!program || (!weights && weights_size))
+        return proa_fail(error, PROA_BAD_ARGUMENT, "the program or the weights are NULL");
+    proa_source source = {.program = {.name = "program", .data = program, .size = program_size},
+                          .weights = {.name = "weights", .data = weights, .size = weights_size}};
+    return load(&source, options, out_model, error);
+}
+
+void proa_model_free(proa_model *model) {
+    if (model) proa_plan_free(&model->plan);
+    free(model);
+}
+
+size_t proa_model_input_count(const proa_model *model) {
+    return (size_t)model->plan.graph->input_count;
+}
+
+size_t proa_model_output_count(const proa_model *model) {
+    return (size_t)model->plan.graph->output_count;
+}
+
+const proa_port *proa_model_input(const proa_model *model, size_t index) {
+    return index < proa_model_input_count(model) ? &model->inputs[index] : NULL;
+}
+
+const proa_port *proa_model_output(const proa_model *model, size_t index) {
+    return index < proa_model_output_count(model) ? &model->outputs[index] : NULL;
+}
+
+proa_code proa_model_find_input(const proa_model *model, const char *name, size_t *out_index,
+                                proa_error *error) {
+    error = PROA_ERROR_OR_SPARE(error);
+    size_t count = proa_model_input_count(model);
+    for (*out_index = 0; *out_index < count; ++*out_index)
+        if (strcmp(model->inputs[*out_index].name, name) == 0) return PROA_OK;
+    proa_fail(error, PROA_BAD_INPUT, "the model has no input '%s'; it has%s", name,
+              count ? "" : " none");
+    for (size_t i = 0; i < count; i++)
+        proa_append(error, "%s '%s'", i ? "," : "", model->inputs[i].name);
+    return PROA_BAD_INPUT;
+}
+
+const char *proa_model_device(const proa_model *model) {
+    return model->plan.store.device->name;
+}
+
+int proa_model_threads(const proa_model *model) {
+    return model->threads;
+}
+
+proa_code proa_context_create(const proa_model *model, proa_context **out_context,
+                              proa_error *error) {
+    return proa_context_from_plan(&model->plan, model->threads, out_context,
+                                  PROA_ERROR_OR_SPARE(error));
+}
+
+static proa_code write_report(const proa_source *source, const proa_options *options,
+                              proa_report report, const char *after, FILE *out, proa_error *error) {
+    settings s;
+    PROA_TRY(read_options(options, &s, error));
+    if (report == PROA_REPORT_SUMMARY || report == PROA_REPORT_JSON)
+        return proa_summarise(source, report, out, error);
+    if (report != PROA_REPORT_GRAPH && report != PROA_REPORT_DOT)
+        return proa_fail(error, PROA_BAD_ARGUMENT, "%d is not a kind of report", (int)report);
+    proa_graph *graph;
+    proa_code code = make_graph(source, &s, after, &graph, error);
+    if (!code) (report == PROA_REPORT_DOT ? proa_graph_print_dot : proa_graph_print)(out, graph);
+    proa_graph_free(graph);
+    return code;
+}
+
+proa_code proa_inspect(const char *path, const proa_options *options, proa_report report,
+                       const char *after, char **out_text, proa_error *error) {
+    error = PROA_ERROR_OR_SPARE(error);
+    *out_text = NULL;
+    proa_source source;
+    PROA_TRY(open_source(&source, path, error));
+    char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    proa_code code = out ? write_report(&source, options, report, after, out, error) : PROA_OK;
+    bool is_whole = out && !ferror(out);
+    if (out && fclose(out)) is_whole = false;
+    if (!is_whole && !code) code = proa_fail_memory(error);
+    proa_source_close(&source);
+    if (code)
+        free(text);
+    else
+        *out_text = text;
+    return code;
+}
+
+void proa_text_free(char *text) {
+    free(text);
+}

@@ -1,0 +1,17 @@
+/* Memory, time and the environment, from the operating system. */
+#ifndef PROA_BASE_SYSTEM_H
+#define PROA_BASE_SYSTEM_H
+
+#include "base/common.h"
+
+/* Memory aligned to a cache line. Large blocks come straight from the system, on huge pages where
+ * it has them, and go straight back. NULL if memory runs out. */
+void *proa_memory_allocate(size_t bytes);
+void proa_memory_release(void *memory, size_t bytes);
+
+int64_t proa_now_ns(void);
+
+/* NULL if the variable is unset or empty. */
+const char *proa_environment(const char *name);
+
+#endif

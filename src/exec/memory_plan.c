@@ -1,0 +1,112 @@
+/* Packs the temporaries into one arena, by lifetime.
+ *
+ * Packing well is slow, and shapes change on every run. So it is done once, largest buffer first,
+ * with the sizes of a typical input, and only the order is kept: which buffers lie beneath which.
+ * A run then stacks its real sizes in that order. This is valid for any shape, takes microseconds,
+ * and never needs a larger arena for a smaller input. */
+#include "exec/plan.h"
+
+#include <stdlib.h>
+
+enum { TYPICAL_SIZE = 256 };
+
+typedef struct block {
+    proa_buffer *buffer;
+    double size, offset;
+    bool is_placed;
+    struct block **neighbours; /* those that are live at the same time */
+    size_t neighbour_count;
+} block;
+
+static int compare(double a, double b) {
+    return (a > b) - (a < b);
+}
+
+static int by_size(const void *left, const void *right) {
+    const block *a = *(block *const *)left, *b = *(block *const *)right;
+    return a->size != b->size ? compare(b->size, a->size) : (a > b) - (a < b);
+}
+
+static int by_offset(const void *left, const void *right) {
+    const block *a = *(block *const *)left, *b = *(block *const *)right;
+    return a->offset != b->offset ? compare(a->offset, b->offset) : (a > b) - (a < b);
+}
+
+static bool add_neighbour(proa_heap *heap, block *b, block *neighbour) {
+    b->neighbours = proa_heap_grow(heap, b->neighbours, b->neighbour_count, sizeof(block *));
+    if (b->neighbours) b->neighbours[b->neighbour_count++] = neighbour;
+    return b->neighbours;
+}
+
+/* The blocks are in order of their first step. `live` has room for them all. */
+static bool find_neighbours(proa_heap *heap, block *blocks, size_t count, block **live) {
+    size_t live_count = 0;
+    for (block *b = blocks; b < blocks + count; b++) {
+        size_t kept = 0;
+        for (size_t i = 0; i < live_count; i++) {
+            if (live[i]->buffer->last_step < b->buffer->first_step) continue;
+            if (!add_neighbour(heap, b, live[i]) || !add_neighbour(heap, live[i], b)) return false;
+            live[kept++] = live[i];
+        }
+        live[kept] = b;
+        live_count = kept + 1;
+    }
+    return true;
+}
+
+static void place_in_first_gap(block *b) {
+    if (b->neighbours) qsort(b->neighbours, b->neighbour_count, sizeof(block *), by_offset);
+    for (size_t i = 0; i < b->neighbour_count; i++) {
+        const block *other = b->neighbours[i];
+        if (!other->is_placed) continue;
+        if (other->offset >= b->offset + b->size) break;
+        if (other->offset + other->size > b->offset) b->offset = other->offset + other->size;
+    }
+    b->is_placed = true;
+}
+
+static bool keep_order(proa_plan *plan, block *b) {
+    proa_buffer *buffer = b->buffer;
+    buffer->beneath = proa_graph_alloc(plan->graph, b->neighbour_count, sizeof(int));
+    if (!buffer->beneath) return false;
+    for (size_t i = 0; i < b->neighbour_count; i++)
+        if (by_offset(&b->neighbours[i], &b) < 0)
+            buffer->beneath[buffer->beneath_count++] =
+                (int)(b->neighbours[i]->buffer - plan->buffers);
+    plan->temporaries[plan->temporary_count++] = (int)(buffer - plan->buffers);
+    return true;
+}
+
+static bool pack(proa_plan *plan, proa_heap *heap) {
+    proa_graph *graph = plan->graph;
+    size_t most = (size_t)plan->buffer_count, count = 0;
+    block *blocks = PROA_NEW(heap, block, most), **order = PROA_NEW(heap, block *, most);
+    int64_t *symbols = PROA_NEW(heap, int64_t, (size_t)graph->dims.symbol_count);
+    int64_t *sizes = PROA_NEW(heap, int64_t, (size_t)graph->dims.count);
+    plan->temporaries = proa_graph_alloc(graph, most, sizeof(int));
+    if (!blocks || !order || !symbols || !sizes || !plan->temporaries) return false;
+
+    for (int i = 0; i < graph->dims.symbol_count; i++) symbols[i] = TYPICAL_SIZE;
+    proa_dims_evaluate(&graph->dims, symbols, sizes);
+    for (int i = graph->input_count + graph->output_count; i < plan->buffer_count; i++) {
+        proa_buffer *buffer = &plan->buffers[i];
+        if (!buffer->owner->is_constant)
+            blocks[count++] =
+                (block){buffer, .size = (double)proa_max(sizes[buffer->bytes->index], 1)};
+    }
+    if (!find_neighbours(heap, blocks, count, order)) return false;
+
+    for (size_t i = 0; i < count; i++) order[i] = &blocks[i];
+    qsort(order, count, sizeof(block *), by_size);
+    for (size_t i = 0; i < count; i++) place_in_first_gap(order[i]);
+    qsort(order, count, sizeof(block *), by_offset);
+    for (size_t i = 0; i < count; i++)
+        if (!keep_order(plan, order[i])) return false;
+    return true;
+}
+
+void proa_plan_memory(proa_plan *plan) {
+    proa_heap heap = {0};
+    if (!pack(plan, &heap)) proa_graph_fail(plan->graph, PROA_NO_MEMORY, "out of memory");
+    proa_heap_free(&heap);
+}

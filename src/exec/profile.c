@@ -1,0 +1,29 @@
+/* Describes the layers of the last run. */
+#include "exec/context.h"
+
+#include <string.h>
+
+void proa_context_set_profiling(proa_context *context, bool on) {
+    context->is_profiling = on;
+}
+
+bool proa_context_layer(const proa_context *context, size_t index, proa_layer *out_layer) {
+    if (!context->has_timings || index >= (size_t)context->plan->step_count) return false;
+    const proa_step *step = &context->plan->steps[index];
+    const proa_node *node = step->node;
+    proa_launch launch = proa_bind_step(context, step);
+    const proa_array *result = launch.results;
+    *out_layer = (proa_layer){.name = node->origin,
+                              .op = step->label,
+                              .kernel = step->kernel->name,
+                              .output = {.dtype = result->dtype, .rank = result->rank},
+                              .start_ns = context->timings[index].start_ns,
+                              .duration_ns = context->timings[index].duration_ns};
+    memcpy(out_layer->output.shape, result->shape, (size_t)result->rank * sizeof(int64_t));
+    double count = (double)proa_array_count(result);
+    if (count && node->op->flops_per_element)
+        out_layer->flops = count * node->op->flops_per_element(&launch);
+    for (const proa_array *array = launch.operands; array < result + node->result_count; array++)
+        out_layer->bytes += (double)proa_array_count(array) * (double)proa_dtype_size(array->dtype);
+    return true;
+}

@@ -1,0 +1,80 @@
+/* The attributes of the core ops. Each op's row describes its member, field by field. */
+#ifndef PROA_GRAPH_ATTRS_H
+#define PROA_GRAPH_ATTRS_H
+
+#include "graph/dim.h"
+
+/* Images are [batch, channels, spatial axes...], whatever their order in memory. */
+enum { PROA_MAX_SPATIAL = 3 };
+
+/* No window, stride, dilation or padding is larger. */
+enum { PROA_MAX_WINDOW = 1 << 20 };
+
+typedef struct proa_window {
+    int64_t size[PROA_MAX_SPATIAL], stride[PROA_MAX_SPATIAL], dilation[PROA_MAX_SPATIAL];
+    proa_dim *before[PROA_MAX_SPATIAL], *after[PROA_MAX_SPATIAL]; /* padding */
+} proa_window;
+
+enum proa_reduction {
+    PROA_REDUCE_MAX,
+    PROA_REDUCE_MEAN,       /* of the cells inside the tensor */
+    PROA_REDUCE_PADDED_MEAN /* pool alone: padding counts as zeros */
+};
+
+typedef union proa_attrs {
+    /* conv and conv_transpose. The window's size is taken from the filter. For conv_transpose the
+     * padding is cut from the result, and a negative `after` extends it. */
+    struct {
+        proa_window window;
+        int64_t groups;
+    } conv;
+    struct {
+        proa_window window;
+        proa_dim *overhang[PROA_MAX_SPATIAL]; /* beyond `after`; never counted in a mean */
+        int64_t reduction;
+    } pool;
+    struct {
+        proa_dim *size[PROA_MAX_SPATIAL];
+        int64_t reduction;
+    } adaptive_pool;
+    /* Nearest neighbour: output i reads input trunc(ratio * i), in float arithmetic. The ratio is 0
+     * if there is one output, else 1 / scale, or in / out where scale is 0. With align_corners it
+     * is (in - 1) / (out - 1), and the product is rounded. An unchanged image size is a plain copy.
+     */
+    struct {
+        proa_dim *size[PROA_MAX_SPATIAL];
+        double scale[PROA_MAX_SPATIAL];
+        int64_t align_corners;
+    } resize;
+    struct {
+        int64_t axes; /* a bit for each; they stay in the result, with size 1 */
+        int64_t reduction;
+    } reduce;
+    struct {
+        int64_t axis; /* the first of the axes that are normalised together */
+        double epsilon;
+    } layer_norm;
+    struct {
+        proa_dim *start[PROA_MAX_RANK], *size[PROA_MAX_RANK];
+        int64_t step[PROA_MAX_RANK];
+    } slice;
+    struct {
+        int64_t rank;
+        proa_dim *dims[PROA_MAX_RANK];
+    } shape; /* reshape and broadcast; and dims, whose `rank` elements these are */
+    int64_t order[PROA_MAX_RANK]; /* transpose: the operand's axis for each of the result's */
+    int64_t axis;                 /* concat and softmax */
+    double scale;                 /* attention */
+} proa_attrs;
+
+typedef struct proa_attr_field {
+    const char *name; /* NULL ends the list */
+    enum { PROA_ATTR_INT, PROA_ATTR_FLOAT, PROA_ATTR_DIM } type;
+    enum { PROA_ATTR_ONE, PROA_ATTR_PER_AXIS, PROA_ATTR_PER_SPATIAL, PROA_ATTR_PER_RANK } extent;
+    size_t offset;
+} proa_attr_field;
+
+#define PROA_ATTR(name, type, extent, member)                                                      \
+    { name, PROA_ATTR_##type, PROA_ATTR_##extent, offsetof(proa_attrs, member) }
+
+#endif

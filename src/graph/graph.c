@@ -1,0 +1,265 @@
+#include "graph/op.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+const proa_primitive_info proa_primitives[PROA_PRIMITIVE_COUNT] = {
+#define PROA_PRIMITIVE(id, name, operands, numbers, ...) {name, operands, numbers},
+#include "graph/primitives.def"
+};
+
+proa_graph *proa_graph_create(void) {
+    proa_graph *graph = calloc(1, sizeof *graph);
+    if (!graph || !proa_dims_init(&graph->dims, &graph->heap, &graph->error)) return graph;
+    proa_graph_free(graph);
+    return NULL;
+}
+
+void proa_graph_free(proa_graph *graph) {
+    if (!graph) return;
+    for (proa_value *value = graph->constants; value; value = value->next_constant)
+        free(value->data);
+    proa_heap_free(&graph->heap);
+    free(graph);
+}
+
+void *proa_graph_fail(proa_graph *graph, proa_code code, const char *format, ...) {
+    if (graph->error.code) return NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    proa_vfail(&graph->error, code, format, arguments);
+    va_end(arguments);
+    if (graph->origin) proa_wrap(&graph->error, "%s", graph->origin);
+    return NULL;
+}
+
+static void *allocated(proa_graph *graph, void *memory) {
+    return memory ? memory : proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+}
+
+void *proa_graph_alloc(proa_graph *graph, size_t count, size_t size) {
+    return graph->error.code ? NULL : allocated(graph, proa_heap_alloc(&graph->heap, count, size));
+}
+
+static void *grow(proa_graph *graph, void *items, int count, size_t size) {
+    return allocated(graph, proa_heap_grow(&graph->heap, items, (size_t)count, size));
+}
+
+static const char *copy_name(proa_graph *graph, const char *name) {
+    return name ? allocated(graph, proa_heap_printf(&graph->heap, "%s", name)) : NULL;
+}
+
+/* ---- Types and storage ---- */
+
+bool proa_same_shape(const proa_type *a, const proa_type *b) {
+    return a->rank == b->rank && !memcmp(a->dims, b->dims, (size_t)a->rank * sizeof(proa_dim *));
+}
+
+int64_t proa_static_count(const proa_type *type) {
+    int64_t count = 1;
+    for (int axis = 0; axis < type->rank; axis++)
+        if (!proa_dim_is_constant(type->dims[axis]) ||
+            __builtin_mul_overflow(count, type->dims[axis]->number, &count))
+            return -1;
+    return count;
+}
+
+int proa_axis_in_memory(proa_layout layout, int rank, int place) {
+    if (layout != PROA_LAYOUT_CHANNELS_LAST || place == 0) return place;
+    return place == rank - 1 ? 1 : place + 1;
+}
+
+static void packed_strides(proa_graph *graph, const proa_type *type, proa_layout layout,
+                           proa_dim **strides) {
+    proa_dim *stride = graph->dims.one;
+    for (int place = type->rank - 1; place >= 0; place--) {
+        int axis = proa_axis_in_memory(layout, type->rank, place);
+        strides[axis] = stride;
+        if (place) stride = proa_dim_mul(&graph->dims, stride, type->dims[axis]);
+    }
+}
+
+void proa_set_layout(proa_graph *graph, proa_value *value, proa_layout layout) {
+    value->type.layout = layout;
+    value->storage = (proa_storage){.offset = graph->dims.zero};
+    packed_strides(graph, &value->type, layout, value->storage.strides);
+}
+
+bool proa_is_packed(proa_graph *graph, const proa_value *value, proa_layout layout) {
+    proa_dim *strides[PROA_MAX_RANK];
+    packed_strides(graph, &value->type, layout, strides);
+    for (int axis = 0; axis < value->type.rank; axis++)
+        if (value->storage.strides[axis] != strides[axis] && value->type.dims[axis]->most > 1)
+            return false;
+    return true;
+}
+
+/* ---- Values ---- */
+
+static proa_value *add_value(proa_graph *graph, const proa_type *type) {
+    proa_value *value = proa_graph_alloc(graph, 1, sizeof *value);
+    if (!value) return NULL;
+    value->type = *type;
+    value->id = graph->value_count++;
+    proa_set_layout(graph, value, PROA_LAYOUT_ROWS);
+    return graph->error.code ? NULL : value;
+}
+
+static bool make_type(proa_graph *graph, proa_dtype dtype, int rank, const int64_t *shape,
+                      int64_t least, proa_type *type) {
+    if (rank < 0 || rank > PROA_MAX_RANK)
+        return proa_graph_fail(graph, PROA_UNSUPPORTED, "rank %d is above the limit of %d", rank,
+                               PROA_MAX_RANK);
+    *type = (proa_type){.dtype = dtype, .rank = rank};
+    for (int axis = 0; axis < rank; axis++) {
+        if (shape[axis] < least || shape[axis] > PROA_MAX_DIM)
+            return proa_graph_fail(graph, PROA_BAD_MODEL, "a dim is %" PRId64, shape[axis]);
+        type->dims[axis] = shape[axis] < 0 ? proa_dim_symbol(&graph->dims)
+                                           : proa_dim_constant(&graph->dims, shape[axis]);
+    }
+    return !graph->error.code;
+}
+
+static bool has_room_for_port(proa_graph *graph, int count) {
+    if (count < PROA_MAX_PORTS) return true;
+    return proa_graph_fail(graph, PROA_UNSUPPORTED, "there are over %d inputs or outputs",
+                           PROA_MAX_PORTS);
+}
+
+proa_value *proa_add_input(proa_graph *graph, const char *name, proa_dtype dtype, int rank,
+                           const int64_t *shape) {
+    proa_type type;
+    if (!has_room_for_port(graph, graph->input_count)) return NULL;
+    for (int i = 0; i < graph->input_count; i++)
+        if (strcmp(graph->inputs[i]->name, name) == 0)
+            return proa_graph_fail(graph, PROA_BAD_MODEL, "two inputs are named '%s'", name);
+    if (!make_type(graph, dtype, rank, shape, -1, &type)) return NULL;
+    proa_value *value = add_value(graph, &type);
+    proa_value **inputs = grow(graph, graph->inputs, graph->input_count, sizeof(proa_value *));
+    name = copy_name(graph, name);
+    if (graph->error.code) return NULL;
+    value->name = name;
+    graph->inputs = inputs;
+    return inputs[graph->input_count++] = value;
+}
+
+void proa_add_output(proa_graph *graph, const char *name, proa_value *value) {
+    if (!has_room_for_port(graph, graph->output_count)) return;
+    for (int i = 0; i < graph->output_count; i++)
+        if (strcmp(graph->outputs[i].name, name) == 0)
+            proa_graph_fail(graph, PROA_BAD_MODEL, "two outputs are named '%s'", name);
+    proa_output *outputs = grow(graph, graph->outputs, graph->output_count, sizeof *outputs);
+    name = copy_name(graph, name);
+    if (graph->error.code) return;
+    graph->outputs = outputs;
+    outputs[graph->output_count++] = (proa_output){name, value};
+    value->uses++;
+}
+
+static proa_value *add_constant(proa_graph *graph, const proa_type *type, bool with_data) {
+    size_t bytes;
+    int64_t count = proa_static_count(type);
+    if (count < 0 || __builtin_mul_overflow(count, proa_dtype_size(type->dtype), &bytes))
+        return proa_graph_fail(graph, PROA_BAD_MODEL, "a constant is too large");
+    proa_value *value = add_value(graph, type);
+    if (!value) return NULL;
+    value->is_constant = true;
+    value->next_constant = graph->constants;
+    graph->constants = value;
+    if (with_data) value->data = allocated(graph, malloc(bytes ? bytes : 1));
+    return graph->error.code ? NULL : value;
+}
+
+proa_value *proa_add_blank_constant(proa_graph *graph, const proa_type *type) {
+    return add_constant(graph, type, true);
+}
+
+proa_value *proa_add_constant(proa_graph *graph, const char *name, const proa_tensor *tensor) {
+    proa_type type;
+    if (!make_type(graph, tensor->dtype, tensor->rank, tensor->shape, 0, &type)) return NULL;
+    name = copy_name(graph, name);
+    proa_value *value = add_constant(graph, &type, tensor->data != NULL);
+    if (!value) return NULL;
+    value->name = name;
+    if (tensor->data)
+        memcpy(value->data, tensor->data,
+               (size_t)proa_static_count(&type) * proa_dtype_size(type.dtype));
+    return value;
+}
+
+/* ---- Nodes ---- */
+
+bool proa_infer(proa_graph *graph, proa_node *node, proa_type *result) {
+    const proa_op *op = node->op;
+    int count = proa_own_operands(node);
+    if (count < op->fewest_operands || count > op->most_operands)
+        return proa_graph_fail(graph, PROA_BAD_MODEL, "%s cannot take %d operands", op->name,
+                               count);
+    *result = node->operands[0]->type;
+    op->infer(graph, node, result);
+    return !graph->error.code;
+}
+
+proa_value *proa_add_node(proa_graph *graph, const proa_node *model) {
+    if (graph->error.code) return NULL;
+    proa_node draft = *model;
+    proa_type type;
+    if (!proa_infer(graph, &draft, &type)) return NULL;
+
+    size_t count = (size_t)draft.operand_count;
+    proa_node *node = proa_graph_alloc(graph, 1, sizeof *node);
+    proa_value **values = proa_graph_alloc(graph, count + 1, sizeof(proa_value *));
+    proa_chain *chain = draft.chain ? proa_graph_alloc(graph, 1, sizeof *chain) : NULL;
+    proa_value *result = add_value(graph, &type);
+    if (!result) return NULL;
+    *node = draft;
+    node->origin = graph->origin ? graph->origin : node->op->name;
+    if (chain) node->chain = memcpy(chain, draft.chain, sizeof *chain);
+    node->operands = memcpy(values, draft.operands, count * sizeof(proa_value *));
+    for (size_t i = 0; i < count; i++) values[i]->uses++;
+    node->results = values + count;
+    node->results[0] = result;
+    node->result_count = 1;
+    result->producer = node;
+
+    node->next = graph->cursor;
+    proa_node **after = node->next ? &node->next->previous : &graph->body.last;
+    node->previous = *after;
+    *(node->previous ? &node->previous->next : &graph->body.first) = *after = node;
+    return result;
+}
+
+/* ---- Checks ---- */
+
+proa_code proa_check_holds(const proa_check *check, int64_t a, int64_t b, proa_error *error) {
+    static const char *const wanted[] = {
+        [PROA_EQUAL] = "", [PROA_AT_LEAST] = "at least ", [PROA_EQUAL_OR_ONE] = "1 or "};
+    if (a == b || (check->relation == PROA_AT_LEAST && a > b) ||
+        (check->relation == PROA_EQUAL_OR_ONE && a == 1))
+        return PROA_OK;
+    proa_fail(error, PROA_BAD_INPUT, "%s (%" PRId64 " should be %s%" PRId64 ")", check->what, a,
+              wanted[check->relation], b);
+    return check->origin ? proa_wrap(error, "%s", check->origin) : error->code;
+}
+
+bool proa_require(proa_graph *graph, proa_dim *a, proa_relation relation, proa_dim *b,
+                  const char *what) {
+    proa_check check = {relation, a, b, graph->origin, what};
+    if (graph->error.code) return false;
+    if (proa_dim_is_constant(a) && proa_dim_is_constant(b)) {
+        if (proa_check_holds(&check, a->number, b->number, &graph->error))
+            graph->error.code = PROA_BAD_MODEL;
+        return !graph->error.code;
+    }
+    if (a == b || (relation == PROA_AT_LEAST && a->least >= b->most) ||
+        (relation == PROA_EQUAL_OR_ONE && proa_dim_is(a, 1)))
+        return true;
+
+    proa_check *checks = grow(graph, graph->checks, graph->check_count, sizeof *checks);
+    if (!checks) return false;
+    graph->checks = checks;
+    checks[graph->check_count++] = check;
+    if (relation == PROA_AT_LEAST && b->least <= a->most) a->least = proa_max(a->least, b->least);
+    return true;
+}

@@ -1,0 +1,165 @@
+/* The graph: nodes in execution order, joined by SSA values. */
+#ifndef PROA_GRAPH_GRAPH_H
+#define PROA_GRAPH_GRAPH_H
+
+#include "graph/attrs.h"
+#include "graph/chain.h"
+
+typedef struct proa_op proa_op;
+typedef struct proa_node proa_node;
+typedef struct proa_value proa_value;
+typedef struct proa_device proa_device;
+
+typedef enum proa_kind { PROA_KIND_DENSE } proa_kind;
+
+/* The order of the axes in memory. It never changes what an index means. */
+typedef enum proa_layout {
+    PROA_LAYOUT_ROWS,          /* the last axis varies fastest */
+    PROA_LAYOUT_CHANNELS_LAST, /* axis 1 varies fastest, then the others as in rows */
+    PROA_LAYOUT_ANY            /* a view that is neither; in a kernel's key, no demand */
+} proa_layout;
+
+typedef struct proa_type {
+    proa_kind kind;
+    proa_dtype dtype;
+    proa_layout layout;
+    const proa_device *place; /* NULL until the graph is compiled */
+    int rank;
+    proa_dim *dims[PROA_MAX_RANK];
+} proa_type;
+
+/* Where a value's elements lie. Offsets and strides count elements. */
+typedef struct proa_storage {
+    proa_value *base; /* the value whose memory this one shares, or NULL if it has its own */
+    proa_dim *offset; /* from the base's first element */
+    proa_dim *strides[PROA_MAX_RANK];
+} proa_storage;
+
+struct proa_value {
+    proa_type type;
+    proa_storage storage;
+    int id;              /* below the graph's value_count */
+    int uses;            /* by operands and by the graph's outputs */
+    const char *name;    /* of an input or a weight; else NULL */
+    proa_node *producer; /* NULL for an input or a constant */
+    bool is_constant;
+    void *data; /* a constant's elements in rows; NULL if it is unused, packed, or was not loaded */
+    proa_value *replacement; /* during a rewrite */
+    proa_value *next_constant;
+};
+
+/* A list of nodes. Those inside a node's regions may use the values around it. */
+typedef struct proa_region {
+    proa_node *first, *last;
+} proa_region;
+
+struct proa_node {
+    const proa_op *op;
+    const char *origin; /* where it came from in the user's program */
+    proa_value **operands, **results;
+    int operand_count, result_count, region_count;
+    proa_region *regions;
+    proa_attrs attrs;
+    const proa_chain *chain; /* a map's body or an anchor's epilogue; else NULL */
+    proa_node *previous, *next;
+};
+
+/* Counts through a node's operands, and then its results. */
+static inline proa_value *proa_node_value(const proa_node *node, int index) {
+    return index < node->operand_count ? node->operands[index]
+                                       : node->results[index - node->operand_count];
+}
+
+#define PROA_EACH_NODE(node, region)                                                               \
+    for (proa_node *node = (region)->first; (node); (node) = (node)->next)
+
+typedef enum proa_relation {
+    PROA_EQUAL,
+    PROA_AT_LEAST,
+    PROA_EQUAL_OR_ONE /* a is b or 1 */
+} proa_relation;
+
+/* What must hold of the inputs' sizes for a run to make sense. */
+typedef struct proa_check {
+    proa_relation relation;
+    proa_dim *a, *b;
+    const char *origin, *what;
+} proa_check;
+
+enum { PROA_MAX_PORTS = 4096 }; /* inputs, and likewise outputs */
+
+typedef struct proa_output {
+    const char *name;
+    proa_value *value;
+} proa_output;
+
+/* Building keeps the first error. After it every call does nothing and returns NULL, and NULL is
+ * a valid operand, so a caller may build a whole expression and look at `error` once. */
+typedef struct proa_graph {
+    proa_heap heap;
+    proa_error error;
+    proa_dims dims;
+    proa_region body;
+    proa_value **inputs, *constants;
+    proa_output *outputs;
+    proa_check *checks;
+    int input_count, output_count, check_count, value_count;
+    const char *origin; /* given to new nodes and errors; it must live as long as the graph */
+    proa_node *cursor;  /* new nodes go before this one, or at the end if it is NULL */
+} proa_graph;
+
+proa_graph *proa_graph_create(void); /* NULL if memory runs out */
+void proa_graph_free(proa_graph *graph);
+
+/* Records an error that starts with the current origin, unless there is one. Returns NULL. */
+void *proa_graph_fail(proa_graph *graph, proa_code code, const char *format, ...) PROA_PRINTF(3, 4);
+
+/* Zeroed memory that lives as long as the graph. Running out is the graph's error. */
+void *proa_graph_alloc(proa_graph *graph, size_t count, size_t size);
+
+/* A shape has -1 for a dim that changes from run to run. Names are copied, and must be unique among
+ * the inputs and among the outputs. */
+proa_value *proa_add_input(proa_graph *graph, const char *name, proa_dtype dtype, int rank,
+                           const int64_t *shape);
+void proa_add_output(proa_graph *graph, const char *name, proa_value *value);
+
+/* Copies the tensor's data, which need not be aligned. NULL data makes a constant that has a type
+ * alone, enough to describe a model without its weights. `name` may be NULL. */
+proa_value *proa_add_constant(proa_graph *graph, const char *name, const proa_tensor *tensor);
+
+/* A constant whose elements the caller then writes. The type's dims must be constants. */
+proa_value *proa_add_blank_constant(proa_graph *graph, const proa_type *type);
+
+/* Copies `node`, infers its result's type and inserts it. Most callers want ops/build.h. */
+proa_value *proa_add_node(proa_graph *graph, const proa_node *node);
+
+/* Fails now if the relation can never hold, and at each run in which it does not. `what` is static
+ * text that says what is wrong, such as "the channels differ". Returns false after any error. */
+bool proa_require(proa_graph *graph, proa_dim *a, proa_relation relation, proa_dim *b,
+                  const char *what);
+proa_code proa_check_holds(const proa_check *check, int64_t a, int64_t b, proa_error *error);
+
+/* ---- Types and storage ---- */
+
+bool proa_same_shape(const proa_type *a, const proa_type *b); /* in every run */
+
+/* The number of elements, or -1 if that changes from run to run. */
+int64_t proa_static_count(const proa_type *type);
+
+/* The axis that is `place`th in memory, counting from the slowest. */
+int proa_axis_in_memory(proa_layout layout, int rank, int place);
+
+/* Gives a value memory of its own, without gaps. New values have this, in rows. */
+void proa_set_layout(proa_graph *graph, proa_value *value, proa_layout layout);
+bool proa_is_packed(proa_graph *graph, const proa_value *value, proa_layout layout);
+
+/* ---- Checking and printing ---- */
+
+proa_code proa_graph_verify(proa_graph *graph);
+void proa_graph_print(FILE *out, const proa_graph *graph);
+void proa_graph_print_dot(FILE *out, const proa_graph *graph);
+
+/* A node's op and what is fused into it, such as "conv+hardswish". */
+void proa_node_print_label(FILE *out, const proa_node *node);
+
+#endif

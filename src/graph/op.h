@@ -1,0 +1,102 @@
+/* One row describes an op to the builder, the verifier, the printer, the passes and the executor.
+ */
+#ifndef PROA_GRAPH_OP_H
+#define PROA_GRAPH_OP_H
+
+#include "graph/graph.h"
+
+typedef enum proa_fusion {
+    PROA_FUSE_NEVER,
+    PROA_FUSE_MAP,       /* elementwise, with broadcasting */
+    PROA_FUSE_INJECTIVE, /* each element of the result is one of an operand */
+    PROA_FUSE_ANCHOR     /* heavy work that takes a chain as its epilogue */
+} proa_fusion;
+
+typedef enum proa_layout_rule {
+    PROA_RULE_FOLLOW,           /* reads any layout, and writes that of its largest operand */
+    PROA_RULE_TO_ROWS,          /* reads any layout, and writes rows */
+    PROA_RULE_TO_CHANNELS_LAST, /* reads any layout, and writes channels last */
+    PROA_RULE_ROWS,             /* reads its first operand as packed rows, and writes rows */
+    PROA_RULE_CHANNELS_LAST,    /* reads and writes channels last */
+    PROA_RULE_VIEW              /* needs no memory of its own */
+} proa_layout_rule;
+
+/* Index i along an axis of the result moves (i >> stretch) * step along `source` in the operand,
+ * from `start`. A source of -1 is an axis that the operand lacks. */
+typedef struct proa_index_map {
+    struct {
+        int source, stretch;
+        proa_dim *step;
+    } axes[PROA_MAX_RANK];
+    proa_dim *start[PROA_MAX_RANK];
+} proa_index_map;
+
+/* A value in one run. Strides count elements, and may be 0 or negative. */
+typedef struct proa_array {
+    void *data;
+    proa_dtype dtype;
+    int rank;
+    int64_t shape[PROA_MAX_RANK], strides[PROA_MAX_RANK];
+} proa_array;
+
+/* A node in one run. No kernel is launched for an empty result. */
+typedef struct proa_launch {
+    const proa_node *node;
+    const proa_array *operands, *results;
+    const int64_t *dims; /* see proa_dim_value */
+    const void *state;   /* what the kernel prepared at load */
+    void *scratch;
+    int threads;
+} proa_launch;
+
+static inline int64_t proa_dim_value(const proa_launch *launch, const proa_dim *dim) {
+    return proa_dim_is_constant(dim) ? dim->number : launch->dims[dim->index];
+}
+
+static inline int64_t proa_array_count(const proa_array *array) {
+    int64_t count = 1;
+    for (int axis = 0; axis < array->rank; axis++) count *= array->shape[axis];
+    return count;
+}
+
+struct proa_op {
+    const char *name;
+    int fewest_operands, most_operands; /* not counting an epilogue's */
+    const proa_attr_field *attrs;       /* NULL if it has none */
+    proa_fusion fusion;
+    proa_layout_rule layout_rule;
+    bool in_place; /* the result may overwrite an operand that has its shape and strides */
+
+    /* Checks the operands and attributes, and sets the result's dtype and dims, which start as
+     * those of the first operand. Failure is the graph's error. */
+    void (*infer)(proa_graph *graph, proa_node *node, proa_type *result);
+
+    /* Optional. Returns false if this node's indexing has no such form. */
+    bool (*index_map)(proa_graph *graph, const proa_node *node, proa_index_map *map);
+
+    /* Plain and slow, for any strides. It leaves the epilogue to its caller. */
+    void (*reference)(const proa_launch *launch);
+
+    /* The arithmetic for each element of the result; NULL if the op only moves data. */
+    double (*flops_per_element)(const proa_launch *launch);
+};
+
+/* The number of a node's operands that are the op's own, and not its epilogue's. */
+static inline int proa_own_operands(const proa_node *node) {
+    bool has_epilogue = node->chain && node->op->fusion == PROA_FUSE_ANCHOR;
+    return node->operand_count - (has_epilogue ? node->chain->input_count - 1 : 0);
+}
+
+static inline const proa_array *proa_chain_input(const proa_launch *launch, int index) {
+    const proa_node *node = launch->node;
+    if (index == 0 && node->op->fusion == PROA_FUSE_ANCHOR) return launch->results;
+    return &launch->operands[node->operand_count - node->chain->input_count + index];
+}
+
+/* Checks a node's operand count, and runs its op's inference. */
+bool proa_infer(proa_graph *graph, proa_node *node, proa_type *result);
+
+/* One field of a node's attributes. Its items take 8 bytes each. */
+const void *proa_attr_items(const proa_node *node, const proa_attr_field *field, int *out_count);
+
+#endif

@@ -1,0 +1,167 @@
+/* The graph as text, and for Graphviz. */
+#include "graph/op.h"
+
+#include <inttypes.h>
+
+const void *proa_attr_items(const proa_node *node, const proa_attr_field *field, int *out_count) {
+    int rank = node->operands[0]->type.rank;
+    switch (field->extent) {
+    case PROA_ATTR_ONE: *out_count = 1; break;
+    case PROA_ATTR_PER_AXIS: *out_count = rank; break;
+    case PROA_ATTR_PER_SPATIAL: *out_count = rank - 2; break;
+    case PROA_ATTR_PER_RANK: *out_count = (int)node->attrs.shape.rank; break;
+    }
+    return (const char *)&node->attrs + field->offset;
+}
+
+/* A name from the user's program, safe between double quotes in either form. */
+static void print_escaped(FILE *out, const char *text) {
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\') fputc('\\', out);
+        fputc((unsigned char)*text < ' ' ? '?' : *text, out);
+    }
+}
+
+static void print_type(FILE *out, const proa_value *value) {
+    const proa_type *type = &value->type;
+    fprintf(out, "%s[", proa_dtype_name(type->dtype));
+    for (int axis = 0; axis < type->rank; axis++) {
+        if (axis) fputs(", ", out);
+        proa_dim_print(out, type->dims[axis]);
+    }
+    fputc(']', out);
+    if (type->layout == PROA_LAYOUT_CHANNELS_LAST) fputs(" channels_last", out);
+    if (value->storage.base) fprintf(out, " in %%%d", value->storage.base->id);
+}
+
+static void print_attrs(FILE *out, const proa_node *node) {
+    for (const proa_attr_field *field = node->op->attrs; field && field->name; field++) {
+        int count;
+        const void *items = proa_attr_items(node, field, &count);
+        fprintf(out, " %s=", field->name);
+        for (int i = 0; i < count; i++) {
+            if (i) fputc(',', out);
+            switch (field->type) {
+            case PROA_ATTR_INT: fprintf(out, "%" PRId64, ((const int64_t *)items)[i]); break;
+            case PROA_ATTR_FLOAT: fprintf(out, "%g", ((const double *)items)[i]); break;
+            case PROA_ATTR_DIM: proa_dim_print(out, ((proa_dim *const *)items)[i]); break;
+            }
+        }
+    }
+}
+
+static void print_register(FILE *out, const proa_node *node, int index) {
+    const proa_chain *chain = node->chain;
+    bool is_anchor = node->op->fusion == PROA_FUSE_ANCHOR;
+    if (index >= chain->input_count || (is_anchor && index == 0)) {
+        fprintf(out, "t%d", index ? index - chain->input_count + 1 : 0);
+        return;
+    }
+    const proa_value *input = node->operands[node->operand_count - chain->input_count + index];
+    fprintf(out, "%%%d", input->id);
+    for (int axis = 0; axis < input->type.rank; axis++)
+        if (chain->stretch[index][axis])
+            fprintf(out, " (axis %d x%d)", axis, 1 << chain->stretch[index][axis]);
+}
+
+static void print_chain(FILE *out, const proa_node *node) {
+    for (int i = 0; i < node->chain->length; i++) {
+        const proa_instruction *instruction = &node->chain->code[i];
+        const proa_primitive_info *info = &proa_primitives[instruction->primitive];
+        fprintf(out, "%s t%d = %s(", i ? ";" : " {", i + 1, info->name);
+        print_register(out, node, instruction->x);
+        if (info->operand_count == 2) {
+            fputs(", ", out);
+            print_register(out, node, instruction->y);
+        }
+        if (info->number_count) fprintf(out, ", %g, %g", instruction->alpha, instruction->beta);
+        fputc(')', out);
+    }
+    fputs(" }", out);
+}
+
+static void print_source(FILE *out, const char *kind, const proa_value *value) {
+    fprintf(out, "%%%d = %s \"", value->id, kind);
+    print_escaped(out, value->name ? value->name : "");
+    fputs("\" : ", out);
+    print_type(out, value);
+    fputc('\n', out);
+}
+
+static void print_region(FILE *out, const proa_region *region, int indent) {
+    PROA_EACH_NODE (node, region) {
+        fprintf(out, "%*s", indent, "");
+        for (int i = 0; i < node->result_count; i++)
+            fprintf(out, "%s%%%d", i ? ", " : "", node->results[i]->id);
+        fprintf(out, " = %s(", node->op->name);
+        for (int i = 0; i < proa_own_operands(node); i++)
+            fprintf(out, "%s%%%d", i ? ", " : "", node->operands[i]->id);
+        fputc(')', out);
+        print_attrs(out, node);
+        if (node->chain) print_chain(out, node);
+        for (int i = 0; i < node->result_count; i++) {
+            fputs(i ? ", " : " : ", out);
+            print_type(out, node->results[i]);
+        }
+        fputs("  # ", out);
+        print_escaped(out, node->origin);
+        fputc('\n', out);
+        for (int i = 0; i < node->region_count; i++)
+            print_region(out, &node->regions[i], indent + 4);
+    }
+}
+
+void proa_graph_print(FILE *out, const proa_graph *graph) {
+    for (int i = 0; i < graph->input_count; i++) print_source(out, "input", graph->inputs[i]);
+    for (const proa_value *value = graph->constants; value; value = value->next_constant)
+        if (value->uses) print_source(out, "constant", value);
+    print_region(out, &graph->body, 0);
+    for (int i = 0; i < graph->output_count; i++) {
+        fputs("output \"", out);
+        print_escaped(out, graph->outputs[i].name);
+        fprintf(out, "\" = %%%d\n", graph->outputs[i].value->id);
+    }
+}
+
+void proa_node_print_label(FILE *out, const proa_node *node) {
+    bool is_map = node->op->fusion == PROA_FUSE_MAP;
+    if (!is_map) fputs(node->op->name, out);
+    for (int i = 0; node->chain && i < node->chain->length; i++)
+        fprintf(out, "%s%s", i || !is_map ? "+" : "",
+                proa_primitives[node->chain->code[i].primitive].name);
+}
+
+static void print_dot_port(FILE *out, char prefix, int id, const char *name,
+                           const proa_value *value) {
+    fprintf(out, "  %c%d [shape=ellipse, label=\"", prefix, id);
+    print_escaped(out, name);
+    fputs("\\n", out);
+    print_type(out, value);
+    fputs("\"];\n", out);
+}
+
+/* Constants are left out, since they would hide the shape of the network. */
+void proa_graph_print_dot(FILE *out, const proa_graph *graph) {
+    fputs("digraph model {\n  node [shape=box];\n", out);
+    for (int i = 0; i < graph->input_count; i++)
+        print_dot_port(out, 'v', graph->inputs[i]->id, graph->inputs[i]->name, graph->inputs[i]);
+    PROA_EACH_NODE (node, &graph->body) {
+        int id = node->results[0]->id;
+        fprintf(out, "  v%d [label=\"", id);
+        proa_node_print_label(out, node);
+        fputs("\\n", out);
+        print_escaped(out, node->origin);
+        fputs("\\n", out);
+        print_type(out, node->results[0]);
+        fputs("\"];\n", out);
+        for (int i = 0; i < node->operand_count; i++)
+            if (!node->operands[i]->is_constant)
+                fprintf(out, "  v%d -> v%d;\n", node->operands[i]->id, id);
+    }
+    for (int i = 0; i < graph->output_count; i++) {
+        const proa_output *output = &graph->outputs[i];
+        print_dot_port(out, 'o', i, output->name, output->value);
+        if (!output->value->is_constant) fprintf(out, "  v%d -> o%d;\n", output->value->id, i);
+    }
+    fputs("}\n", out);
+}

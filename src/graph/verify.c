@@ -1,0 +1,86 @@
+/* Checks what every pass must leave true. A failure is a fault in proa, never in a model. */
+#include "graph/op.h"
+
+#include <stdlib.h>
+
+typedef struct verifier {
+    proa_graph *graph;
+    struct {
+        bool in_scope;
+        int uses;
+    } * values;
+} verifier;
+
+static void expect(verifier *v, bool holds, const char *fault, const proa_value *value) {
+    if (!holds) proa_graph_fail(v->graph, PROA_INTERNAL, "%%%d %s", value->id, fault);
+}
+
+static void use(verifier *v, const proa_value *value) {
+    expect(v, value->is_constant || v->values[value->id].in_scope, "is not defined here", value);
+    v->values[value->id].uses++;
+}
+
+static void verify_chain(verifier *v, const proa_node *node) {
+    const proa_chain *chain = node->chain;
+    const proa_value *result = node->results[0];
+    expect(v, node->op->fusion == PROA_FUSE_MAP || node->op->fusion == PROA_FUSE_ANCHOR,
+           "cannot have a chain", result);
+    expect(v, chain->length > 0 && chain->length <= PROA_MAX_CHAIN_LENGTH, "has a bad chain",
+           result);
+    for (int i = 0; i < chain->length && !v->graph->error.code; i++)
+        expect(v, proa_max(chain->code[i].x, chain->code[i].y) < chain->input_count + i,
+               "reads a register too early", result);
+}
+
+static void verify_region(verifier *v, const proa_region *region) {
+    proa_graph *graph = v->graph;
+    const proa_node *previous = NULL;
+    PROA_EACH_NODE (node, region) {
+        proa_value *result = node->results[0];
+        graph->origin = node->origin;
+        expect(v, node->previous == previous, "is badly linked", result);
+        previous = node;
+        for (int i = 0; i < node->operand_count; i++) use(v, node->operands[i]);
+        if (node->chain) verify_chain(v, node);
+        for (int i = 0; i < node->region_count; i++) verify_region(v, &node->regions[i]);
+
+        /* Bounds only tighten, so a symbolic dim may now have a simpler form than it was given. */
+        proa_type type;
+        int check_count = graph->check_count;
+        if (!proa_infer(graph, node, &type)) return;
+        graph->check_count = check_count;
+        expect(v, type.dtype == result->type.dtype && type.rank == result->type.rank,
+               "has the wrong type", result);
+        int64_t inferred = proa_static_count(&type), declared = proa_static_count(&result->type);
+        expect(v, inferred < 0 || declared < 0 || proa_same_shape(&type, &result->type),
+               "has the wrong shape", result);
+        for (int i = 0; i < node->result_count; i++) {
+            result = node->results[i];
+            expect(v, result->producer == node && !v->values[result->id].in_scope,
+                   "is defined twice", result);
+            v->values[result->id].in_scope = true;
+        }
+    }
+    if (region == &graph->body)
+        for (int i = 0; i < graph->output_count; i++) use(v, graph->outputs[i].value);
+    PROA_EACH_NODE (node, region)
+        for (int i = 0; i < node->result_count; i++) {
+            const proa_value *result = node->results[i];
+            graph->origin = node->origin;
+            expect(v, result->uses == v->values[result->id].uses, "has a wrong use count", result);
+            v->values[result->id].in_scope = false;
+        }
+}
+
+proa_code proa_graph_verify(proa_graph *graph) {
+    if (graph->error.code) return graph->error.code;
+    verifier v = {graph, calloc((size_t)graph->value_count + 1, sizeof *v.values)};
+    if (!v.values) return proa_fail_memory(&graph->error);
+    for (int i = 0; i < graph->input_count; i++) v.values[graph->inputs[i]->id].in_scope = true;
+    verify_region(&v, &graph->body);
+    graph->origin = NULL;
+    for (const proa_value *value = graph->constants; value; value = value->next_constant)
+        expect(&v, value->uses == v.values[value->id].uses, "has a wrong use count", value);
+    free(v.values);
+    return graph->error.code;
+}

@@ -1,0 +1,51 @@
+/* Runs a node at build time. */
+#include "ops/support.h"
+
+#include <stdlib.h>
+
+static bool has_static_attrs(const proa_node *node) {
+    for (const proa_attr_field *field = node->op->attrs; field && field->name; field++) {
+        int count;
+        proa_dim *const *dims = proa_attr_items(node, field, &count);
+        for (int i = 0; field->type == PROA_ATTR_DIM && i < count; i++)
+            if (!proa_dim_is_constant(dims[i])) return false;
+    }
+    return proa_static_count(&node->results[0]->type) >= 0;
+}
+
+static proa_array packed_array(const proa_type *type, proa_dtype dtype, void *data) {
+    proa_array array = {data, dtype == PROA_DTYPE_COUNT ? type->dtype : dtype, .rank = type->rank};
+    int64_t stride = 1;
+    for (int axis = type->rank - 1; axis >= 0; axis--) {
+        array.shape[axis] = type->dims[axis]->number;
+        array.strides[axis] = stride;
+        if (axis) stride *= array.shape[axis];
+    }
+    return array;
+}
+
+bool proa_evaluate(proa_graph *graph, const proa_node *node, proa_dtype dtype,
+                   void *const *operands, void *result) {
+    if (!has_static_attrs(node)) return false;
+    int count = node->operand_count;
+    proa_array *arrays = malloc(((size_t)count + 1) * sizeof *arrays);
+    if (!arrays) return proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    for (int i = 0; i < count; i++)
+        arrays[i] = packed_array(&node->operands[i]->type, dtype, operands[i]);
+    arrays[count] = packed_array(&node->results[0]->type, dtype, result);
+    if (proa_array_count(&arrays[count]))
+        proa_run_reference(&(proa_launch){node, arrays, arrays + count, .threads = 1});
+    free(arrays);
+    return true;
+}
+
+proa_value *proa_fold(proa_graph *graph, const proa_node *node) {
+    for (int i = 0; i < node->operand_count; i++)
+        if (!node->operands[i]->data) return NULL;
+    if (!has_static_attrs(node)) return NULL;
+    void **operands = proa_graph_alloc(graph, (size_t)node->operand_count, sizeof(void *));
+    proa_value *constant = proa_add_blank_constant(graph, &node->results[0]->type);
+    if (!constant) return NULL;
+    for (int i = 0; i < node->operand_count; i++) operands[i] = node->operands[i]->data;
+    return proa_evaluate(graph, node, PROA_DTYPE_COUNT, operands, constant->data) ? constant : NULL;
+}

@@ -1,0 +1,117 @@
+/* Matrix products, alone and in attention. */
+#include "ops/support.h"
+
+#include <math.h>
+
+/* Turns the type of the left factor into that of its product with `right`. */
+static bool infer_product(proa_graph *graph, const proa_value *right, proa_type *left) {
+    if (!proa_require_rank(graph, right, 2, PROA_MAX_RANK)) return false;
+    const proa_type *b = &right->type;
+    proa_dim *rows = left->dims[left->rank - 2];
+    proa_require(graph, left->dims[left->rank - 1], PROA_EQUAL, b->dims[b->rank - 2],
+                 "the matrices' inner sizes differ");
+    left->rank -= 2;
+    proa_broadcast_into(graph, left, b->dims, b->rank - 2);
+    left->dims[left->rank++] = rows;
+    left->dims[left->rank++] = b->dims[b->rank - 1];
+    return !graph->error.code;
+}
+
+static bool infer_first_product(proa_graph *graph, const proa_node *node, proa_type *result) {
+    return proa_require_floats(graph, node) &&
+           proa_require_rank(graph, node->operands[0], 2, PROA_MAX_RANK) &&
+           infer_product(graph, node->operands[1], result);
+}
+
+/* An element of the product of the first two operands, in the matrix that holds the result's `at`.
+ */
+static double dot(const proa_launch *launch, proa_index at, int64_t column) {
+    const proa_array *a = &launch->operands[0], *b = &launch->operands[1];
+    int rank = launch->results->rank;
+    at.at[rank - 1] = 0;
+    int64_t left = proa_broadcast_offset(a, at.at, rank);
+    at.at[rank - 2] = 0;
+    at.at[rank - 1] = column;
+    int64_t right = proa_broadcast_offset(b, at.at, rank);
+    double sum = 0;
+    for (int64_t k = 0; k < a->shape[a->rank - 1]; k++)
+        sum += proa_load(a, left + k * a->strides[a->rank - 1]) *
+               proa_load(b, right + k * b->strides[b->rank - 2]);
+    return sum;
+}
+
+static double last_dim(const proa_array *array) {
+    return (double)array->shape[array->rank - 1];
+}
+
+/* ---- matmul ---- */
+
+static void infer_matmul(proa_graph *graph, proa_node *node, proa_type *result) {
+    if (infer_first_product(graph, node, result))
+        proa_require_vector(graph, node, 2, result->dims[result->rank - 1]);
+}
+
+static void run_matmul(const proa_launch *launch) {
+    const proa_array *y = launch->results;
+    PROA_EACH_INDEX (out, y->rank, y->shape) {
+        int64_t column = out.at[y->rank - 1];
+        proa_store(y, proa_offset(y, out.at),
+                   dot(launch, out, column) + proa_load_bias(launch, column));
+    }
+}
+
+static double matmul_flops(const proa_launch *launch) {
+    return 2 * last_dim(&launch->operands[0]);
+}
+
+const proa_op proa_op_matmul = {
+    .name = "matmul",
+    .fewest_operands = 2,
+    .most_operands = 3,
+    .fusion = PROA_FUSE_ANCHOR,
+    .layout_rule = PROA_RULE_TO_ROWS,
+    .infer = infer_matmul,
+    .reference = run_matmul,
+    .flops_per_element = matmul_flops,
+};
+
+/* ---- attention ---- */
+
+static void infer_attention(proa_graph *graph, proa_node *node, proa_type *result) {
+    if (infer_first_product(graph, node, result)) infer_product(graph, node->operands[2], result);
+}
+
+static void run_attention(const proa_launch *launch) {
+    const proa_array *v = &launch->operands[2], *y = launch->results;
+    double scale = launch->node->attrs.scale;
+    int64_t keys = v->shape[v->rank - 2];
+    PROA_EACH_INDEX (out, y->rank, y->shape) {
+        double largest = -INFINITY, total = 0, sum = 0;
+        for (int64_t key = 0; key < keys; key++)
+            largest = fmax(largest, scale * dot(launch, out, key));
+        proa_index value = out;
+        for (int64_t key = 0; key < keys; key++) {
+            double weight = exp(scale * dot(launch, out, key) - largest);
+            value.at[y->rank - 2] = key;
+            total += weight;
+            sum += weight * proa_load(v, proa_broadcast_offset(v, value.at, y->rank));
+        }
+        proa_store(y, proa_offset(y, out.at), keys ? sum / total : 0);
+    }
+}
+
+static double attention_flops(const proa_launch *launch) {
+    const proa_array *q = &launch->operands[0], *k = &launch->operands[1];
+    return 2 * last_dim(k) * (1 + last_dim(q) / last_dim(launch->results));
+}
+
+const proa_op proa_op_attention = {
+    .name = "attention",
+    .fewest_operands = 3,
+    .most_operands = 3,
+    .attrs = (const proa_attr_field[]){PROA_ATTR("scale", FLOAT, ONE, scale), {0}},
+    .layout_rule = PROA_RULE_TO_ROWS,
+    .infer = infer_attention,
+    .reference = run_attention,
+    .flops_per_element = attention_flops,
+};

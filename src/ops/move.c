@@ -1,0 +1,325 @@
+/* Ops that only move data. They see an element's width, and never its meaning. */
+#include "ops/support.h"
+
+#include <limits.h>
+#include <string.h>
+
+static char *element(const proa_array *array, int64_t offset) {
+    return (char *)array->data + offset * (int64_t)proa_dtype_size(array->dtype);
+}
+
+/* Reads `from` by the shape of `to`. */
+static void copy_array(const proa_array *to, const proa_array *from) {
+    int outer = (int)proa_max(to->rank - 1, 0);
+    int64_t width = (int64_t)proa_dtype_size(to->dtype), length = to->rank ? to->shape[outer] : 1;
+    int64_t to_step = to->rank ? to->strides[outer] * width : 0;
+    int64_t from_step = to->rank ? from->strides[outer] * width : 0;
+    if (!length) return;
+    PROA_EACH_INDEX (index, outer, to->shape) {
+        char *target = element(to, proa_offset(to, index.at));
+        const char *source = element(from, proa_offset(from, index.at));
+        if (to_step == width && from_step == width)
+            memcpy(target, source, (size_t)(length * width));
+        else
+            for (int64_t i = 0; i < length; i++)
+                memcpy(target + i * to_step, source + i * from_step, (size_t)width);
+    }
+}
+
+static bool take_shape(proa_graph *graph, const proa_node *node, proa_type *result) {
+    if (node->attrs.shape.rank < 0 || node->attrs.shape.rank > PROA_MAX_RANK)
+        return proa_graph_fail(graph, PROA_UNSUPPORTED, "a rank is above the limit of %d",
+                               PROA_MAX_RANK);
+    result->rank = (int)node->attrs.shape.rank;
+    for (int axis = 0; axis < result->rank; axis++) {
+        result->dims[axis] = node->attrs.shape.dims[axis];
+        proa_require(graph, result->dims[axis], PROA_AT_LEAST, graph->dims.zero,
+                     "a dim is negative");
+    }
+    return !graph->error.code;
+}
+
+static const proa_attr_field shape_attrs[] = {
+    PROA_ATTR("rank", INT, ONE, shape.rank), PROA_ATTR("dims", DIM, PER_RANK, shape.dims), {0}};
+
+/* ---- copy ---- */
+
+static void infer_same(proa_graph *graph, proa_node *node, proa_type *result) {
+    (void)graph, (void)node, (void)result;
+}
+
+static void run_copy(const proa_launch *launch) {
+    copy_array(launch->results, launch->operands);
+}
+
+const proa_op proa_op_copy = {
+    .name = "copy",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .layout_rule = PROA_RULE_TO_ROWS,
+    .infer = infer_same,
+    .reference = run_copy,
+};
+
+/* ---- reshape ---- */
+
+static void infer_reshape(proa_graph *graph, proa_node *node, proa_type *result) {
+    proa_dim *count = proa_dim_product(&graph->dims, result->dims, result->rank);
+    if (take_shape(graph, node, result))
+        proa_require(graph, proa_dim_product(&graph->dims, result->dims, result->rank), PROA_EQUAL,
+                     count, "the new shape has the wrong number of elements");
+}
+
+static void run_reshape(const proa_launch *launch) {
+    const proa_array *x = launch->operands;
+    proa_array rows = *x; /* the result is packed rows, so it can be seen in the operand's shape */
+    rows.data = launch->results->data;
+    for (int axis = x->rank - 1; axis >= 0; axis--)
+        rows.strides[axis] = axis == x->rank - 1 ? 1 : rows.strides[axis + 1] * x->shape[axis + 1];
+    copy_array(&rows, x);
+}
+
+const proa_op proa_op_reshape = {
+    .name = "reshape",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .attrs = shape_attrs,
+    .fusion = PROA_FUSE_INJECTIVE,
+    .layout_rule = PROA_RULE_VIEW,
+    .infer = infer_reshape,
+    .reference = run_reshape,
+};
+
+/* ---- transpose ---- */
+
+static void infer_transpose(proa_graph *graph, proa_node *node, proa_type *result) {
+    const proa_value *x = node->operands[0];
+    unsigned seen = 0;
+    for (int axis = 0; axis < result->rank; axis++) {
+        int64_t source = node->attrs.order[axis];
+        if (!proa_require_axis(graph, x, source)) return;
+        if (seen >> source & 1)
+            proa_graph_fail(graph, PROA_BAD_MODEL, "axis %d appears twice", (int)source);
+        seen |= 1U << source;
+        result->dims[axis] = x->type.dims[source];
+    }
+}
+
+static bool map_transpose(proa_graph *graph, const proa_node *node, proa_index_map *map) {
+    int rank = node->results[0]->type.rank;
+    proa_identity_map(graph, rank, map);
+    for (int axis = 0; axis < rank; axis++) map->axes[axis].source = (int)node->attrs.order[axis];
+    return true;
+}
+
+static void run_transpose(const proa_launch *launch) {
+    proa_array view = *launch->operands;
+    for (int axis = 0; axis < view.rank; axis++)
+        view.strides[axis] = launch->operands->strides[launch->node->attrs.order[axis]];
+    copy_array(launch->results, &view);
+}
+
+const proa_op proa_op_transpose = {
+    .name = "transpose",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .attrs = (const proa_attr_field[]){PROA_ATTR("order", INT, PER_AXIS, order), {0}},
+    .fusion = PROA_FUSE_INJECTIVE,
+    .layout_rule = PROA_RULE_VIEW,
+    .infer = infer_transpose,
+    .index_map = map_transpose,
+    .reference = run_transpose,
+};
+
+/* ---- slice ---- */
+
+/* Checks that an index is inside an axis, unless `count` is 0 and so nothing is read. */
+static void require_inside(proa_graph *graph, proa_dim *index, proa_dim *length, proa_dim *count) {
+    proa_dims *dims = &graph->dims;
+    proa_dim *any = proa_dim_min(dims, count, dims->one);
+    const char *what = "a slice reaches outside its tensor";
+    proa_require(graph, proa_dim_mul(dims, index, any), PROA_AT_LEAST, dims->zero, what);
+    proa_require(graph, length, PROA_AT_LEAST,
+                 proa_dim_mul(dims, proa_dim_linear(dims, index, 1, 1), any), what);
+}
+
+static void infer_slice(proa_graph *graph, proa_node *node, proa_type *result) {
+    proa_dims *dims = &graph->dims;
+    for (int axis = 0; axis < result->rank; axis++) {
+        proa_dim *start = node->attrs.slice.start[axis], *size = node->attrs.slice.size[axis];
+        int64_t step = node->attrs.slice.step[axis];
+        if (start == dims->zero && size == result->dims[axis] && step == 1) continue;
+        if (step == 0 || step < -PROA_MAX_DIM || step > PROA_MAX_DIM) {
+            proa_graph_fail(graph, PROA_BAD_MODEL, "a slice's step is out of range");
+            return;
+        }
+        proa_require(graph, size, PROA_AT_LEAST, dims->zero, "a slice's size is negative");
+        require_inside(graph, start, result->dims[axis], size);
+        require_inside(graph, proa_dim_add(dims, start, proa_dim_linear(dims, size, step, -step)),
+                       result->dims[axis], size);
+        result->dims[axis] = size;
+    }
+}
+
+static bool map_slice(proa_graph *graph, const proa_node *node, proa_index_map *map) {
+    int rank = node->results[0]->type.rank;
+    proa_identity_map(graph, rank, map);
+    for (int axis = 0; axis < rank; axis++) {
+        map->axes[axis].step = proa_dim_constant(&graph->dims, node->attrs.slice.step[axis]);
+        map->start[axis] = node->attrs.slice.start[axis];
+    }
+    return true;
+}
+
+static void run_slice(const proa_launch *launch) {
+    proa_array view = *launch->operands;
+    for (int axis = 0; axis < view.rank; axis++) {
+        int64_t start = proa_dim_value(launch, launch->node->attrs.slice.start[axis]);
+        view.data = element(&view, start * view.strides[axis]);
+        if (launch->results->shape[axis] > 1)
+            view.strides[axis] *= launch->node->attrs.slice.step[axis];
+    }
+    copy_array(launch->results, &view);
+}
+
+const proa_op proa_op_slice = {
+    .name = "slice",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .attrs = (const proa_attr_field[]){PROA_ATTR("start", DIM, PER_AXIS, slice.start),
+                                       PROA_ATTR("size", DIM, PER_AXIS, slice.size),
+                                       PROA_ATTR("step", INT, PER_AXIS, slice.step),
+                                       {0}},
+    .fusion = PROA_FUSE_INJECTIVE,
+    .layout_rule = PROA_RULE_VIEW,
+    .infer = infer_slice,
+    .index_map = map_slice,
+    .reference = run_slice,
+};
+
+/* ---- broadcast ---- */
+
+static void infer_broadcast(proa_graph *graph, proa_node *node, proa_type *result) {
+    const proa_value *x = node->operands[0];
+    if (!take_shape(graph, node, result) || !proa_require_rank(graph, x, 0, result->rank)) return;
+    for (int axis = 0; axis < x->type.rank; axis++)
+        proa_require(graph, x->type.dims[axis], PROA_EQUAL_OR_ONE,
+                     result->dims[result->rank - x->type.rank + axis],
+                     "the shapes do not broadcast");
+}
+
+static bool map_broadcast(proa_graph *graph, const proa_node *node, proa_index_map *map) {
+    proa_dims *dims = &graph->dims;
+    const proa_type *x = &node->operands[0]->type, *result = &node->results[0]->type;
+    proa_identity_map(graph, 0, map);
+    for (int source = 0; source < x->rank; source++) {
+        int axis = result->rank - x->rank + source;
+        map->axes[axis].source = source;
+        if (x->dims[source] != result->dims[axis]) /* 0 in the runs in which it is stretched */
+            map->axes[axis].step =
+                proa_dim_min(dims, proa_dim_linear(dims, x->dims[source], 1, -1), dims->one);
+    }
+    return true;
+}
+
+static void run_broadcast(const proa_launch *launch) {
+    const proa_array *x = launch->operands;
+    proa_array view = {x->data, x->dtype, .rank = launch->results->rank};
+    for (int axis = 0; axis < x->rank; axis++)
+        if (x->shape[axis] != 1) view.strides[view.rank - x->rank + axis] = x->strides[axis];
+    copy_array(launch->results, &view);
+}
+
+const proa_op proa_op_broadcast = {
+    .name = "broadcast",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .attrs = shape_attrs,
+    .fusion = PROA_FUSE_INJECTIVE,
+    .layout_rule = PROA_RULE_VIEW,
+    .infer = infer_broadcast,
+    .index_map = map_broadcast,
+    .reference = run_broadcast,
+};
+
+/* ---- concat ---- */
+
+static void infer_concat(proa_graph *graph, proa_node *node, proa_type *result) {
+    if (!proa_require_axis(graph, node->operands[0], node->attrs.axis)) return;
+    for (int i = 1; i < node->operand_count; i++) {
+        const proa_type *part = &node->operands[i]->type;
+        if (part->dtype != result->dtype)
+            proa_graph_fail(graph, PROA_BAD_MODEL, "the parts mix %s and %s",
+                            proa_dtype_name(result->dtype), proa_dtype_name(part->dtype));
+        if (!proa_require_rank(graph, node->operands[i], result->rank, result->rank)) return;
+        for (int axis = 0; axis < result->rank; axis++)
+            if (axis == node->attrs.axis)
+                result->dims[axis] =
+                    proa_dim_add(&graph->dims, result->dims[axis], part->dims[axis]);
+            else
+                proa_require(graph, part->dims[axis], PROA_EQUAL, result->dims[axis],
+                             "the parts to be joined differ in shape");
+    }
+}
+
+void proa_copy_parts(const proa_launch *launch, proa_copier *copy) {
+    int64_t axis = launch->node->attrs.axis;
+    proa_array place = *launch->results;
+    for (int i = 0; i < launch->node->operand_count; i++) {
+        const proa_array *part = &launch->operands[i];
+        place.shape[axis] = part->shape[axis];
+        bool is_in_place = launch->node->operands[i]->storage.base == launch->node->results[0];
+        if (!is_in_place && part->shape[axis]) copy(launch, &place, part);
+        place.data = element(&place, part->shape[axis] * place.strides[axis]);
+    }
+}
+
+static void copy_part(const proa_launch *launch, const proa_array *to, const proa_array *from) {
+    (void)launch;
+    copy_array(to, from);
+}
+
+static void run_concat(const proa_launch *launch) {
+    proa_copy_parts(launch, copy_part);
+}
+
+const proa_op proa_op_concat = {
+    .name = "concat",
+    .fewest_operands = 1,
+    .most_operands = INT_MAX,
+    .attrs = (const proa_attr_field[]){PROA_ATTR("axis", INT, ONE, axis), {0}},
+    .fusion = PROA_FUSE_INJECTIVE,
+    .layout_rule = PROA_RULE_FOLLOW,
+    .infer = infer_concat,
+    .reference = run_concat,
+};
+
+/* ---- dims ---- */
+
+static void infer_dims(proa_graph *graph, proa_node *node, proa_type *result) {
+    if ((result->dtype != PROA_I32 && result->dtype != PROA_I64) ||
+        proa_static_count(result) != node->attrs.shape.rank)
+        proa_graph_fail(graph, PROA_BAD_MODEL, "a shape must be int32 or int64");
+}
+
+static void run_dims(const proa_launch *launch) {
+    const proa_array *result = launch->results;
+    proa_dim *const *dim = launch->node->attrs.shape.dims;
+    PROA_EACH_INDEX (index, result->rank, result->shape) {
+        void *target = element(result, proa_offset(result, index.at));
+        if (result->dtype == PROA_I32)
+            *(int32_t *)target = (int32_t)proa_dim_value(launch, *dim++);
+        else
+            *(int64_t *)target = proa_dim_value(launch, *dim++);
+    }
+}
+
+const proa_op proa_op_dims = {
+    .name = "dims",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .attrs = shape_attrs,
+    .layout_rule = PROA_RULE_TO_ROWS,
+    .infer = infer_dims,
+    .reference = run_dims,
+};

@@ -1,0 +1,53 @@
+/* The core ops. Each row is defined beside its inference and its reference kernel; graph/attrs.h
+ * has the attributes. Ops that compute take float32 or float64; those that move data take any. */
+#ifndef PROA_OPS_OPS_H
+#define PROA_OPS_OPS_H
+
+#include "graph/op.h"
+
+/* (inputs...): runs the node's chain on each element */
+extern const proa_op proa_op_map;
+
+/* (x): the same elements, in memory of their own */
+extern const proa_op proa_op_copy;
+extern const proa_op proa_op_reshape, proa_op_transpose, proa_op_slice, proa_op_broadcast;
+/* (parts...) */
+extern const proa_op proa_op_concat;
+/* (an int32 or int64 constant, whose type the result takes): the values of dims */
+extern const proa_op proa_op_dims;
+
+/* (x, filter [out, in / groups, window...], optional bias [out]) */
+extern const proa_op proa_op_conv;
+/* (x, filter [in, out / groups, window...], optional bias [out]) */
+extern const proa_op proa_op_conv_transpose;
+/* (x) */
+extern const proa_op proa_op_pool, proa_op_adaptive_pool, proa_op_resize;
+
+/* (a [..., m, k], b [..., k, n], optional bias [n]); the leading axes broadcast */
+extern const proa_op proa_op_matmul;
+/* (q [..., m, d], k transposed [..., d, n], v [..., n, e]): softmax(scale * q k) v */
+extern const proa_op proa_op_attention;
+
+/* (x) */
+extern const proa_op proa_op_reduce, proa_op_softmax;
+/* (x, scale, bias), the last two being vectors with an element for each one normalised together */
+extern const proa_op proa_op_layer_norm;
+
+/* Runs a node's reference kernel, and then its epilogue. */
+void proa_run_reference(const proa_launch *launch);
+
+/* Calls `copy` for each part of a concat that was not written in place. */
+typedef void proa_copier(const proa_launch *launch, const proa_array *to, const proa_array *from);
+void proa_copy_parts(const proa_launch *launch, proa_copier *copy);
+
+/* The input that an output of a resize reads, along one spatial axis. */
+int64_t proa_nearest_source(const proa_launch *launch, int spatial_axis, int64_t index);
+
+/* Computes a node now, if its operands are constants and no size changes from run to run. Returns
+ * the constant, or NULL. */
+proa_value *proa_fold(proa_graph *graph, const proa_node *node);
+
+/* The primitive that a node applies, if it is a map with one instruction and plain inputs. */
+const proa_instruction *proa_sole_instruction(const proa_node *node);
+
+#endif

@@ -1,0 +1,198 @@
+/* Ops that change an image's size, channel by channel: pooling and resizing. */
+#include "ops/support.h"
+
+#include <float.h>
+
+static bool require_image(proa_graph *graph, const proa_node *node) {
+    return proa_require_floats(graph, node) &&
+           proa_require_rank(graph, node->operands[0], 3, 2 + PROA_MAX_SPATIAL);
+}
+
+static void infer_resized(proa_graph *graph, proa_node *node, proa_dim *const *size,
+                          proa_type *result) {
+    if (!require_image(graph, node)) return;
+    for (int axis = 2; axis < result->rank; axis++) {
+        proa_require(graph, result->dims[axis], PROA_AT_LEAST, graph->dims.one,
+                     "the image is empty");
+        result->dims[axis] = size[axis - 2];
+        proa_require(graph, size[axis - 2], PROA_AT_LEAST, graph->dims.one, "the result is empty");
+    }
+}
+
+/* The cells of the image that one output pools, along each spatial axis. */
+typedef struct cells {
+    int64_t first[PROA_MAX_SPATIAL], count[PROA_MAX_SPATIAL], step[PROA_MAX_SPATIAL];
+    double divisor;
+} cells;
+
+static void pool_cells(const proa_launch *launch, const int64_t *output, const cells *c,
+                       int64_t reduction) {
+    const proa_array *x = launch->operands, *y = launch->results;
+    bool is_max = reduction == PROA_REDUCE_MAX;
+    double result = !is_max ? 0 : x->dtype == PROA_F32 ? -FLT_MAX : -DBL_MAX;
+    PROA_EACH_INDEX (cell, x->rank - 2, c->count) {
+        int64_t at[PROA_MAX_RANK] = {output[0], output[1]};
+        for (int i = 0; i < x->rank - 2; i++) at[2 + i] = c->first[i] + cell.at[i] * c->step[i];
+        double number = proa_load(x, proa_offset(x, at));
+        result = !is_max ? result + number : result > number ? result : number;
+    }
+    proa_store(y, proa_offset(y, output), is_max ? result : result / c->divisor);
+}
+
+/* ---- pool ---- */
+
+static void infer_pool(proa_graph *graph, proa_node *node, proa_type *result) {
+    if (!require_image(graph, node)) return;
+    for (int i = 0; i < result->rank - 2; i++) {
+        proa_dim *length =
+            proa_dim_add(&graph->dims, result->dims[2 + i], node->attrs.pool.overhang[i]);
+        result->dims[2 + i] = proa_window_places(graph, &node->attrs.pool.window, i, length);
+    }
+}
+
+/* How many of a window's cells come before `limit`. */
+static int64_t cells_before(int64_t limit, int64_t start, int64_t size, int64_t dilation) {
+    return proa_min(size, proa_ceil_div(proa_max(limit - start, 0), dilation));
+}
+
+static void run_pool(const proa_launch *launch) {
+    const proa_window *window = &launch->node->attrs.pool.window;
+    const proa_array *x = launch->operands, *y = launch->results;
+    int64_t reduction = launch->node->attrs.pool.reduction;
+    PROA_EACH_INDEX (out, y->rank, y->shape) {
+        cells c = {.divisor = 1};
+        for (int i = 0; i < y->rank - 2; i++) {
+            int64_t size = window->size[i], step = window->dilation[i], end = x->shape[2 + i];
+            int64_t start =
+                out.at[2 + i] * window->stride[i] - proa_dim_value(launch, window->before[i]);
+            int64_t skipped = cells_before(0, start, size, step);
+            int64_t padded_end = end + proa_dim_value(launch, window->after[i]);
+            c.first[i] = start + skipped * step;
+            c.count[i] = cells_before(end, start, size, step) - skipped;
+            c.step[i] = step;
+            c.divisor *= (double)(reduction == PROA_REDUCE_PADDED_MEAN
+                                      ? cells_before(padded_end, start, size, step)
+                                      : c.count[i]);
+        }
+        pool_cells(launch, out.at, &c, reduction);
+    }
+}
+
+static double pool_flops(const proa_launch *launch) {
+    double flops = 1;
+    for (int i = 0; i < launch->results->rank - 2; i++)
+        flops *= (double)launch->node->attrs.pool.window.size[i];
+    return flops;
+}
+
+const proa_op proa_op_pool = {
+    .name = "pool",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .attrs = (const proa_attr_field[]){PROA_WINDOW_ATTRS(pool),
+                                       PROA_ATTR("overhang", DIM, PER_SPATIAL, pool.overhang),
+                                       PROA_ATTR("reduction", INT, ONE, pool.reduction),
+                                       {0}},
+    .layout_rule = PROA_RULE_CHANNELS_LAST,
+    .infer = infer_pool,
+    .reference = run_pool,
+    .flops_per_element = pool_flops,
+};
+
+/* ---- adaptive_pool ---- */
+
+static void infer_adaptive_pool(proa_graph *graph, proa_node *node, proa_type *result) {
+    infer_resized(graph, node, node->attrs.adaptive_pool.size, result);
+}
+
+static void run_adaptive_pool(const proa_launch *launch) {
+    const proa_array *x = launch->operands, *y = launch->results;
+    PROA_EACH_INDEX (out, y->rank, y->shape) {
+        cells c = {.divisor = 1};
+        for (int i = 0; i < y->rank - 2; i++) {
+            int64_t from = x->shape[2 + i], to = y->shape[2 + i];
+            c.first[i] = out.at[2 + i] * from / to;
+            c.count[i] = proa_ceil_div((out.at[2 + i] + 1) * from, to) - c.first[i];
+            c.step[i] = 1;
+            c.divisor *= (double)c.count[i];
+        }
+        pool_cells(launch, out.at, &c, launch->node->attrs.adaptive_pool.reduction);
+    }
+}
+
+const proa_op proa_op_adaptive_pool = {
+    .name = "adaptive_pool",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .attrs = (const proa_attr_field[]){PROA_ATTR("size", DIM, PER_SPATIAL, adaptive_pool.size),
+                                       PROA_ATTR("reduction", INT, ONE, adaptive_pool.reduction),
+                                       {0}},
+    .layout_rule = PROA_RULE_CHANNELS_LAST,
+    .infer = infer_adaptive_pool,
+    .reference = run_adaptive_pool,
+    .flops_per_element = proa_reads_per_element,
+};
+
+/* ---- resize ---- */
+
+static void infer_resize(proa_graph *graph, proa_node *node, proa_type *result) {
+    infer_resized(graph, node, node->attrs.resize.size, result);
+    for (int i = 0; i < result->rank - 2 && !graph->error.code; i++)
+        if (!(node->attrs.resize.scale[i] >= 0))
+            proa_graph_fail(graph, PROA_BAD_MODEL, "a scale is negative");
+}
+
+/* Only for powers of two is the float ratio exact. */
+static bool map_resize(proa_graph *graph, const proa_node *node, proa_index_map *map) {
+    const proa_type *x = &node->operands[0]->type, *result = &node->results[0]->type;
+    proa_identity_map(graph, x->rank, map);
+    for (int axis = 2; axis < x->rank; axis++) {
+        int *stretch = &map->axes[axis].stretch;
+        while (proa_dim_linear(&graph->dims, x->dims[axis], 1 << *stretch, 0) != result->dims[axis])
+            if (++*stretch > 6) return false;
+        double scale = node->attrs.resize.scale[axis - 2];
+        if (scale != 0 && scale != 1 << *stretch) return false;
+    }
+    return !node->attrs.resize.align_corners;
+}
+
+int64_t proa_nearest_source(const proa_launch *launch, int spatial_axis, int64_t index) {
+    const proa_array *x = launch->operands, *y = launch->results;
+    bool unchanged = true;
+    for (int axis = 2; axis < x->rank; axis++) unchanged &= x->shape[axis] == y->shape[axis];
+    if (unchanged || index == 0) return index;
+
+    int64_t from = x->shape[2 + spatial_axis], to = y->shape[2 + spatial_axis];
+    double scale = launch->node->attrs.resize.scale[spatial_axis];
+    bool aligned = launch->node->attrs.resize.align_corners;
+    float ratio = aligned ? (float)(from - 1) / (float)(to - 1)
+                  : scale ? (float)(1 / scale)
+                          : (float)from / (float)to;
+    double source = (double)(ratio * (float)index) + (aligned ? 0.5 : 0);
+    return source < (double)from ? (int64_t)source : from - 1;
+}
+
+static void run_resize(const proa_launch *launch) {
+    const proa_array *x = launch->operands, *y = launch->results;
+    PROA_EACH_INDEX (out, y->rank, y->shape) {
+        proa_index in = out;
+        for (int axis = 2; axis < y->rank; axis++)
+            in.at[axis] = proa_nearest_source(launch, axis - 2, out.at[axis]);
+        proa_store(y, proa_offset(y, out.at), proa_load(x, proa_offset(x, in.at)));
+    }
+}
+
+const proa_op proa_op_resize = {
+    .name = "resize",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .attrs = (const proa_attr_field[]){PROA_ATTR("size", DIM, PER_SPATIAL, resize.size),
+                                       PROA_ATTR("scale", FLOAT, PER_SPATIAL, resize.scale),
+                                       PROA_ATTR("align_corners", INT, ONE, resize.align_corners),
+                                       {0}},
+    .fusion = PROA_FUSE_INJECTIVE,
+    .layout_rule = PROA_RULE_CHANNELS_LAST,
+    .infer = infer_resize,
+    .index_map = map_resize,
+    .reference = run_resize,
+};

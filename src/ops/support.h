@@ -1,0 +1,99 @@
+/* What the ops' inference and reference kernels share. */
+#ifndef PROA_OPS_SUPPORT_H
+#define PROA_OPS_SUPPORT_H
+
+#include "ops/ops.h"
+
+/* ---- Inference. Each returns false once the graph has an error. ---- */
+
+/* The node's own operands must have one dtype, and it must be float32 or float64. */
+bool proa_require_floats(proa_graph *graph, const proa_node *node);
+bool proa_require_rank(proa_graph *graph, const proa_value *value, int least, int most);
+bool proa_require_axis(proa_graph *graph, const proa_value *value, int64_t axis);
+
+/* The operand at `index`, if the node has it, must be a vector of this length. */
+bool proa_require_vector(proa_graph *graph, const proa_node *node, int index, proa_dim *length);
+
+/* Broadcasts `rank` dims into the result's, aligned at their ends. */
+bool proa_broadcast_into(proa_graph *graph, proa_type *result, proa_dim *const *dims, int rank);
+
+/* Checks one axis of a window, and returns how many cells it spans. */
+proa_dim *proa_window_span(proa_graph *graph, const proa_window *window, int axis);
+
+/* How many places a window has along an axis of `length` cells, which its padding extends. */
+proa_dim *proa_window_places(proa_graph *graph, const proa_window *window, int axis,
+                             proa_dim *length);
+
+/* Maps the first `rank` axes to themselves, and the rest to none. */
+void proa_identity_map(proa_graph *graph, int rank, proa_index_map *map);
+
+#define PROA_WINDOW_ATTRS(op)                                                                      \
+    PROA_ATTR("size", INT, PER_SPATIAL, op.window.size),                                           \
+        PROA_ATTR("stride", INT, PER_SPATIAL, op.window.stride),                                   \
+        PROA_ATTR("dilation", INT, PER_SPATIAL, op.window.dilation),                               \
+        PROA_ATTR("before", DIM, PER_SPATIAL, op.window.before),                                   \
+        PROA_ATTR("after", DIM, PER_SPATIAL, op.window.after)
+
+/* ---- Reference kernels ---- */
+
+typedef struct proa_index {
+    int64_t at[PROA_MAX_RANK];
+    bool done;
+} proa_index;
+
+static inline proa_index proa_first_index(int rank, const int64_t *shape) {
+    proa_index index = {.done = false};
+    for (int axis = 0; axis < rank; axis++) index.done |= shape[axis] <= 0;
+    return index;
+}
+
+static inline void proa_next_index(proa_index *index, int rank, const int64_t *shape) {
+    while (rank && ++index->at[rank - 1] == shape[rank - 1]) index->at[--rank] = 0;
+    index->done = !rank;
+}
+
+#define PROA_EACH_INDEX(index, rank, shape)                                                        \
+    for (proa_index index = proa_first_index(rank, shape); !(index).done;                          \
+         proa_next_index(&(index), rank, shape))
+
+static inline int64_t proa_offset(const proa_array *array, const int64_t *at) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < array->rank; axis++) offset += at[axis] * array->strides[axis];
+    return offset;
+}
+
+/* The same, for an index of `rank` axes that the array is broadcast to. */
+static inline int64_t proa_broadcast_offset(const proa_array *array, const int64_t *at, int rank) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < array->rank; axis++)
+        if (array->shape[axis] != 1) offset += at[rank - array->rank + axis] * array->strides[axis];
+    return offset;
+}
+
+static inline double proa_load(const proa_array *array, int64_t offset) {
+    return array->dtype == PROA_F32 ? ((const float *)array->data)[offset]
+                                    : ((const double *)array->data)[offset];
+}
+
+static inline void proa_store(const proa_array *array, int64_t offset, double number) {
+    if (array->dtype == PROA_F32)
+        ((float *)array->data)[offset] = (float)number;
+    else
+        ((double *)array->data)[offset] = number;
+}
+
+/* The element of an optional bias, the third operand. */
+static inline double proa_load_bias(const proa_launch *launch, int64_t index) {
+    if (proa_own_operands(launch->node) < 3) return 0;
+    return proa_load(&launch->operands[2], index * launch->operands[2].strides[0]);
+}
+
+/* The arithmetic of an op that does one thing with each element of its operand. */
+double proa_reads_per_element(const proa_launch *launch);
+
+/* Runs a node whose sizes are all constant, on packed rows of `dtype`, or of each value's own dtype
+ * if that is PROA_DTYPE_COUNT. Returns false if some size is not constant. */
+bool proa_evaluate(proa_graph *graph, const proa_node *node, proa_dtype dtype,
+                   void *const *operands, void *result);
+
+#endif

@@ -1,0 +1,149 @@
+/* Grows each elementwise node backwards over its producers, by their fusion class:
+ *
+ *   map        the two chains become one
+ *   anchor     the chain becomes the anchor's epilogue
+ *   injective  if its index map only repeats elements, the chain reads the smaller tensor */
+#include "passes/passes.h"
+
+#include <string.h>
+
+enum { MOST_OWN_OPERANDS = 3 };
+
+/* A chain being put together. A NULL input is what the anchor computed. */
+typedef struct draft {
+    proa_chain chain;
+    proa_value *inputs[PROA_MAX_CHAIN_INPUTS];
+} draft;
+
+/* Returns the input's register, or -1 if there is no room. */
+static int add_input(draft *d, proa_value *value, const uint8_t *stretch) {
+    int index = 0;
+    for (; index < d->chain.input_count; index++)
+        if (d->inputs[index] == value && !memcmp(d->chain.stretch[index], stretch, PROA_MAX_RANK))
+            return index;
+    if (index == PROA_MAX_CHAIN_INPUTS) return -1;
+    d->inputs[index] = value;
+    memcpy(d->chain.stretch[index], stretch, PROA_MAX_RANK);
+    return d->chain.input_count++;
+}
+
+/* Adds the inputs of a node's chain, save `fused`, and notes the register that each one gets. */
+static bool add_inputs(draft *d, const proa_node *node, const proa_value *fused, int *registers) {
+    const proa_chain *chain = node->chain;
+    for (int i = 0; i < chain->input_count; i++) {
+        bool is_anchor = i == 0 && node->op->fusion == PROA_FUSE_ANCHOR;
+        proa_value *input = node->operands[node->operand_count - chain->input_count + i];
+        if (input == fused) continue;
+        if ((registers[i] = add_input(d, is_anchor ? NULL : input, chain->stretch[i])) < 0)
+            return false;
+    }
+    return true;
+}
+
+static void add_code(draft *d, const proa_chain *chain, int *registers) {
+    for (int i = 0; i < chain->length; i++) {
+        proa_instruction instruction = chain->code[i];
+        instruction.x = registers[instruction.x];
+        instruction.y = registers[instruction.y];
+        registers[chain->input_count + i] = d->chain.input_count + d->chain.length;
+        d->chain.code[d->chain.length++] = instruction;
+    }
+}
+
+static proa_value *merge(proa_graph *graph, const proa_node *producer, const proa_node *node) {
+    static const proa_chain no_epilogue = {.input_count = 1};
+    proa_node merged = *producer;
+    if (!merged.chain) merged.chain = &no_epilogue;
+    const proa_value *fused = producer->results[0];
+    draft d = {0};
+    int first[PROA_CHAIN_REGISTERS] = {0}, second[PROA_CHAIN_REGISTERS] = {0};
+    if (merged.chain->length + node->chain->length > PROA_MAX_CHAIN_LENGTH ||
+        !add_inputs(&d, &merged, NULL, first) || !add_inputs(&d, node, fused, second))
+        return NULL;
+    add_code(&d, merged.chain, first);
+    for (int i = 0; i < node->operand_count; i++)
+        if (node->operands[i] == fused)
+            second[i] = d.chain.length ? d.chain.input_count + d.chain.length - 1 : 0;
+    add_code(&d, node->chain, second);
+
+    proa_value *operands[MOST_OWN_OPERANDS + PROA_MAX_CHAIN_INPUTS];
+    int count = producer->op->fusion == PROA_FUSE_ANCHOR ? proa_own_operands(producer) : 0;
+    memcpy(operands, producer->operands, (size_t)count * sizeof(proa_value *));
+    for (int i = 0; i < d.chain.input_count; i++)
+        if (d.inputs[i]) operands[count++] = d.inputs[i];
+    merged.operands = operands;
+    merged.operand_count = count;
+    merged.chain = &d.chain;
+    graph->origin = producer->origin;
+    return proa_add_node(graph, &merged);
+}
+
+static proa_value *read_before_stretching(proa_graph *graph, const proa_node *node, int index) {
+    const proa_node *producer = node->operands[index]->producer;
+    const proa_type *source = &producer->operands[0]->type;
+    proa_index_map map;
+    if (!producer->op->index_map || source->rank != node->operands[index]->type.rank ||
+        proa_is_stretched(node->chain, index) || !producer->op->index_map(graph, producer, &map))
+        return NULL;
+    proa_chain chain = *node->chain;
+    for (int axis = 0; axis < source->rank; axis++) {
+        int stretch = map.axes[axis].stretch;
+        if (map.axes[axis].source != axis || map.axes[axis].step != graph->dims.one ||
+            map.start[axis] != graph->dims.zero ||
+            proa_dim_linear(&graph->dims, source->dims[axis], 1 << stretch, 0) !=
+                node->operands[index]->type.dims[axis])
+            return NULL;
+        chain.stretch[index][axis] = (uint8_t)stretch;
+    }
+    proa_value *operands[PROA_MAX_CHAIN_INPUTS];
+    memcpy(operands, node->operands, (size_t)node->operand_count * sizeof(proa_value *));
+    operands[index] = producer->operands[0];
+    proa_node changed = *node;
+    changed.operands = operands;
+    changed.chain = &chain;
+    return proa_add_node(graph, &changed);
+}
+
+static bool feeds_only(const proa_value *value, const proa_node *node) {
+    int uses = 0;
+    for (int i = 0; i < node->operand_count; i++)
+        uses += node->operands[i] == value && !proa_is_stretched(node->chain, i);
+    return uses == value->uses;
+}
+
+/* Whether fusing would compute each element many times over. */
+static bool is_plainly_smaller(const proa_type *part, const proa_type *whole) {
+    for (int back = 1; back <= whole->rank; back++)
+        if (!proa_dim_is(whole->dims[whole->rank - back], 1) &&
+            (back > part->rank || proa_dim_is(part->dims[part->rank - back], 1)))
+            return true;
+    return false;
+}
+
+static proa_value *fuse_operand(proa_graph *graph, const proa_node *node, int index,
+                                proa_fusion fusion) {
+    const proa_value *value = node->operands[index];
+    const proa_type *result = &node->results[0]->type;
+    if (!value->producer || value->producer->op->fusion != fusion) return NULL;
+    if (fusion == PROA_FUSE_INJECTIVE) return read_before_stretching(graph, node, index);
+    bool fits = fusion == PROA_FUSE_ANCHOR ? proa_same_shape(&value->type, result)
+                                           : !is_plainly_smaller(&value->type, result);
+    return fits && feeds_only(value, node) ? merge(graph, value->producer, node) : NULL;
+}
+
+static proa_value *fuse(proa_graph *graph, proa_node *node, void *unused) {
+    (void)unused;
+    if (node->op->fusion != PROA_FUSE_MAP) return NULL;
+    /* Anchors come last, since a node that has become an epilogue grows no further back. */
+    static const proa_fusion classes[] = {PROA_FUSE_MAP, PROA_FUSE_INJECTIVE, PROA_FUSE_ANCHOR};
+    for (int c = 0; c < PROA_COUNT(classes); c++)
+        for (int i = 0; i < node->operand_count; i++) {
+            proa_value *fused = fuse_operand(graph, node, i, classes[c]);
+            if (fused) return fused;
+        }
+    return NULL;
+}
+
+void proa_fuse(proa_graph *graph) {
+    proa_rewrite(graph, fuse, NULL);
+}

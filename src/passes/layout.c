@@ -1,0 +1,210 @@
+/* Decides where each value's elements lie. Going forwards, it picks orders in memory by each op's
+ * layout rule, and turns transposes, slices and reshapes into views. Going backwards, it has values
+ * written straight into the concat or the in-place op that consumes them. */
+#include "passes/passes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Has a use read a copy in this layout. The copy goes before the graph's cursor. */
+static void use_copy(proa_graph *graph, proa_value **use, proa_layout layout) {
+    proa_value *copy = proa_add_node(
+        graph, &(proa_node){.op = &proa_op_copy, .operands = use, .operand_count = 1});
+    if (!copy) return;
+    proa_set_layout(graph, copy, layout);
+    (*use)->uses--;
+    copy->uses++;
+    *use = copy;
+}
+
+static bool has_adjacent_channels(const proa_value *value) {
+    return value->type.rank > 2 && proa_dim_is(value->storage.strides[1], 1);
+}
+
+/* ---- Views ---- */
+
+/* Walks both shapes from the last axis, matching runs of axes that are contiguous in the operand.
+ */
+static bool reshape_strides(proa_graph *graph, const proa_value *x, proa_value *view) {
+    proa_dims *dims = &graph->dims;
+    int source = x->type.rank - 1, axis = view->type.rank - 1;
+    do {
+        proa_dim *size = dims->one, *stride = dims->one, *covered = dims->one;
+        for (; source >= 0; source--) {
+            if (x->type.dims[source] == dims->one) continue;
+            if (size == dims->one) stride = x->storage.strides[source];
+            if (x->storage.strides[source] != proa_dim_mul(dims, stride, size)) break;
+            size = proa_dim_mul(dims, size, x->type.dims[source]);
+        }
+        /* The first run takes all the axes that are left, as the counts are checked to be equal. */
+        for (; axis >= 0 && (covered != size || source < 0); axis--) {
+            view->storage.strides[axis] = proa_dim_mul(dims, stride, covered);
+            covered = proa_dim_mul(dims, covered, view->type.dims[axis]);
+        }
+        if (source >= 0 && covered != size) return false;
+    } while (source >= 0);
+    return true;
+}
+
+static void make_view(proa_graph *graph, proa_node *node) {
+    proa_dims *dims = &graph->dims;
+    proa_value *view = node->results[0];
+    proa_storage *storage = &view->storage;
+    proa_index_map map;
+    if (node->op->index_map && node->op->index_map(graph, node, &map)) {
+        proa_dim *const *strides = node->operands[0]->storage.strides;
+        for (int axis = 0; axis < node->operands[0]->type.rank; axis++)
+            storage->offset = proa_dim_add(dims, storage->offset,
+                                           proa_dim_mul(dims, map.start[axis], strides[axis]));
+        for (int axis = 0; axis < view->type.rank; axis++) {
+            int source = map.axes[axis].source;
+            storage->strides[axis] =
+                source < 0 ? dims->zero : proa_dim_mul(dims, strides[source], map.axes[axis].step);
+        }
+    } else if (!reshape_strides(graph, node->operands[0], view)) {
+        use_copy(graph, &node->operands[0], PROA_LAYOUT_ROWS);
+        reshape_strides(graph, node->operands[0], view);
+    }
+    storage->base = node->operands[0];
+    view->type.layout = proa_is_packed(graph, view, PROA_LAYOUT_ROWS) ? PROA_LAYOUT_ROWS
+                        : has_adjacent_channels(view)                 ? PROA_LAYOUT_CHANNELS_LAST
+                                                                      : PROA_LAYOUT_ANY;
+}
+
+/* ---- Orders in memory ---- */
+
+static proa_layout layout_of_largest(const proa_node *node) {
+    int best = -1;
+    proa_layout layout = PROA_LAYOUT_ROWS;
+    for (int i = 0; i < node->operand_count; i++) {
+        const proa_type *type = &node->operands[i]->type;
+        if (type->rank != node->results[0]->type.rank) continue;
+        bool channels_last = type->layout == PROA_LAYOUT_CHANNELS_LAST;
+        int score = channels_last; /* breaks ties */
+        for (int axis = 0; axis < type->rank; axis++)
+            score += 2 * !proa_dim_is(type->dims[axis], 1);
+        if (score > best) {
+            best = score;
+            layout = channels_last ? PROA_LAYOUT_CHANNELS_LAST : PROA_LAYOUT_ROWS;
+        }
+    }
+    return layout;
+}
+
+static void apply_rule(proa_graph *graph, proa_node *node) {
+    proa_value **x = &node->operands[0];
+    proa_layout layout = PROA_LAYOUT_ROWS;
+    switch (node->op->layout_rule) {
+    case PROA_RULE_VIEW: make_view(graph, node); return;
+    case PROA_RULE_FOLLOW: layout = layout_of_largest(node); break;
+    case PROA_RULE_TO_ROWS: break;
+    case PROA_RULE_TO_CHANNELS_LAST: layout = PROA_LAYOUT_CHANNELS_LAST; break;
+    case PROA_RULE_ROWS:
+        if (!proa_is_packed(graph, *x, layout)) use_copy(graph, x, layout);
+        break;
+    case PROA_RULE_CHANNELS_LAST:
+        layout = PROA_LAYOUT_CHANNELS_LAST;
+        if (!has_adjacent_channels(*x) && !proa_is_packed(graph, *x, layout))
+            use_copy(graph, x, layout);
+        break;
+    }
+    proa_set_layout(graph, node->results[0], layout);
+}
+
+void proa_isolate_outputs(proa_graph *graph) {
+    for (int i = 0; i < graph->output_count && !graph->error.code; i++) {
+        proa_value **output = &graph->outputs[i].value;
+        bool is_isolated = (*output)->producer && !(*output)->storage.base &&
+                           proa_is_packed(graph, *output, PROA_LAYOUT_ROWS);
+        for (int j = 0; j < i; j++) is_isolated &= graph->outputs[j].value != *output;
+        graph->origin = graph->outputs[i].name;
+        if (!is_isolated) use_copy(graph, output, PROA_LAYOUT_ROWS);
+    }
+    graph->origin = NULL;
+}
+
+/* ---- Writing in place ---- */
+
+typedef struct usage {
+    bool is_fixed;    /* views or the caller depend on where it lies */
+    bool needs_rows;  /* its strides may not change */
+    int later_uses;   /* by the node being looked at, and by those after it */
+    int uses_by_node; /* by that node alone */
+} usage;
+
+static bool nest(const usage *usages, proa_value *value, proa_value *host, proa_dim *offset) {
+    size_t size = (size_t)value->type.rank * sizeof(proa_dim *);
+    bool keeps_strides = memcmp(value->storage.strides, host->storage.strides, size) == 0;
+    if (!value->producer || value->storage.base || usages[value->id].is_fixed) return false;
+    if (!keeps_strides && (usages[value->id].needs_rows || value->type.layout != host->type.layout))
+        return false;
+    value->storage = host->storage;
+    value->storage.base = host;
+    value->storage.offset = offset;
+    return true;
+}
+
+static void nest_parts(proa_graph *graph, const usage *usages, const proa_node *concat) {
+    proa_dims *dims = &graph->dims;
+    proa_value *whole = concat->results[0];
+    int64_t axis = concat->attrs.axis;
+    proa_dim *offset = dims->zero;
+    for (int i = 0; i < concat->operand_count; i++) {
+        proa_value *part = concat->operands[i];
+        if (usages[part->id].uses_by_node == 1)
+            nest(usages, part, whole, proa_dim_mul(dims, offset, whole->storage.strides[axis]));
+        offset = proa_dim_add(dims, offset, part->type.dims[axis]);
+    }
+}
+
+static void overwrite_an_operand(proa_graph *graph, const usage *usages, const proa_node *node) {
+    proa_value *result = node->results[0];
+    int candidates = node->op->fusion == PROA_FUSE_MAP ? node->operand_count : 1;
+    for (int i = 0; i < candidates; i++) {
+        proa_value *x = node->operands[i];
+        /* The parts of a concat live inside it, and may still be read. */
+        bool is_spent = usages[x->id].later_uses == usages[x->id].uses_by_node && x->producer &&
+                        x->producer->op != &proa_op_concat;
+        if (is_spent && proa_same_shape(&x->type, &result->type) &&
+            nest(usages, x, result, graph->dims.zero))
+            return;
+    }
+}
+
+static void write_in_place(proa_graph *graph) {
+    usage *usages = calloc((size_t)graph->value_count + 1, sizeof *usages);
+    if (!usages) {
+        proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+        return;
+    }
+    for (int i = 0; i < graph->output_count; i++)
+        usages[graph->outputs[i].value->id].is_fixed = true;
+    PROA_EACH_NODE (node, &graph->body) {
+        if (node->op->layout_rule == PROA_RULE_VIEW) usages[node->operands[0]->id].is_fixed = true;
+        if (node->op->layout_rule == PROA_RULE_ROWS)
+            usages[node->operands[0]->id].needs_rows = usages[node->results[0]->id].needs_rows =
+                true;
+    }
+    for (const proa_node *node = graph->body.last; node; node = node->previous) {
+        for (int i = 0; i < node->operand_count; i++) {
+            usages[node->operands[i]->id].later_uses++;
+            usages[node->operands[i]->id].uses_by_node++;
+        }
+        if (node->op == &proa_op_concat) nest_parts(graph, usages, node);
+        if (node->op->in_place) overwrite_an_operand(graph, usages, node);
+        for (int i = 0; i < node->operand_count; i++)
+            usages[node->operands[i]->id].uses_by_node = 0;
+    }
+    free(usages);
+}
+
+void proa_assign_layouts(proa_graph *graph) {
+    PROA_EACH_NODE (node, &graph->body) {
+        graph->cursor = node;
+        graph->origin = node->origin;
+        apply_rule(graph, node);
+    }
+    graph->cursor = NULL;
+    proa_isolate_outputs(graph);
+    if (!graph->error.code) write_in_place(graph);
+}

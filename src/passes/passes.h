@@ -1,0 +1,38 @@
+/* Graph to graph. A pass reports failure as the graph's error, and any of them may be left out. */
+#ifndef PROA_PASSES_PASSES_H
+#define PROA_PASSES_PASSES_H
+
+#include "ops/build.h"
+
+/* Runs each pass that is not in `skip` (names joined by commas), up to and including the stage
+ * `last`: "import", a pass's name, or NULL for all. */
+proa_code proa_run_passes(proa_graph *graph, const char *skip, const char *last);
+
+void proa_remove_dead_code(proa_graph *graph);
+void proa_fold_constants(proa_graph *graph);
+void proa_merge_common_subexpressions(proa_graph *graph);
+void proa_simplify(proa_graph *graph);
+void proa_fold_affines(proa_graph *graph);
+void proa_find_attention(proa_graph *graph);
+void proa_fuse(proa_graph *graph);
+void proa_assign_layouts(proa_graph *graph);
+
+/* Has each output computed into packed rows that are its own, by adding copies where needed. */
+void proa_isolate_outputs(proa_graph *graph);
+
+/* Shows each node to the rule, in order. The rule may build nodes, which go before that one, and
+ * return a value to replace its result; then whatever that leaves unused is removed, and a
+ * replacement that is new is shown to the rule in turn. */
+typedef proa_value *proa_rule(proa_graph *graph, proa_node *node, void *state);
+void proa_rewrite(proa_graph *graph, proa_rule *rule, void *state);
+
+/* Removes a node whose results are unused, and whatever only it used. */
+void proa_remove_node(proa_graph *graph, proa_node *node);
+
+/* The producer of a value that has one use, if it is this op and has no epilogue. */
+proa_node *proa_private_producer(const proa_value *value, const proa_op *op);
+
+/* The instruction that makes a value, if that is this primitive alone. */
+const proa_instruction *proa_made_by(const proa_value *value, proa_primitive primitive);
+
+#endif
