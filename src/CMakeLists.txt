@@ -4,7 +4,7 @@ find_package(Threads REQUIRED)
 
 add_library(proa_core OBJECT
   api/model.c
-  base/error.c base/heap.c base/pool.c base/system.c base/tensor.c
+  base/error.c base/file.c base/heap.c base/pool.c base/system.c base/tensor.c
   device/device.c
   exec/bind.c exec/context.c exec/memory_plan.c exec/plan.c exec/profile.c
   graph/dim.c graph/graph.c graph/print.c graph/verify.c
