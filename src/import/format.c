@@ -12,7 +12,7 @@ size_t proa_bom_size(const proa_file *file) {
     return holds(file, 0, BYTES("\xEF\xBB\xBF")) ? 3 : 0;
 }
 
-static size_t skip_space(const proa_file *file, size_t at) {
+size_t proa_skip_space(const proa_file *file, size_t at) {
     while (at < file->size && memchr(" \t\r\n", file->data[at], 4)) at++;
     return at;
 }
@@ -20,7 +20,7 @@ static size_t skip_space(const proa_file *file, size_t at) {
 /* A .pdmodel starts with a newline and its first block's length, which could be '{'. The block's
  * own first byte settles it. */
 static bool is_json(const proa_file *file) {
-    size_t at = skip_space(file, proa_bom_size(file));
+    size_t at = proa_skip_space(file, proa_bom_size(file));
     return holds(file, at, BYTES("{")) && !holds(file, at + 1, BYTES("\x08"));
 }
 

@@ -19,4 +19,7 @@ proa_code proa_fail_format(const proa_file *file, const char *wanted, proa_error
 /* The length of the byte order mark that an editor may have put before a text. */
 size_t proa_bom_size(const proa_file *file);
 
+/* The first place from `at` on that is not white space. */
+size_t proa_skip_space(const proa_file *file, size_t at);
+
 #endif

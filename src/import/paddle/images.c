@@ -84,6 +84,10 @@ static void read_window(proa_call *call, const proa_value *x, proa_window *windo
     }
 }
 
+static proa_dim *padding(proa_dims *dims, const proa_window *window, int axis) {
+    return proa_dim_add(dims, window->before[axis], window->after[axis]);
+}
+
 /* ---- Convolution ---- */
 
 static bool read_conv(proa_call *call, proa_value *operands[2], proa_attrs *attrs) {
@@ -112,9 +116,8 @@ static proa_dim *extension_to(proa_call *call, proa_dim *wanted, proa_dim *size,
     proa_dims *dims = call->dims;
     int64_t stride = window->stride[axis];
     int64_t span = window->dilation[axis] * (window->size[axis] - 1) + 1;
-    proa_dim *padding = proa_dim_add(dims, window->before[axis], window->after[axis]);
-    proa_dim *plain =
-        proa_dim_sub(dims, proa_dim_linear(dims, size, stride, span - stride), padding);
+    proa_dim *plain = proa_dim_sub(dims, proa_dim_linear(dims, size, stride, span - stride),
+                                   padding(dims, window, axis));
     proa_dim *extension = proa_dim_sub(dims, wanted, plain);
     proa_require(call->graph, wanted, PROA_AT_LEAST, plain, "output_size is too small");
     proa_require(call->graph, proa_dim_linear(dims, plain, 1, stride - 1), PROA_AT_LEAST, wanted,
@@ -163,6 +166,18 @@ static proa_value *pool_adaptively(proa_call *call, proa_value *x, int reduction
     return proa_build(call->graph, &proa_op_adaptive_pool, &x, 1, &attrs);
 }
 
+/* Paddle's division rounds toward zero, so an image that is less than a stride too small for the
+ * window still gives one cell. */
+static proa_dim *overhang(proa_call *call, proa_dim *size, const proa_window *window, int axis) {
+    proa_dims *dims = call->dims;
+    int64_t slack = window->stride[axis] - 1;
+    int64_t least = proa_arg_int(call, "ceil_mode", 0) ? slack : 0;
+    proa_dim *padded = proa_dim_add(dims, size, padding(dims, window, axis));
+    proa_dim *shortfall = proa_dim_linear(dims, padded, -1, window->size[axis]);
+    return proa_dim_min(dims, proa_dim_max(dims, shortfall, proa_dim_constant(dims, least)),
+                        proa_dim_constant(dims, least + slack));
+}
+
 static proa_value *pool_windows(proa_call *call, proa_value *x, int reduction) {
     if (reduction == PROA_REDUCE_MEAN && !proa_arg_int(call, "exclusive", 1))
         reduction = PROA_REDUCE_PADDED_MEAN;
@@ -171,10 +186,8 @@ static proa_value *pool_windows(proa_call *call, proa_value *x, int reduction) {
     proa_window *window = &attrs.pool.window;
     read_per_axis(call, "kernel_size", 1, window->size);
     read_window(call, x, window);
-    bool rounds_up = proa_arg_int(call, "ceil_mode", 0);
     for (int i = 0; i < call->variant; i++)
-        attrs.pool.overhang[i] =
-            proa_dim_constant(call->dims, rounds_up ? window->stride[i] - 1 : 0);
+        attrs.pool.overhang[i] = overhang(call, x->type.dims[2 + i], window, i);
     return proa_build(call->graph, &proa_op_pool, &x, 1, &attrs);
 }
 

@@ -228,6 +228,15 @@ static proa_code read_op(reader *r, const Proa__Operator *given, bool is_nested)
     return proa_program_add_op(r->program, &op, r->error);
 }
 
+/* Paddle ignores an input's declared size. Before 2.1, exporters wrote the training size there, and
+ * the models are run at others: PaddleOCR's line classifier says 32 x 100 and takes 48 x 192. */
+static void free_image_sizes(proa_declarations *inputs) {
+    for (size_t i = 0; i < inputs->count; i++) {
+        proa_tensor *image = &inputs->items[i].tensor;
+        if (image->rank == 4) image->shape[2] = image->shape[3] = -1;
+    }
+}
+
 static proa_code read_program(reader *r, const Proa__Program *given) {
     long long version = given->version ? given->version->number : 0;
     r->program->format = "Paddle legacy";
@@ -244,6 +253,7 @@ static proa_code read_program(reader *r, const Proa__Program *given) {
     for (size_t i = 0; i < given->n_blocks; i++)
         for (size_t j = 0; j < given->blocks[i]->n_ops; j++)
             PROA_TRY(read_op(r, given->blocks[i]->ops[j], i > 0));
+    if (version < 2001000) free_image_sizes(&r->program->inputs);
     return PROA_OK;
 }
 

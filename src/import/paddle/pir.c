@@ -167,50 +167,78 @@ static const char *name_op(reader *r, const char *tag) {
                             is_numbered ? tag + 2 : tag);
 }
 
-static proa_code read_regions(reader *r, const json_t *regions, int depth);
-
-static proa_code read_op(reader *r, const json_t *json, int depth) {
+static proa_code read_op(reader *r, const json_t *json, bool is_nested) {
     const char *tag = tag_of(json);
     if (!*tag) return damaged(r, "the op's name");
     if (!strcmp(tag, "p")) return read_parameter(r, json);
-    proa_program_op op = {.type = name_op(r, tag), .is_nested = depth > 0};
+    proa_program_op op = {.type = name_op(r, tag), .is_nested = is_nested};
     if (!op.type) return proa_fail_memory(r->error);
     PROA_TRY(read_attributes(r, json_object_get(json, "A"), &op));
     bool is_input = !strcmp(op.type, "data") || !strcmp(op.type, "feed");
-    if (!depth && (is_input || !strcmp(op.type, "fetch"))) return read_port(r, json, &op, is_input);
+    if (!is_nested && (is_input || !strcmp(op.type, "fetch")))
+        return read_port(r, json, &op, is_input);
 
     op.rule = proa_paddle_rule(PROA_PIR, op.type);
     PROA_TRY(read_slots(r, json_object_get(json, "I"), !strcmp(op.type, "builtin.combine"),
                         &op.operands, &op.operand_count));
     PROA_TRY(read_slots(r, json_object_get(json, "O"), !strcmp(op.type, "builtin.split"),
                         &op.results, &op.result_count));
-    PROA_TRY(proa_program_add_op(r->program, &op, r->error));
-    return read_regions(r, json_object_get(json, "regions"), depth + 1);
+    return proa_program_add_op(r->program, &op, r->error);
 }
 
-static proa_code read_block(reader *r, const json_t *block, int depth) {
-    const json_t *ops = json_object_get(block, "ops");
-    if (!json_is_array(ops)) return damaged(r, "a block's list of ops");
+/* Reads an op, and then those in its regions. */
+static proa_code read_op_tree(reader *r, const json_t *json, size_t index, int depth) {
     if (depth > PROA_MAX_NESTING)
         return proa_fail(r->error, PROA_UNSUPPORTED, "blocks are nested more than %d deep",
                          PROA_MAX_NESTING);
-    for (size_t i = 0; i < json_array_size(ops); i++) {
-        const json_t *op = json_array_get(ops, i);
-        if (read_op(r, op, depth)) return proa_wrap(r->error, "op %zu (%.30s)", i, tag_of(op));
-    }
-    return PROA_OK;
-}
-
-static proa_code read_regions(reader *r, const json_t *regions, int depth) {
+    if (read_op(r, json, depth > 0))
+        return proa_wrap(r->error, "%sop %zu (%.40s)", depth ? "nested " : "", index, tag_of(json));
+    const json_t *regions = json_object_get(json, "regions");
     for (size_t i = 0; i < json_array_size(regions); i++) {
         const json_t *blocks = json_object_get(json_array_get(regions, i), "blocks");
-        for (size_t j = 0; j < json_array_size(blocks); j++)
-            PROA_TRY(read_block(r, json_array_get(blocks, j), depth));
+        for (size_t j = 0; j < json_array_size(blocks); j++) {
+            const json_t *ops = json_object_get(json_array_get(blocks, j), "ops");
+            for (size_t k = 0; k < json_array_size(ops); k++)
+                PROA_TRY(read_op_tree(r, json_array_get(ops, k), k, depth + 1));
+        }
     }
     return PROA_OK;
 }
 
-static proa_code read_program(reader *r, json_t *root) {
+/* ---- The file ----
+ *
+ * The main block's ops are nearly all of it. They are parsed one at a time, which takes half the
+ * time of building the whole tree and almost none of its memory. The rest is the frame. */
+
+static bool take(const proa_file *file, size_t *at, char mark) {
+    *at = proa_skip_space(file, *at);
+    if (*at == file->size || file->data[*at] != mark) return false;
+    ++*at;
+    return true;
+}
+
+/* The text between the brackets of the first list of ops, which is the outermost. */
+static proa_code read_main_ops(reader *r, const proa_file *file, size_t *begin, size_t *end) {
+    static const char key[] = "\"ops\"", what[] = "the main block's list of ops";
+    const uint8_t *found = memmem(file->data, file->size, key, strlen(key));
+    size_t at = found ? (size_t)(found - file->data) + strlen(key) : file->size;
+    if (!take(file, &at, ':') || !take(file, &at, '[')) return damaged(r, what);
+    *begin = at;
+    for (size_t index = 0; !take(file, &at, ']'); index++) {
+        if (index && !take(file, &at, ',')) return damaged(r, what);
+        json_error_t report;
+        json_t *op = json_loadb((const char *)file->data + at, file->size - at,
+                                JSON_DISABLE_EOF_CHECK, &report);
+        proa_code code = op ? read_op_tree(r, op, index, 0) : damaged(r, what);
+        json_decref(op);
+        if (code) return code;
+        at += (size_t)report.position;
+    }
+    *end = at - 1;
+    return PROA_OK;
+}
+
+static proa_code read_header(reader *r, json_t *root) {
     const char *magic;
     json_int_t version;
     if (json_unpack(root, "{s{ss sI}}", "base_code", "magic", &magic, "version", &version) ||
@@ -220,29 +248,40 @@ static proa_code read_program(reader *r, json_t *root) {
         return proa_fail(r->error, PROA_UNSUPPORTED,
                          "PIR version %" JSON_INTEGER_FORMAT " is not supported; 1 to %d are",
                          version, NEWEST_VERSION);
+    if (json_unpack(root, "{s{s[{s[{s[]}!]}!]}}", "program", "regions", "blocks", "ops"))
+        return damaged(r, "the main block");
     r->program->format = "Paddle PIR";
     r->program->version = proa_heap_printf(r->heap, "%d", (int)version);
-    if (!r->program->version) return proa_fail_memory(r->error);
-    json_t *main_block;
-    if (json_unpack(root, "{s{s[{s[o!]}!]}}", "program", "regions", "blocks", &main_block))
-        return damaged(r, "the main block");
-    return read_block(r, main_block, 0);
+    return r->program->version ? PROA_OK : proa_fail_memory(r->error);
+}
+
+static proa_code fail_syntax(reader *r, const json_error_t *fault) {
+    if (json_error_code(fault) == json_error_out_of_memory) return proa_fail_memory(r->error);
+    bool is_cut = json_error_code(fault) == json_error_premature_end_of_input;
+    return proa_fail(r->error, PROA_BAD_MODEL, "%s at line %d, column %d: %s",
+                     is_cut ? "the JSON is truncated" : "invalid JSON", fault->line, fault->column,
+                     fault->text);
+}
+
+/* Reads the file without its bytes from `begin` to `end`. */
+static proa_code read_frame(reader *r, const proa_file *file, size_t begin, size_t end) {
+    size_t size = file->size - (end - begin), skip = proa_bom_size(file);
+    char *text = PROA_NEW(r->heap, char, size);
+    if (!text) return proa_fail_memory(r->error);
+    memcpy(text, file->data, begin);
+    memcpy(text + begin, file->data + end, file->size - end);
+    json_error_t fault;
+    json_t *root = json_loadb(text + skip, size - skip, 0, &fault);
+    proa_code code = root ? read_header(r, root) : fail_syntax(r, &fault);
+    json_decref(root);
+    return code;
 }
 
 proa_code proa_read_pir(const proa_file *file, proa_program *program, proa_error *error) {
-    size_t skip = proa_bom_size(file);
-    json_error_t fault;
-    json_t *root = json_loadb((const char *)file->data + skip, file->size - skip, 0, &fault);
-    if (!root && json_error_code(&fault) == json_error_out_of_memory)
-        return proa_fail_memory(error);
-    if (!root) {
-        bool is_cut = json_error_code(&fault) == json_error_premature_end_of_input ||
-                      (size_t)fault.position + skip == file->size;
-        return proa_fail(error, PROA_BAD_MODEL, "%s at line %d, column %d: %s",
-                         is_cut ? "the JSON is truncated" : "invalid JSON", fault.line,
-                         fault.column, fault.text);
-    }
-    proa_code code = read_program(&(reader){program, &program->heap, error}, root);
-    json_decref(root);
-    return code;
+    reader r = {program, &program->heap, error};
+    size_t begin = 0, end = 0;
+    if (!read_main_ops(&r, file, &begin, &end) && !read_frame(&r, file, begin, end)) return PROA_OK;
+    /* The whole file gives true line numbers, and may show a deeper cause such as its version. */
+    read_frame(&r, file, 0, 0);
+    return error->code;
 }
