@@ -25,10 +25,10 @@ static int64_t divide(int64_t a, int64_t b, bool *overflow) {
 }
 
 static int64_t scale_by_bits(int64_t a, int64_t bits, bool *overflow) {
-    float scale;
-    memcpy(&scale, &(uint32_t){(uint32_t)bits}, sizeof scale);
-    float product = (float)a * scale;
-    if (product > -0x1p63f && product < 0x1p63f) return (int64_t)product;
+    double scale;
+    memcpy(&scale, &bits, sizeof scale);
+    double product = (double)a * scale;
+    if (product > -0x1p63 && product < 0x1p63) return (int64_t)product;
     *overflow = true;
     return INT64_MAX;
 }
@@ -369,11 +369,11 @@ proa_dim *proa_dim_broadcast(proa_dims *dims, proa_dim *a, proa_dim *b) {
     return absorbs(b, a) ? b : intern_pair(dims, PROA_DIM_BROADCAST, a, b);
 }
 
-proa_dim *proa_dim_scale(proa_dims *dims, proa_dim *a, float scale) {
-    if (!(scale >= 0 && scale <= (float)PROA_MAX_DIM))
+proa_dim *proa_dim_scale(proa_dims *dims, proa_dim *a, double scale) {
+    if (!(scale >= 0 && scale <= (double)PROA_MAX_DIM))
         return fail(dims, PROA_BAD_MODEL, "a scale is out of range");
-    if (scale == (float)(int64_t)scale) return proa_dim_linear(dims, a, (int64_t)scale, 0);
-    uint32_t bits;
+    if (scale == (double)(int64_t)scale) return proa_dim_linear(dims, a, (int64_t)scale, 0);
+    int64_t bits;
     memcpy(&bits, &scale, sizeof bits);
     if (!proa_dim_is_constant(a)) return intern(dims, PROA_DIM_SCALED, bits, &(proa_term){a, 1}, 1);
     bool overflow = false;

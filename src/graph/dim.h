@@ -21,7 +21,7 @@ typedef enum proa_dim_kind {
     PROA_DIM_MIN,       /* of two terms */
     PROA_DIM_MAX,       /* of two terms */
     PROA_DIM_BROADCAST, /* the first term, unless that is 1 */
-    PROA_DIM_SCALED     /* the term times the float whose bits are in number, truncated */
+    PROA_DIM_SCALED     /* the term times the double whose bits are in number, truncated */
 } proa_dim_kind;
 
 typedef struct proa_term {
@@ -63,7 +63,7 @@ proa_dim *proa_dim_div(proa_dims *dims, proa_dim *a, proa_dim *b);
 proa_dim *proa_dim_min(proa_dims *dims, proa_dim *a, proa_dim *b);
 proa_dim *proa_dim_max(proa_dims *dims, proa_dim *a, proa_dim *b);
 proa_dim *proa_dim_broadcast(proa_dims *dims, proa_dim *a, proa_dim *b);
-proa_dim *proa_dim_scale(proa_dims *dims, proa_dim *a, float scale); /* in float arithmetic */
+proa_dim *proa_dim_scale(proa_dims *dims, proa_dim *a, double scale); /* truncates */
 
 static inline bool proa_dim_is_constant(const proa_dim *dim) {
     return dim->kind == PROA_DIM_SUM && dim->term_count == 0;
