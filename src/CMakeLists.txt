@@ -29,6 +29,3 @@ target_include_directories(proa PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # The pool's threads outlive any dlclose, so their code must too.
 target_link_options(proa PRIVATE LINKER:-z,nodelete)
-if(NOT SKBUILD)
-  set_target_properties(proa PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-endif()

@@ -96,10 +96,11 @@ PROA_API PROA_NODISCARD proa_code proa_tensor_bytes(const proa_tensor *tensor, s
 
 /* Start from PROA_OPTIONS_INIT; a field left zero takes its default. */
 typedef struct proa_options {
-    size_t size;             /* sizeof(proa_options), so that later versions can append fields */
-    const char *device;      /* "cpu" */
-    const char *precision;   /* "fp32", or "fast" to allow narrower arithmetic where a device has it */
-    int threads;             /* most threads in one run; the default is proa_default_threads() */
+    size_t size;        /* sizeof(proa_options), so that later versions can append fields */
+    const char *device; /* "cpu" */
+    const char
+        *precision; /* "fp32", or "fast" to allow narrower arithmetic where a device has it */
+    int threads;    /* most threads in one run; the default is proa_default_threads() */
     const char *skip_passes; /* names from proa_pass_name, joined by commas; for finding faults */
 } proa_options;
 
@@ -182,11 +183,11 @@ PROA_API void proa_context_trim(proa_context *context);
 
 /* One kernel launch of a run. The strings live as long as the model. */
 typedef struct proa_layer {
-    const char *name;    /* where it came from in the program, such as "conv2d_236" */
-    const char *op;      /* with what was fused into it, such as "conv+hardswish" */
-    const char *kernel;  /* such as "depthwise" or "reference" */
-    proa_tensor output;  /* of its first result; `data` is NULL */
-    int64_t start_ns;    /* from the start of the run */
+    const char *name;   /* where it came from in the program, such as "conv2d_236" */
+    const char *op;     /* with what was fused into it, such as "conv+hardswish" */
+    const char *kernel; /* such as "depthwise" or "reference" */
+    proa_tensor output; /* of its first result; `data` is NULL */
+    int64_t start_ns;   /* from the start of the run */
     int64_t duration_ns;
     double flops; /* by the op's plain definition, whatever the kernel saves */
     double bytes; /* of its operands and results, each counted once */

@@ -6,7 +6,7 @@
 const void *proa_attr_items(const proa_node *node, const proa_attr_field *field, int *out_count) {
     int rank = node->operands[0]->type.rank;
     switch (field->extent) {
-    case PROA_ATTR_ONE: *out_count = 1; break;
+    default: *out_count = 1; break;
     case PROA_ATTR_PER_AXIS: *out_count = rank; break;
     case PROA_ATTR_PER_SPATIAL: *out_count = rank - 2; break;
     case PROA_ATTR_PER_RANK: *out_count = (int)node->attrs.shape.rank; break;

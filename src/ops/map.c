@@ -8,34 +8,34 @@ static double clamp(double x, double least, double most) {
     return x > most ? most : x;
 }
 
-static double apply_to_floats(const proa_instruction *instruction, double x, double y) {
-    double alpha = instruction->alpha, beta = instruction->beta;
-    switch (instruction->primitive) {
-#define PROA_PRIMITIVE(id, name, operands, numbers, on_floats, on_integers)                        \
-    case PROA_##id: return on_floats;                                                              \
-        #include "graph/primitives.def"
-    default: return NAN;
-    }
-}
-
-/* Returns false for a primitive that takes only floats. */
-static bool apply_to_integers(proa_primitive primitive, int64_t x, int64_t y, int64_t *out) {
 #define WRAP(a, operation, b) (*out = (int64_t)((uint64_t)(a)operation(uint64_t)(b)), true)
 #define NONE false
-    switch (primitive) { // NOLINTBEGIN(bugprone-branch-clone)
+
 #define PROA_PRIMITIVE(id, name, operands, numbers, on_floats, on_integers)                        \
-    case PROA_##id: return on_integers;                                                            \
-        #include "graph/primitives.def"
-    default: return false;
-    } // NOLINTEND(bugprone-branch-clone)
-}
+    static double floats_##id(double x, double y, double alpha, double beta) {                     \
+        (void)y, (void)alpha, (void)beta;                                                          \
+        return on_floats;                                                                          \
+    }                                                                                              \
+    static bool integers_##id(int64_t x, int64_t y, int64_t *out) {                                \
+        (void)x, (void)y, (void)out;                                                               \
+        return on_integers;                                                                        \
+    }
+#include "graph/primitives.def"
+
+static const struct {
+    double (*on_floats)(double x, double y, double alpha, double beta);
+    bool (*on_integers)(int64_t x, int64_t y, int64_t *out); /* false if it takes only floats */
+} functions[] = {
+#define PROA_PRIMITIVE(id, ...) {floats_##id, integers_##id},
+#include "graph/primitives.def"
+};
 
 static void infer_map(proa_graph *graph, proa_node *node, proa_type *result) {
     const proa_chain *chain = node->chain;
     bool integers = result->dtype == PROA_I32 || result->dtype == PROA_I64;
     for (const proa_instruction *i = chain->code; i < chain->code + chain->length; i++)
         if (result->dtype != PROA_F32 && result->dtype != PROA_F64 &&
-            !(integers && apply_to_integers(i->primitive, 1, 1, &(int64_t){0})))
+            !(integers && functions[i->primitive].on_integers(1, 1, &(int64_t){0})))
             proa_graph_fail(graph, PROA_UNSUPPORTED, "%s of %s is not supported",
                             proa_primitives[i->primitive].name, proa_dtype_name(result->dtype));
     result->rank = 0;
@@ -58,7 +58,8 @@ static void run_on_floats(const proa_chain *chain, const proa_array *const *inpu
     for (; count < chain->input_count; count++)
         registers[count] = proa_load(inputs[count], offsets[count]);
     for (const proa_instruction *i = chain->code; i < chain->code + chain->length; i++) {
-        double number = apply_to_floats(i, registers[i->x], registers[i->y]);
+        double number =
+            functions[i->primitive].on_floats(registers[i->x], registers[i->y], i->alpha, i->beta);
         registers[count++] = result->dtype == PROA_F32 ? (float)number : number;
     }
     proa_store(result, offset, registers[count - 1]);
@@ -73,7 +74,7 @@ static void run_on_integers(const proa_chain *chain, const proa_array *const *in
         registers[count] = narrow ? ((const int32_t *)inputs[count]->data)[offsets[count]]
                                   : ((const int64_t *)inputs[count]->data)[offsets[count]];
     for (const proa_instruction *i = chain->code; i < chain->code + chain->length; i++)
-        apply_to_integers(i->primitive, registers[i->x], registers[i->y], &registers[count++]);
+        functions[i->primitive].on_integers(registers[i->x], registers[i->y], &registers[count++]);
     if (narrow)
         ((int32_t *)result->data)[offset] = (int32_t)registers[count - 1];
     else

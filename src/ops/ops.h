@@ -40,6 +40,13 @@ void proa_run_reference(const proa_launch *launch);
 typedef void proa_copier(const proa_launch *launch, const proa_array *to, const proa_array *from);
 void proa_copy_parts(const proa_launch *launch, proa_copier *copy);
 
+/* The inputs that an output of a pool or an adaptive pool covers, along one spatial axis. */
+typedef struct proa_cells {
+    int64_t first, count, step, divisor;
+} proa_cells;
+proa_cells proa_pooled_cells(const proa_launch *launch, int spatial_axis, int64_t index);
+int64_t proa_pool_reduction(const proa_node *node);
+
 /* The input that an output of a resize reads, along one spatial axis. */
 int64_t proa_nearest_source(const proa_launch *launch, int spatial_axis, int64_t index);
 

@@ -19,27 +19,58 @@ static void infer_resized(proa_graph *graph, proa_node *node, proa_dim *const *s
     }
 }
 
-/* The cells of the image that one output pools, along each spatial axis. */
-typedef struct cells {
-    int64_t first[PROA_MAX_SPATIAL], count[PROA_MAX_SPATIAL], step[PROA_MAX_SPATIAL];
-    double divisor;
-} cells;
+/* ---- Pooling ---- */
 
-static void pool_cells(const proa_launch *launch, const int64_t *output, const cells *c,
-                       int64_t reduction) {
-    const proa_array *x = launch->operands, *y = launch->results;
-    bool is_max = reduction == PROA_REDUCE_MAX;
-    double result = !is_max ? 0 : x->dtype == PROA_F32 ? -FLT_MAX : -DBL_MAX;
-    PROA_EACH_INDEX (cell, x->rank - 2, c->count) {
-        int64_t at[PROA_MAX_RANK] = {output[0], output[1]};
-        for (int i = 0; i < x->rank - 2; i++) at[2 + i] = c->first[i] + cell.at[i] * c->step[i];
-        double number = proa_load(x, proa_offset(x, at));
-        result = !is_max ? result + number : result > number ? result : number;
-    }
-    proa_store(y, proa_offset(y, output), is_max ? result : result / c->divisor);
+/* How many of a window's cells come before `limit`. */
+static int64_t cells_before(int64_t limit, int64_t start, int64_t size, int64_t dilation) {
+    return proa_min(size, proa_ceil_div(proa_max(limit - start, 0), dilation));
 }
 
-/* ---- pool ---- */
+int64_t proa_pool_reduction(const proa_node *node) {
+    return node->op == &proa_op_pool ? node->attrs.pool.reduction
+                                     : node->attrs.adaptive_pool.reduction;
+}
+
+proa_cells proa_pooled_cells(const proa_launch *launch, int axis, int64_t index) {
+    int64_t length = launch->operands->shape[2 + axis];
+    if (launch->node->op == &proa_op_adaptive_pool) {
+        int64_t outputs = launch->results->shape[2 + axis], first = index * length / outputs;
+        int64_t count = proa_ceil_div((index + 1) * length, outputs) - first;
+        return (proa_cells){first, count, 1, count};
+    }
+    const proa_window *window = &launch->node->attrs.pool.window;
+    int64_t size = window->size[axis], step = window->dilation[axis];
+    int64_t start = index * window->stride[axis] - proa_dim_value(launch, window->before[axis]);
+    int64_t skipped = cells_before(0, start, size, step);
+    int64_t count = cells_before(length, start, size, step) - skipped;
+    int64_t padded =
+        cells_before(length + proa_dim_value(launch, window->after[axis]), start, size, step);
+    bool counts_padding = proa_pool_reduction(launch->node) == PROA_REDUCE_PADDED_MEAN;
+    return (proa_cells){start + skipped * step, count, step, counts_padding ? padded : count};
+}
+
+static void run_pool(const proa_launch *launch) {
+    const proa_array *x = launch->operands, *y = launch->results;
+    bool is_max = proa_pool_reduction(launch->node) == PROA_REDUCE_MAX;
+    PROA_EACH_INDEX (out, y->rank, y->shape) {
+        proa_cells cells[PROA_MAX_SPATIAL];
+        int64_t counts[PROA_MAX_SPATIAL] = {0};
+        double divisor = 1, result = !is_max ? 0 : x->dtype == PROA_F32 ? -FLT_MAX : -DBL_MAX;
+        for (int i = 0; i < y->rank - 2; i++) {
+            cells[i] = proa_pooled_cells(launch, i, out.at[2 + i]);
+            counts[i] = cells[i].count;
+            divisor *= (double)cells[i].divisor;
+        }
+        PROA_EACH_INDEX (cell, y->rank - 2, counts) {
+            proa_index in = out;
+            for (int i = 0; i < y->rank - 2; i++)
+                in.at[2 + i] = cells[i].first + cell.at[i] * cells[i].step;
+            double number = proa_load(x, proa_offset(x, in.at));
+            result = !is_max ? result + number : result > number ? result : number;
+        }
+        proa_store(y, proa_offset(y, out.at), is_max ? result : result / divisor);
+    }
+}
 
 static void infer_pool(proa_graph *graph, proa_node *node, proa_type *result) {
     if (!require_image(graph, node)) return;
@@ -47,34 +78,6 @@ static void infer_pool(proa_graph *graph, proa_node *node, proa_type *result) {
         proa_dim *length =
             proa_dim_add(&graph->dims, result->dims[2 + i], node->attrs.pool.overhang[i]);
         result->dims[2 + i] = proa_window_places(graph, &node->attrs.pool.window, i, length);
-    }
-}
-
-/* How many of a window's cells come before `limit`. */
-static int64_t cells_before(int64_t limit, int64_t start, int64_t size, int64_t dilation) {
-    return proa_min(size, proa_ceil_div(proa_max(limit - start, 0), dilation));
-}
-
-static void run_pool(const proa_launch *launch) {
-    const proa_window *window = &launch->node->attrs.pool.window;
-    const proa_array *x = launch->operands, *y = launch->results;
-    int64_t reduction = launch->node->attrs.pool.reduction;
-    PROA_EACH_INDEX (out, y->rank, y->shape) {
-        cells c = {.divisor = 1};
-        for (int i = 0; i < y->rank - 2; i++) {
-            int64_t size = window->size[i], step = window->dilation[i], end = x->shape[2 + i];
-            int64_t start =
-                out.at[2 + i] * window->stride[i] - proa_dim_value(launch, window->before[i]);
-            int64_t skipped = cells_before(0, start, size, step);
-            int64_t padded_end = end + proa_dim_value(launch, window->after[i]);
-            c.first[i] = start + skipped * step;
-            c.count[i] = cells_before(end, start, size, step) - skipped;
-            c.step[i] = step;
-            c.divisor *= (double)(reduction == PROA_REDUCE_PADDED_MEAN
-                                      ? cells_before(padded_end, start, size, step)
-                                      : c.count[i]);
-        }
-        pool_cells(launch, out.at, &c, reduction);
     }
 }
 
@@ -99,25 +102,8 @@ const proa_op proa_op_pool = {
     .flops_per_element = pool_flops,
 };
 
-/* ---- adaptive_pool ---- */
-
 static void infer_adaptive_pool(proa_graph *graph, proa_node *node, proa_type *result) {
     infer_resized(graph, node, node->attrs.adaptive_pool.size, result);
-}
-
-static void run_adaptive_pool(const proa_launch *launch) {
-    const proa_array *x = launch->operands, *y = launch->results;
-    PROA_EACH_INDEX (out, y->rank, y->shape) {
-        cells c = {.divisor = 1};
-        for (int i = 0; i < y->rank - 2; i++) {
-            int64_t from = x->shape[2 + i], to = y->shape[2 + i];
-            c.first[i] = out.at[2 + i] * from / to;
-            c.count[i] = proa_ceil_div((out.at[2 + i] + 1) * from, to) - c.first[i];
-            c.step[i] = 1;
-            c.divisor *= (double)c.count[i];
-        }
-        pool_cells(launch, out.at, &c, launch->node->attrs.adaptive_pool.reduction);
-    }
 }
 
 const proa_op proa_op_adaptive_pool = {
@@ -129,11 +115,11 @@ const proa_op proa_op_adaptive_pool = {
                                        {0}},
     .layout_rule = PROA_RULE_CHANNELS_LAST,
     .infer = infer_adaptive_pool,
-    .reference = run_adaptive_pool,
+    .reference = run_pool,
     .flops_per_element = proa_reads_per_element,
 };
 
-/* ---- resize ---- */
+/* ---- Resizing ---- */
 
 static void infer_resize(proa_graph *graph, proa_node *node, proa_type *result) {
     infer_resized(graph, node, node->attrs.resize.size, result);

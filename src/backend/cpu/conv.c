@@ -1,0 +1,297 @@
+/* Convolution as a matrix product. A task copies the window under its tile, padding and all, and
+ * the product reads each output's taps from there by a table of offsets.
+ *
+ * A transposed convolution of stride s is the same thing: each of the s * s phases of its result is
+ * an ordinary convolution by every s-th tap. The phases are computed side by side as channels, and
+ * then dealt out to their pixels. */
+#include "backend/cpu/image.h"
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/product.h"
+
+#include <string.h>
+
+enum { WINDOW_BYTES = 128 << 10, PHASES_BYTES = 64 << 10 };
+
+typedef struct prepared {
+    proa_epilogue epilogue;
+    proa_window_2d window; /* of the ordinary convolution that is run */
+    int64_t phases[2];
+    int64_t groups, inputs, outputs; /* channels are counted in one group */
+    bool is_transposed;
+    proa_packed filters[]; /* for each group, [y, x, input] by [phase, output] */
+} prepared;
+
+typedef struct job {
+    const proa_launch *launch;
+    const prepared *state;
+    proa_image x, y;
+    proa_grid grid;
+    int64_t origin[2]; /* in x, of the first output's window */
+    int64_t crop[2];   /* of the phases, before the result starts */
+    proa_tiling tiling;
+    int64_t tile_count;
+    proa_image window; /* the strides of a task's copy */
+    proa_scratch scratch;
+    size_t window_bytes; /* a seat has its window, and then its phases */
+} job;
+
+/* ---- Running ---- */
+
+static void plan_tiles(job *j, const int64_t size[2], int threads) {
+    const prepared *s = j->state;
+    const proa_window_2d *w = &s->window;
+    int64_t columns = s->filters[0].columns, pixels = PROA_MOST_ROWS;
+    if (s->is_transposed) pixels = proa_limit(PHASES_BYTES / 4 / columns, PROA_ROW_GRANULE, pixels);
+    /* A wide tile reads memory in long runs. A squarer one has a smaller window. */
+    int64_t width = proa_min(size[1], pixels);
+    while (width > PROA_ROW_GRANULE &&
+           proa_reach(w, 0, proa_min(pixels / width, size[0])) * proa_reach(w, 1, width) *
+                   s->inputs * 4 >
+               WINDOW_BYTES &&
+           pixels / width < size[0])
+        width /= 2;
+    proa_tiling *t = &j->tiling;
+    t->batch = j->y.batch * s->groups;
+    t->columns = proa_cut_at_most(size[1], 1, width);
+    t->rows = proa_cut_at_most(size[0], 1, pixels / proa_longest_piece(&t->columns));
+    int64_t panels = proa_panel_count(&s->filters[0]);
+    t->parts = proa_cut_at_most(panels, s->is_transposed ? panels : 1, panels);
+    j->tile_count = proa_finish_tiling(t, threads, size[0] * size[1] < columns);
+}
+
+static void plan(job *j, const proa_launch *launch) {
+    const prepared *s = j->state = launch->state;
+    j->launch = launch;
+    j->x = proa_image_of(launch->operands);
+    j->y = proa_image_of(launch->results);
+    proa_start_anchor_grid(&j->grid, launch);
+    proa_grid_finish(&j->grid, false);
+
+    proa_window_2d given = proa_window_of(launch->node, &launch->node->attrs.conv.window, launch);
+    int64_t size[2];
+    for (int axis = 0; axis < 2; axis++) {
+        int64_t before = given.before[axis], phases = s->phases[axis];
+        j->crop[axis] = before % phases;
+        j->origin[axis] =
+            s->is_transposed ? before / phases + 1 - proa_reach(&s->window, axis, 1) : -before;
+        size[axis] = proa_ceil_div(j->crop[axis] + j->y.size[axis], phases);
+    }
+    int64_t depth = s->filters[0].depth;
+    int threads = proa_threads_for(launch, (double)proa_array_count(launch->results) *
+                                               (double)(depth + 8) / 16);
+    plan_tiles(j, size, threads);
+
+    int64_t height = proa_longest_piece(&j->tiling.rows),
+            width = proa_longest_piece(&j->tiling.columns);
+    int64_t rows = proa_reach(&s->window, 0, height), pitch = proa_reach(&s->window, 1, width);
+    if (j->x.channel_stride == 1)
+        j->window = (proa_image){.channel_stride = 1, .strides = {pitch * s->inputs, s->inputs}};
+    else
+        j->window = (proa_image){.channel_stride = rows * pitch, .strides = {pitch, 1}};
+    j->scratch = (proa_scratch){.threads = threads};
+    proa_reserve(&j->scratch.shared, depth, sizeof(int64_t));
+    proa_reserve(&j->scratch.per_seat, rows * pitch * s->inputs, sizeof(float));
+    j->window_bytes = j->scratch.per_seat;
+    if (s->is_transposed)
+        proa_reserve(&j->scratch.per_seat, height * width * s->filters[0].columns, sizeof(float));
+}
+
+static void copy_window(const job *j, const proa_tile *tile, int64_t group,
+                        const proa_image *window) {
+    const prepared *s = j->state;
+    const proa_isa *isa = s->filters[0].isa;
+    const proa_image *x = &j->x;
+    const proa_range *outputs[] = {&tile->rows, &tile->columns};
+    proa_range inside[2];
+    int64_t lead[2];
+    bool is_padded = false;
+    for (int axis = 0; axis < 2; axis++) {
+        proa_range wanted = {j->origin[axis] + outputs[axis]->first * s->window.stride[axis],
+                             proa_reach(&s->window, axis, outputs[axis]->count)};
+        inside[axis] = proa_inside(wanted, x->size[axis]);
+        lead[axis] = inside[axis].first - wanted.first;
+        is_padded |= inside[axis].count < wanted.count;
+    }
+    if (is_padded) memset(window->data, 0, j->window_bytes);
+
+    for (int64_t row = 0; row < inside[0].count && inside[1].count; row++) {
+        const float *from = proa_pixel(x, tile->n, inside[0].first + row, inside[1].first) +
+                            group * s->inputs * x->channel_stride;
+        float *to = proa_pixel(window, 0, lead[0] + row, lead[1]);
+        if (x->channel_stride != 1)
+            proa_copy_matrix(isa, s->inputs, inside[1].count, from,
+                             (int64_t[]){x->channel_stride, x->strides[1]}, to,
+                             (int64_t[]){window->channel_stride, 1});
+        else if (x->strides[1] == s->inputs)
+            memcpy(to, from, (size_t)(inside[1].count * s->inputs) * sizeof(float));
+        else
+            proa_copy_matrix(isa, inside[1].count, s->inputs, from, (int64_t[]){x->strides[1], 1},
+                             to, (int64_t[]){s->inputs, 1});
+    }
+}
+
+static void deal_phases(const job *j, const proa_tile *tile, int64_t group, const float *phases) {
+    const prepared *s = j->state;
+    const proa_packed *filter = &s->filters[group];
+    const proa_image *y = &j->y;
+    int64_t across = s->phases[1];
+    proa_range rows = {tile->rows.first * s->phases[0] - j->crop[0],
+                       tile->rows.count * s->phases[0]};
+    proa_range columns = {tile->columns.first * across - j->crop[1], tile->columns.count * across};
+    proa_range kept_rows = proa_inside(rows, y->size[0]), kept = proa_inside(columns, y->size[1]);
+    for (int64_t row = kept_rows.first; row < kept_rows.first + kept_rows.count; row++) {
+        int64_t down = row - rows.first;
+        const float *line = phases + down / s->phases[0] * tile->columns.count * filter->columns +
+                            down % s->phases[0] * across * s->outputs;
+        for (int64_t i = 0; i < proa_min(across, kept.count); i++) {
+            int64_t along = kept.first + i - columns.first;
+            proa_copy_matrix(filter->isa, proa_ceil_div(kept.count - i, across), s->outputs,
+                             line + along / across * filter->columns + along % across * s->outputs,
+                             (int64_t[]){filter->columns, 1},
+                             proa_pixel(y, tile->n, row, kept.first + i) + group * s->outputs,
+                             (int64_t[]){across * y->strides[1], 1});
+        }
+    }
+    proa_run_tail_on(filter->isa, &s->epilogue, &j->grid, y, tile->n, rows, columns,
+                     (proa_range){group * s->outputs, s->outputs});
+}
+
+static void task(void *user, int64_t index, int seat) {
+    const job *j = user;
+    const prepared *s = j->state;
+    proa_tile tile = proa_tile_at(&j->tiling, index);
+    int64_t group = tile.n % s->groups;
+    tile.n /= s->groups;
+    const proa_packed *filter = &s->filters[group];
+    proa_image window = j->window;
+    window.data = proa_seat_scratch(j->launch, &j->scratch, seat, 0);
+    copy_window(j, &tile, group, &window);
+
+    proa_product product;
+    proa_start_product(&product, j->launch->scratch, &s->epilogue);
+    int64_t step = s->window.stride[1] * window.strides[1], count = 0;
+    for (int64_t row = 0; row < tile.rows.count; row++) {
+        float *first = proa_pixel(&window, 0, row * s->window.stride[0], 0);
+        for (int64_t i = 0; i < tile.columns.count; i++) product.a[count++] = first + i * step;
+    }
+    if (s->is_transposed) {
+        float *phases = proa_seat_scratch(j->launch, &j->scratch, seat, j->window_bytes);
+        for (; product.rows < count; product.rows++)
+            product.c[product.rows] = phases + product.rows * filter->columns;
+        proa_multiply_all(&product, filter);
+        deal_phases(j, &tile, group, phases);
+        return;
+    }
+    for (int64_t row = tile.rows.first; product.rows < count; row++)
+        proa_add_product_rows(&product, &j->grid,
+                              proa_grid_rows_of(&j->y, tile.n, row, tile.columns));
+    product.column = group * s->outputs;
+    proa_multiply(&product, filter, tile.parts);
+    proa_range channels = proa_panel_columns(filter, tile.parts);
+    channels.first += product.column;
+    proa_run_tail_on(filter->isa, &s->epilogue, &j->grid, &j->y, tile.n, tile.rows, tile.columns,
+                     channels);
+}
+
+static size_t scratch_size(const proa_launch *launch) {
+    job j;
+    plan(&j, launch);
+    return proa_scratch_size(&j.scratch);
+}
+
+static void run(const proa_launch *launch) {
+    job j;
+    plan(&j, launch);
+    const proa_window_2d *w = &j.state->window;
+    int64_t *offset = launch->scratch;
+    for (int64_t y = 0; y < w->size[0]; y++)
+        for (int64_t x = 0; x < w->size[1]; x++)
+            for (int64_t c = 0; c < j.state->inputs; c++)
+                *offset++ = y * w->dilation[0] * j.window.strides[0] +
+                            x * w->dilation[1] * j.window.strides[1] + c * j.window.channel_stride;
+    proa_parallel_sums(j.scratch.threads, j.tile_count, task, &j);
+}
+
+/* ---- Packing ---- */
+
+static void pack_forward(proa_preparation *p, const prepared *s, int64_t group) {
+    const proa_packed *filter = &s->filters[group];
+    int64_t taps = s->window.size[0] * s->window.size[1];
+    const float *weights =
+        (const float *)p->node->operands[1]->data + group * s->outputs * filter->depth;
+    for (int64_t tap = 0; tap < taps; tap++)
+        proa_pack_rows(filter, (proa_range){tap * s->inputs, s->inputs}, weights + tap,
+                       (int64_t[]){taps, filter->depth});
+    proa_take_bias(p, group * s->outputs, s->outputs, filter->bias);
+}
+
+static void pack_transposed(proa_preparation *p, const prepared *s, int64_t group) {
+    const proa_packed *filter = &s->filters[group];
+    proa_window_2d given = proa_window_of(p->node, &p->node->attrs.conv.window, NULL);
+    int64_t taps = given.size[0] * given.size[1];
+    const float *weights =
+        (const float *)p->node->operands[1]->data + group * s->inputs * s->outputs * taps;
+    for (int64_t tap = 0; tap < taps; tap++) {
+        int64_t at[2] = {tap / given.size[1], tap % given.size[1]}, phase = 0, place = 0;
+        for (int axis = 0; axis < 2; axis++) {
+            int64_t reach = at[axis] * given.dilation[axis];
+            phase = phase * s->phases[axis] + reach % s->phases[axis];
+            place = (place + 1) * s->window.size[axis] - 1 -
+                    reach / s->phases[axis] / s->window.dilation[axis];
+        }
+        for (int64_t out = 0, step; out < s->outputs; out++) {
+            float *column = proa_packed_column(filter, phase * s->outputs + out, &step);
+            for (int64_t in = 0; in < s->inputs; in++)
+                column[(place * s->inputs + in) * step] =
+                    weights[(in * s->outputs + out) * taps + tap];
+        }
+    }
+    for (int64_t phase = 0; phase < s->phases[0] * s->phases[1]; phase++)
+        proa_take_bias(p, group * s->outputs, s->outputs, filter->bias + phase * s->outputs);
+}
+
+static bool prepare(proa_preparation *p) {
+    const proa_node *node = p->node;
+    int64_t groups = node->attrs.conv.groups;
+    prepared *s = proa_store_allocate(p->store, sizeof *s + (size_t)groups * sizeof s->filters[0]);
+    if (!(p->state = s)) return false;
+    proa_dim *const *dims = node->operands[1]->type.dims;
+    s->is_transposed = node->op == &proa_op_conv_transpose;
+    s->epilogue = proa_split_epilogue(node, s->is_transposed ? -1 : 1);
+    s->groups = groups;
+    s->inputs = s->is_transposed ? dims[0]->number / groups : dims[1]->number;
+    s->outputs = s->is_transposed ? dims[1]->number : dims[0]->number / groups;
+    proa_window_2d *w = &s->window;
+    *w = proa_window_of(node, &node->attrs.conv.window, NULL);
+    for (int axis = 0; axis < 2; axis++) {
+        s->phases[axis] = s->is_transposed ? w->stride[axis] : 1;
+        if (s->phases[axis] == 1) continue;
+        w->size[axis] = proa_ceil_div(proa_reach(w, axis, 1), s->phases[axis]);
+        w->stride[axis] = w->dilation[axis] = 1;
+    }
+    for (int64_t group = 0; group < groups; group++) {
+        s->filters[group] = proa_packed_in_store(p, w->size[0] * w->size[1] * s->inputs,
+                                                 s->phases[0] * s->phases[1] * s->outputs);
+        if (!s->filters[group].panels) return false;
+        (s->is_transposed ? pack_transposed : pack_forward)(p, s, group);
+    }
+    return true;
+}
+
+const proa_kernel proa_cpu_conv = {&proa_op_conv,
+                                   PROA_LAYOUT_CHANNELS_LAST,
+                                   PROA_F32,
+                                   .name = "window_gemm",
+                                   .accepts = proa_is_plain_conv,
+                                   .prepare = prepare,
+                                   .scratch_size = scratch_size,
+                                   .run = run};
+
+const proa_kernel proa_cpu_conv_transpose = {&proa_op_conv_transpose,
+                                             PROA_LAYOUT_CHANNELS_LAST,
+                                             PROA_F32,
+                                             .name = "phase_gemm",
+                                             .accepts = proa_is_plain_conv,
+                                             .prepare = prepare,
+                                             .scratch_size = scratch_size,
+                                             .run = run};

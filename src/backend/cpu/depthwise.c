@@ -1,0 +1,129 @@
+/* Convolution of each channel by itself. A task lists the pixels under its tile, which settles the
+ * padding, and then goes over the tile a few cache lines of channels at a time. */
+#include "backend/cpu/image.h"
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/product.h"
+
+#include <stdlib.h>
+#define TUNE(name, value) (getenv(name) ? atoi(getenv(name)) : value)
+static int CHANNEL_BLOCK, TILE_WIDTH, TILE_HEIGHT;
+
+typedef struct prepared {
+    proa_epilogue epilogue;
+    float *weights, *zeros;
+} prepared;
+
+typedef struct job {
+    const proa_launch *launch;
+    proa_image x, y;
+    proa_window_2d window;
+    proa_grid grid;
+    proa_tiling tiling;
+    int64_t tile_count;
+    proa_scratch scratch;
+} job;
+
+static int64_t pitch_for(const job *j, int64_t columns) {
+    return proa_reach(&j->window, 1, proa_round_up(columns, PROA_DEPTHWISE_TILE));
+}
+
+static void plan(job *j, const proa_launch *launch) {
+    j->launch = launch;
+    j->x = proa_image_of(launch->operands);
+    j->y = proa_image_of(launch->results);
+    j->window = proa_window_of(launch->node, &launch->node->attrs.conv.window, launch);
+    proa_start_anchor_grid(&j->grid, launch);
+    proa_grid_finish(&j->grid, false);
+
+    double taps = (double)(j->window.size[0] * j->window.size[1]);
+    int threads =
+        proa_threads_for(launch, (double)proa_array_count(launch->results) * (taps + 8) / 12);
+    proa_tiling *t = &j->tiling;
+    t->batch = j->y.batch;
+    t->rows = proa_cut_at_most(j->y.size[0], 1, TILE_HEIGHT);
+    t->columns = proa_cut_at_most(j->y.size[1], PROA_DEPTHWISE_TILE, TILE_WIDTH);
+    t->parts = proa_cut_at_most(j->y.channels, CHANNEL_BLOCK, j->y.channels);
+    j->tile_count = proa_finish_tiling(t, threads, false);
+    j->scratch = (proa_scratch){.threads = threads};
+    proa_reserve(&j->scratch.per_seat,
+                 proa_reach(&j->window, 0, proa_longest_piece(&t->rows)) *
+                     pitch_for(j, proa_longest_piece(&t->columns)),
+                 sizeof(float *));
+}
+
+static void task(void *user, int64_t index, int seat) {
+    const job *j = user;
+    const prepared *s = j->launch->state;
+    const proa_isa *isa = proa_isa_of(j->launch->node);
+    const proa_window_2d *w = &j->window;
+    proa_tile tile = proa_tile_at(&j->tiling, index);
+    float **pixels = proa_seat_scratch(j->launch, &j->scratch, seat, 0);
+    proa_depthwise d = {.rows = tile.rows.count,
+                        .columns = tile.columns.count,
+                        .size = {w->size[0], w->size[1]},
+                        .stride = {w->stride[0], w->stride[1]},
+                        .dilation = {w->dilation[0], w->dilation[1]},
+                        .pixels = (const float *const *)pixels,
+                        .pitch = pitch_for(j, tile.columns.count),
+                        .weights = s->weights,
+                        .y = proa_pixel(&j->y, tile.n, tile.rows.first, tile.columns.first),
+                        .y_strides = {j->y.strides[0], j->y.strides[1]},
+                        .activation = &s->epilogue.activation};
+    proa_point_at_pixels(
+        &j->x, tile.n,
+        (proa_range){tile.rows.first * w->stride[0] - w->before[0], proa_reach(w, 0, d.rows)},
+        (proa_range){tile.columns.first * w->stride[1] - w->before[1], d.pitch}, s->zeros, pixels);
+    int64_t end = tile.parts.first + tile.parts.count;
+    for (d.first_channel = tile.parts.first; d.first_channel < end;
+         d.first_channel = d.end_channel) {
+        d.end_channel = proa_min(d.first_channel + CHANNEL_BLOCK, end);
+        isa->depthwise(&d);
+    }
+    proa_run_tail_on(isa, &s->epilogue, &j->grid, &j->y, tile.n, tile.rows, tile.columns,
+                     tile.parts);
+}
+
+static size_t scratch_size(const proa_launch *launch) {
+    job j;
+    plan(&j, launch);
+    return proa_scratch_size(&j.scratch);
+}
+
+static void run(const proa_launch *launch) {
+    job j;
+    plan(&j, launch);
+    proa_parallel_sums(j.scratch.threads, j.tile_count, task, &j);
+}
+
+static bool prepare(proa_preparation *p) {
+    CHANNEL_BLOCK = TUNE("CB", 32), TILE_WIDTH = TUNE("TW", 32), TILE_HEIGHT = TUNE("TH", 16);
+    const proa_value *filter = p->node->operands[1];
+    int64_t lanes = proa_isa_of(p->node)->lanes, channels = p->node->attrs.conv.groups;
+    int64_t taps = proa_static_count(&filter->type) / channels;
+    size_t row_bytes = (size_t)proa_round_up(channels, lanes) * sizeof(float);
+    prepared *s = proa_store_allocate(p->store, sizeof *s);
+    if (!(p->state = s) || !(s->zeros = proa_store_allocate(p->store, row_bytes)) ||
+        !(s->weights = proa_store_allocate(p->store, row_bytes * (size_t)(taps + 1))))
+        return false;
+    s->epilogue = proa_split_epilogue(p->node, -1);
+    for (int64_t first = 0; first < channels; first += lanes) {
+        int64_t count = proa_min(lanes, channels - first);
+        float *packed = s->weights + first * (taps + 1);
+        proa_take_bias(p, first, count, packed);
+        proa_copy_matrix(proa_isa_of(p->node), taps, count,
+                         (const float *)filter->data + first * taps, (int64_t[]){1, taps},
+                         packed + lanes, (int64_t[]){lanes, 1});
+    }
+    return true;
+}
+
+static bool accepts(const proa_node *node) {
+    proa_dim *const *filter = node->operands[1]->type.dims;
+    return proa_is_plain_conv(node) && proa_dim_is(filter[0], node->attrs.conv.groups) &&
+           proa_dim_is(filter[1], 1) && proa_has_adjacent_channels(node->operands[0]);
+}
+
+const proa_kernel proa_cpu_depthwise = {
+    &proa_op_conv,      PROA_LAYOUT_CHANNELS_LAST,    PROA_F32,
+    .priority = 2,      .name = "depthwise",          .accepts = accepts,
+    .prepare = prepare, .scratch_size = scratch_size, .run = run};

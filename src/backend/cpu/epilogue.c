@@ -1,0 +1,68 @@
+#include "backend/cpu/epilogue.h"
+
+#include <math.h>
+
+static int running_register(const proa_chain *chain, int length) {
+    return length ? chain->input_count + length - 1 : 0;
+}
+
+/* The instruction after the head, if it is this primitive and the last to read the head's result.
+ */
+static const proa_instruction *next_is(const proa_chain *chain, int length, proa_primitive wanted) {
+    int running = running_register(chain, length);
+    for (int i = length + 1; i < chain->length; i++)
+        if (chain->code[i].x == running || chain->code[i].y == running) return NULL;
+    const proa_instruction *next = &chain->code[length];
+    bool fits = length < chain->length && next->primitive == wanted &&
+                (next->x == running || next->y == running);
+    return fits ? next : NULL;
+}
+
+static int take_addend(const proa_node *node, int column_axis, proa_epilogue *e) {
+    const proa_chain *chain = node->chain;
+    const proa_instruction *add = next_is(chain, e->head_length, PROA_ADD);
+    if (!add || column_axis < 0) return 0;
+    int input = add->x + add->y - running_register(chain, e->head_length);
+    if (input == 0 || input >= chain->input_count) return 0;
+    const proa_value *addend = node->operands[node->operand_count - chain->input_count + input];
+    const proa_type *result = &node->results[0]->type;
+    int axis = column_axis - (result->rank - addend->type.rank);
+    if (axis < 0 || addend->type.dims[axis] != result->dims[column_axis] ||
+        !proa_dim_is(addend->storage.strides[axis], 1) || chain->stretch[input][axis])
+        return 0;
+    e->head_length++;
+    return 1 + input;
+}
+
+static void take_activation(const proa_chain *chain, proa_epilogue *e) {
+    const proa_instruction *next = next_is(chain, e->head_length, PROA_CLAMP);
+    if (next) {
+        e->head_length++;
+        e->activation = (proa_activation){PROA_ACTIVATE_CLAMP, .least = (float)next->alpha,
+                                          .most = (float)next->beta};
+    } else if (next_is(chain, e->head_length, PROA_HARDSWISH)) {
+        next = next_is(chain, ++e->head_length, PROA_AFFINE);
+        if (next && !isfinite((float)next->alpha)) next = NULL;
+        float scale = next ? (float)next->alpha : 1;
+        e->head_length += next != NULL;
+        e->activation =
+            (proa_activation){PROA_ACTIVATE_GATE,      .least = fminf(scale, 0),
+                              .most = fmaxf(scale, 0), .slope = scale / 6,
+                              .intercept = scale / 2,  .shift = next ? (float)next->beta : -0.0f};
+    }
+}
+
+proa_epilogue proa_split_epilogue(const proa_node *node, int column_axis) {
+    proa_epilogue e = {0};
+    if (!node->chain) return e;
+    e.addend_before = take_addend(node, column_axis, &e);
+    take_activation(node->chain, &e);
+    e.addend_after = take_addend(node, column_axis, &e);
+    if (e.head_length < node->chain->length) e.tail = node->chain;
+    return e;
+}
+
+void proa_start_anchor_grid(proa_grid *grid, const proa_launch *launch) {
+    proa_grid_start(grid, launch->results, launch->node->results[0]->type.layout);
+    proa_grid_add_inputs(grid, launch);
+}

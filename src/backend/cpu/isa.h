@@ -1,0 +1,86 @@
+/* The inner loops. They have one source, micro/, which each file in isa/ compiles over its own
+ * vectors. They take any size and alignment, touch nothing outside their arrays, and never
+ * allocate. An element's bits do not depend on where it falls in a tile. */
+#ifndef PROA_BACKEND_CPU_ISA_H
+#define PROA_BACKEND_CPU_ISA_H
+
+#include "graph/chain.h"
+
+/* What is applied to a sum while it is still in a register. */
+typedef struct proa_activation {
+    enum {
+        PROA_ACTIVATE_NONE,
+        PROA_ACTIVATE_CLAMP, /* clamp(x, least, most) */
+        PROA_ACTIVATE_GATE   /* x * clamp(x * slope + intercept, least, most) + shift */
+    } kind;
+    float least, most, slope, intercept, shift;
+} proa_activation;
+
+/* c = activation(a b + bias), for one panel of b. Since rows are pointers and steps along them are
+ * offsets, this is also every kind of convolution. */
+typedef struct proa_gemm {
+    int64_t rows, columns, depth;
+    const float *const *a; /* element k of row i is a[i][offsets[k]] */
+    const int64_t *offsets;
+    const float *b;    /* depth rows, of the columns rounded up to whole vectors */
+    const float *bias; /* padded likewise. If NULL, the sums start from c. */
+    float *const *c;   /* element j of row i is c[i][column + j] */
+    int64_t column;
+    const float *const *addend_before, *const *addend_after; /* optional; rows like c's */
+    const proa_activation *activation;
+} proa_gemm;
+
+/* A rectangle of a depthwise convolution. */
+typedef struct proa_depthwise {
+    int64_t rows, columns, first_channel, end_channel;
+    int64_t size[2], stride[2], dilation[2];
+    /* Each pixel of the window, or zeros for padding. Rows are wide enough for whole tiles. */
+    const float *const *pixels;
+    int64_t pitch;
+    const float *weights; /* for each vector of channels, the bias and then each tap */
+    float *y;
+    int64_t y_strides[2];
+    const proa_activation *activation;
+} proa_depthwise;
+
+enum { PROA_DEPTHWISE_TILE = 8 };
+
+/* Winograd's F(4x4, 3x3) turns a 6x6 tile into 36 points, and their products into a 4x4 tile. */
+enum { PROA_WINOGRAD_IN = 6, PROA_WINOGRAD_OUT = 4, PROA_WINOGRAD_POINTS = 36 };
+
+/* y[c] = scale * the sum, or else the maximum, of x[i * strides[0] + j * strides[1] + c]. */
+typedef struct proa_pooling {
+    const float *x;
+    int64_t counts[2], strides[2], channels;
+    bool is_max;
+    float scale;
+    float *y;
+} proa_pooling;
+
+/* `out` may be x or y. */
+typedef void proa_primitive_loop(int64_t count, const float *x, const float *y, float alpha,
+                                 float beta, float *out);
+
+typedef struct proa_isa {
+    int lanes;
+    int panel, widest_panel; /* in columns. Only a matrix's last panel differs from the first. */
+    void (*gemm)(const proa_gemm *gemm);
+    void (*depthwise)(const proa_depthwise *depthwise);
+    /* Points are `stride` apart, and padded to whole vectors. */
+    void (*winograd_in)(const float *const *pixels, int64_t channels, float *points,
+                        int64_t stride);
+    void (*winograd_out)(const float *points, int64_t stride, int64_t channels, const float *bias,
+                         const proa_activation *activation, float *const *pixels);
+    void (*pool)(const proa_pooling *pooling);
+    proa_primitive_loop *primitives[PROA_PRIMITIVE_COUNT];
+    void (*copy_rows)(int64_t rows, int64_t columns, const float *from, int64_t from_stride,
+                      float *to, int64_t to_stride);
+    float (*sum)(int64_t count, const float *x);
+    void (*softmax)(int64_t count, const float *x, float *y); /* y may be x */
+    void (*layer_norm)(int64_t count, const float *x, const float *scale, const float *bias,
+                       float epsilon, float *y);
+} proa_isa;
+
+extern const proa_isa proa_isa_baseline, proa_isa_avx2, proa_isa_avx512;
+
+#endif

@@ -1,0 +1,36 @@
+/* AVX2 with FMA. portable.h says what each function does. */
+#define ISA proa_isa_avx2
+#define LANES 8
+#define REGISTERS 16
+
+#include <immintrin.h>
+#include <stdint.h>
+
+typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
+typedef int32_t integers __attribute__((vector_size(sizeof(vector))));
+
+#define fused _mm256_fmadd_ps
+#define larger _mm256_max_ps
+#define smaller _mm256_min_ps
+#define square_root _mm256_sqrt_ps
+
+static inline vector load_some(const float *from, int64_t count) {
+    return _mm256_maskload_ps(from, (__m256i)((integers){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));
+}
+
+/* In pieces, because a masked store is very slow on AMD. */
+static inline void store_some(float *to, vector a, int64_t count) {
+    __m128 half = _mm256_castps256_ps128(a);
+    for (; count >= 4; count -= 4, to += 4) {
+        _mm_storeu_ps(to, half);
+        half = _mm256_extractf128_ps(a, 1);
+    }
+    if (count & 2) {
+        _mm_storeu_si64(to, _mm_castps_si128(half));
+        half = _mm_movehl_ps(half, half);
+        to += 2;
+    }
+    if (count & 1) _mm_store_ss(to, half);
+}
+
+#include "backend/cpu/micro/table.h"

@@ -1,0 +1,38 @@
+/* Vectors of any LANES in the compiler's own extension, which every CPU can run. */
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
+typedef int32_t integers __attribute__((vector_size(sizeof(vector))));
+
+static inline vector fused(vector a, vector b, vector c) {
+    return a * b + c;
+}
+
+/* If either is NaN, these two give b. */
+static inline vector larger(vector a, vector b) {
+    for (int i = 0; i < LANES; i++) a[i] = a[i] > b[i] ? a[i] : b[i];
+    return a;
+}
+
+static inline vector smaller(vector a, vector b) {
+    for (int i = 0; i < LANES; i++) a[i] = a[i] < b[i] ? a[i] : b[i];
+    return a;
+}
+
+static inline vector square_root(vector a) {
+    for (int i = 0; i < LANES; i++) a[i] = sqrtf(a[i]);
+    return a;
+}
+
+/* These two take 0 < count <= LANES. The lanes that are not loaded are 0. */
+static inline vector load_some(const float *from, int64_t count) {
+    vector a = {0};
+    memcpy(&a, from, (size_t)count * sizeof(float));
+    return a;
+}
+
+static inline void store_some(float *to, vector a, int64_t count) {
+    memcpy(to, &a, (size_t)count * sizeof(float));
+}

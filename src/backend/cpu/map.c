@@ -1,0 +1,210 @@
+#include "backend/cpu/map.h"
+
+#include "backend/cpu/kernels.h"
+
+#include <string.h>
+
+enum {
+    BLOCK = 512,        /* elements that an instruction handles at once */
+    STRIDED_WIDTH = 32, /* columns in a block that has to be gathered, so that lines are reused */
+    TASK = 16 << 10     /* elements */
+};
+
+void proa_copy_matrix(const proa_isa *isa, int64_t rows, int64_t columns, const float *from,
+                      const int64_t from_strides[2], float *to, const int64_t to_strides[2]) {
+    if (from_strides[1] == 1 && to_strides[1] == 1 && columns >= 4) {
+        isa->copy_rows(rows, columns, from, from_strides[0], to, to_strides[0]);
+        return;
+    }
+    int inner = columns >= 8 || columns >= rows;
+    int64_t counts[2] = {rows, columns}, from_step = from_strides[inner],
+            to_step = to_strides[inner];
+    for (int64_t i = 0; i < counts[!inner]; i++) {
+        const float *source = from + i * from_strides[!inner];
+        float *target = to + i * to_strides[!inner];
+        for (int64_t j = 0; j < counts[inner]; j++)
+            memcpy(target + j * to_step, source + j * from_step, sizeof(float));
+    }
+}
+
+typedef struct block {
+    proa_run_of_rows rows;
+    proa_range columns;
+} block;
+
+/* An input's elements, when they are not side by side in the input itself. */
+typedef struct gathered {
+    _Alignas(PROA_CACHE_LINE) float elements[BLOCK];
+    const float *source; /* they are `rows` copies of the row here, or this is NULL */
+    int64_t rows, columns;
+} gathered;
+
+static bool is_dense(const struct proa_grid_array *a, const block *b) {
+    return (b->columns.count == 1 || (a->strides[0] == 1 && !a->stretch[0])) &&
+           (b->rows.count == 1 || (a->strides[1] == b->columns.count && !a->stretch[1]));
+}
+
+static float *corner(const proa_grid *grid, int array, const block *b, int64_t row) {
+    const struct proa_grid_array *a = &grid->arrays[array];
+    return proa_grid_row(grid, array, &b->rows, row) +
+           (b->columns.first >> a->stretch[0]) * a->strides[0];
+}
+
+static const float *fetch(const proa_isa *isa, const proa_grid *grid, int array, const block *b,
+                          gathered *g) {
+    const struct proa_grid_array *a = &grid->arrays[array];
+    const float *source = corner(grid, array, b, 0);
+    int64_t rows = b->rows.count, columns = b->columns.count;
+    if (is_dense(a, b)) return source;
+    bool repeats = (a->strides[1] == 0 || rows == 1) && !a->stretch[0];
+    if (repeats && g->source == source && g->columns == columns && g->rows >= rows)
+        return g->elements;
+    g->source = repeats ? source : NULL;
+    g->rows = rows;
+    g->columns = columns;
+
+    int64_t strides[2] = {a->strides[1], a->strides[0]}, packed[2] = {columns, 1};
+    if (!a->stretch[0] && !a->stretch[1]) {
+        proa_copy_matrix(isa, rows, columns, source, strides, g->elements, packed);
+        return g->elements;
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        float *to = g->elements + row * columns;
+        source = proa_grid_row(grid, array, &b->rows, row);
+        if (!a->stretch[0])
+            proa_copy_matrix(isa, 1, columns, source + b->columns.first * strides[1], strides, to,
+                             packed);
+        else
+            for (int64_t i = 0; i < columns; i++)
+                to[i] = source[((b->columns.first + i) >> a->stretch[0]) * strides[1]];
+    }
+    return g->elements;
+}
+
+typedef struct interpreter {
+    const proa_isa *isa;
+    const proa_chain *chain;
+    const proa_grid *grid;
+    int first;
+    unsigned inputs_read;
+    gathered inputs[PROA_MAX_CHAIN_INPUTS];
+    _Alignas(PROA_CACHE_LINE) float results[PROA_MAX_CHAIN_LENGTH][BLOCK];
+} interpreter;
+
+static void run_block(interpreter *in, const block *b) {
+    const proa_chain *chain = in->chain;
+    const float *registers[PROA_CHAIN_REGISTERS] = {0};
+    for (int i = 0; i < chain->input_count; i++)
+        if (in->inputs_read >> i & 1)
+            registers[i] = fetch(in->isa, in->grid, 1 + i, b, &in->inputs[i]);
+    if (in->first) registers[chain->input_count + in->first - 1] = registers[0];
+
+    const struct proa_grid_array *result = &in->grid->arrays[0];
+    float *target = corner(in->grid, 0, b, 0);
+    const float *last = registers[0];
+    for (int i = in->first; i < chain->length; i++) {
+        const proa_instruction *code = &chain->code[i];
+        float *out = i == chain->length - 1 && is_dense(result, b) ? target : in->results[i];
+        in->isa->primitives[code->primitive](b->rows.count * b->columns.count, registers[code->x],
+                                             registers[code->y], (float)code->alpha,
+                                             (float)code->beta, out);
+        last = registers[chain->input_count + i] = out;
+    }
+    if (last != target)
+        proa_copy_matrix(in->isa, b->rows.count, b->columns.count, last,
+                         (int64_t[]){b->columns.count, 1}, target,
+                         (int64_t[]){result->strides[1], result->strides[0]});
+}
+
+static int64_t block_width(const proa_grid *grid) {
+    for (int i = 0; i < grid->array_count && grid->sizes[1] > 1; i++)
+        if (grid->arrays[i].strides[0] > 1) return STRIDED_WIDTH;
+    return BLOCK;
+}
+
+void proa_interpret(const proa_isa *isa, const proa_chain *chain, int first, const proa_grid *grid,
+                    proa_range rows, proa_range columns) {
+    interpreter in; /* too large to clear */
+    in.isa = isa;
+    in.chain = chain;
+    in.grid = grid;
+    in.first = first;
+    in.inputs_read = 1;
+    for (int i = first; i < chain->length; i++)
+        in.inputs_read |= 1U << chain->code[i].x | 1U << chain->code[i].y;
+    for (int i = 0; i < chain->input_count; i++) in.inputs[i].source = NULL;
+
+    int64_t width = proa_min(block_width(grid), columns.count), height = BLOCK / width;
+    int64_t end_row = rows.first + rows.count, end_column = columns.first + columns.count;
+    for (int64_t row = rows.first; row < end_row;) {
+        block b = {.rows = proa_grid_run(grid, row, proa_min(row + height, end_row))};
+        for (int64_t column = columns.first; column < end_column; column += width) {
+            b.columns = (proa_range){column, proa_min(width, end_column - column)};
+            run_block(&in, &b);
+        }
+        row += b.rows.count;
+    }
+}
+
+/* ---- Kernels ---- */
+
+typedef struct map_job {
+    const proa_isa *isa;
+    const proa_chain *chain;
+    proa_grid grid;
+    proa_cut rows, columns;
+} map_job;
+
+static void map_task(void *user, int64_t index, int seat) {
+    (void)seat;
+    const map_job *job = user;
+    proa_interpret(job->isa, job->chain, 0, &job->grid,
+                   proa_piece(&job->rows, index / job->columns.pieces),
+                   proa_piece(&job->columns, index % job->columns.pieces));
+}
+
+static void run_job(const proa_launch *launch, map_job *job) {
+    proa_grid *grid = &job->grid;
+    proa_grid_finish(grid, true);
+    double count = (double)grid->rows * (double)grid->sizes[0];
+    int threads = proa_threads_for(launch, count * (2 + job->chain->length) / 8);
+    job->isa = proa_isa_of(launch->node);
+    job->columns =
+        proa_cut_at_most(grid->sizes[0], BLOCK, block_width(grid) < BLOCK ? BLOCK : TASK);
+    job->rows = proa_cut_at_most(grid->rows, 1, TASK / proa_longest_piece(&job->columns));
+    proa_cut_for_threads(&job->rows, job->columns.pieces, threads);
+    proa_cut_for_threads(&job->columns, job->rows.pieces, threads);
+    proa_parallel_for(threads, job->rows.pieces * job->columns.pieces, map_task, job);
+}
+
+static void run_map(const proa_launch *launch) {
+    map_job job;
+    job.chain = launch->node->chain;
+    proa_grid_start(&job.grid, launch->results, launch->node->results[0]->type.layout);
+    proa_grid_add_inputs(&job.grid, launch);
+    run_job(launch, &job);
+}
+
+static void copy_array(const proa_launch *launch, const proa_array *to, const proa_array *from) {
+    static const proa_chain nothing = {.input_count = 1};
+    map_job job;
+    job.chain = &nothing;
+    proa_grid_start(&job.grid, to, launch->node->results[0]->type.layout);
+    proa_grid_add(&job.grid, from, NULL);
+    run_job(launch, &job);
+}
+
+static void run_copy(const proa_launch *launch) {
+    copy_array(launch, launch->results, launch->operands);
+}
+
+static void run_concat(const proa_launch *launch) {
+    proa_copy_parts(launch, copy_array);
+}
+
+const proa_kernel proa_cpu_map = {&proa_op_map, PROA_LAYOUT_ANY, PROA_F32, .name = "map",
+                                  .run = run_map};
+const proa_kernel proa_cpu_copy = {&proa_op_copy, PROA_LAYOUT_ANY, PROA_F32, .name = "copy",
+                                   .run = run_copy};
+const proa_kernel proa_cpu_concat = {&proa_op_concat, PROA_LAYOUT_ANY, PROA_F32, .name = "copy",
+                                     .run = run_concat};

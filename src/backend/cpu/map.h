@@ -1,0 +1,17 @@
+/* The interpreter of chains. It works on blocks that fit the first-level cache, so that a chain
+ * reads and writes memory once however long it is. */
+#ifndef PROA_BACKEND_CPU_MAP_H
+#define PROA_BACKEND_CPU_MAP_H
+
+#include "backend/cpu/grid.h"
+
+/* Runs a chain from the instruction `first`, over part of a grid that has the chain's inputs. If
+ * `first` is not 0, the result holds what the instruction before it gave. */
+void proa_interpret(const proa_isa *isa, const proa_chain *chain, int first, const proa_grid *grid,
+                    proa_range rows, proa_range columns);
+
+/* Copies a matrix of 4-byte elements with any strides, given as {row, column}. */
+void proa_copy_matrix(const proa_isa *isa, int64_t rows, int64_t columns, const float *from,
+                      const int64_t from_strides[2], float *to, const int64_t to_strides[2]);
+
+#endif

@@ -1,0 +1,208 @@
+/* Matrix products, and the convolutions that are no more than that: 1x1, with no padding. */
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/product.h"
+
+enum {
+    ROWS_BYTES = 96 << 10,    /* of a in one task, which then stay in the second-level cache */
+    COLUMNS_BYTES = 128 << 10 /* likewise of b, when each task has to pack it */
+};
+
+typedef struct prepared {
+    proa_epilogue epilogue;
+    proa_packed b; /* has no panels if b is not known at load */
+} prepared;
+
+typedef struct job {
+    const proa_launch *launch;
+    const prepared *state;
+    proa_packed b;
+    proa_grid grid;
+    int a_array, b_array;
+    int64_t a_step, b_strides[2];
+    int64_t batches; /* runs of rows that share a b */
+    proa_cut rows, panels;
+    proa_scratch scratch;
+} job;
+
+static int64_t last_stride(const proa_array *array, int back) {
+    return array->strides[array->rank - back];
+}
+
+/* Array `a` has an element for each row of the result: the first one that the row reads. */
+static void add_left_side(job *j, const proa_launch *launch) {
+    proa_array a = launch->operands[0];
+    bool is_conv = launch->node->op == &proa_op_conv;
+    int depth_axis = is_conv ? 1 : a.rank - 1;
+    j->b.depth = a.shape[depth_axis];
+    j->b.columns = j->grid.sizes[0];
+    j->a_step = a.strides[depth_axis];
+    a.shape[depth_axis] = 1;
+    for (int axis = 2; is_conv && axis < a.rank; axis++)
+        a.strides[axis] *= launch->node->attrs.conv.window.stride[axis - 2];
+    j->a_array = proa_grid_add(&j->grid, &a, NULL);
+}
+
+static void add_right_side(job *j, const proa_launch *launch) {
+    proa_array b = launch->operands[1];
+    j->b_strides[0] = last_stride(&b, 2);
+    j->b_strides[1] = last_stride(&b, 1);
+    b.shape[b.rank - 2] = b.shape[b.rank - 1] = 1;
+    j->b_array = proa_grid_add(&j->grid, &b, NULL);
+}
+
+static void plan(job *j, const proa_launch *launch) {
+    j->launch = launch;
+    j->state = launch->state;
+    j->b = j->state->b;
+    bool packs = !j->b.panels;
+    proa_start_anchor_grid(&j->grid, launch);
+    add_left_side(j, launch);
+    if (packs) add_right_side(j, launch);
+    proa_grid_finish(&j->grid, false);
+
+    const proa_isa *isa = j->b.isa;
+    int64_t rows = j->grid.rows, column_bytes = proa_max(j->b.depth, 1) * (int64_t)sizeof(float);
+    if (packs) rows = j->grid.arrays[j->b_array].strides[1] ? 1 : j->grid.sizes[1];
+    j->batches = j->grid.rows / rows;
+    double cycles =
+        (double)(j->grid.rows + 4) * (double)j->b.columns * (double)(j->b.depth + 8) / 16;
+    int threads = proa_threads_for(launch, cycles);
+    int64_t panels = proa_panel_count(&j->b);
+    j->rows = proa_cut_at_most(rows, PROA_ROW_GRANULE,
+                               packs ? PROA_MOST_ROWS
+                                     : proa_limit(ROWS_BYTES / column_bytes, 72, PROA_MOST_ROWS));
+    j->panels =
+        proa_cut_at_most(panels, 1, packs ? COLUMNS_BYTES / column_bytes / isa->panel : panels);
+    /* Each thread reads all of whichever side is not cut, so that should be the smaller. */
+    if (j->grid.rows > j->b.columns)
+        proa_cut_for_threads(&j->rows, j->batches * j->panels.pieces, threads);
+    proa_cut_for_threads(&j->panels, j->batches * j->rows.pieces, threads);
+    proa_cut_for_threads(&j->rows, j->batches * j->panels.pieces, threads);
+
+    j->scratch = (proa_scratch){.threads = threads};
+    proa_reserve(&j->scratch.shared, j->b.depth, sizeof(int64_t));
+    int64_t widest = proa_longest_piece(&j->panels) * isa->panel + isa->widest_panel;
+    if (packs)
+        proa_reserve(&j->scratch.per_seat, proa_packed_size(isa, j->b.depth, widest),
+                     sizeof(float));
+}
+
+static proa_packed pack_for_task(const job *j, int64_t row, proa_range columns, int seat) {
+    float *from;
+    proa_grid_row_pointers(&j->grid, j->b_array, (proa_range){row, 1}, &from);
+    proa_packed b = proa_packed_at(j->b.isa, j->b.depth, columns.count,
+                                   proa_seat_scratch(j->launch, &j->scratch, seat, 0));
+    proa_pack_all(&b, b.depth ? from + columns.first * j->b_strides[1] : from,
+                  b.depth ? j->b_strides : (int64_t[]){0, 0});
+    if (proa_own_operands(j->launch->node) > 2) {
+        const proa_array *bias = &j->launch->operands[2];
+        for (int64_t i = 0; i < columns.count; i++)
+            b.bias[i] = ((const float *)bias->data)[(columns.first + i) * bias->strides[0]];
+    }
+    return b;
+}
+
+static void task(void *user, int64_t index, int seat) {
+    const job *j = user;
+    proa_range panels = proa_piece(&j->panels, index % j->panels.pieces);
+    index /= j->panels.pieces;
+    proa_range rows = proa_piece(&j->rows, index % j->rows.pieces);
+    rows.first += index / j->rows.pieces * j->rows.length;
+    proa_range columns = proa_panel_columns(&j->b, panels);
+
+    proa_product product;
+    proa_start_product(&product, j->launch->scratch, &j->state->epilogue);
+    proa_add_product_rows(&product, &j->grid, rows);
+    proa_grid_row_pointers(&j->grid, j->a_array, rows, product.a);
+    if (j->b.panels) {
+        proa_multiply(&product, &j->b, panels);
+    } else {
+        proa_packed b = pack_for_task(j, rows.first, columns, seat);
+        product.column = columns.first;
+        proa_multiply_all(&product, &b);
+    }
+    proa_run_tail(j->b.isa, &j->state->epilogue, &j->grid, rows, columns);
+}
+
+static size_t scratch_size(const proa_launch *launch) {
+    job j;
+    plan(&j, launch);
+    return proa_scratch_size(&j.scratch);
+}
+
+static void run(const proa_launch *launch) {
+    job j;
+    plan(&j, launch);
+    proa_fill_offsets(launch->scratch, j.b.depth, j.a_step);
+    proa_parallel_sums(j.scratch.threads, j.batches * j.rows.pieces * j.panels.pieces, task, &j);
+}
+
+static prepared *prepare_epilogue(proa_preparation *p) {
+    const proa_node *node = p->node;
+    prepared *state = proa_store_allocate(p->store, sizeof *state);
+    if (!state) return NULL;
+    state->epilogue =
+        proa_split_epilogue(node, node->op == &proa_op_conv ? 1 : node->results[0]->type.rank - 1);
+    state->b.isa = proa_isa_of(node);
+    p->state = state;
+    return state;
+}
+
+static bool prepare_unpacked(proa_preparation *p) {
+    return prepare_epilogue(p);
+}
+
+static bool prepare_packed(proa_preparation *p) {
+    const proa_value *weights = p->node->operands[1];
+    bool is_conv = p->node->op == &proa_op_conv;
+    int64_t depth = weights->type.dims[is_conv]->number,
+            columns = weights->type.dims[!is_conv]->number;
+    prepared *state = prepare_epilogue(p);
+    if (!state || !(state->b = proa_packed_in_store(p, depth, columns)).panels) return false;
+    proa_pack_rows(&state->b, (proa_range){0, depth}, weights->data,
+                   (int64_t[]){is_conv ? 1 : columns, is_conv ? depth : 1});
+    proa_take_bias(p, 0, columns, state->b.bias);
+    return true;
+}
+
+static bool has_weight_matrix(const proa_node *node) {
+    const proa_type *b = &node->operands[1]->type;
+    return proa_has_constant_weights(node) && b->rank == 2 && proa_static_count(b) > 0;
+}
+
+static bool is_pointwise(const proa_node *node) {
+    const proa_window *window = &node->attrs.conv.window;
+    for (int i = 0; i < node->results[0]->type.rank - 2; i++)
+        if (window->size[i] != 1 || !proa_dim_is(window->before[i], 0) ||
+            !proa_dim_is(window->after[i], 0))
+            return false;
+    return node->attrs.conv.groups == 1 && proa_has_constant_weights(node);
+}
+
+const proa_kernel proa_cpu_matmul = {&proa_op_matmul,
+                                     PROA_LAYOUT_ROWS,
+                                     PROA_F32,
+                                     .name = "gemm",
+                                     .prepare = prepare_unpacked,
+                                     .scratch_size = scratch_size,
+                                     .run = run};
+
+const proa_kernel proa_cpu_packed_matmul = {&proa_op_matmul,
+                                            PROA_LAYOUT_ROWS,
+                                            PROA_F32,
+                                            .priority = 1,
+                                            .name = "packed_gemm",
+                                            .accepts = has_weight_matrix,
+                                            .prepare = prepare_packed,
+                                            .scratch_size = scratch_size,
+                                            .run = run};
+
+const proa_kernel proa_cpu_pointwise = {&proa_op_conv,
+                                        PROA_LAYOUT_CHANNELS_LAST,
+                                        PROA_F32,
+                                        .priority = 1,
+                                        .name = "packed_gemm",
+                                        .accepts = is_pointwise,
+                                        .prepare = prepare_packed,
+                                        .scratch_size = scratch_size,
+                                        .run = run};

@@ -1,0 +1,82 @@
+/* The matrix product: a tile of sums stays in registers along the whole depth. */
+
+#if REGISTERS == 32
+enum { PANEL_VECTORS = 4, MOST_VECTORS = 4 };
+#define TILE_ROWS(vectors) ((vectors) == 4 ? 6 : 8)
+#else
+enum { PANEL_VECTORS = 2, MOST_VECTORS = 3 };
+#define TILE_ROWS(vectors) ((vectors) == 1 ? 8 : 12 / (vectors))
+#endif
+
+enum { MOST_TILE_ROWS = 8, MOST_SUMS = 24 };
+
+/* Only a row's last vector can be partial. */
+PROA_INLINE int64_t lanes_in(const proa_gemm *g, int v, int vectors) {
+    return v < vectors - 1 ? LANES : g->columns - (int64_t)v * LANES;
+}
+
+PROA_INLINE void add_rows(vector *sums, int rows, int vectors, const proa_gemm *g,
+                          const float *const *addend) {
+    PROA_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i] += load_up_to(addend[i / vectors] + g->column + i % vectors * LANES,
+                              lanes_in(g, i % vectors, vectors));
+}
+
+PROA_INLINE void gemm_tile(const proa_gemm *g, int64_t row, int rows, int vectors) {
+    vector sums[MOST_SUMS];
+    const float *a[MOST_TILE_ROWS], *b = g->b;
+    PROA_UNROLL
+    for (int r = 0; r < rows; r++) a[r] = g->a[row + r];
+    if (g->bias) {
+        PROA_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = load(g->bias + i % vectors * LANES);
+    } else {
+        PROA_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = splat(-0.0f);
+        add_rows(sums, rows, vectors, g, (const float *const *)g->c + row);
+    }
+
+    for (const int64_t *offset = g->offsets, *end = offset + g->depth; offset < end; offset++) {
+        vector weights[MOST_VECTORS];
+        PROA_UNROLL
+        for (int v = 0; v < vectors; v++, b += LANES) weights[v] = load(b);
+        PROA_UNROLL
+        for (int r = 0; r < rows; r++) {
+            vector x = splat(a[r][*offset]);
+            PROA_UNROLL
+            for (int v = 0; v < vectors; v++)
+                sums[r * vectors + v] = fused(x, weights[v], sums[r * vectors + v]);
+        }
+    }
+
+    if (g->addend_before) add_rows(sums, rows, vectors, g, g->addend_before + row);
+    activate(sums, rows * vectors, g->activation);
+    if (g->addend_after) add_rows(sums, rows, vectors, g, g->addend_after + row);
+    float *const *c = g->c + row;
+    int64_t column = g->column, last = lanes_in(g, vectors - 1, vectors);
+    PROA_UNROLL
+    for (int r = 0; r < rows; r++) {
+        float *to = c[r] + column;
+        PROA_UNROLL
+        for (int v = 0; v < vectors; v++)
+            store_up_to(to + v * LANES, sums[r * vectors + v], v < vectors - 1 ? LANES : last);
+    }
+}
+
+PROA_INLINE void gemm_panel(const proa_gemm *g, int vectors) {
+    int64_t row = 0;
+    for (; row + TILE_ROWS(vectors) <= g->rows; row += TILE_ROWS(vectors))
+        gemm_tile(g, row, TILE_ROWS(vectors), vectors);
+    if (TILE_ROWS(vectors) > 4 && row + 4 <= g->rows) gemm_tile(g, row, 4, vectors), row += 4;
+    if (row + 2 <= g->rows) gemm_tile(g, row, 2, vectors), row += 2;
+    if (row < g->rows) gemm_tile(g, row, 1, vectors);
+}
+
+static void gemm(const proa_gemm *g) {
+    int64_t vectors = proa_ceil_div(g->columns, LANES);
+    if (vectors == 1) gemm_panel(g, 1);
+    if (vectors == 2) gemm_panel(g, 2);
+    if (vectors == 3) gemm_panel(g, 3);
+    if (MOST_VECTORS == 4 && vectors == 4) gemm_panel(g, MOST_VECTORS);
+}

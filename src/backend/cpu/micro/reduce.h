@@ -1,0 +1,103 @@
+/* Pooling, sums and normalisation. */
+#include <float.h>
+#include <math.h>
+
+enum { POOLED_VECTORS = 4 };
+
+PROA_INLINE void pool_vectors(const proa_pooling *p, int64_t channel, int vectors, int64_t lanes,
+                              bool is_max) {
+    vector results[POOLED_VECTORS];
+    PROA_UNROLL
+    for (int v = 0; v < vectors; v++) results[v] = splat(is_max ? -FLT_MAX : 0);
+    for (int64_t i = 0; i < p->counts[0]; i++)
+        for (int64_t j = 0; j < p->counts[1]; j++) {
+            const float *cell = p->x + i * p->strides[0] + j * p->strides[1] + channel;
+            PROA_UNROLL
+            for (int v = 0; v < vectors; v++) {
+                vector x = load_up_to(cell + v * LANES, lanes);
+                results[v] = is_max ? (vector)larger(results[v], x) : results[v] + x;
+            }
+        }
+    PROA_UNROLL
+    for (int v = 0; v < vectors; v++)
+        store_up_to(p->y + channel + v * LANES, is_max ? results[v] : results[v] * splat(p->scale),
+                    lanes);
+}
+
+PROA_INLINE void pool_channels(const proa_pooling *p, bool is_max) {
+    int64_t channel = 0;
+    for (; channel + POOLED_VECTORS * LANES <= p->channels; channel += POOLED_VECTORS * LANES)
+        pool_vectors(p, channel, POOLED_VECTORS, LANES, is_max);
+    for (; channel < p->channels; channel += LANES)
+        pool_vectors(p, channel, 1, p->channels - channel, is_max);
+}
+
+static void pool(const proa_pooling *p) {
+    if (p->is_max)
+        pool_channels(p, true);
+    else
+        pool_channels(p, false);
+}
+
+/* The sum of x - centre, or of its square. Long rows are halved, which keeps the error small. */
+static float sum_about(int64_t count, const float *x, float centre, bool square) {
+    if (count > 4096) {
+        int64_t half = count / 2 / LANES * LANES;
+        return sum_about(half, x, centre, square) +
+               sum_about(count - half, x + half, centre, square);
+    }
+    vector sums[4] = {{0}};
+    int64_t i = 0;
+    for (; i + 4 * LANES <= count; i += 4 * LANES) {
+        PROA_UNROLL
+        for (int v = 0; v < 4; v++) {
+            vector gap = load(x + i + v * LANES) - splat(centre);
+            sums[v] += square ? gap * gap : gap;
+        }
+    }
+    for (; i < count; i += LANES) {
+        vector gap = first_lanes(load_up_to(x + i, count - i) - splat(centre), count - i, 0);
+        sums[0] += square ? gap * gap : gap;
+    }
+    return sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+static float sum(int64_t count, const float *x) {
+    return sum_about(count, x, 0, false);
+}
+
+PROA_INLINE float largest_of(int64_t count, const float *x) {
+    vector even = splat(-INFINITY), odd = even;
+    int64_t i = 0;
+    for (; i + 2 * LANES <= count; i += 2 * LANES) {
+        even = larger(even, load(x + i));
+        odd = larger(odd, load(x + i + LANES));
+    }
+    for (; i < count; i += LANES)
+        even = larger(even, first_lanes(load_up_to(x + i, count - i), count - i, -INFINITY));
+    even = larger(even, odd);
+    float largest = even[0];
+    PROA_UNROLL
+    for (int lane = 1; lane < LANES; lane++) largest = largest > even[lane] ? largest : even[lane];
+    return largest;
+}
+
+static void softmax(int64_t count, const float *x, float *y) {
+    vector largest = splat(largest_of(count, x));
+    for (int64_t i = 0; i < count; i += LANES)
+        store_up_to(y + i, exp_of_negative(load_up_to(x + i, count - i) - largest), count - i);
+    loop_AFFINE(count, y, y, 1 / sum(count, y), 0, y);
+}
+
+static void layer_norm(int64_t count, const float *x, const float *scale, const float *bias,
+                       float epsilon, float *y) {
+    float mean = sum(count, x) / (float)count;
+    float variance = sum_about(count, x, mean, true) / (float)count;
+    vector factor = splat(1 / sqrtf(variance + epsilon));
+    for (int64_t i = 0; i < count; i += LANES) {
+        int64_t left = count - i;
+        vector normal = (load_up_to(x + i, left) - splat(mean)) * factor;
+        store_up_to(y + i, fused(normal, load_up_to(scale + i, left), load_up_to(bias + i, left)),
+                    left);
+    }
+}

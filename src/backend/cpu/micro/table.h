@@ -1,0 +1,29 @@
+/* Defines ISA from LANES, REGISTERS and the functions in isa/portable.h. The files in this folder
+ * have no include guards, since each is included once for each instruction set. */
+#include "backend/cpu/micro/vector.h"
+
+#include "backend/cpu/micro/depthwise.h"
+#include "backend/cpu/micro/elementwise.h"
+#include "backend/cpu/micro/gemm.h"
+#include "backend/cpu/micro/reduce.h"
+#include "backend/cpu/micro/winograd.h"
+
+const proa_isa ISA = {
+    .lanes = LANES,
+    .panel = PANEL_VECTORS * LANES,
+    .widest_panel = MOST_VECTORS * LANES,
+    .gemm = gemm,
+    .depthwise = depthwise,
+    .winograd_in = winograd_in,
+    .winograd_out = winograd_out,
+    .pool = pool,
+    .primitives =
+        {
+#define PROA_PRIMITIVE(id, ...) loop_##id,
+#include "graph/primitives.def"
+        },
+    .copy_rows = copy_rows,
+    .sum = sum,
+    .softmax = softmax,
+    .layer_norm = layer_norm,
+};

@@ -1,0 +1,99 @@
+/* Vector functions that are the same for every instruction set. */
+#include "backend/cpu/isa.h"
+
+/* A loop with a small, constant count. An array of vectors stays in registers only if every loop
+ * over it is unrolled. */
+#ifdef __clang__
+#define PROA_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define PROA_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+typedef float unaligned __attribute__((vector_size(sizeof(vector)), aligned(4), may_alias));
+typedef uint32_t bits __attribute__((vector_size(sizeof(vector))));
+
+PROA_INLINE vector splat(float x) {
+    return x - (vector){0};
+}
+
+PROA_INLINE vector load(const float *from) {
+    return *(const unaligned *)from;
+}
+
+PROA_INLINE void store(float *to, vector a) {
+    *(unaligned *)to = a;
+}
+
+/* These two move a whole vector, or `count` lanes if that is fewer. */
+PROA_INLINE vector load_up_to(const float *from, int64_t count) {
+    return __builtin_expect(count >= LANES, 1) ? load(from) : load_some(from, count);
+}
+
+PROA_INLINE void store_up_to(float *to, vector a, int64_t count) {
+    if (__builtin_expect(count >= LANES, 1))
+        store(to, a);
+    else
+        store_some(to, a, count);
+}
+
+/* Stops the compiler from loading a value again for each of its uses. */
+#if defined(__x86_64__) && (LANES == 8 || defined(__AVX512F__))
+#define KEEP_IN_REGISTER(a) __asm__("" : "+v"(a))
+#else
+#define KEEP_IN_REGISTER(a) (void)(a)
+#endif
+
+/* A NaN stays one. */
+PROA_INLINE vector clamp(vector x, vector least, vector most) {
+    return smaller(most, larger(least, x));
+}
+
+PROA_INLINE vector choose(integers mask, vector yes, vector no) {
+    return (vector)((mask & (integers)yes) | (~mask & (integers)no));
+}
+
+/* The first `count` lanes of a, and then the filler. */
+PROA_INLINE vector first_lanes(vector a, int64_t count, float filler) {
+    static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return choose(load(numbers) < splat((float)count), a, splat(filler));
+}
+
+PROA_INLINE float sum_of_lanes(vector a) {
+    float sums[4] = {0};
+    PROA_UNROLL
+    for (int i = 0; i < LANES; i++) sums[i % 4] += a[i];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+/* e^x for x <= 0, to within 3 units in the last place. Below about -87.7 it is 0. */
+PROA_INLINE vector exp_of_negative(vector x) {
+    /* Adding this rounds to a whole number n, and leaves the exponent of 2^n in the low bits. */
+    const vector rounder = splat(0x1.8p23f + 127);
+    x = larger(splat(-88), x);
+    vector shifted = fused(x, splat(1.44269504f), rounder), n = shifted - rounder;
+    vector r = fused(n, splat(2.12194440e-4f), fused(n, splat(-0.693359375f), x)); /* x - n ln 2 */
+    vector p = fused(splat(1.0f / 717), r, splat(8.37512e-3f));
+    p = fused(fused(p, r, splat(4.16662e-2f)), r, splat(0.16666415f));
+    p = fused(fused(fused(p, r, splat(0.5f)), r, splat(1)), r, splat(1));
+    return p * (vector)((bits)shifted << 23);
+}
+
+PROA_INLINE vector sigmoid(vector x) {
+    vector small = exp_of_negative((vector)((bits)x | 0x80000000U));
+    return choose(x < splat(0), small, splat(1)) / (small + splat(1));
+}
+
+PROA_INLINE void activate(vector *sums, int count, const proa_activation *activation) {
+    if (activation->kind == PROA_ACTIVATE_CLAMP) {
+        vector least = splat(activation->least), most = splat(activation->most);
+        PROA_UNROLL
+        for (int i = 0; i < count; i++) sums[i] = clamp(sums[i], least, most);
+    } else if (activation->kind == PROA_ACTIVATE_GATE) {
+        vector least = splat(activation->least), most = splat(activation->most);
+        vector slope = splat(activation->slope), intercept = splat(activation->intercept);
+        vector shift = splat(activation->shift);
+        PROA_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] = fused(sums[i], clamp(fused(sums[i], slope, intercept), least, most), shift);
+    }
+}

@@ -1,0 +1,100 @@
+/* Pooling and resizing, a row of the result at a time. */
+#include "backend/cpu/image.h"
+#include "backend/cpu/kernels.h"
+
+typedef struct job {
+    const proa_launch *launch;
+    proa_image x, y;
+} job;
+
+static void run_rows(const proa_launch *launch, proa_task *task) {
+    job j = {launch, proa_image_of(launch->operands), proa_image_of(launch->results)};
+    double cycles =
+        (double)(proa_array_count(launch->operands) + proa_array_count(launch->results)) / 4;
+    proa_parallel_for(proa_threads_for(launch, cycles), j.y.batch * j.y.size[0], task, &j);
+}
+
+/* The op's own spatial axis for y or x, or -1 for the y that a line lacks. */
+static int spatial_axis(const job *j, int axis) {
+    return axis - (4 - j->launch->results->rank);
+}
+
+static proa_cells cells_of(const job *j, int axis, int64_t index) {
+    if (spatial_axis(j, axis) < 0) return (proa_cells){0, 1, 1, 1};
+    return proa_pooled_cells(j->launch, spatial_axis(j, axis), index);
+}
+
+/* The cells of each column are the same in every row, so they are listed once, in scratch. */
+static void pool_row(void *user, int64_t index, int seat) {
+    (void)seat;
+    const job *j = user;
+    const proa_isa *isa = proa_isa_of(j->launch->node);
+    const proa_cells *columns = j->launch->scratch;
+    int64_t n = index / j->y.size[0], row = index % j->y.size[0];
+    proa_cells down = cells_of(j, 0, row);
+    proa_pooling p = {.counts = {down.count},
+                      .strides = {down.step * j->x.strides[0], columns->step * j->x.strides[1]},
+                      .channels = j->x.channels,
+                      .is_max = proa_pool_reduction(j->launch->node) == PROA_REDUCE_MAX};
+    for (int64_t column = 0; column < j->y.size[1]; column++) {
+        const proa_cells *across = &columns[column];
+        p.counts[1] = across->count;
+        p.x = down.count && across->count ? proa_pixel(&j->x, n, down.first, across->first) : NULL;
+        p.scale = 1 / (float)(down.divisor * across->divisor);
+        p.y = proa_pixel(&j->y, n, row, column);
+        isa->pool(&p);
+    }
+}
+
+static size_t cells_size(const proa_launch *launch) {
+    return (size_t)proa_image_of(launch->results).size[1] * sizeof(proa_cells);
+}
+
+static void run_pool(const proa_launch *launch) {
+    int last = launch->results->rank - 1;
+    for (int64_t i = 0; i < launch->results->shape[last]; i++)
+        ((proa_cells *)launch->scratch)[i] = proa_pooled_cells(launch, last - 2, i);
+    run_rows(launch, pool_row);
+}
+
+static void resize_row(void *user, int64_t index, int seat) {
+    (void)seat;
+    const job *j = user;
+    const proa_isa *isa = proa_isa_of(j->launch->node);
+    const int64_t *sources = j->launch->scratch;
+    int64_t n = index / j->y.size[0], row = index % j->y.size[0];
+    int64_t source_row = spatial_axis(j, 0) < 0 ? 0 : proa_nearest_source(j->launch, 0, row);
+    for (int64_t column = 0, end; column < j->y.size[1]; column = end) {
+        for (end = column + 1; end < j->y.size[1] && sources[end] == sources[column];) end++;
+        isa->copy_rows(end - column, j->x.channels,
+                       proa_pixel(&j->x, n, source_row, sources[column]), 0,
+                       proa_pixel(&j->y, n, row, column), j->y.strides[1]);
+    }
+}
+
+static size_t sources_size(const proa_launch *launch) {
+    return (size_t)proa_image_of(launch->results).size[1] * sizeof(int64_t);
+}
+
+static void run_resize(const proa_launch *launch) {
+    int last = launch->results->rank - 1;
+    for (int64_t i = 0; i < launch->results->shape[last]; i++)
+        ((int64_t *)launch->scratch)[i] = proa_nearest_source(launch, last - 2, i);
+    run_rows(launch, resize_row);
+}
+
+static bool accepts(const proa_node *node) {
+    return node->results[0]->type.rank <= 4 && proa_has_adjacent_channels(node->operands[0]);
+}
+
+const proa_kernel proa_cpu_pool = {
+    &proa_op_pool,      PROA_LAYOUT_CHANNELS_LAST,  PROA_F32,       .name = "pool",
+    .accepts = accepts, .scratch_size = cells_size, .run = run_pool};
+
+const proa_kernel proa_cpu_adaptive_pool = {
+    &proa_op_adaptive_pool, PROA_LAYOUT_CHANNELS_LAST,  PROA_F32,       .name = "pool",
+    .accepts = accepts,     .scratch_size = cells_size, .run = run_pool};
+
+const proa_kernel proa_cpu_resize = {
+    &proa_op_resize,    PROA_LAYOUT_CHANNELS_LAST,    PROA_F32,         .name = "resize",
+    .accepts = accepts, .scratch_size = sources_size, .run = run_resize};

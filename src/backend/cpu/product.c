@@ -1,0 +1,118 @@
+#include "backend/cpu/product.h"
+
+#include <string.h>
+
+/* A deeper product is done in slabs, so that the rows of a stay in the second-level cache. */
+enum { DEEPEST_SLAB = 768 };
+
+int64_t proa_packed_size(const proa_isa *isa, int64_t depth, int64_t columns) {
+    return (depth + 1) * proa_round_up(columns, isa->lanes);
+}
+
+proa_packed proa_packed_at(const proa_isa *isa, int64_t depth, int64_t columns, float *memory) {
+    return (proa_packed){isa, depth, columns, memory,
+                         memory + proa_packed_size(isa, depth - 1, columns)};
+}
+
+proa_packed proa_packed_in_store(proa_preparation *preparation, int64_t depth, int64_t columns) {
+    const proa_isa *isa = proa_isa_of(preparation->node);
+    float *memory = proa_store_allocate(
+        preparation->store, (size_t)proa_packed_size(isa, depth, columns) * sizeof(float));
+    return memory ? proa_packed_at(isa, depth, columns, memory) : (proa_packed){0};
+}
+
+/* A narrow remainder joins the panel before it, if the two fit the registers. */
+int64_t proa_panel_count(const proa_packed *b) {
+    return 1 + proa_ceil_div(proa_max(b->columns - b->isa->widest_panel, 0), b->isa->panel);
+}
+
+proa_range proa_panel_columns(const proa_packed *b, proa_range panels) {
+    int64_t first = panels.first * b->isa->panel, end = first + panels.count * b->isa->panel;
+    bool has_last = b->columns - (end - b->isa->panel) <= b->isa->widest_panel;
+    return (proa_range){first, (has_last ? b->columns : end) - first};
+}
+
+static proa_range one_panel(const proa_packed *b, int64_t panel, int64_t *out_width) {
+    proa_range columns = proa_panel_columns(b, (proa_range){panel, 1});
+    *out_width = (columns.count + b->isa->lanes - 1) & -b->isa->lanes;
+    return columns;
+}
+
+float *proa_packed_column(const proa_packed *b, int64_t column, int64_t *out_step) {
+    int64_t panel = proa_min(column / b->isa->panel, proa_panel_count(b) - 1);
+    int64_t first = one_panel(b, panel, out_step).first;
+    return b->panels + first * b->depth + column - first;
+}
+
+void proa_pack_rows(const proa_packed *b, proa_range rows, const float *from,
+                    const int64_t strides[2]) {
+    for (int64_t panel = 0, count = proa_panel_count(b), width; panel < count; panel++) {
+        proa_range columns = one_panel(b, panel, &width);
+        proa_copy_matrix(b->isa, rows.count, columns.count, from + columns.first * strides[1],
+                         strides, b->panels + columns.first * b->depth + rows.first * width,
+                         (int64_t[]){width, 1});
+    }
+}
+
+void proa_pack_all(const proa_packed *b, const float *from, const int64_t strides[2]) {
+    int64_t width, first = one_panel(b, proa_panel_count(b) - 1, &width).first;
+    float *last_panel = b->panels + first * b->depth, *end = b->bias + first + width;
+    memset(last_panel, 0, (size_t)(end - last_panel) * sizeof(float));
+    proa_pack_rows(b, (proa_range){0, b->depth}, from, strides);
+}
+
+void proa_add_product_rows(proa_product *p, const proa_grid *grid, proa_range rows) {
+    const proa_epilogue *e = p->epilogue;
+    proa_grid_row_pointers(grid, 0, rows, p->c + p->rows);
+    if (e->addend_before)
+        proa_grid_row_pointers(grid, e->addend_before, rows, p->addend_before + p->rows);
+    if (e->addend_after)
+        proa_grid_row_pointers(grid, e->addend_after, rows, p->addend_after + p->rows);
+    p->rows += rows.count;
+}
+
+void proa_multiply(const proa_product *p, const proa_packed *b, proa_range panels) {
+    static const proa_epilogue nothing;
+    int64_t slab = b->depth <= DEEPEST_SLAB
+                       ? b->depth
+                       : proa_ceil_div(b->depth, proa_ceil_div(b->depth, DEEPEST_SLAB));
+    int64_t k = 0;
+    do {
+        const proa_epilogue *e = p->epilogue && k + slab >= b->depth ? p->epilogue : &nothing;
+        proa_gemm g = {
+            .rows = p->rows,
+            .depth = proa_min(slab, b->depth - k),
+            .a = (const float *const *)p->a,
+            .offsets = p->offsets + k,
+            .c = p->c,
+            .addend_before = e->addend_before ? (const float *const *)p->addend_before : NULL,
+            .addend_after = e->addend_after ? (const float *const *)p->addend_after : NULL,
+            .activation = &e->activation};
+        for (int64_t panel = panels.first, width; panel < panels.first + panels.count; panel++) {
+            proa_range columns = one_panel(b, panel, &width);
+            g.columns = columns.count;
+            g.column = p->column + columns.first;
+            g.b = b->panels + columns.first * b->depth + k * width;
+            g.bias = k ? NULL : b->bias + columns.first;
+            b->isa->gemm(&g);
+        }
+    } while ((k += slab) < b->depth);
+}
+
+void proa_fill_offsets(int64_t *offsets, int64_t depth, int64_t stride) {
+    for (int64_t k = 0; k < depth; k++) offsets[k] = k * stride;
+}
+
+bool proa_has_constant_weights(const proa_node *node) {
+    for (int i = 1; i < proa_own_operands(node); i++)
+        if (!node->operands[i]->data) return false;
+    return true;
+}
+
+void proa_take_bias(proa_preparation *preparation, int64_t first, int64_t count, float *to) {
+    const proa_node *node = preparation->node;
+    int operands = proa_own_operands(node);
+    preparation->absorbed = (1U << operands) - 2;
+    if (operands > 2)
+        memcpy(to, (const float *)node->operands[2]->data + first, (size_t)count * sizeof(float));
+}

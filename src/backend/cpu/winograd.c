@@ -1,0 +1,181 @@
+/* 3x3 convolution by Winograd's F(4x4, 3x3), which needs a quarter of the multiplications: a matrix
+ * product at each of 36 points, between transforms of the image and of the result. Rounding errors
+ * are some ten times those of the plain sum, near 1e-6 of the largest output. */
+#include "backend/cpu/image.h"
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/product.h"
+
+enum { IN = PROA_WINOGRAD_IN, OUT = PROA_WINOGRAD_OUT, POINTS = PROA_WINOGRAD_POINTS };
+
+enum {
+    FEWEST_CHANNELS = 16,     /* with fewer, the transforms cost more than is saved */
+    MOST_FILTERS = 256 * 256, /* the weights grow fourfold, and such layers have small images */
+    PATCHES = 24              /* 4x4 patches in one task */
+};
+
+typedef struct prepared {
+    proa_epilogue epilogue;
+    proa_packed filters[POINTS];
+    float *bias, *zeros;
+} prepared;
+
+typedef struct job {
+    const proa_launch *launch;
+    proa_image x, y;
+    proa_window_2d window;
+    proa_grid grid;
+    int64_t down, across; /* patches in an image */
+    proa_cut patches;
+    int64_t widths[2], strides[2]; /* between patches and between points: of x, then of y */
+    proa_scratch scratch;
+    size_t products_at, discard_at;
+} job;
+
+static void plan(job *j, const proa_launch *launch) {
+    j->launch = launch;
+    j->x = proa_image_of(launch->operands);
+    j->y = proa_image_of(launch->results);
+    j->window = proa_window_of(launch->node, &launch->node->attrs.conv.window, launch);
+    proa_start_anchor_grid(&j->grid, launch);
+    proa_grid_finish(&j->grid, false);
+
+    j->down = proa_ceil_div(j->y.size[0], OUT);
+    j->across = proa_ceil_div(j->y.size[1], OUT);
+    int threads = proa_threads_for(launch, (double)proa_array_count(launch->results) *
+                                               (double)j->x.channels / 4);
+    j->patches = proa_cut_at_most(j->y.batch * j->down * j->across, 4, PATCHES);
+    proa_cut_for_threads(&j->patches, 1, threads);
+
+    for (int side = 0; side < 2; side++) {
+        j->widths[side] =
+            proa_round_up(side ? j->y.channels : j->x.channels, proa_isa_of(launch->node)->lanes);
+        /* An odd number of cache lines, so that the points do not compete for one set. */
+        j->strides[side] =
+            proa_round_up(proa_longest_piece(&j->patches) * j->widths[side], 32) + 16;
+    }
+    proa_scratch *s = &j->scratch;
+    *s = (proa_scratch){.threads = threads};
+    proa_reserve(&s->shared, j->x.channels, sizeof(int64_t));
+    proa_reserve(&s->per_seat, POINTS * j->strides[0], sizeof(float));
+    j->products_at = proa_reserve(&s->per_seat, POINTS * j->strides[1], sizeof(float));
+    j->discard_at = proa_reserve(&s->per_seat, j->y.channels, sizeof(float));
+}
+
+static proa_tile patch_at(const job *j, int64_t index) {
+    return (proa_tile){.n = index / j->across / j->down,
+                       .rows = {index / j->across % j->down * OUT, OUT},
+                       .columns = {index % j->across * OUT, OUT}};
+}
+
+static void task(void *user, int64_t index, int seat) {
+    const job *j = user;
+    const prepared *s = j->launch->state;
+    const proa_isa *isa = s->filters[0].isa;
+    proa_range patches = proa_piece(&j->patches, index);
+    float *points = proa_seat_scratch(j->launch, &j->scratch, seat, 0), *pixels[POINTS];
+    float *products = proa_seat_scratch(j->launch, &j->scratch, seat, j->products_at);
+    float *discard = proa_seat_scratch(j->launch, &j->scratch, seat, j->discard_at);
+
+    for (int64_t i = 0; i < patches.count; i++) {
+        proa_tile patch = patch_at(j, patches.first + i);
+        proa_point_at_pixels(
+            &j->x, patch.n, (proa_range){patch.rows.first - j->window.before[0], IN},
+            (proa_range){patch.columns.first - j->window.before[1], IN}, s->zeros, pixels);
+        isa->winograd_in((const float *const *)pixels, j->x.channels, points + i * j->widths[0],
+                         j->strides[0]);
+    }
+
+    proa_product product;
+    proa_start_product(&product, j->launch->scratch, NULL);
+    product.rows = patches.count;
+    for (int point = 0; point < POINTS; point++) {
+        for (int64_t i = 0; i < patches.count; i++) {
+            product.a[i] = points + point * j->strides[0] + i * j->widths[0];
+            product.c[i] = products + point * j->strides[1] + i * j->widths[1];
+        }
+        proa_multiply_all(&product, &s->filters[point]);
+    }
+
+    for (int64_t i = 0, run = 1; i < patches.count; i++, run++) {
+        proa_tile patch = patch_at(j, patches.first + i);
+        proa_point_at_pixels(&j->y, patch.n, patch.rows, patch.columns, discard, pixels);
+        isa->winograd_out(products + i * j->widths[1], j->strides[1], j->y.channels, s->bias,
+                          &s->epilogue.activation, pixels);
+        if (i + 1 < patches.count && patch.columns.first + OUT < j->y.size[1]) continue;
+        proa_range columns = {patch.columns.first - (run - 1) * OUT, run * OUT};
+        proa_run_tail_on(isa, &s->epilogue, &j->grid, &j->y, patch.n, patch.rows, columns,
+                         (proa_range){0, j->y.channels});
+        run = 0;
+    }
+}
+
+static size_t scratch_size(const proa_launch *launch) {
+    job j;
+    plan(&j, launch);
+    return proa_scratch_size(&j.scratch);
+}
+
+static void run(const proa_launch *launch) {
+    job j;
+    plan(&j, launch);
+    proa_fill_offsets(launch->scratch, j.x.channels, 1);
+    proa_parallel_sums(j.scratch.threads, j.patches.pieces, task, &j);
+}
+
+static void taps_to_points(double a, double b, double c, double *points) {
+    points[0] = a / 4;
+    points[1] = (a + b + c) * (-1.0 / 6);
+    points[2] = (a - b + c) * (-1.0 / 6);
+    points[3] = (a + 2 * b + 4 * c) * (1.0 / 24);
+    points[4] = (a - 2 * b + 4 * c) * (1.0 / 24);
+    points[5] = c;
+}
+
+static bool prepare(proa_preparation *p) {
+    const proa_value *filter = p->node->operands[1];
+    int64_t outputs = filter->type.dims[0]->number, inputs = filter->type.dims[1]->number;
+    int64_t padded = proa_round_up(outputs, proa_isa_of(p->node)->lanes);
+    prepared *s = proa_store_allocate(p->store, sizeof *s);
+    if (!(p->state = s) ||
+        !(s->zeros = proa_store_allocate(p->store, (size_t)inputs * sizeof(float))) ||
+        !(s->bias = proa_store_allocate(p->store, (size_t)padded * sizeof(float))))
+        return false;
+    /* Whole vectors of outputs, which the transform then reads with no partial loads. */
+    for (int point = 0; point < POINTS; point++)
+        if (!(s->filters[point] = proa_packed_in_store(p, inputs, padded)).panels) return false;
+    s->epilogue = proa_split_epilogue(p->node, -1);
+    proa_take_bias(p, 0, outputs, s->bias);
+
+    for (int64_t in = 0; in < inputs; in++)
+        for (int64_t out = 0, step; out < outputs; out++) {
+            const float *taps = (const float *)filter->data + (out * inputs + in) * 9;
+            int64_t at = proa_packed_column(&s->filters[0], out, &step) - s->filters[0].panels;
+            double columns[3][IN], row[IN];
+            for (int x = 0; x < 3; x++)
+                taps_to_points(taps[x], taps[3 + x], taps[6 + x], columns[x]);
+            for (int y = 0; y < IN; y++) {
+                taps_to_points(columns[0][y], columns[1][y], columns[2][y], row);
+                for (int x = 0; x < IN; x++)
+                    s->filters[y * IN + x].panels[at + in * step] = (float)row[x];
+            }
+        }
+    return true;
+}
+
+static bool accepts(const proa_node *node) {
+    if (!proa_is_plain_conv(node) || node->attrs.conv.groups != 1) return false;
+    proa_window_2d w = proa_window_of(node, &node->attrs.conv.window, NULL);
+    for (int axis = 0; axis < 2; axis++)
+        if (w.size[axis] != 3 || w.stride[axis] != 1 || w.dilation[axis] != 1 ||
+            node->results[0]->type.dims[2 + axis]->most < 3)
+            return false;
+    proa_dim *const *filter = node->operands[1]->type.dims;
+    return proa_min(filter[0]->number, filter[1]->number) >= FEWEST_CHANNELS &&
+           filter[0]->number * filter[1]->number <= MOST_FILTERS &&
+           proa_has_adjacent_channels(node->operands[0]);
+}
+
+const proa_kernel proa_cpu_winograd = {
+    &proa_op_conv,      PROA_LAYOUT_CHANNELS_LAST,    PROA_F32,
+    .priority = 1,      .name = "winograd",           .accepts = accepts,
+    .prepare = prepare, .scratch_size = scratch_size, .run = run};
