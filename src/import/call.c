@@ -141,8 +141,9 @@ proa_value **proa_call_results(proa_call *call, int64_t count) {
 }
 
 proa_value *proa_call_overwrite(proa_call *call, const char *name, proa_value *value) {
-    if (!proa_arg_tensor(call, name) || !proa_call_results(call, 1)) return NULL;
+    proa_list *operand = find(call, name).tensors;
+    if (!operand || !proa_call_results(call, 1)) return NULL;
     call->results.items[0] = value;
-    *find(call, name).tensors = call->results;
+    *operand = call->results;
     return value;
 }

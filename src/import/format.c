@@ -13,7 +13,7 @@ size_t proa_bom_size(const proa_file *file) {
 }
 
 size_t proa_skip_space(const proa_file *file, size_t at) {
-    while (at < file->size && memchr(" \t\r\n", file->data[at], 4)) at++;
+    while (at < file->size && file->data[at] && strchr(" \t\r\n", file->data[at])) at++;
     return at;
 }
 

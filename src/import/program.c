@@ -102,6 +102,6 @@ proa_type_text proa_declared_type(const proa_declaration *declaration) {
         if (axis) *end++ = ',';
         end += size == -1 ? sprintf(end, "?") : sprintf(end, "%" PRId64, size);
     }
-    strcpy(end, "]");
+    sprintf(end, "]");
     return type;
 }

@@ -49,8 +49,8 @@ static proa_code open_in(folder *in, const char *name, proa_file *file, proa_err
 static bool is_other_json(folder *in, const char *name) {
     static const char key[] = "\"base_code\"";
     proa_file file = {0};
-    if (open_in(in, name, &file, &(proa_error){0})) return false;
-    bool is_other = proa_format_of(&file) == PROA_FORMAT_JSON &&
+    open_in(in, name, &file, &(proa_error){0});
+    bool is_other = file.data && proa_format_of(&file) == PROA_FORMAT_JSON &&
                     !memmem(file.data, file.size, key, sizeof key - 1);
     proa_file_close(&file);
     return is_other;
@@ -63,32 +63,36 @@ static bool could_be_program(folder *in, const char *name) {
     return false;
 }
 
-static proa_code choose_only_program(folder *in, const char **out_name, proa_error *error) {
+/* These two return NULL after an error. */
+static const char *choose_only_program(folder *in, proa_error *error) {
     proa_error several;
     proa_fail(&several, PROA_BAD_ARGUMENT,
               "%s: name one of the programs in this folder:", in->prefix);
+    const char *name = NULL;
     size_t count = 0;
     for (size_t i = 0; i < in->listing.count; i++) {
         if (!could_be_program(in, in->listing.names[i])) continue;
-        *out_name = in->listing.names[i];
-        proa_append(&several, "%s %s", count++ ? "," : "", *out_name);
+        name = in->listing.names[i];
+        proa_append(&several, "%s %s", count++ ? "," : "", name);
     }
-    if (count > 1) return (*error = several).code;
-    if (count) return PROA_OK;
-    return proa_fail(error, PROA_IO_ERROR,
-                     "%s: this folder has no program, such as inference.json or inference.pdmodel",
-                     in->prefix);
+    if (count > 1) *error = several;
+    if (count == 0)
+        proa_fail(error, PROA_IO_ERROR,
+                  "%s: this folder has no program, such as inference.json or inference.pdmodel",
+                  in->prefix);
+    return count == 1 ? name : NULL;
 }
 
-static proa_code choose_program(folder *in, const char **out_name, proa_error *error) {
+static const char *choose_program(folder *in, proa_error *error) {
+    const char *name;
     for (int i = 0; i < PROA_COUNT(usual_stems); i++)
-        if ((*out_name = find_program(in, usual_stems[i], strlen(usual_stems[i])))) return PROA_OK;
+        if ((name = find_program(in, usual_stems[i], strlen(usual_stems[i])))) return name;
     for (int i = 0; i < PROA_COUNT(paddle_1_names); i++) {
         const char *program = paddle_1_names[i].program, *weights = paddle_1_names[i].weights;
-        *out_name = find(in, program, strlen(program), "");
-        if (*out_name && find(in, weights, strlen(weights), "")) return PROA_OK;
+        name = find(in, program, strlen(program), "");
+        if (name && find(in, weights, strlen(weights), "")) return name;
     }
-    return choose_only_program(in, out_name, error);
+    return choose_only_program(in, error);
 }
 
 /* The name to look for, if there is no such file. NULL if memory runs out. */
@@ -116,9 +120,8 @@ static proa_code open_folder(folder *in, const char *path, proa_source *source, 
         proa_heap_printf(&in->heap, "%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/");
     if (!in->prefix) return proa_fail_memory(error);
     PROA_TRY(proa_folder_list(path, &in->heap, &in->listing, error));
-    const char *program;
-    PROA_TRY(choose_program(in, &program, error));
-    return open_pair(in, program, source, error);
+    const char *program = choose_program(in, error);
+    return program ? open_pair(in, program, source, error) : error->code;
 }
 
 static proa_code open_file_or_prefix(folder *in, const char *path, proa_source *source,

@@ -2,6 +2,7 @@
 
 #include "import/call.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -58,7 +59,7 @@ static size_t list_variables(const proa_program *program, variable *list) {
 }
 
 static proa_list list_of_one(translation *t, proa_value *value) {
-    proa_value **item = allocate(t, 1, sizeof *item);
+    proa_value **item = allocate(t, 1, sizeof(proa_value *));
     if (!item || !value) return (proa_list){0};
     *item = value;
     return (proa_list){item, 1};
@@ -132,6 +133,7 @@ static void forget_results(translation *t, const proa_program_op *op) {
 static void bind_argument(translation *t, proa_call *call, char *entry, const proa_slot *positional,
                           bool *is_known) {
     const proa_program_op *op = call->op;
+    assert(call->argument_count < PROA_MAX_ARGUMENTS);
     proa_argument *argument = &call->arguments[call->argument_count++];
     argument->name = strsep(&entry, "=");
     if (positional) is_known[positional - op->operands] = true;
@@ -185,10 +187,14 @@ static const proa_slot *main_result(const proa_program_op *op) {
 static void translate_op(translation *t, const proa_program_op *op) {
     proa_graph *graph = t->graph;
     const proa_slot *result = main_result(op);
-    const char *label = result && result->count ? result->variables[0] : NULL;
-    graph->origin = proa_heap_printf(&graph->heap, "%s %s", op->type, label ? label : "op");
+    bool has_result = result && result->count;
+    graph->origin =
+        proa_heap_printf(&graph->heap, "%s %s", op->type, has_result ? result->variables[0] : "op");
     if (!graph->origin) fail_memory(t);
-    if (!label) proa_graph_fail(graph, PROA_BAD_MODEL, "it has no result");
+    if (!has_result) {
+        proa_graph_fail(graph, PROA_BAD_MODEL, "it has no result");
+        return;
+    }
 
     proa_call call = {.graph = graph, .dims = &graph->dims, .op = op, .variant = op->rule->variant};
     bind_arguments(t, &call);

@@ -54,6 +54,15 @@ proa_value *proa_pd_full_like(proa_call *call) {
     return proa_broadcast(call->graph, value, type->dims, type->rank);
 }
 
+proa_value *proa_pd_full_batch_size_like(proa_call *call) {
+    proa_dim *dims[PROA_MAX_RANK];
+    int rank = proa_arg_dims(call, "shape", dims);
+    int from = proa_call_axis(call, proa_arg_int(call, "input_dim_idx", 0), call->x->type.rank);
+    int to = proa_call_axis(call, proa_arg_int(call, "output_dim_idx", 0), rank);
+    dims[to] = call->x->type.dims[from];
+    return proa_broadcast(call->graph, fill_value(call, read_dtype(call, PROA_F32)), dims, rank);
+}
+
 static proa_value *constant_from(proa_call *call, const proa_attribute *values,
                                  proa_tensor tensor) {
     size_t bytes, size = proa_dtype_size(tensor.dtype);
@@ -102,4 +111,18 @@ proa_value *proa_pd_assign_value_in_place(proa_call *call) {
 proa_value *proa_pd_shape(proa_call *call) {
     const proa_type *type = &call->x->type;
     return proa_dims_vector(call->graph, (proa_dtype)call->variant, type->dims, type->rank);
+}
+
+/* No core op converts data, but the sizes that a program works out can change their width. */
+proa_value *proa_pd_cast(proa_call *call) {
+    const proa_type *type = &call->x->type;
+    proa_dtype dtype = read_dtype(call, type->dtype);
+    if (dtype == type->dtype) return call->x;
+    proa_dim *dims[PROA_MAX_RANK];
+    int count = proa_known_dims(call->graph, call->x, dims);
+    if (count < 0 || (dtype != PROA_I32 && dtype != PROA_I64))
+        return PROA_REFUSE(call, "a cast of data from %s to %s is not supported",
+                           proa_dtype_name(type->dtype), proa_dtype_name(dtype));
+    proa_value *vector = proa_dims_vector(call->graph, dtype, dims, count);
+    return proa_reshape(call->graph, vector, type->dims, type->rank);
 }

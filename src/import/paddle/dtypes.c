@@ -56,7 +56,7 @@ bool proa_paddle_nonfinite(const char *text, double *out_number) {
         double number;
     } spellings[] = {{"inf", INFINITY}, {"-inf", -INFINITY}, {"nan", NAN}};
     for (int i = 0; i < PROA_COUNT(spellings); i++) {
-        if (strcasecmp(text, spellings[i].text)) continue;
+        if (strcasecmp(text, spellings[i].text) != 0) continue;
         *out_number = spellings[i].number;
         return true;
     }

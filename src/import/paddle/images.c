@@ -186,8 +186,16 @@ static proa_value *pool_windows(proa_call *call, proa_value *x, int reduction) {
     proa_window *window = &attrs.pool.window;
     read_per_axis(call, "kernel_size", 1, window->size);
     read_window(call, x, window);
-    for (int i = 0; i < call->variant; i++)
-        attrs.pool.overhang[i] = overhang(call, x->type.dims[2 + i], window, i);
+    for (int i = 0; i < call->variant; i++) {
+        proa_dim *beyond = overhang(call, x->type.dims[2 + i], window, i);
+        /* A mean that counts padding counts as much after the image as there is before it. */
+        if (reduction == PROA_REDUCE_PADDED_MEAN) {
+            beyond = proa_dim_add(call->dims, beyond,
+                                  proa_dim_sub(call->dims, window->after[i], window->before[i]));
+            window->after[i] = window->before[i];
+        }
+        attrs.pool.overhang[i] = beyond;
+    }
     return proa_build(call->graph, &proa_op_pool, &x, 1, &attrs);
 }
 
@@ -207,11 +215,12 @@ proa_value *proa_pd_pool(proa_call *call) {
 
 /* ---- Resizing ---- */
 
-/* Returns whether there is a scale. */
+/* Returns whether there is a scale. The op's first version always has one, but 0 if unused. */
 static bool read_scale(proa_call *call, double scale[PROA_MAX_SPATIAL]) {
     double given[PROA_MAX_RANK];
     int count = proa_arg_reals(call, "scale", given);
-    if (count == 0 || (count > 1 && !is_per_axis(call, "scale", count))) return false;
+    if (count == 0 || (count == 1 && given[0] <= 0)) return false;
+    if (count > 1 && !is_per_axis(call, "scale", count)) return false;
     for (int i = 0; i < call->variant; i++) {
         scale[i] = given[count > 1 ? i : 0];
         if (!(scale[i] > 0 && scale[i] <= PROA_MAX_WINDOW))
@@ -240,7 +249,7 @@ proa_value *proa_pd_nearest_interp(proa_call *call) {
         if (count)
             *size = given[i];
         else if (has_scale)
-            *size = proa_dim_scale(call->dims, x->type.dims[2 + i], (float)attrs.resize.scale[i]);
+            *size = proa_dim_scale(call->dims, x->type.dims[2 + i], attrs.resize.scale[i]);
         else
             *size = proa_dim_constant(call->dims, proa_arg_int(call, size_names[i], -1));
     }

@@ -4,6 +4,7 @@
 #include "schema.pb-c.h"
 
 #include <jansson.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -103,7 +104,7 @@ static proa_code read_attribute(reader *r, Proa__Attribute *a, proa_program_op *
  * empty or has the value here, each makes the op compute something else. */
 static const struct {
     const char *name;
-    double neutral;
+    double neutral; /* NAN if no number is */
 } rewrites[] = {
     {"activation_type", 0},
     {"enable_int8", 0},
@@ -114,13 +115,13 @@ static const struct {
     {"fuse_residual_connection", 0},
     {"fuse_with_relu", 0},
     {"fused_output_scale", 1},
-    {"fused_reshape_Out", -2},
-    {"fused_reshape_X", -2},
-    {"fused_reshape_Y", -2},
-    {"fused_squeeze2_axes", -100},
-    {"fused_transpose_Out", -2},
-    {"fused_transpose_X", -2},
-    {"fused_transpose_Y", -2},
+    {"fused_reshape_Out", NAN},
+    {"fused_reshape_X", NAN},
+    {"fused_reshape_Y", NAN},
+    {"fused_squeeze2_axes", NAN},
+    {"fused_transpose_Out", NAN},
+    {"fused_transpose_X", NAN},
+    {"fused_transpose_Y", NAN},
     {"head_number", 1},
     {"Scale_in", 1},
     {"Scale_in_eltwise", 1},
@@ -185,8 +186,8 @@ static proa_code read_port(reader *r, const proa_program_op *op, bool is_input) 
     if (!slot || slot->count != 1 || !is_utf8(slot->variables[0]) || !column || !column->count)
         return proa_fail(r->error, PROA_BAD_MODEL, "a %s op is malformed", op->type);
     Proa__Variable *key = &(Proa__Variable){.name = (char *)slot->variables[0]};
-    Proa__Variable **found =
-        bsearch(&key, r->main_block->variables, r->main_block->n_variables, sizeof key, by_name);
+    Proa__Variable **found = bsearch(&key, r->main_block->variables, r->main_block->n_variables,
+                                     sizeof(Proa__Variable *), by_name);
     if (!found) return proa_fail(r->error, PROA_BAD_MODEL, "'%s' is not declared", key->name);
     return declare(r, is_input ? &r->program->inputs : &r->program->outputs, *found,
                    column->numbers[0].integer);
@@ -246,7 +247,7 @@ static proa_code read_program(reader *r, const Proa__Program *given) {
 
     Proa__Block *block = r->main_block = given->blocks[0];
     if (!block->n_variables) return proa_fail(r->error, PROA_BAD_MODEL, "the program is empty");
-    qsort(block->variables, block->n_variables, sizeof *block->variables, by_name);
+    qsort(block->variables, block->n_variables, sizeof(Proa__Variable *), by_name);
     for (size_t i = 0; i < block->n_variables; i++)
         if (block->variables[i]->persistable && is_dense(block->variables[i]))
             PROA_TRY(declare(r, &r->program->weights, block->variables[i], 0));

@@ -17,7 +17,7 @@ proa_value *proa_pd_list_item(proa_call *call) {
 }
 
 static proa_value *join(proa_call *call, proa_value *const *parts, int count) {
-    if (proa_call_failed(call)) return NULL;
+    if (!parts || proa_call_failed(call)) return NULL;
     int axis = proa_call_axis(call, proa_arg_int(call, "axis", 0), parts[0]->type.rank);
     return proa_concat(call->graph, parts, count, axis);
 }
@@ -30,7 +30,7 @@ proa_value *proa_pd_concat(proa_call *call) {
 proa_value *proa_pd_stack(proa_call *call) {
     proa_list list = proa_arg_tensors(call, "inputs");
     int64_t axis = proa_arg_int(call, "axis", 0);
-    proa_value **parts = proa_graph_alloc(call->graph, (size_t)list.count, sizeof *parts);
+    proa_value **parts = proa_graph_alloc(call->graph, (size_t)list.count, sizeof(proa_value *));
     for (int i = 0; parts && i < list.count; i++)
         parts[i] = proa_pd_insert_axis(call, list.items[i], axis);
     return join(call, parts, list.count);

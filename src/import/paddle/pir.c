@@ -28,7 +28,7 @@ static proa_code copy_text(reader *r, const json_t *json, const char *what, cons
     if (!json_is_string(json)) return damaged(r, what);
     char *text = PROA_NEW(r->heap, char, json_string_length(json) + 1);
     if (!text) return proa_fail_memory(r->error);
-    *out_text = strcpy(text, json_string_value(json));
+    *out_text = memcpy(text, json_string_value(json), json_string_length(json));
     return PROA_OK;
 }
 
@@ -53,7 +53,7 @@ static proa_code read_attribute(reader *r, const json_t *json, proa_attribute *a
     PROA_TRY(copy_text(r, json_object_get(json, "N"), "an attribute's name", &attribute->name));
     const json_t *value = json_object_get(json, "AT"), *data = json_object_get(value, "D");
     if (json_is_string(data)) return copy_text(r, data, attribute->name, &attribute->text);
-    bool is_list = json_is_array(data) && strcmp(tag_of(value), "1.a_scalar");
+    bool is_list = json_is_array(data) && strcmp(tag_of(value), "1.a_scalar") != 0;
     size_t count = is_list ? json_array_size(data) : 1;
     proa_number *numbers = PROA_NEW(r->heap, proa_number, count);
     if (!numbers) return proa_fail_memory(r->error);
@@ -210,7 +210,7 @@ static proa_code read_op_tree(reader *r, const json_t *json, size_t index, int d
  * The main block's ops are nearly all of it. They are parsed one at a time, which takes half the
  * time of building the whole tree and almost none of its memory. The rest is the frame. */
 
-static bool take(const proa_file *file, size_t *at, char mark) {
+static bool take(const proa_file *file, size_t *at, uint8_t mark) {
     *at = proa_skip_space(file, *at);
     if (*at == file->size || file->data[*at] != mark) return false;
     ++*at;
@@ -242,7 +242,7 @@ static proa_code read_header(reader *r, json_t *root) {
     const char *magic;
     json_int_t version;
     if (json_unpack(root, "{s{ss sI}}", "base_code", "magic", &magic, "version", &version) ||
-        strcmp(magic, "pir"))
+        strcmp(magic, "pir") != 0)
         return proa_fail(r->error, PROA_BAD_MODEL, "this JSON file is not a Paddle program");
     if (version < 1 || version > NEWEST_VERSION)
         return proa_fail(r->error, PROA_UNSUPPORTED,
@@ -255,12 +255,12 @@ static proa_code read_header(reader *r, json_t *root) {
     return r->program->version ? PROA_OK : proa_fail_memory(r->error);
 }
 
-static proa_code fail_syntax(reader *r, const json_error_t *fault) {
+static proa_code fail_syntax(reader *r, const json_error_t *fault, size_t size) {
     if (json_error_code(fault) == json_error_out_of_memory) return proa_fail_memory(r->error);
-    bool is_cut = json_error_code(fault) == json_error_premature_end_of_input;
+    bool is_cut = (size_t)fault->position == size;
     return proa_fail(r->error, PROA_BAD_MODEL, "%s at line %d, column %d: %s",
-                     is_cut ? "the JSON is truncated" : "invalid JSON", fault->line, fault->column,
-                     fault->text);
+                     is_cut ? "truncated or invalid JSON" : "invalid JSON", fault->line,
+                     fault->column, fault->text);
 }
 
 /* Reads the file without its bytes from `begin` to `end`. */
@@ -272,7 +272,7 @@ static proa_code read_frame(reader *r, const proa_file *file, size_t begin, size
     memcpy(text + begin, file->data + end, file->size - end);
     json_error_t fault;
     json_t *root = json_loadb(text + skip, size - skip, 0, &fault);
-    proa_code code = root ? read_header(r, root) : fail_syntax(r, &fault);
+    proa_code code = root ? read_header(r, root) : fail_syntax(r, &fault, size - skip);
     json_decref(root);
     return code;
 }

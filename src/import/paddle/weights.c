@@ -82,7 +82,7 @@ static proa_code read_weight(cursor *c, proa_declaration *weight) {
     proa_declaration record = {.name = weight->name};
     PROA_TRY(read_header(c, &record));
     if (record.tensor.dtype != tensor->dtype || record.tensor.rank != tensor->rank ||
-        memcmp(record.tensor.shape, tensor->shape, sizeof tensor->shape))
+        memcmp(record.tensor.shape, tensor->shape, sizeof tensor->shape) != 0)
         return proa_fail(c->error, PROA_BAD_MODEL,
                          "the program wants %s, but the file has %s; do they belong together?",
                          proa_declared_type(weight).text, proa_declared_type(&record).text);
