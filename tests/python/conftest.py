@@ -1,0 +1,20 @@
+"""Fixtures that several test files share."""
+
+import pytest
+
+pytest.register_assert_rewrite("oracle")
+
+from oracle import Child  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def paddle():
+    """Calls a function of `exporting.py` in the one process that has imported Paddle."""
+    with Child("exporting") as child:
+        yield child
+
+
+@pytest.fixture(params=["baseline", "avx2", "avx512"])
+def each_isa(request, monkeypatch):
+    """Caps the instruction set of the models that a test loads."""
+    monkeypatch.setenv("PROA_ISA", request.param)

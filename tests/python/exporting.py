@@ -1,0 +1,121 @@
+"""Everything that needs Paddle. Tests reach it through the `paddle` fixture."""
+
+import json
+import os
+import warnings
+
+os.environ.setdefault("GLOG_minloglevel", "2")
+warnings.simplefilter("ignore")
+
+import paddle  # noqa: E402
+from paddle.base.proto import framework_pb2  # noqa: E402
+
+import networks  # noqa: E402
+import op_cases  # noqa: E402
+
+
+def run(program, feeds):
+    """Paddle's outputs for each dict of inputs, from its plain kernels."""
+    weights = program.with_suffix(".pdiparams")
+    config = paddle.inference.Config(str(program), str(weights) if weights.exists() else "")
+    config.disable_glog_info()
+    config.disable_onednn()
+    config.switch_ir_optim(False)
+    predictor = paddle.inference.create_predictor(config)
+    answers = []
+    for feed in feeds:
+        for name, array in feed.items():
+            handle = predictor.get_input_handle(name)
+            handle.reshape(array.shape)
+            handle.copy_from_cpu(array)
+        predictor.run()
+        names = predictor.get_output_names()
+        answers.append({name: predictor.get_output_handle(name).copy_to_cpu() for name in names})
+    return answers
+
+
+def _save_static(case, prefix):
+    program, startup = paddle.static.Program(), paddle.static.Program()
+    with paddle.static.scope_guard(paddle.static.Scope()):
+        with paddle.static.program_guard(program, startup), paddle.utils.unique_name.guard():
+            op_cases.reseed()
+            inputs = [paddle.static.data(*declared) for declared in case.declared_inputs()]
+            outputs = case.build(*inputs)
+        executor = paddle.static.Executor(paddle.CPUPlace())
+        executor.run(startup)
+        outputs = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+        paddle.static.save_inference_model(
+            str(prefix), inputs, outputs, executor, program=program, clip_extra=False
+        )
+
+
+def export_api_case(name, folder):
+    paddle.enable_static()
+    _save_static(op_cases.API_CASES[name], folder / "case")
+    return folder / "case.json"
+
+
+def export_legacy_case(name, folder):
+    paddle.enable_static()
+    with paddle.pir_utils.OldIrGuard():
+        _save_static(op_cases.ALL_LEGACY_CASES[name], folder / "case")
+    return folder / "case.pdmodel"
+
+
+def translate_to_pir(program):
+    """Has Paddle write a legacy program again as PIR, beside it."""
+    legacy = paddle.base.core.ProgramDesc(program.read_bytes())
+    path = program.with_suffix(".json")
+    paddle.base.core.serialize_pir_program(paddle.pir.translate_to_pir(legacy), str(path))
+    return path
+
+
+def export_network(name, shape, folder):
+    paddle.disable_static()
+    spec = paddle.static.InputSpec(list(shape), "float32", "x")
+    paddle.jit.save(networks.build(name), str(folder / "inference"), input_spec=[spec])
+    return folder / "inference.json"
+
+
+def _read_legacy(program):
+    return framework_pb2.ProgramDesc.FromString(program.read_bytes())
+
+
+def _pir_ops(tree):
+    return tree["program"]["regions"][0]["blocks"][0]["ops"]
+
+
+def cut_before_last_activation(program, path):
+    """Writes a program that gives the logits: the operand of its last softmax or sigmoid."""
+    if program.suffix == ".json":
+        tree = json.loads(program.read_text())
+        ops = _pir_ops(tree)
+        last = max(i for i, op in enumerate(ops) if op["#"] in ("1.softmax", "1.sigmoid"))
+        ops[-1]["I"] = ops[last]["I"]
+        del ops[last:-1]
+        path.write_text(json.dumps(tree))
+    else:
+        tree = _read_legacy(program)
+        ops = tree.blocks[0].ops
+        last = max(i for i, op in enumerate(ops) if op.type in ("softmax", "sigmoid"))
+        ops[-1].inputs[0].arguments[0] = ops[last].inputs[0].arguments[0]
+        del ops[last:-1]
+        path.write_bytes(tree.SerializeToString())
+
+
+def rename_legacy_ops(program, names, path):
+    tree = _read_legacy(program)
+    for op in tree.blocks[0].ops:
+        op.type = names.get(op.type, op.type)
+    path.write_bytes(tree.SerializeToString())
+
+
+def set_legacy_attribute(program, op_type, name, value):
+    """Paddle 3 drops or overrides some attributes on export that older versions kept."""
+    tree = _read_legacy(program)
+    op = next(op for op in tree.blocks[0].ops if op.type == op_type)
+    attribute = next((a for a in op.attrs if a.name == name), None) or op.attrs.add(name=name)
+    kind, field = {bool: ("BOOLEAN", "b"), float: ("FLOAT", "f"), str: ("STRING", "s")}[type(value)]
+    attribute.type = framework_pb2.AttrType.Value(kind)
+    setattr(attribute, field, value)
+    program.write_bytes(tree.SerializeToString())
