@@ -183,7 +183,7 @@ PROA_API void proa_context_trim(proa_context *context);
 
 /* One kernel launch of a run. The strings live as long as the model. */
 typedef struct proa_layer {
-    const char *name;   /* where it came from in the program, such as "conv2d_236" */
+    const char *name;   /* where it came from in the program, such as "conv2d %236" */
     const char *op;     /* with what was fused into it, such as "conv+hardswish" */
     const char *kernel; /* such as "depthwise" or "reference" */
     proa_tensor output; /* of its first result; `data` is NULL */

@@ -30,7 +30,7 @@ typedef union proa_attrs {
     } conv;
     struct {
         proa_window window;
-        proa_dim *overhang[PROA_MAX_SPATIAL]; /* beyond `after`; never counted in a mean */
+        proa_dim *overhang[PROA_MAX_SPATIAL]; /* added to `after`, but not counted in a mean */
         int64_t reduction;
     } pool;
     struct {

@@ -35,9 +35,21 @@ static proa_value *simplify_map(proa_graph *graph, const proa_node *node) {
     return simpler ? simpler : simplify_pair(graph, node, y, x);
 }
 
+/* Softmax is fast along the last axis alone, and two transposes cost less than any other. */
+static proa_value *softmax_along_last_axis(proa_graph *graph, const proa_node *node) {
+    int64_t axis = node->attrs.axis, last = node->results[0]->type.rank - 1;
+    if (axis == last) return NULL;
+    int64_t swap[PROA_MAX_RANK] = {0};
+    for (int i = 0; i <= last; i++) swap[i] = i == axis ? last : i == last ? axis : i;
+    proa_value *x = proa_transpose(graph, node->operands[0], swap);
+    return proa_transpose(graph, proa_build(graph, node->op, &x, 1, &(proa_attrs){.axis = last}),
+                          swap);
+}
+
 static proa_value *simplify(proa_graph *graph, proa_node *node, void *unused) {
     (void)unused;
     if (node->op == &proa_op_map) return simplify_map(graph, node);
+    if (node->op == &proa_op_softmax) return softmax_along_last_axis(graph, node);
 
     const proa_node *inner = node->operands[0]->producer;
     const proa_type *result = &node->results[0]->type;

@@ -4,9 +4,7 @@
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/product.h"
 
-#include <stdlib.h>
-#define TUNE(name, value) (getenv(name) ? atoi(getenv(name)) : value)
-static int CHANNEL_BLOCK, TILE_WIDTH, TILE_HEIGHT;
+enum { CHANNEL_BLOCK = 64, TILE_WIDTH = 64, TILE_HEIGHT = 16, COLD_ELEMENTS = 1 << 20 };
 
 typedef struct prepared {
     proa_epilogue epilogue;
@@ -68,7 +66,8 @@ static void task(void *user, int64_t index, int seat) {
                         .weights = s->weights,
                         .y = proa_pixel(&j->y, tile.n, tile.rows.first, tile.columns.first),
                         .y_strides = {j->y.strides[0], j->y.strides[1]},
-                        .activation = &s->epilogue.activation};
+                        .activation = &s->epilogue.activation,
+                        .is_cold = proa_array_count(j->launch->operands) > COLD_ELEMENTS};
     proa_point_at_pixels(
         &j->x, tile.n,
         (proa_range){tile.rows.first * w->stride[0] - w->before[0], proa_reach(w, 0, d.rows)},
@@ -96,7 +95,6 @@ static void run(const proa_launch *launch) {
 }
 
 static bool prepare(proa_preparation *p) {
-    CHANNEL_BLOCK = TUNE("CB", 32), TILE_WIDTH = TUNE("TW", 32), TILE_HEIGHT = TUNE("TH", 16);
     const proa_value *filter = p->node->operands[1];
     int64_t lanes = proa_isa_of(p->node)->lanes, channels = p->node->attrs.conv.groups;
     int64_t taps = proa_static_count(&filter->type) / channels;

@@ -41,6 +41,7 @@ typedef struct proa_depthwise {
     float *y;
     int64_t y_strides[2];
     const proa_activation *activation;
+    bool is_cold; /* the images are too large to be in cache */
 } proa_depthwise;
 
 enum { PROA_DEPTHWISE_TILE = 8 };

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    BLOCK = 512,        /* elements that an instruction handles at once */
+    BLOCK = 1024,       /* elements that an instruction handles at once */
     STRIDED_WIDTH = 32, /* columns in a block that has to be gathered, so that lines are reused */
     TASK = 16 << 10     /* elements */
 };
@@ -68,15 +68,19 @@ static const float *fetch(const proa_isa *isa, const proa_grid *grid, int array,
         proa_copy_matrix(isa, rows, columns, source, strides, g->elements, packed);
         return g->elements;
     }
-    for (int64_t row = 0; row < rows; row++) {
+    strides[0] = 0;
+    for (int64_t row = 0, copies; row < rows; row += copies) {
         float *to = g->elements + row * columns;
+        int64_t period = 1 << a->stretch[1];
+        copies = proa_min(rows - row, period - ((b->rows.at[1] + row) & (period - 1)));
         source = proa_grid_row(grid, array, &b->rows, row);
         if (!a->stretch[0])
-            proa_copy_matrix(isa, 1, columns, source + b->columns.first * strides[1], strides, to,
-                             packed);
+            proa_copy_matrix(isa, copies, columns, source + b->columns.first * strides[1], strides,
+                             to, packed);
         else
-            for (int64_t i = 0; i < columns; i++)
-                to[i] = source[((b->columns.first + i) >> a->stretch[0]) * strides[1]];
+            for (int64_t copy = 0; copy < copies; copy++)
+                for (int64_t i = 0; i < columns; i++)
+                    *to++ = source[((b->columns.first + i) >> a->stretch[0]) * strides[1]];
     }
     return g->elements;
 }

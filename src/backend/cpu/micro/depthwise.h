@@ -54,6 +54,19 @@ PROA_INLINE void depthwise_tile(const proa_depthwise *d, const float *const *pix
         if (out < count) store_up_to(y + out * step, sums[out], lanes);
 }
 
+/* Asks for what the tile below will be the first to touch. The hardware cannot guess it. */
+PROA_INLINE void prefetch_below(const proa_depthwise *d, const float *const *pixels,
+                                int64_t channel, const float *y, int stride) {
+    pixels += (d->size[0] - 1) * d->dilation[0] * d->pitch;
+    for (int64_t row = 0; row < d->stride[0]; row++) {
+        pixels += d->pitch;
+        PROA_UNROLL
+        for (int i = 0; i < TILE * stride; i++) __builtin_prefetch(pixels[i] + channel);
+    }
+    PROA_UNROLL
+    for (int i = 0; i < TILE; i++) __builtin_prefetch(y + d->y_strides[0] + i * d->y_strides[1], 1);
+}
+
 PROA_INLINE void depthwise_channels(const proa_depthwise *given, int64_t first, int64_t end,
                                     int size, int stride) {
     const proa_depthwise d = *given; /* a copy, which the compiler knows that no store changes */
@@ -63,9 +76,12 @@ PROA_INLINE void depthwise_channels(const proa_depthwise *given, int64_t first, 
             const float *const *pixels =
                 d.pixels + row * d.stride[0] * d.pitch + column * d.stride[1];
             float *y = d.y + row * d.y_strides[0] + column * d.y_strides[1];
-            for (int64_t channel = first; channel < end; channel += LANES)
+            for (int64_t channel = first; channel < end; channel += LANES) {
+                if (size && d.is_cold && channel % LINE == 0 && row + 1 < d.rows)
+                    prefetch_below(&d, pixels, channel, y + channel, stride);
                 depthwise_tile(&d, pixels, channel, d.weights + channel * per_channel, y + channel,
                                d.columns - column, size, stride);
+            }
         }
 }
 

@@ -41,7 +41,12 @@ static void copy_rows(int64_t rows, int64_t columns, const float *from, int64_t 
     for (int64_t row = 0; row < rows; row++) {
         const float *x = from + row * from_stride;
         float *y = to + row * to_stride;
-        for (int64_t i = 0; i < columns; i += LANES)
-            store_up_to(y + i, load_up_to(x + i, columns - i), columns - i);
+        int64_t i = 0;
+        for (; i + LANES <= columns; i += LANES) {
+            vector a = load(x + i);
+            KEEP_IN_REGISTER(a); /* or the loop becomes a call to memcpy */
+            store(y + i, a);
+        }
+        if (i < columns) store_some(y + i, load_some(x + i, columns - i), columns - i);
     }
 }

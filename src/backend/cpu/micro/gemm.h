@@ -23,11 +23,17 @@ PROA_INLINE void add_rows(vector *sums, int rows, int vectors, const proa_gemm *
                               lanes_in(g, i % vectors, vectors));
 }
 
-PROA_INLINE void gemm_tile(const proa_gemm *g, int64_t row, int rows, int vectors) {
+PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int rows,
+                           int vectors) {
     vector sums[MOST_SUMS];
     const float *a[MOST_TILE_ROWS], *b = g->b;
     PROA_UNROLL
-    for (int r = 0; r < rows; r++) a[r] = g->a[row + r];
+    for (int r = 0; r < rows; r++) {
+        a[r] = g->a[row + r];
+        PROA_UNROLL
+        for (int column = 0; column < vectors * LANES; column += LINE)
+            __builtin_prefetch(g->c[row + r] + g->column + column, 1);
+    }
     if (g->bias) {
         PROA_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = load(g->bias + i % vectors * LANES);
@@ -37,8 +43,14 @@ PROA_INLINE void gemm_tile(const proa_gemm *g, int64_t row, int rows, int vector
         add_rows(sums, rows, vectors, g, (const float *const *)g->c + row);
     }
 
+    /* Each tile asks for its part of the next panel: `share` bytes for each row and step. */
+    uintptr_t step = share * (uintptr_t)rows;
+    uintptr_t ahead =
+        (uintptr_t)(g->b + g->depth * vectors * LANES) + share * (uintptr_t)(row * g->depth);
     for (const int64_t *offset = g->offsets, *end = offset + g->depth; offset < end; offset++) {
         vector weights[MOST_VECTORS];
+        __builtin_prefetch((const char *)ahead, 0, 2);
+        ahead += step;
         PROA_UNROLL
         for (int v = 0; v < vectors; v++, b += LANES) weights[v] = load(b);
         PROA_UNROLL
@@ -66,11 +78,13 @@ PROA_INLINE void gemm_tile(const proa_gemm *g, int64_t row, int rows, int vector
 
 PROA_INLINE void gemm_panel(const proa_gemm *g, int vectors) {
     int64_t row = 0;
+    uintptr_t share = (uintptr_t)proa_ceil_div(vectors * (int64_t)sizeof(vector), g->rows);
     for (; row + TILE_ROWS(vectors) <= g->rows; row += TILE_ROWS(vectors))
-        gemm_tile(g, row, TILE_ROWS(vectors), vectors);
-    if (TILE_ROWS(vectors) > 4 && row + 4 <= g->rows) gemm_tile(g, row, 4, vectors), row += 4;
-    if (row + 2 <= g->rows) gemm_tile(g, row, 2, vectors), row += 2;
-    if (row < g->rows) gemm_tile(g, row, 1, vectors);
+        gemm_tile(g, share, row, TILE_ROWS(vectors), vectors);
+    if (TILE_ROWS(vectors) > 4 && row + 4 <= g->rows)
+        gemm_tile(g, share, row, 4, vectors), row += 4;
+    if (row + 2 <= g->rows) gemm_tile(g, share, row, 2, vectors), row += 2;
+    if (row < g->rows) gemm_tile(g, share, row, 1, vectors);
 }
 
 static void gemm(const proa_gemm *g) {

@@ -9,6 +9,8 @@
 #define PROA_UNROLL _Pragma("GCC unroll 32")
 #endif
 
+enum { LINE = PROA_CACHE_LINE / sizeof(float) };
+
 typedef float unaligned __attribute__((vector_size(sizeof(vector)), aligned(4), may_alias));
 typedef uint32_t bits __attribute__((vector_size(sizeof(vector))));
 
