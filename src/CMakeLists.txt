@@ -14,7 +14,10 @@ add_library(proa_core OBJECT
   passes/fold_constants.c passes/fuse.c passes/layout.c passes/pipeline.c passes/rewrite.c
   passes/simplify.c)
 target_include_directories(proa_core PUBLIC . ${PROJECT_SOURCE_DIR}/include)
-target_compile_definitions(proa_core PUBLIC _GNU_SOURCE $<$<BOOL:${PROA_SANITIZE}>:PROA_SANITIZED>)
+target_compile_definitions(proa_core PUBLIC _GNU_SOURCE)
+if(PROA_SANITIZE)
+  target_compile_definitions(proa_core PUBLIC PROA_SANITIZED)
+endif()
 # Arithmetic is fused only where the source says so, or results would depend on the compiler.
 target_compile_options(proa_core PRIVATE -ffp-contract=off -fno-math-errno)
 target_link_libraries(proa_core PUBLIC Threads::Threads m)
