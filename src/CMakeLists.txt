@@ -7,7 +7,7 @@ add_library(proa_core OBJECT
   base/error.c base/file.c base/heap.c base/pool.c base/system.c base/tensor.c
   device/device.c
   exec/bind.c exec/context.c exec/memory_plan.c exec/plan.c exec/profile.c
-  graph/dim.c graph/graph.c graph/print.c graph/verify.c
+  graph/dim.c graph/graph.c graph/print.c graph/run.c graph/verify.c
   ops/build.c ops/conv.c ops/fold.c ops/map.c ops/matmul.c ops/move.c ops/pool.c ops/reduce.c
   ops/support.c
   passes/attention.c passes/common_subexpressions.c passes/dead_code.c passes/fold_affines.c

@@ -1,6 +1,7 @@
 #include "exec/context.h"
 
 #include "base/system.h"
+#include "graph/run.h"
 
 #include <stdlib.h>
 
@@ -137,10 +138,12 @@ static proa_code place_output(proa_context *context, int index, proa_error *erro
 
 /* ---- Running ---- */
 
-static void run_step(proa_context *context, const proa_step *step, void *scratch) {
+static void run_step(proa_context *context, const proa_step *step, void *scratch,
+                     proa_run_state *run) {
     proa_launch launch = proa_bind_step(context, step);
     if (!proa_array_count(launch.results)) return;
     launch.scratch = scratch;
+    launch.run = run;
     for (int i = 0; i < step->node->operand_count + step->node->result_count; i++) {
         const proa_location *location =
             &context->plan->locations[proa_node_value(step->node, i)->id];
@@ -173,9 +176,11 @@ proa_code proa_run(proa_context *context, const proa_tensor *inputs, size_t inpu
         context->addresses[plan->temporaries[i]] =
             context->arena + context->offsets[plan->temporaries[i]];
 
+    proa_run_state run = {.error = error};
     for (int i = 0; i < plan->step_count; i++) {
         int64_t start = context->is_profiling ? proa_now_ns() : 0;
-        run_step(context, &plan->steps[i], context->arena + scratch);
+        run_step(context, &plan->steps[i], context->arena + scratch, &run);
+        if (run.has_failed) return error->code;
         if (context->is_profiling)
             context->timings[i] = (proa_timing){start - run_start, proa_now_ns() - start};
     }

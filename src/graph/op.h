@@ -39,6 +39,8 @@ typedef struct proa_array {
     int64_t shape[PROA_MAX_RANK], strides[PROA_MAX_RANK];
 } proa_array;
 
+typedef struct proa_run_state proa_run_state;
+
 /* A node in one run. No kernel is launched for an empty result. */
 typedef struct proa_launch {
     const proa_node *node;
@@ -47,7 +49,12 @@ typedef struct proa_launch {
     const void *state;   /* what the kernel prepared at load */
     void *scratch;
     int threads;
+    proa_run_state *run;
 } proa_launch;
+
+/* Fails the run because of its data, as with an index out of range. Any thread may call it, and the
+ * first message is kept. The kernel may then leave its result unfinished. */
+void proa_launch_fail(const proa_launch *launch, const char *format, ...) PROA_PRINTF(2, 3);
 
 static inline int64_t proa_dim_value(const proa_launch *launch, const proa_dim *dim) {
     return proa_dim_is_constant(dim) ? dim->number : launch->dims[dim->index];

@@ -19,7 +19,7 @@ typedef struct proa_rule {
     proa_translator *translate;
     int variant;            /* for a translator that serves several ops */
     const char *operands;   /* in order, for formats that go by position */
-    const char *result;     /* the slot that is computed, or the first; no other may be used */
+    const char *results;    /* the slots that are computed, in the order of those by position */
     const char *attributes; /* further arguments */
 } proa_rule;
 
@@ -35,7 +35,7 @@ typedef struct proa_argument {
     const proa_attribute *attribute;
 } proa_argument;
 
-enum { PROA_MAX_ARGUMENTS = 16 };
+enum { PROA_MAX_ARGUMENTS = 16, PROA_MAX_RESULTS = 8 };
 
 struct proa_call {
     proa_graph *graph;
@@ -44,6 +44,8 @@ struct proa_call {
     int variant;
     proa_value *x;     /* the argument "x", which is never NULL if the rule has one */
     proa_list results; /* set by proa_call_results */
+    /* An op's further results, from index 1. The program may not read one that is left NULL. */
+    proa_value *more_results[PROA_MAX_RESULTS];
     proa_argument arguments[PROA_MAX_ARGUMENTS];
     int argument_count;
 };

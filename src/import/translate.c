@@ -179,22 +179,30 @@ static void bind_arguments(translation *t, proa_call *call) {
 
 /* ---- Ops ---- */
 
-static const proa_slot *main_result(const proa_program_op *op) {
-    if (op->result_count && !op->results[0].name) return &op->results[0];
-    return proa_find_slot(op->results, op->result_count, op->rule->result);
+static const proa_slot *result_slot(const proa_program_op *op, size_t index) {
+    if (op->result_count && !op->results[0].name)
+        return index < op->result_count ? &op->results[index] : NULL;
+    const char *name = op->rule->results;
+    while (index-- && *name) name += strcspn(name, " "), name += *name == ' ';
+    size_t length = strcspn(name, " ");
+    for (const proa_slot *slot = op->results; slot != op->results + op->result_count; slot++)
+        if (strlen(slot->name) == length && !memcmp(slot->name, name, length)) return slot;
+    return NULL;
+}
+
+/* The first variable that an op sets, by which a user can find it. */
+static const char *first_result(const proa_program_op *op) {
+    for (size_t i = 0; i < PROA_MAX_RESULTS; i++) {
+        const proa_slot *slot = result_slot(op, i);
+        if (slot && slot->count) return slot->variables[0];
+    }
+    return "op";
 }
 
 static void translate_op(translation *t, const proa_program_op *op) {
     proa_graph *graph = t->graph;
-    const proa_slot *result = main_result(op);
-    bool has_result = result && result->count;
-    graph->origin =
-        proa_heap_printf(&graph->heap, "%s %s", op->type, has_result ? result->variables[0] : "op");
+    graph->origin = proa_heap_printf(&graph->heap, "%s %s", op->type, first_result(op));
     if (!graph->origin) fail_memory(t);
-    if (!has_result) {
-        proa_graph_fail(graph, PROA_BAD_MODEL, "it has no result");
-        return;
-    }
 
     proa_call call = {.graph = graph, .dims = &graph->dims, .op = op, .variant = op->rule->variant};
     bind_arguments(t, &call);
@@ -205,7 +213,12 @@ static void translate_op(translation *t, const proa_program_op *op) {
         PROA_REFUSE(&call, "the program has more than %d tensors", PROA_MAX_TENSORS);
     if (graph->error.code) return;
     forget_results(t, op);
-    write_slot(t, result, results);
+    for (size_t i = 0; i < PROA_MAX_RESULTS; i++) {
+        const proa_slot *slot = result_slot(op, i);
+        if (i)
+            results = call.more_results[i] ? list_of_one(t, call.more_results[i]) : (proa_list){0};
+        if (slot && slot->count && results.count) write_slot(t, slot, results);
+    }
 }
 
 static void add_input(translation *t, const proa_declaration *input) {

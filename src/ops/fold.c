@@ -1,4 +1,5 @@
 /* Runs a node at build time. */
+#include "graph/run.h"
 #include "ops/support.h"
 
 #include <stdlib.h>
@@ -33,10 +34,11 @@ bool proa_evaluate(proa_graph *graph, const proa_node *node, proa_dtype dtype,
     for (int i = 0; i < count; i++)
         arrays[i] = packed_array(&node->operands[i]->type, dtype, operands[i]);
     arrays[count] = packed_array(&node->results[0]->type, dtype, result);
+    proa_run_state run = {.error = &(proa_error){PROA_OK, ""}};
     if (proa_array_count(&arrays[count]))
-        proa_run_reference(&(proa_launch){node, arrays, arrays + count, .threads = 1});
+        proa_run_reference(&(proa_launch){node, arrays, arrays + count, .threads = 1, .run = &run});
     free(arrays);
-    return true;
+    return !run.has_failed; /* a branch that is never taken may hold a node that would fail */
 }
 
 proa_value *proa_fold(proa_graph *graph, const proa_node *node) {
