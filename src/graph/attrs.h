@@ -53,7 +53,11 @@ typedef union proa_attrs {
     struct {
         int64_t axis; /* the first of the axes that are normalised together */
         double epsilon;
+        int64_t is_rms; /* the mean is not taken away */
     } layer_norm;
+    struct {
+        int64_t cell, reverse, uses_relu, resets_first; /* as in ops/layers.h */
+    } recur;
     struct {
         proa_dim *start[PROA_MAX_RANK], *size[PROA_MAX_RANK];
         int64_t step[PROA_MAX_RANK];

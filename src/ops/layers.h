@@ -34,7 +34,7 @@ typedef struct proa_recurrence {
 
 typedef struct proa_recurred {
     proa_value *steps;          /* [time, batch, hidden] */
-    proa_value *state, *memory; /* at the end */
+    proa_value *state, *memory; /* at the end; only an LSTM has a memory */
 } proa_recurred;
 
 /* x is [time, batch, input]. */

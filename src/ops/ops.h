@@ -30,8 +30,24 @@ extern const proa_op proa_op_attention;
 
 /* (x) */
 extern const proa_op proa_op_reduce, proa_op_softmax;
-/* (x, scale, bias), the last two being vectors with an element for each one normalised together */
+/* (x, optional scale, optional bias): vectors with an element for each one normalised together */
 extern const proa_op proa_op_layer_norm;
+
+/* The time loop of a recurrent layer. Its result is [time + 2, batch, hidden]: each step, and then
+ * the last state and memory. */
+extern const proa_op proa_op_recur;
+enum proa_recur_operand {
+    PROA_RECUR_INPUTS,    /* [time, batch, gates * hidden]: what the input adds to each gate */
+    PROA_RECUR_WEIGHTS,   /* [gates * hidden, hidden] */
+    PROA_RECUR_BIAS,      /* [gates * hidden] */
+    PROA_RECUR_STATE,     /* [batch, hidden] */
+    PROA_RECUR_MEMORY,    /* [batch, hidden] */
+    PROA_RECUR_LENGTHS,   /* [batch], int32 or int64 */
+    PROA_RECUR_PEEPHOLES, /* [3 * hidden]; optional */
+};
+/* The steps that a sequence of the batch takes. Fails the run, and gives 0, if there cannot be so
+ * many. */
+int64_t proa_sequence_length(const proa_launch *launch, int64_t sequence);
 
 /* Runs a node's reference kernel, and then its epilogue. */
 void proa_run_reference(const proa_launch *launch);

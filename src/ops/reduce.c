@@ -120,29 +120,29 @@ static void infer_layer_norm(proa_graph *graph, proa_node *node, proa_type *resu
 static void run_layer_norm(const proa_launch *launch) {
     const proa_array *x = &launch->operands[0], *scale = &launch->operands[1];
     const proa_array *y = launch->results;
+    bool is_rms = launch->node->attrs.layer_norm.is_rms;
     split s = split_axes(x, -(1 << launch->node->attrs.layer_norm.axis));
     PROA_EACH_INDEX (outer, x->rank, s.outer) {
-        double mean = reduce(x, &s, &outer, PROA_REDUCE_MEAN), squares = 0;
+        double mean = is_rms ? 0 : reduce(x, &s, &outer, PROA_REDUCE_MEAN), squares = 0;
         PROA_EACH_INDEX (inner, x->rank, s.inner)
             squares += pow(proa_load(x, offset_of(x, &outer, &inner)) - mean, 2);
         double deviation = sqrt(squares / s.inner_count + launch->node->attrs.layer_norm.epsilon);
         int64_t i = 0;
         PROA_EACH_INDEX (inner, x->rank, s.inner) {
             double normal = (proa_load(x, offset_of(x, &outer, &inner)) - mean) / deviation;
-            proa_store(y, offset_of(y, &outer, &inner),
-                       normal * proa_load(scale, i * scale->strides[0]) +
-                           proa_load_bias(launch, i));
-            i++;
+            if (launch->node->operand_count > 1) normal *= proa_load(scale, i * scale->strides[0]);
+            proa_store(y, offset_of(y, &outer, &inner), normal + proa_load_bias(launch, i++));
         }
     }
 }
 
 const proa_op proa_op_layer_norm = {
     .name = "layer_norm",
-    .fewest_operands = 3,
+    .fewest_operands = 1,
     .most_operands = 3,
     .attrs = (const proa_attr_field[]){PROA_ATTR("axis", INT, ONE, layer_norm.axis),
                                        PROA_ATTR("epsilon", FLOAT, ONE, layer_norm.epsilon),
+                                       PROA_ATTR("is_rms", INT, ONE, layer_norm.is_rms),
                                        {0}},
     .layout_rule = PROA_RULE_ROWS,
     .in_place = true,

@@ -78,8 +78,9 @@ typedef struct proa_isa {
                       float *to, int64_t to_stride);
     float (*sum)(int64_t count, const float *x);
     void (*softmax)(int64_t count, const float *x, float *y); /* y may be x */
+    /* The scale and bias may be NULL. */
     void (*layer_norm)(int64_t count, const float *x, const float *scale, const float *bias,
-                       float epsilon, float *y);
+                       float epsilon, bool is_rms, float *y);
 } proa_isa;
 
 extern const proa_isa proa_isa_baseline, proa_isa_avx2, proa_isa_avx512;

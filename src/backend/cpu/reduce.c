@@ -120,6 +120,10 @@ typedef struct rows_job {
     proa_cut rows;
 } rows_job;
 
+static const float *optional_operand(const proa_launch *launch, int index) {
+    return index < launch->node->operand_count ? launch->operands[index].data : NULL;
+}
+
 static void normalise(void *user, int64_t index, int seat) {
     (void)seat;
     const rows_job *j = user;
@@ -132,8 +136,9 @@ static void normalise(void *user, int64_t index, int seat) {
         if (launch->node->op == &proa_op_softmax)
             isa->softmax(j->length, x, y);
         else
-            isa->layer_norm(j->length, x, launch->operands[1].data, launch->operands[2].data,
-                            (float)launch->node->attrs.layer_norm.epsilon, y);
+            isa->layer_norm(j->length, x, optional_operand(launch, 1), optional_operand(launch, 2),
+                            (float)launch->node->attrs.layer_norm.epsilon,
+                            launch->node->attrs.layer_norm.is_rms, y);
     }
 }
 
@@ -141,8 +146,10 @@ static void run_rows(const proa_launch *launch) {
     const proa_array *y = launch->results;
     bool is_softmax = launch->node->op == &proa_op_softmax;
     int64_t count = proa_array_count(y);
-    rows_job j = {launch,
-                  .length = is_softmax ? y->shape[y->rank - 1] : launch->operands[1].shape[0]};
+    rows_job j = {launch, .length = 1};
+    for (int64_t axis = is_softmax ? y->rank - 1 : launch->node->attrs.layer_norm.axis;
+         axis < y->rank; axis++)
+        j.length *= y->shape[axis];
     int threads = proa_threads_for(launch, (double)count);
     j.rows = proa_cut_at_most(count / j.length, 1, BLOCK / j.length);
     proa_cut_for_threads(&j.rows, 1, threads);
@@ -154,8 +161,9 @@ static bool is_along_rows(const proa_node *node) {
 }
 
 static bool has_packed_weights(const proa_node *node) {
-    return proa_dim_is(node->operands[1]->storage.strides[0], 1) &&
-           proa_dim_is(node->operands[2]->storage.strides[0], 1);
+    for (int i = 1; i < node->operand_count; i++)
+        if (!proa_dim_is(node->operands[i]->storage.strides[0], 1)) return false;
+    return true;
 }
 
 const proa_kernel proa_cpu_softmax = {&proa_op_softmax,  PROA_LAYOUT_ROWS,         PROA_F32,

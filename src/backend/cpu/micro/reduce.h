@@ -90,14 +90,15 @@ static void softmax(int64_t count, const float *x, float *y) {
 }
 
 static void layer_norm(int64_t count, const float *x, const float *scale, const float *bias,
-                       float epsilon, float *y) {
-    float mean = sum(count, x) / (float)count;
+                       float epsilon, bool is_rms, float *y) {
+    float mean = is_rms ? 0 : sum(count, x) / (float)count;
     float variance = sum_about(count, x, mean, true) / (float)count;
     vector factor = splat(1 / sqrtf(variance + epsilon));
     for (int64_t i = 0; i < count; i += LANES) {
         int64_t left = count - i;
         vector normal = (load_up_to(x + i, left) - splat(mean)) * factor;
-        store_up_to(y + i, fused(normal, load_up_to(scale + i, left), load_up_to(bias + i, left)),
+        vector shift = bias ? load_up_to(bias + i, left) : splat(0);
+        store_up_to(y + i, fused(normal, scale ? load_up_to(scale + i, left) : splat(1), shift),
                     left);
     }
 }
