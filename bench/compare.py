@@ -1,78 +1,92 @@
 """Times proa beside its peers, and checks every engine's outputs in the same run.
 
 The engines take turns for several rounds, so that a noisy spell falls on all of them alike, and
-each keeps its best median. Only ratios from one run mean anything.
+each keeps its best median. Only ratios from one run mean anything. A peer that cannot run a case
+shows a dash; one that answers wrongly is named, and its time still counts.
 """
 
 import argparse
-import math
+import pickle
 import sys
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from cases import CASES, Array, Case, printed_pages
-from engines import ENGINES, ORACLE
-from models import find_model
+from cases import CASES, Case
+from engines import TIMED
+from inputs import Array
+from models import CACHE, find_model
 from report import Row, Score, print_report
-from trial import Result, Trial, run_apart
+from trial import Result, Trial, TrialError, run_apart
 
 
 def parse_arguments() -> argparse.Namespace:
     cases = [case.name for case in CASES]
-    engines = [engine for engine in ENGINES if engine != ORACLE]
+    engines = list(TIMED)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=Path, required=True, help="holds the Paddle models")
     parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
     parser.add_argument("--engines", nargs="+", choices=engines, default=engines)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="default: 1 2")
     parser.add_argument("--rounds", type=int, default=3, help="default: 3")
-    parser.add_argument("--seconds", type=float, default=1.5, help="of each turn (default: 1.5)")
+    parser.add_argument("--seconds", type=float, default=0.8, help="of each turn (default: 0.8)")
     args = parser.parse_args()
     if min(args.rounds, *args.threads) < 1:
         parser.error("--rounds and --threads must be at least 1")
     return args
 
 
-def error_of(output: Array, expected: Array) -> float:
-    if output.shape != expected.shape or not np.isfinite(output).all():
-        return math.inf
-    return float(np.abs(output - expected).max() / np.abs(expected).max())
+def expected_output(case: Case, models: Path) -> Array:
+    """The oracle's answer, which is kept for as long as the model and the input stay the same."""
+    model, feed = find_model(case, "native", models), case.feed()
+    if not model:
+        sys.exit(f"{case.name} has no model")
+    key = zlib.crc32(pickle.dumps((model.stat().st_mtime, feed)))
+    path = CACHE / f"{case.name}-{key:08x}.npy"
+    if not path.exists():
+        oracle = "plain paddle" if case.paddle else "plain onnxruntime"
+        CACHE.mkdir(parents=True, exist_ok=True)
+        np.save(path, run_apart(Trial(oracle, model, 1, feed, 0)).output)
+    expected: Array = np.load(path)
+    if not np.ptp(expected) > 0.1 * np.abs(expected).max():
+        sys.exit(f"{case.name}: the expected output hardly varies, so it would check nothing")
+    return expected
 
 
-def score_of(results: Sequence[Result], expected: Array) -> Score:
+def score_of(case: Case, results: Sequence[Result], expected: Array) -> Score:
     return Score(
         median_ms=min(result.median_ms for result in results),
         load_ms=min(result.load_ms for result in results),
         peak_mb=min(result.peak_mb for result in results),
-        error=max(error_of(result.output, expected) for result in results),
+        error=max(case.error_of(result.output, expected) for result in results),
     )
 
 
 def compare(case: Case, args: argparse.Namespace) -> dict[tuple[str, int], Row]:
-    pages = printed_pages(case.shape)
-
-    def take_turn(engine: str, threads: int, seconds: float) -> Result:
-        model = find_model(case, ENGINES[engine].format, args.models)
-        return run_apart(Trial(engine, model, threads, pages, seconds))
-
-    expected = take_turn(ORACLE, max(args.threads), 0).output
-    if np.ptp(expected) < 0.1 * np.abs(expected).max():
-        sys.exit(f"{case.name}: the expected output hardly varies, so it would check nothing")
+    feed, expected = case.feed(), expected_output(case, args.models)
+    found = {engine: find_model(case, TIMED[engine].format, args.models) for engine in args.engines}
+    models = {engine: model for engine, model in found.items() if model}
 
     scores: dict[tuple[str, int], Row] = {}
     for threads in args.threads:
-        results: dict[str, list[Result]] = {engine: [] for engine in args.engines}
+        results: dict[str, list[Result]] = {engine: [] for engine in models}
         for count in range(1, args.rounds + 1):
-            for engine, turns in results.items():
-                turns.append(take_turn(engine, threads, args.seconds))
+            for engine, model in list(models.items()):
+                try:
+                    trial = Trial(engine, model, threads, feed, args.seconds)
+                    results[engine].append(run_apart(trial))
+                except TrialError as error:
+                    print(f"{case.name}: {error}", file=sys.stderr)
+                    del models[engine], results[engine]
             times = ", ".join(
                 f"{name} {turns[-1].median_ms:.1f}" for name, turns in results.items()
             )
             print(f"{case.name}, threads {threads}, round {count}: {times}", file=sys.stderr)
         scores[case.name, threads] = {
-            engine: score_of(turns, expected) for engine, turns in results.items()
+            engine: score_of(case, results[engine], expected) if engine in results else None
+            for engine in args.engines
         }
     return scores
 
@@ -86,13 +100,14 @@ def main() -> None:
     print_report(scores)
 
     wrong = {
-        f"{engine} on {case}"
+        (engine, case)
         for (case, _), row in scores.items()
         for engine, score in row.items()
-        if score.error >= ENGINES[engine].tolerance
+        if (score.error >= TIMED[engine].tolerance if score else engine == "proa")
     }
     if wrong:
-        sys.exit(f"\nWrong outputs: {', '.join(sorted(wrong))}")
+        print("\nWrong outputs:", ", ".join(" on ".join(pair) for pair in sorted(wrong)))
+    sys.exit(any(engine == "proa" for engine, _ in wrong))
 
 
 if __name__ == "__main__":

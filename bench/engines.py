@@ -9,18 +9,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-Format = Literal["paddle", "onnx", "mnn"]
-Shape = tuple[int, ...]
-Run = Callable[[Any], Any]  # from the input array to the first output's
+Format = Literal["native", "paddle", "onnx", "mnn"]
+Feed = dict[str, Any]
+Run = Callable[[], Any]  # gives the first output
 
 
-def load_proa(model: Path, threads: int, shape: Shape) -> Run:
+def load_proa(model: Path, threads: int, feed: Feed) -> Run:
     import proa
 
-    return proa.load(model, threads=threads)
+    loaded = proa.load(model, threads=threads)
+    return lambda: next(iter(loaded.run(feed).values()))
 
 
-def load_paddle(model: Path, threads: int, shape: Shape, *, tuned: bool) -> Run:
+def load_paddle(model: Path, threads: int, feed: Feed, *, tuned: bool = True) -> Run:
     from paddle import inference
 
     config = inference.Config(str(model / "inference.json"), str(model / "inference.pdiparams"))
@@ -32,33 +33,35 @@ def load_paddle(model: Path, threads: int, shape: Shape, *, tuned: bool) -> Run:
     else:
         config.disable_mkldnn()
     predictor = inference.create_predictor(config)
-    source = predictor.get_input_handle(predictor.get_input_names()[0])
 
-    def run(x: Any) -> Any:
-        source.copy_from_cpu(x)
+    def run() -> Any:
+        for name, array in feed.items():
+            predictor.get_input_handle(name).copy_from_cpu(array)
         predictor.run()
         return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
 
     return run
 
 
-def load_onnxruntime(model: Path, threads: int, shape: Shape) -> Run:
+def load_onnxruntime(model: Path, threads: int, feed: Feed, *, tuned: bool = True) -> Run:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
+    if not tuned:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    name = session.get_inputs()[0].name
-    return lambda x: session.run(None, {name: x})[0]
+    return lambda: session.run(None, feed)[0]
 
 
-def load_openvino(model: Path, threads: int, shape: Shape) -> Run:
+def load_openvino(model: Path, threads: int, feed: Feed) -> Run:
     import openvino
 
     core = openvino.Core()
     network = core.read_model(model)
-    network.reshape(list(shape))  # it is faster when compiled for one shape
+    # It is faster when compiled for one shape.
+    network.reshape({name: list(array.shape) for name, array in feed.items()})
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_PRECISION_HINT": "f32",
@@ -66,21 +69,25 @@ def load_openvino(model: Path, threads: int, shape: Shape) -> Run:
         "ENABLE_HYPER_THREADING": True,  # or it takes one thread a core, whatever is asked
     }
     request = core.compile_model(network, "CPU", settings).create_infer_request()
-    return lambda x: request.infer([x], share_inputs=True, share_outputs=True)[0]
+    return lambda: request.infer(feed, share_inputs=True, share_outputs=True)[0]
 
 
-def load_mnn(model: Path, threads: int, shape: Shape) -> Run:
+def load_mnn(model: Path, threads: int, feed: Feed) -> Run:
     import MNN
 
     runtime = MNN.nn.create_runtime_manager(({"backend": "CPU", "numThread": threads},))
-    network = MNN.nn.load_module_from_file(str(model), [], [], runtime_manager=runtime)
+    network = MNN.nn.load_module_from_file(str(model), list(feed), [], runtime_manager=runtime)
+    arrays = [  # it has no int64
+        (x, MNN.expr.float) if x.dtype.kind == "f" else (x.astype("int32"), MNN.expr.int)
+        for x in feed.values()
+    ]
     output = None  # owns the memory of the array that a run returns
 
-    def run(x: Any) -> Any:
+    def run() -> Any:
         nonlocal output
         output = None
-        output = network.forward(MNN.expr.const(x, list(shape), MNN.expr.NCHW))
-        output = MNN.expr.convert(output, MNN.expr.NCHW)
+        inputs = [MNN.expr.const(x, list(x.shape), MNN.expr.NCHW, dtype) for x, dtype in arrays]
+        output = MNN.expr.convert(network.forward(inputs)[0], MNN.expr.NCHW)
         return output.read()
 
     return run
@@ -90,19 +97,21 @@ def load_mnn(model: Path, threads: int, shape: Shape) -> Run:
 class Engine:
     module: str  # imported before the clock starts
     format: Format
-    load: Callable[[Path, int, Shape], Run]
+    load: Callable[[Path, int, Feed], Run]
     tolerance: float = 1e-3  # as a share of the largest expected output
 
 
-# The oracle is Paddle's plain kernels on the graph as it was saved.
-ORACLE = "oracle"
-
-ENGINES = {
-    "proa": Engine("proa", "paddle", load_proa),
-    "paddle": Engine("paddle", "paddle", partial(load_paddle, tuned=True)),
+TIMED = {
+    "proa": Engine("proa", "native", load_proa),
+    "paddle": Engine("paddle", "paddle", load_paddle),
     "onnxruntime": Engine("onnxruntime", "onnx", load_onnxruntime),
     "openvino": Engine("openvino", "onnx", load_openvino),
     # MNN is up to 2e-3 off on the detector, even when asked for high precision.
     "mnn": Engine("MNN", "mnn", load_mnn, tolerance=5e-3),
-    ORACLE: Engine("paddle", "paddle", partial(load_paddle, tuned=False)),
+}
+
+# An oracle runs the graph as it was saved, on plain kernels.
+ENGINES = TIMED | {
+    "plain paddle": Engine("paddle", "paddle", partial(load_paddle, tuned=False)),
+    "plain onnxruntime": Engine("onnxruntime", "onnx", partial(load_onnxruntime, tuned=False)),
 }

@@ -15,7 +15,7 @@ class Score:
     error: float
 
 
-Row = Mapping[str, Score]  # by engine
+Row = Mapping[str, Score | None]  # by engine; None if it cannot run the case
 Scores = Mapping[tuple[str, int], Row]  # by case and thread count
 
 FIGURES = {
@@ -33,17 +33,21 @@ def print_report(scores: Scores) -> None:
 
 def speedups(row: Row) -> dict[str, float]:
     """How many times as fast proa is, for whichever rivals were run."""
-    peers = {engine: score.median_ms for engine, score in row.items() if engine != "proa"}
-    if "proa" not in row or not peers:
+    peers = {engine: score.median_ms for engine, score in row.items() if score}
+    own = peers.pop("proa", None)
+    if not own or not peers:
         return {}
-    rivals = {"vs paddle": peers.get("paddle"), "vs fastest": min(peers.values())}
-    return {name: ms / row["proa"].median_ms for name, ms in rivals.items() if ms}
+    rivals = {"vs fastest": min(peers.values()), "vs paddle": peers.get("paddle")}
+    return {name: ms / own for name, ms in rivals.items() if ms}
 
 
 def figure_table(scores: Scores, figure: str, style: str) -> list[dict[str, str]]:
     return [
         {"case": case, "threads": str(threads)}
-        | {engine: format(getattr(score, figure), style) for engine, score in row.items()}
+        | {
+            engine: format(getattr(score, figure), style) if score else "-"
+            for engine, score in row.items()
+        }
         for (case, threads), row in scores.items()
     ]
 
@@ -64,15 +68,18 @@ def times_table(scores: Scores) -> list[dict[str, str]]:
 
 
 def mean_speedups(rows: Sequence[Row]) -> dict[str, str]:
-    return {
-        rival: f"{geometric_mean(speedups(row)[rival] for row in rows):.2f}x"
-        for rival in speedups(rows[0])
-    }
+    """Each mean is over the cases that the rival ran."""
+    ratios: dict[str, list[float]] = {}
+    for row in rows:
+        for rival, ratio in speedups(row).items():
+            ratios.setdefault(rival, []).append(ratio)
+    return {rival: f"{geometric_mean(each):.2f}x" for rival, each in ratios.items()}
 
 
 def print_table(title: str, lines: Sequence[Mapping[str, str]]) -> None:
-    """The first line's keys are the headings. All columns but the first hold numbers."""
-    widths = {key: max(len(key), *(len(line.get(key, "")) for line in lines)) for key in lines[0]}
+    """The keys are the headings. All columns but the first hold numbers."""
+    keys = [key for line in lines for key in line]
+    widths = {key: max(len(key), *(len(line.get(key, "")) for line in lines)) for key in keys}
     first = next(iter(widths))
     headings = {key: key for key in widths}
     rule = {

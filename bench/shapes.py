@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import proa
-from cases import Array
+from inputs import Array
 from memory import resident_mb
 from report import print_table
 

@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engines import ENGINES
+from engines import ENGINES, Feed
 from memory import peak_resident_mb
 
-FEWEST_RUNS = 3
-QUIET_ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
+FEWEST_RUNS = 2
+PATIENCE_SECONDS = 120  # beyond the time that was asked for
+QUIET_ENVIRONMENT = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Trial:
     engine: str
     model: Path
     threads: int
-    input: NDArray[Any]
+    feed: Feed
     seconds: float
 
 
@@ -39,21 +40,27 @@ class Result:
     output: NDArray[Any]
 
 
+class TrialError(Exception):
+    """The engine cannot run the model."""
+
+
 def run_apart(trial: Trial) -> Result:
     """The exchange goes through a file, because engines print what they like."""
     with tempfile.TemporaryDirectory() as folder:
         exchange = Path(folder, "trial")
         exchange.write_bytes(pickle.dumps(vars(trial)))
-        child = subprocess.run(
-            [sys.executable, __file__, exchange],
-            env=os.environ | QUIET_ENVIRONMENT,
-            capture_output=True,
-            text=True,
-        )
-        if child.returncode:
-            sys.exit(
-                f"{trial.engine} failed on {trial.model} ({child.returncode}):\n{child.stderr}"
+        try:
+            child = subprocess.run(
+                [sys.executable, __file__, exchange],
+                env=QUIET_ENVIRONMENT,
+                capture_output=True,
+                timeout=trial.seconds + PATIENCE_SECONDS,
             )
+        except subprocess.TimeoutExpired:
+            raise TrialError(f"{trial.engine} did not finish {trial.model}") from None
+        if child.returncode:
+            reason = " ".join(child.stderr.decode(errors="replace").split())[-300:]
+            raise TrialError(f"{trial.engine} failed ({child.returncode}): {reason}")
         return Result(**pickle.loads(exchange.read_bytes()))
 
 
@@ -61,19 +68,19 @@ def run_here(trial: Trial) -> Result:
     engine = ENGINES[trial.engine]
     importlib.import_module(engine.module)
     start = time.perf_counter()
-    run = engine.load(trial.model, trial.threads, trial.input.shape)
+    run = engine.load(trial.model, trial.threads, trial.feed)
     load_time = time.perf_counter() - start
 
-    run(trial.input)  # engines finish setting up in their first run
+    output = run()  # engines finish setting up in their first run
     times: list[float] = []
     deadline = time.perf_counter() + trial.seconds
     while len(times) < FEWEST_RUNS or time.perf_counter() < deadline:
+        del output  # or two would count towards the peak
         start = time.perf_counter()
-        run(trial.input)
+        output = run()
         times.append(time.perf_counter() - start)
     peak_mb = peak_resident_mb()
-    output = np.array(run(trial.input))
-    return Result(1e3 * statistics.median(times), 1e3 * load_time, peak_mb, output)
+    return Result(1e3 * statistics.median(times), 1e3 * load_time, peak_mb, np.array(output))
 
 
 if __name__ == "__main__":

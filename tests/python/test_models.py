@@ -2,7 +2,6 @@
 
 import json
 import os
-import struct
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from PIL import Image
 import proa
 from oracle import MODEL_TOLERANCE, assert_agrees, assert_varies
 from project import ROOT
+from seeding import write_seeded_weights
 
 SHARED = Path(os.environ.get("PROA_SHARED", ROOT.parent / "shared"))
 MODELS, PAGES = SHARED / "models", SHARED / "pages"
@@ -45,29 +45,6 @@ def batch_of(pictures, count, height, width):
     images = [Image.open(PAGES / pictures[i % len(pictures)]).convert("RGB") for i in range(count)]
     pixels = np.stack([image.resize((width, height)) for image in images])
     return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32) / 127.5 - 1
-
-
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def write_seeded_weights(program, path, gain):
-    ops = json.loads(program.read_text())["program"]["regions"][0]["blocks"][0]["ops"]
-    factors = {"1.batch_norm_": (2, 3), "1.layer_norm": (1,)}  # variances and scales
-    near_one = {op["I"][i]["%"] for op in ops for i in factors.get(op["#"], ())}
-    random = np.random.default_rng(0)
-    with path.open("wb") as file:
-        for op in sorted((op for op in ops if op["#"] == "p"), key=lambda op: op["A"][3]):
-            shape = op["O"]["TT"]["D"][1]
-            values = random.standard_normal(shape, np.float32)
-            if op["O"]["%"] in near_one:
-                values = 1 + np.tanh(values) / 4
-            elif len(shape) == 1:
-                values /= 10
-            else:
-                values /= np.sqrt(shape[0] if len(shape) == 2 else np.prod(shape[1:]) / gain)
-            header = b"\x08\x05" + b"".join(b"\x10" + varint(size) for size in shape)
-            file.write(struct.pack("<IQIi", 0, 0, 0, len(header)) + header + values.tobytes())
 
 
 @pytest.fixture(scope="module", params=CASES)

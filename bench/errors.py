@@ -1,0 +1,30 @@
+"""How far an output is from the oracle's, as a share of the largest expected value."""
+
+import math
+
+import numpy as np
+
+from inputs import Array
+
+FIRST_STEPS = 4
+
+
+def of_elements(output: Array, expected: Array) -> float:
+    if output.shape != expected.shape or not np.isfinite(output).all():
+        return math.inf
+    return float(np.abs(output - expected).max() / np.abs(expected).max())
+
+
+def of_detections(output: Array, expected: Array) -> float:
+    """Rows match as sets. A near-tie in score may change a few of those that are kept."""
+    if output.shape != expected.shape or not np.isfinite(output).all():
+        return math.inf
+    gaps = np.abs(output[:, None] - expected) / np.abs(expected).max(axis=0).clip(1e-30)
+    return float(np.quantile(gaps.max(axis=2).min(axis=0), 0.9))
+
+
+def of_first_steps(output: Array, expected: Array) -> float:
+    """A decoder feeds on its own choices, so after a near-tie two runs part for good."""
+    if output.shape != expected.shape:
+        return math.inf
+    return of_elements(output[:, :FIRST_STEPS], expected[:, :FIRST_STEPS])
