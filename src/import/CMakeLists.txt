@@ -19,6 +19,7 @@ target_sources(proa_core PRIVATE
   call.c
   format.c
   import.c
+  names.c
   program.c
   source.c
   summary.c
