@@ -64,6 +64,7 @@ proa_code proa_bind(proa_context *context, const proa_tensor *inputs, size_t inp
     if (input_count != (size_t)graph->input_count)
         return proa_fail(error, PROA_BAD_INPUT, "the model takes %d input%s, and was given %zu",
                          graph->input_count, graph->input_count == 1 ? "" : "s", input_count);
+    if (input_count && !inputs) return proa_fail(error, PROA_BAD_INPUT, "the inputs are NULL");
     for (size_t i = 0; i < input_count; i++)
         if (bind_input(context, &graph->inputs[i]->type, &inputs[i], error))
             return proa_wrap(error, "input '%s'", graph->inputs[i]->name);

@@ -23,13 +23,21 @@ static void use(verifier *v, const proa_value *value) {
 static void verify_chain(verifier *v, const proa_node *node) {
     const proa_chain *chain = node->chain;
     const proa_value *result = node->results[0];
-    expect(v, node->op->fusion == PROA_FUSE_MAP || node->op->fusion == PROA_FUSE_ANCHOR,
-           "cannot have a chain", result);
-    expect(v, chain->length > 0 && chain->length <= PROA_MAX_CHAIN_LENGTH, "has a bad chain",
-           result);
-    for (int i = 0; i < chain->length && !v->graph->error.code; i++)
-        expect(v, proa_max(chain->code[i].x, chain->code[i].y) < chain->input_count + i,
-               "reads a register too early", result);
+    bool is_map = node->op->fusion == PROA_FUSE_MAP;
+    if (!chain) {
+        expect(v, !is_map, "has a bad chain", result);
+        return;
+    }
+    expect(v, is_map || node->op->fusion == PROA_FUSE_ANCHOR, "cannot have a chain", result);
+    expect(v,
+           chain->length > 0 && chain->length <= PROA_MAX_CHAIN_LENGTH &&
+               (!is_map || chain->input_count == node->operand_count),
+           "has a bad chain", result);
+    for (int i = 0; i < chain->length && !v->graph->error.code; i++) {
+        int x = chain->code[i].x, y = chain->code[i].y;
+        expect(v, proa_min(x, y) >= 0 && proa_max(x, y) < chain->input_count + i,
+               "reads a register that is not set", result);
+    }
 }
 
 static void verify_region(verifier *v, const proa_region *region) {
@@ -38,17 +46,16 @@ static void verify_region(verifier *v, const proa_region *region) {
     PROA_EACH_NODE (node, region) {
         proa_value *result = node->results[0];
         graph->origin = node->origin;
-        expect(v, node->previous == previous, "is badly linked", result);
+        expect(v, node->previous == previous && (node->next || node == region->last),
+               "is badly linked", result);
         previous = node;
         for (int i = 0; i < node->operand_count; i++) use(v, node->operands[i]);
-        if (node->chain) verify_chain(v, node);
+        verify_chain(v, node);
         for (int i = 0; i < node->region_count; i++) verify_region(v, &node->regions[i]);
 
         /* Bounds only tighten, so a symbolic dim may now have a simpler form than it was given. */
         proa_type type;
-        int check_count = graph->check_count;
-        if (!proa_infer(graph, node, &type)) return;
-        graph->check_count = check_count;
+        if (graph->error.code || !proa_infer(graph, node, &type)) return;
         expect(v, type.dtype == result->type.dtype && type.rank == result->type.rank,
                "has the wrong type", result);
         int64_t inferred = proa_static_count(&type), declared = proa_static_count(&result->type);
@@ -77,7 +84,13 @@ proa_code proa_graph_verify(proa_graph *graph) {
     verifier v = {graph, calloc((size_t)graph->value_count + 1, sizeof *v.values)};
     if (!v.values) return proa_fail_memory(&graph->error);
     for (int i = 0; i < graph->input_count; i++) v.values[graph->inputs[i]->id].in_scope = true;
+    /* Inference repeats its checks, which go on a list that is thrown away. */
+    proa_check *checks = graph->checks;
+    int check_count = graph->check_count;
+    graph->check_count = 0;
     verify_region(&v, &graph->body);
+    graph->checks = checks;
+    graph->check_count = check_count;
     graph->origin = NULL;
     for (const proa_value *value = graph->constants; value; value = value->next_constant)
         expect(&v, value->uses == v.values[value->id].uses, "has a wrong use count", value);
