@@ -1,4 +1,4 @@
-/* proa: runs PaddlePaddle models. This header is the whole C API, and its comments are the
+/* proa: runs PaddlePaddle and ONNX models. This header is the whole C API, and its comments are the
  * reference.
  *
  *     proa_error error;
@@ -109,13 +109,14 @@ typedef struct proa_options {
 
 typedef struct proa_model proa_model;
 
-/* Loads and compiles a model. `path` is its folder, its program file (.json or .pdmodel), or the
- * prefix that was given to paddle.jit.save. `options` may be NULL. No file stays open. */
+/* Loads and compiles a model. `path` is its folder, its program file (.json, .pdmodel or .onnx), or
+ * the prefix that was given to paddle.jit.save. `options` may be NULL. No file stays open. */
 PROA_API PROA_NODISCARD proa_code proa_model_load(const char *path, const proa_options *options,
                                                   proa_model **out_model, proa_error *error);
 
 /* The same, from the contents of the program file and of the .pdiparams file (NULL and 0 for a
- * model with no weights). Neither is used after the call. */
+ * model with no weights, and for ONNX). Neither is used after the call. An ONNX model with external
+ * data is refused. */
 PROA_API PROA_NODISCARD proa_code proa_model_load_memory(const void *program, size_t program_size,
                                                          const void *weights, size_t weights_size,
                                                          const proa_options *options,
@@ -141,6 +142,14 @@ PROA_API const proa_port *proa_model_output(const proa_model *model, size_t inde
 /* Finds an input by name. The error lists the names that there are. */
 PROA_API PROA_NODISCARD proa_code proa_model_find_input(const proa_model *model, const char *name,
                                                         size_t *out_index, proa_error *error);
+
+/* A note that an ONNX model carries, such as the dictionary of a text recogniser. */
+typedef struct proa_metadata {
+    const char *key, *value;
+} proa_metadata;
+
+/* Notes live as long as their model, and keep the file's order. NULL past the last. */
+PROA_API const proa_metadata *proa_model_metadata(const proa_model *model, size_t index);
 
 /* What the model runs on, such as "cpu (avx2)", and with how many threads at most. */
 PROA_API const char *proa_model_device(const proa_model *model);

@@ -163,6 +163,11 @@ proa_code proa_model_find_input(const proa_model *model, const char *name, size_
     return PROA_BAD_INPUT;
 }
 
+const proa_metadata *proa_model_metadata(const proa_model *model, size_t index) {
+    const proa_graph *graph = model->plan.graph;
+    return index < (size_t)graph->metadata_count ? &graph->metadata[index] : NULL;
+}
+
 const char *proa_model_device(const proa_model *model) {
     return model->plan.store.device->name;
 }

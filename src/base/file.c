@@ -3,6 +3,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -36,6 +38,36 @@ proa_code proa_file_open(proa_file *file, const char *path, proa_error *error) {
     if (descriptor >= 0) close(descriptor);
     if (code) proa_file_close(file);
     return code;
+}
+
+static bool climbs(const char *path) {
+    for (const char *dots = path; (dots = strstr(dots, "..")); dots++)
+        if ((dots == path || dots[-1] == '/') && (!dots[2] || dots[2] == '/')) return true;
+    return false;
+}
+
+/* Both paths are absolute and have no links. */
+static bool lies_under(const char *path, const char *folder, size_t length) {
+    return !strncmp(path, folder, length) && (path[length] == '/' || length == 1);
+}
+
+proa_code proa_file_open_beside(proa_file *file, const char *neighbour, const char *name,
+                                proa_error *error) {
+    char path[PATH_MAX], real[PATH_MAX], folder[PATH_MAX], target[PATH_MAX];
+    const char *slash = strrchr(neighbour, '/');
+    int prefix = slash ? (int)(slash + 1 - neighbour) : 0;
+    if (*name != '/' && !climbs(name)) {
+        if (snprintf(path, sizeof path, "%.*s%s", prefix, neighbour, name) >= PATH_MAX)
+            return proa_fail(error, PROA_BAD_MODEL, "a file's name is too long");
+        if (!realpath(path, real)) return fail_with_errno(path, error);
+        path[prefix] = '\0';
+        if (!realpath(prefix ? path : ".", folder) || !realpath(neighbour, target))
+            return fail_with_errno(neighbour, error);
+        if (lies_under(real, folder, strlen(folder)) ||
+            lies_under(real, target, (size_t)proa_max(strrchr(target, '/') - target, 1)))
+            return proa_file_open(file, real, error);
+    }
+    return proa_fail(error, PROA_BAD_MODEL, "'%s' is outside the model's folder", name);
 }
 
 void proa_file_close(proa_file *file) {

@@ -15,6 +15,12 @@ typedef struct proa_file {
 proa_code proa_file_open(proa_file *file, const char *path, proa_error *error);
 void proa_file_close(proa_file *file);
 
+/* Opens a file that the one at `neighbour` names, which must lie in the same folder or below it
+ * once links are followed. If the neighbour is itself a link, as in Hugging Face's cache, the
+ * folder of its target will do too. */
+proa_code proa_file_open_beside(proa_file *file, const char *neighbour, const char *name,
+                                proa_error *error);
+
 /* A link whose target has gone counts as a file, so that opening it can say so. */
 typedef enum proa_path_kind { PROA_PATH_NOTHING, PROA_PATH_FILE, PROA_PATH_FOLDER } proa_path_kind;
 proa_path_kind proa_path_kind_of(const char *path);

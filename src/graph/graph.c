@@ -157,6 +157,14 @@ void proa_add_output(proa_graph *graph, const char *name, proa_value *value) {
     value->uses++;
 }
 
+void proa_add_metadata(proa_graph *graph, const proa_metadata *entry) {
+    proa_metadata *entries = grow(graph, graph->metadata, graph->metadata_count, sizeof *entry);
+    proa_metadata copy = {copy_name(graph, entry->key), copy_name(graph, entry->value)};
+    if (graph->error.code) return;
+    graph->metadata = entries;
+    entries[graph->metadata_count++] = copy;
+}
+
 static proa_value *add_constant(proa_graph *graph, const proa_type *type, bool with_data) {
     size_t bytes;
     int64_t count = proa_static_count(type);

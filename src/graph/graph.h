@@ -102,6 +102,8 @@ typedef struct proa_graph {
     proa_region body;
     proa_value **inputs, *constants;
     proa_output *outputs;
+    proa_metadata *metadata;
+    int metadata_count;
     proa_check *checks;
     int input_count, output_count, check_count, value_count;
     const char *origin; /* given to new nodes and errors; it must live as long as the graph */
@@ -122,6 +124,7 @@ void *proa_graph_alloc(proa_graph *graph, size_t count, size_t size);
 proa_value *proa_add_input(proa_graph *graph, const char *name, proa_dtype dtype, int rank,
                            const int64_t *shape);
 void proa_add_output(proa_graph *graph, const char *name, proa_value *value);
+void proa_add_metadata(proa_graph *graph, const proa_metadata *entry); /* copies the texts */
 
 /* Copies the tensor's data, which need not be aligned. NULL data makes a constant that has a type
  * alone, enough to describe a model without its weights. `name` may be NULL. */

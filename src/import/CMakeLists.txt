@@ -2,18 +2,25 @@ pkg_check_modules(jansson REQUIRED IMPORTED_TARGET GLOBAL jansson)
 pkg_check_modules(protobuf_c REQUIRED IMPORTED_TARGET GLOBAL libprotobuf-c)
 find_program(PROA_PROTOC NAMES protoc-c protoc REQUIRED)
 
-set(generated ${CMAKE_CURRENT_BINARY_DIR}/schema.pb-c)
-add_custom_command(
-  OUTPUT ${generated}.c ${generated}.h
-  COMMAND ${PROA_PROTOC} --c_out=${CMAKE_CURRENT_BINARY_DIR} schema.proto
-  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/paddle
-  DEPENDS paddle/schema.proto
-  VERBATIM)
+foreach(schema paddle/schema onnx/onnx)
+  get_filename_component(folder ${schema} DIRECTORY)
+  get_filename_component(name ${schema} NAME)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/${name}.pb-c)
+  add_custom_command(
+    OUTPUT ${generated}.c ${generated}.h
+    COMMAND ${PROA_PROTOC} --c_out=${CMAKE_CURRENT_BINARY_DIR} ${name}.proto
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder}
+    DEPENDS ${schema}.proto
+    VERBATIM)
 
-# A rule is seen only by the targets of its own folder, and proa_core is not one of them.
-add_custom_target(proa_schema DEPENDS ${generated}.c ${generated}.h)
-add_dependencies(proa_core proa_schema)
-set_source_files_properties(${generated}.c TARGET_DIRECTORY proa_core PROPERTIES GENERATED ON)
+  # A rule is seen only by the targets of its own folder, and proa_core is not one of them.
+  add_custom_target(proa_${folder}_schema DEPENDS ${generated}.c ${generated}.h)
+  add_dependencies(proa_core proa_${folder}_schema)
+  set_source_files_properties(${generated}.c TARGET_DIRECTORY proa_core PROPERTIES GENERATED ON)
+  target_sources(proa_core PRIVATE ${generated}.c)
+endforeach()
+
+add_subdirectory(onnx)
 
 target_sources(proa_core PRIVATE
   call.c
@@ -21,6 +28,7 @@ target_sources(proa_core PRIVATE
   import.c
   names.c
   program.c
+  protobuf.c
   source.c
   summary.c
   translate.c
@@ -34,7 +42,6 @@ target_sources(proa_core PRIVATE
   paddle/pir.c
   paddle/rules.c
   paddle/shapes.c
-  paddle/weights.c
-  ${generated}.c)
+  paddle/weights.c)
 target_include_directories(proa_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(proa_core PUBLIC PkgConfig::jansson PkgConfig::protobuf_c)

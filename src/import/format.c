@@ -28,6 +28,7 @@ proa_format proa_format_of(const proa_file *file) {
     if (is_json(file)) return PROA_FORMAT_JSON;
     if (holds(file, 0, BYTES("\n"))) return PROA_FORMAT_PDMODEL;
     if (holds(file, 0, BYTES("\0\0\0\0"))) return PROA_FORMAT_PDIPARAMS;
+    if (holds(file, 0, BYTES("\x08"))) return PROA_FORMAT_ONNX;
     return PROA_FORMAT_OTHER;
 }
 
@@ -36,19 +37,17 @@ static const struct {
     size_t at;
     const char *bytes;
     size_t size;
-    proa_code code;
     const char *what;
 } impostors[] = {
-    {0, BYTES("version https://git-lfs"), PROA_BAD_MODEL,
+    {0, BYTES("version https://git-lfs"),
      "a Git LFS pointer; fetch the real file with `git lfs pull`"},
-    {257, BYTES("ustar"), PROA_BAD_MODEL, "a tar archive; unpack it first"},
-    {0, BYTES("\x1F\x8B"), PROA_BAD_MODEL, "a gzip archive; unpack it first"},
-    {0, BYTES("PK\3\4"), PROA_BAD_MODEL, "a zip archive; unpack it first"},
-    {0, BYTES("\x80"), PROA_BAD_MODEL, "a training checkpoint; export it with paddle.jit.save"},
-    {0, BYTES("<"), PROA_BAD_MODEL, "a web page; download the file that it links to"},
-    {0, BYTES("\xFF\xFE"), PROA_BAD_MODEL, "UTF-16 text; save it as UTF-8"},
-    {0, BYTES("\xFE\xFF"), PROA_BAD_MODEL, "UTF-16 text; save it as UTF-8"},
-    {0, BYTES("\x08"), PROA_UNSUPPORTED, "an ONNX model, which proa does not support yet"},
+    {257, BYTES("ustar"), "a tar archive; unpack it first"},
+    {0, BYTES("\x1F\x8B"), "a gzip archive; unpack it first"},
+    {0, BYTES("PK\3\4"), "a zip archive; unpack it first"},
+    {0, BYTES("\x80"), "a training checkpoint; export it with paddle.jit.save"},
+    {0, BYTES("<"), "a web page; download the file that it links to"},
+    {0, BYTES("\xFF\xFE"), "UTF-16 text; save it as UTF-8"},
+    {0, BYTES("\xFE\xFF"), "UTF-16 text; save it as UTF-8"},
 };
 
 proa_code proa_fail_format(const proa_file *file, const char *wanted, proa_error *error) {
@@ -56,11 +55,11 @@ proa_code proa_fail_format(const proa_file *file, const char *wanted, proa_error
     proa_fail(error, PROA_BAD_MODEL, "this is not %s", wanted);
     for (int i = 0; i < PROA_COUNT(impostors); i++) {
         if (!holds(file, impostors[i].at, impostors[i].bytes, impostors[i].size)) continue;
-        error->code = impostors[i].code;
         return proa_append(error, " but %s", impostors[i].what);
     }
     switch (proa_format_of(file)) {
     case PROA_FORMAT_JSON:
+    case PROA_FORMAT_ONNX:
     case PROA_FORMAT_PDMODEL: return proa_append(error, "; it looks like a program");
     case PROA_FORMAT_PDIPARAMS: return proa_append(error, "; it looks like a weights file");
     default: return error->code;

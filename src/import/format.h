@@ -8,7 +8,8 @@ typedef enum proa_format {
     PROA_FORMAT_OTHER,
     PROA_FORMAT_JSON,
     PROA_FORMAT_PDMODEL,
-    PROA_FORMAT_PDIPARAMS
+    PROA_FORMAT_PDIPARAMS,
+    PROA_FORMAT_ONNX
 } proa_format;
 
 proa_format proa_format_of(const proa_file *file);

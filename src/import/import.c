@@ -1,18 +1,18 @@
 #include "import/format.h"
+#include "import/onnx/onnx.h"
 #include "import/paddle/paddle.h"
 #include "import/stages.h"
 #include "import/translate.h"
 
 static proa_code read_any_format(const proa_file *file, proa_program *program, proa_error *error) {
     proa_format format = proa_format_of(file);
+    if (format == PROA_FORMAT_ONNX) return proa_read_onnx(file, program, error);
     if (format != PROA_FORMAT_JSON && format != PROA_FORMAT_PDMODEL)
-        return proa_fail_format(file, "a Paddle program", error);
+        return proa_fail_format(file, "a Paddle or ONNX program", error);
     if (file->size > PROA_MAX_PROGRAM_BYTES)
         return proa_fail(error, PROA_UNSUPPORTED, "the program is larger than the limit of %d MiB",
                          PROA_MAX_PROGRAM_BYTES >> 20);
-    PROA_TRY(format == PROA_FORMAT_JSON ? proa_read_pir(file, program, error)
-                                        : proa_read_legacy(file, program, error));
-    return proa_program_finish(program, error);
+    return (format == PROA_FORMAT_JSON ? proa_read_pir : proa_read_legacy)(file, program, error);
 }
 
 static proa_code blame(const proa_file *file, proa_code code, proa_error *error) {
@@ -20,7 +20,8 @@ static proa_code blame(const proa_file *file, proa_code code, proa_error *error)
 }
 
 proa_code proa_read_program(const proa_source *source, proa_program *program, proa_error *error) {
-    return blame(&source->program, read_any_format(&source->program, program, error), error);
+    proa_code code = read_any_format(&source->program, program, error);
+    return blame(&source->program, code ? code : proa_program_finish(program, error), error);
 }
 
 static proa_code refuse_unsupported_ops(const proa_program *program, proa_error *error) {
@@ -38,7 +39,12 @@ proa_code proa_build_graph(const proa_source *source, proa_program *program, pro
                            proa_error *error) {
     const proa_file *weights = &source->weights;
     PROA_TRY(blame(&source->program, refuse_unsupported_ops(program, error), error));
-    if (weights->data) PROA_TRY(blame(weights, proa_read_weights(weights, program, error), error));
+    if (program->holds_weights)
+        PROA_TRY(blame(&source->program, proa_open_external_data(source, program, error), error));
+    else if (weights->data)
+        PROA_TRY(blame(weights, proa_read_weights(weights, program, error), error));
+    for (size_t i = 0; i < program->metadata_count; i++)
+        proa_add_metadata(graph, &program->metadata[i]);
     if (!proa_translate(program, graph)) return PROA_OK;
     *error = graph->error;
     return blame(&source->program, error->code, error);
@@ -49,9 +55,9 @@ proa_code proa_import(const proa_source *source, proa_graph *graph, proa_error *
     proa_code code = proa_read_program(source, &program, error);
     /* What is unsupported is said first, so that nobody fetches weights in vain. */
     if (!code) code = proa_build_graph(source, &program, graph, error);
-    if (!code && program.weights.count && !source->weights.data)
+    if (!code && program.weights.count && !program.holds_weights && !source->weights.data)
         code = proa_fail(error, PROA_IO_ERROR, "%s: missing, and %s needs %zu weights from it",
                          source->weights.name, source->program.name, program.weights.count);
-    proa_heap_free(&program.heap);
+    proa_program_free(&program);
     return code;
 }

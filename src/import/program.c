@@ -16,6 +16,22 @@ proa_number proa_number_from_integer(int64_t integer) {
     return (proa_number){(double)integer, integer};
 }
 
+void proa_program_free(proa_program *program) {
+    for (size_t i = 0; i < program->file_count; i++) proa_file_close(&program->files[i]);
+    proa_heap_free(&program->heap);
+}
+
+proa_code proa_set_declared_type(proa_declaration *declaration, const char *type, proa_dtype dtype,
+                                 const int64_t *dims, size_t rank, proa_error *error) {
+    if (rank > PROA_MAX_RANK)
+        return proa_fail(error, PROA_UNSUPPORTED, "'%s' has rank %zu, and the limit is %d",
+                         declaration->name, rank, PROA_MAX_RANK);
+    declaration->type = type;
+    declaration->tensor = (proa_tensor){.dtype = dtype, .rank = (int)rank};
+    for (size_t axis = 0; axis < rank; axis++) declaration->tensor.shape[axis] = dims[axis];
+    return PROA_OK;
+}
+
 proa_code proa_program_add_op(proa_program *program, const proa_program_op *op, proa_error *error) {
     program->ops = proa_heap_grow(&program->heap, program->ops, program->op_count, sizeof *op);
     if (!program->ops) return proa_fail_memory(error);

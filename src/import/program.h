@@ -3,8 +3,7 @@
 #ifndef PROA_IMPORT_PROGRAM_H
 #define PROA_IMPORT_PROGRAM_H
 
-#include "base/error.h"
-#include "base/heap.h"
+#include "base/file.h"
 
 /* With these, the time and memory that any file can take are bounded. docs/models.md lists them. */
 enum {
@@ -40,6 +39,7 @@ typedef struct proa_slot {
 typedef struct proa_program_op {
     const char *type;
     const struct proa_rule *rule; /* how to translate it; NULL if it is unsupported */
+    int version;                  /* of the op set, in a format that has them */
     bool is_nested;               /* inside control flow */
     proa_slot *operands, *results;
     proa_attribute *attributes;
@@ -52,6 +52,8 @@ typedef struct proa_declaration {
     const char *type;   /* the dtype's name, or what this is if proa has no dtype for it */
     proa_tensor tensor; /* -1 for a dim that may change; a weight's data may be unaligned */
     int64_t position;   /* among the inputs or the outputs */
+    const char *file;   /* that holds this weight at `offset`, if the program names one */
+    size_t offset;
 } proa_declaration;
 
 #define PROA_NO_DTYPE PROA_DTYPE_COUNT
@@ -67,15 +69,20 @@ typedef struct proa_op_tally {
     bool is_supported;
 } proa_op_tally;
 
-/* A zeroed program is an empty one. Free it through its heap. */
+/* A zeroed program is an empty one. */
 typedef struct proa_program {
     proa_heap heap;
     const char *format, *version;
     proa_declarations inputs, outputs, weights;
     proa_program_op *ops;
     proa_op_tally *tallies; /* one for each type of op, by name */
-    size_t op_count, tally_count;
+    proa_metadata *metadata;
+    proa_file *files; /* that weights name, once they are open */
+    size_t op_count, tally_count, metadata_count, file_count;
+    bool holds_weights; /* or names their files; else they are in the source's second file */
 } proa_program;
+
+void proa_program_free(proa_program *program);
 
 /* For readers. Finishing sorts the ports by position and the weights by name, and counts the ops.
  */
@@ -83,6 +90,10 @@ proa_code proa_program_add_op(proa_program *program, const proa_program_op *op, 
 proa_code proa_program_declare(proa_program *program, proa_declarations *list,
                                const proa_declaration *declaration, proa_error *error);
 proa_code proa_program_finish(proa_program *program, proa_error *error);
+
+/* `dims` is read only if the rank is within the limit. */
+proa_code proa_set_declared_type(proa_declaration *declaration, const char *type, proa_dtype dtype,
+                                 const int64_t *dims, size_t rank, proa_error *error);
 
 /* NULL if the op has none of that name. */
 const proa_attribute *proa_find_attribute(const proa_program_op *op, const char *name);

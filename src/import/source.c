@@ -1,4 +1,4 @@
-/* Finds a model's files under the names that Paddle's tools give them. */
+/* Finds a model's files under the names that Paddle's and ONNX's tools give them. */
 #include "import/format.h"
 #include "import/import.h"
 #include "import/names.h"
@@ -44,7 +44,7 @@ static const char *choose_only_program(folder *in, proa_error *error) {
     if (count > 1) *error = several;
     if (count == 0)
         proa_fail(error, PROA_IO_ERROR,
-                  "%s: this folder has no program, such as inference.json or inference.pdmodel",
+                  "%s: this folder has no program, such as inference.json or model.onnx",
                   in->prefix);
     return count == 1 ? name : NULL;
 }
@@ -82,7 +82,7 @@ static proa_code open_file_or_prefix(folder *in, const char *path, proa_source *
 }
 
 proa_code proa_source_open(proa_source *source, const char *path, proa_error *error) {
-    *source = (proa_source){0};
+    *source = (proa_source){.is_on_disk = true};
     if (!*path) return proa_fail(error, PROA_BAD_ARGUMENT, "the model's path is empty");
     folder in = {0};
     proa_code code = proa_path_kind_of(path) == PROA_PATH_FOLDER

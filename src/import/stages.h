@@ -5,7 +5,7 @@
 #include "import/import.h"
 #include "import/program.h"
 
-/* Fills a zeroed program, whose heap the caller frees even after a failure. */
+/* Fills a zeroed program, which the caller frees even after a failure. */
 proa_code proa_read_program(const proa_source *source, proa_program *program, proa_error *error);
 
 /* If the source has no weights, the graph's have a type alone. */

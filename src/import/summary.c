@@ -25,6 +25,10 @@ static void measure_weights(summary *s) {
     }
 }
 
+static const proa_file *weights_file(const summary *s) {
+    return s->program.holds_weights ? &s->source->program : &s->source->weights;
+}
+
 /* ---- Text ---- */
 
 static void print_ports(FILE *out, const char *heading, const proa_declarations *ports) {
@@ -34,7 +38,7 @@ static void print_ports(FILE *out, const char *heading, const proa_declarations 
 }
 
 static void print_weights(FILE *out, const summary *s) {
-    const proa_file *file = &s->source->weights;
+    const proa_file *file = weights_file(s);
     if (!s->program.weights.count) {
         fputs("weights     none\n", out);
         return;
@@ -44,6 +48,19 @@ static void print_weights(FILE *out, const summary *s) {
             s->parameter_count, (double)s->weight_bytes / 1e6);
 }
 
+/* A value may be a whole dictionary, so only a short line is shown. */
+static void print_metadata(FILE *out, const proa_program *program) {
+    for (size_t i = 0; i < program->metadata_count; i++) {
+        const proa_metadata *entry = &program->metadata[i];
+        size_t size = strlen(entry->value);
+        fprintf(out, "%-12s%s: ", i ? "" : "metadata", entry->key);
+        if (size > 60 || strchr(entry->value, '\n'))
+            fprintf(out, "(%zu bytes)\n", size);
+        else
+            fprintf(out, "%s\n", entry->value);
+    }
+}
+
 static void print_text(FILE *out, const summary *s) {
     const proa_program *program = &s->program;
     fprintf(out, "program     %s\n", s->source->program.name);
@@ -51,6 +68,7 @@ static void print_text(FILE *out, const summary *s) {
     print_weights(out, s);
     print_ports(out, "inputs", &program->inputs);
     print_ports(out, "outputs", &program->outputs);
+    print_metadata(out, program);
     fprintf(out, "ops         %zu\n", program->op_count);
     for (size_t i = 0; i < program->tally_count; i++) {
         const proa_op_tally *tally = &program->tallies[i];
@@ -104,19 +122,28 @@ static json_t *ops_json(const proa_program *program, bool unsupported_only) {
     return array;
 }
 
+static json_t *metadata_json(const proa_program *program) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < program->metadata_count; i++)
+        array = appended(array, json_pack("{so so}", "key", text_json(program->metadata[i].key),
+                                          "value", text_json(program->metadata[i].value)));
+    return array;
+}
+
 static proa_code print_json(FILE *out, const summary *s, proa_error *error) {
     const proa_program *program = &s->program;
-    const proa_file *file = &s->source->weights;
+    const proa_file *file = weights_file(s);
     json_t *weights =
         json_pack("{so sI sI sI}", "file", file->data ? text_json(file->name) : json_null(),
                   "tensors", (json_int_t)program->weights.count, "parameters",
                   (json_int_t)s->parameter_count, "bytes", (json_int_t)s->weight_bytes);
     json_t *json =
-        json_pack("{so ss ss so so so so so so}", "program", text_json(s->source->program.name),
+        json_pack("{so ss ss so so so so so so so}", "program", text_json(s->source->program.name),
                   "format", program->format, "version", program->version, "weights", weights,
                   "inputs", ports_json(&program->inputs), "outputs", ports_json(&program->outputs),
-                  "ops", ops_json(program, false), "unsupported", ops_json(program, true),
-                  "problem", s->problem.code ? text_json(s->problem.message) : json_null());
+                  "metadata", metadata_json(program), "ops", ops_json(program, false),
+                  "unsupported", ops_json(program, true), "problem",
+                  s->problem.code ? text_json(s->problem.message) : json_null());
     bool failed = !json || json_dumpf(json, out, JSON_INDENT(2)) || fputc('\n', out) == EOF;
     json_decref(json);
     return failed ? proa_fail_memory(error) : PROA_OK;
@@ -139,6 +166,6 @@ proa_code proa_summarise(const proa_source *source, proa_report report, FILE *ou
                          proa_error *error) {
     summary s = {.source = source};
     proa_code code = describe(&s, report, out, error);
-    proa_heap_free(&s.program.heap);
+    proa_program_free(&s.program);
     return code;
 }

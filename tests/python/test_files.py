@@ -159,11 +159,6 @@ def test_says_what_a_file_is(write, name, data, message):
         proa.load(folder / "a.json")
 
 
-def test_onnx_is_named(write):
-    with pytest.raises(proa.UnsupportedError, match=r"inference\.onnx: .*ONNX"):
-        proa.load(write({"inference.onnx": b"\x08\x08\x12\x07pytorch"}))
-
-
 @pytest.mark.parametrize("kind", [*FORMS, "pdiparams"])
 def test_truncation(contents, kind):
     data = contents[kind]

@@ -41,13 +41,7 @@ const proa_paddle_dtype *proa_paddle_dtype_coded(int64_t code) {
 
 proa_code proa_paddle_set_type(proa_declaration *declaration, const proa_paddle_dtype *dtype,
                                const int64_t *dims, size_t rank, proa_error *error) {
-    if (rank > PROA_MAX_RANK)
-        return proa_fail(error, PROA_UNSUPPORTED, "'%s' has rank %zu, and the limit is %d",
-                         declaration->name, rank, PROA_MAX_RANK);
-    declaration->type = dtype->name;
-    declaration->tensor = (proa_tensor){.dtype = dtype->dtype, .rank = (int)rank};
-    for (size_t axis = 0; axis < rank; axis++) declaration->tensor.shape[axis] = dims[axis];
-    return PROA_OK;
+    return proa_set_declared_type(declaration, dtype->name, dtype->dtype, dims, rank, error);
 }
 
 bool proa_paddle_nonfinite(const char *text, double *out_number) {

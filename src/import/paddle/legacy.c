@@ -1,9 +1,9 @@
 /* Reads the protobuf program of Paddle 1 and 2. */
 #include "import/paddle/paddle.h"
+#include "import/protobuf.h"
 
 #include "schema.pb-c.h"
 
-#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,8 +35,6 @@ typedef struct reader {
     proa_heap *heap;
     proa_error *error;
     Proa__Block *main_block; /* its variables sorted by name */
-    size_t budget;           /* of memory for the parser */
-    bool is_out_of_memory;
 } reader;
 
 /* ---- Attributes ---- */
@@ -163,7 +161,7 @@ static proa_code declare(reader *r, proa_declarations *list, const Proa__Variabl
                                     variable->name,
                                     "other than a dense tensor",
                                     {.dtype = PROA_NO_DTYPE},
-                                    position};
+                                    .position = position};
     if (is_dense(variable)) {
         const Proa__Tensor *tensor = variable->type->dense ? variable->type->dense->tensor : NULL;
         if (!tensor) return proa_fail(r->error, PROA_BAD_MODEL, "'%s' has no type", variable->name);
@@ -173,17 +171,11 @@ static proa_code declare(reader *r, proa_declarations *list, const Proa__Variabl
     return proa_program_declare(r->program, list, &declaration, r->error);
 }
 
-static bool is_utf8(const char *text) {
-    json_t *string = json_string(text);
-    json_decref(string);
-    return string != NULL;
-}
-
 static proa_code read_port(reader *r, const proa_program_op *op, bool is_input) {
     const proa_slot *slot = is_input ? proa_find_slot(op->results, op->result_count, "Out")
                                      : proa_find_slot(op->operands, op->operand_count, "X");
     const proa_attribute *column = proa_find_attribute(op, "col");
-    if (!slot || slot->count != 1 || !is_utf8(slot->variables[0]) || !column || !column->count)
+    if (!slot || slot->count != 1 || !proa_is_utf8(slot->variables[0]) || !column || !column->count)
         return proa_fail(r->error, PROA_BAD_MODEL, "a %s op is malformed", op->type);
     Proa__Variable *key = &(Proa__Variable){.name = (char *)slot->variables[0]};
     Proa__Variable **found = bsearch(&key, r->main_block->variables, r->main_block->n_variables,
@@ -258,29 +250,11 @@ static proa_code read_program(reader *r, const Proa__Program *given) {
     return PROA_OK;
 }
 
-/* ---- Parsing, into the program's heap ---- */
-
-/* protobuf-c merges a repeated message by copying, which is quadratic. Nothing is freed here, so a
- * budget in step with the file's size bounds time as well as memory. */
-static void *allocate(void *user, size_t size) {
-    reader *r = user;
-    if (size > r->budget) return NULL;
-    r->budget -= size;
-    void *memory = proa_heap_alloc(r->heap, 1, size);
-    r->is_out_of_memory |= !memory;
-    return memory;
-}
-
-static void keep(void *user, void *memory) {
-    (void)user, (void)memory;
-}
-
 proa_code proa_read_legacy(const proa_file *file, proa_program *program, proa_error *error) {
     reader r = {.program = program, .heap = &program->heap, .error = error};
-    r.budget = 64 * file->size + (1 << 20);
-    ProtobufCAllocator allocator = {allocate, keep, &r};
-    const Proa__Program *given = proa__program__unpack(&allocator, file->size, file->data);
-    if (r.is_out_of_memory) return proa_fail_memory(error);
+    Proa__Program *given;
+    PROA_TRY(proa_unpack(&proa__program__descriptor, file->data, file->size, r.heap,
+                         (void **)&given, error));
     if (!given || !given->n_blocks)
         return proa_fail(error, PROA_BAD_MODEL,
                          "the file is truncated or damaged, or is not a Paddle program");

@@ -1,0 +1,1 @@
+target_sources(proa_core PRIVATE outline.c reader.c rules.c tensors.c)

@@ -1,0 +1,123 @@
+/* protobuf-c copies all that it parses, and recurses as deeply as a file asks. So it is given an
+ * outline of the file: the same messages, of bounded depth, with a note of where each tensor's data
+ * lies in place of the data. */
+#include "import/onnx/messages.h"
+#include "import/protobuf.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum wire { VARINT = 0, FIXED64 = 1, DELIMITED = 2, FIXED32 = 5 };
+
+enum {
+    RAW_FIELD = 9,
+    VARINT_SIZE = 5, /* as written here: padded, so that a length can be filled in later */
+    MAX_DEPTH = 3 * PROA_MAX_NESTING + 8 /* a graph, a node and an attribute for each block */
+};
+
+typedef struct outline {
+    const proa_file *file;
+    uint8_t *data; /* NULL while it is being measured */
+    size_t size;
+    proa_error *error;
+} outline;
+
+typedef struct field {
+    uint64_t key;
+    size_t start, payload, end;
+} field;
+
+static bool read_varint(const uint8_t *data, size_t *at, size_t end, uint64_t *number) {
+    *number = 0;
+    for (int shift = 0; shift < 64 && *at < end; shift += 7) {
+        uint8_t byte = data[(*at)++];
+        *number |= (uint64_t)(byte & 0x7F) << shift;
+        if (byte < 0x80) return true;
+    }
+    return false;
+}
+
+static bool read_field(const uint8_t *data, size_t at, size_t end, field *f) {
+    uint64_t size;
+    f->start = at;
+    if (!read_varint(data, &at, end, &f->key) || f->key < 8 || f->key > UINT32_MAX) return false;
+    switch (f->key & 7) {
+    case VARINT: return f->end = at, read_varint(data, &f->end, end, &size);
+    case FIXED64: size = 8; break;
+    case FIXED32: size = 4; break;
+    case DELIMITED:
+        if (read_varint(data, &at, end, &size)) break;
+        return false;
+    default: return false;
+    }
+    f->payload = at;
+    f->end = at + size;
+    return size <= end - at;
+}
+
+static void put(outline *o, const void *bytes, size_t size) {
+    if (o->data) memcpy(o->data + o->size, bytes, size);
+    o->size += size;
+}
+
+static void set_varint(outline *o, size_t at, uint64_t number) {
+    for (int i = 0; o->data && i < VARINT_SIZE; i++)
+        o->data[at + i] = (number >> 7 * i & 0x7F) | (i < VARINT_SIZE - 1 ? 0x80 : 0);
+}
+
+/* Packed floats are the same bytes as raw data. */
+static bool is_tensor_data(const ProtobufCMessageDescriptor *message,
+                           const ProtobufCFieldDescriptor *known) {
+    return message == &onnx__tensor__descriptor &&
+           (known->id == RAW_FIELD || known->type == PROTOBUF_C_TYPE_FLOAT ||
+            known->type == PROTOBUF_C_TYPE_DOUBLE);
+}
+
+static proa_code put_message(outline *o, const ProtobufCMessageDescriptor *message, size_t at,
+                             size_t end, int depth) {
+    if (depth > MAX_DEPTH)
+        return proa_fail(o->error, PROA_UNSUPPORTED, "blocks are nested more than %d deep",
+                         PROA_MAX_NESTING);
+    for (field f; at < end; at = f.end) {
+        if (!read_field(o->file->data, at, end, &f))
+            return proa_fail(o->error, PROA_BAD_MODEL, "the file is %s, at byte %zu",
+                             depth ? "damaged" : "truncated or damaged", at);
+        const ProtobufCFieldDescriptor *known =
+            protobuf_c_message_descriptor_get_field(message, (unsigned)(f.key >> 3));
+        if (!known) continue;
+        bool is_delimited = (f.key & 7) == DELIMITED;
+        if (is_delimited && known->type == PROTOBUF_C_TYPE_MESSAGE) {
+            size_t key = o->size, length = key + VARINT_SIZE;
+            o->size = length + VARINT_SIZE;
+            PROA_TRY(put_message(o, known->descriptor, f.payload, f.end, depth + 1));
+            set_varint(o, key, f.key);
+            set_varint(o, length, o->size - length - VARINT_SIZE);
+        } else if (is_delimited && is_tensor_data(message, known)) {
+            proa_onnx_extent extent = {f.payload, f.end - f.payload};
+            put(o, (uint8_t[]){RAW_FIELD << 3 | DELIMITED, sizeof extent}, 2);
+            put(o, &extent, sizeof extent);
+        } else {
+            put(o, o->file->data + f.start, f.end - f.start);
+        }
+    }
+    return PROA_OK;
+}
+
+proa_code proa_onnx_parse(const proa_file *file, proa_heap *heap, Onnx__Model **out_model,
+                          proa_error *error) {
+    const ProtobufCMessageDescriptor *model = &onnx__model__descriptor;
+    outline measured = {.file = file, .error = error}, written = measured;
+    PROA_TRY(put_message(&measured, model, 0, file->size, 0));
+    if (measured.size > PROA_MAX_PROGRAM_BYTES)
+        return proa_fail(error, PROA_UNSUPPORTED,
+                         "apart from its raw data, the model is larger than the limit of %d MiB",
+                         PROA_MAX_PROGRAM_BYTES >> 20);
+    if (!(written.data = malloc(measured.size + 1))) return proa_fail_memory(error);
+    proa_code code = put_message(&written, model, 0, file->size, 0);
+    if (!code)
+        code = proa_unpack(model, written.data, written.size, heap, (void **)out_model, error);
+    free(written.data);
+    if (code || (*out_model && (*out_model)->graph)) return code;
+    return proa_fail(error, PROA_BAD_MODEL,
+                     "the file is truncated or damaged, or is not an ONNX model");
+}

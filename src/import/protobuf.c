@@ -1,0 +1,38 @@
+#include "import/protobuf.h"
+
+#include <jansson.h>
+
+typedef struct parser {
+    proa_heap *heap;
+    size_t budget;
+    bool is_out_of_memory;
+} parser;
+
+/* protobuf-c merges a repeated message by copying, which is quadratic. Nothing is freed here, so a
+ * budget in step with the file's size bounds time as well as memory. */
+static void *allocate(void *user, size_t size) {
+    parser *p = user;
+    if (size > p->budget) return NULL;
+    p->budget -= size;
+    void *memory = proa_heap_alloc(p->heap, 1, size);
+    p->is_out_of_memory |= !memory;
+    return memory;
+}
+
+static void keep(void *user, void *memory) {
+    (void)user, (void)memory;
+}
+
+proa_code proa_unpack(const ProtobufCMessageDescriptor *descriptor, const uint8_t *bytes,
+                      size_t size, proa_heap *heap, void **out_message, proa_error *error) {
+    parser p = {.heap = heap, .budget = 64 * size + (1 << 20)};
+    ProtobufCAllocator allocator = {allocate, keep, &p};
+    *out_message = protobuf_c_message_unpack(descriptor, &allocator, size, bytes);
+    return p.is_out_of_memory ? proa_fail_memory(error) : PROA_OK;
+}
+
+bool proa_is_utf8(const char *text) {
+    json_t *string = json_string(text);
+    json_decref(string);
+    return string != NULL;
+}
