@@ -6,7 +6,12 @@
 
 #define PROA_COUNT(array) ((int)(sizeof(array) / sizeof(array)[0]))
 #define PROA_PRINTF(text, first) __attribute__((format(printf, text, first)))
+
+#ifdef PROA_SANITIZED /* a kernel with checks in each of its copies is very slow to compile */
+#define PROA_INLINE static inline
+#else
 #define PROA_INLINE static inline __attribute__((always_inline))
+#endif
 
 enum { PROA_CACHE_LINE = 64 };
 

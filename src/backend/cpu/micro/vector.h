@@ -2,8 +2,10 @@
 #include "backend/cpu/isa.h"
 
 /* A loop with a small, constant count. An array of vectors stays in registers only if every loop
- * over it is unrolled. */
-#ifdef __clang__
+ * over it is unrolled. With a sanitizer's checks in every copy, that takes minutes to compile. */
+#ifdef PROA_SANITIZED
+#define PROA_UNROLL
+#elif defined(__clang__)
 #define PROA_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define PROA_UNROLL _Pragma("GCC unroll 32")
