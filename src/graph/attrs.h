@@ -17,8 +17,11 @@ typedef struct proa_window {
 
 enum proa_reduction {
     PROA_REDUCE_MAX,
-    PROA_REDUCE_MEAN,       /* of the cells inside the tensor */
-    PROA_REDUCE_PADDED_MEAN /* pool alone: padding counts as zeros */
+    PROA_REDUCE_MEAN,        /* of the cells inside the tensor */
+    PROA_REDUCE_PADDED_MEAN, /* pool alone: padding counts as zeros */
+    PROA_REDUCE_MIN,         /* this and the rest are not for a pool */
+    PROA_REDUCE_SUM,
+    PROA_REDUCE_PRODUCT
 };
 
 typedef union proa_attrs {
@@ -50,6 +53,11 @@ typedef union proa_attrs {
         int64_t axes; /* a bit for each; they stay in the result, with size 1 */
         int64_t reduction;
     } reduce;
+    struct {
+        int64_t axis, reduction;
+        int64_t reverse;   /* starts from the end, so that of equal elements the last is chosen */
+        int64_t exclusive; /* accumulate alone */
+    } scan;                /* arg_reduce and accumulate */
     struct {
         int64_t axis; /* the first of the axes that are normalised together */
         double epsilon;

@@ -73,11 +73,12 @@ static inline proa_value *proa_node_value(const proa_node *node, int index) {
 #define PROA_EACH_NODE(node, region)                                                               \
     for (proa_node *node = (region)->first; (node); (node) = (node)->next)
 
-typedef enum proa_relation {
-    PROA_EQUAL,
-    PROA_AT_LEAST,
+/* PROA_EQUAL, which is also a primitive, or one of these. */
+typedef int proa_relation;
+enum {
+    PROA_AT_LEAST = PROA_EQUAL + 1,
     PROA_EQUAL_OR_ONE /* a is b or 1 */
-} proa_relation;
+};
 
 /* What must hold of the inputs' sizes for a run to make sense. */
 typedef struct proa_check {

@@ -70,10 +70,12 @@ static void print_chain(FILE *out, const proa_node *node) {
         const proa_primitive_info *info = &proa_primitives[instruction->primitive];
         fprintf(out, "%s t%d = %s(", i ? ";" : " {", i + 1, info->name);
         print_register(out, node, instruction->x);
-        if (info->operand_count == 2) {
-            fputs(", ", out);
-            print_register(out, node, instruction->y);
+        for (int j = 1; j < info->operand_count; j++) {
+            fputs(j == 1 ? ", " : ", by ", out);
+            print_register(out, node, j == 1 ? instruction->y : instruction->z);
         }
+        if (instruction->to != instruction->from)
+            fprintf(out, ", to %s", proa_dtype_name(instruction->to));
         if (info->number_count) fprintf(out, ", %g, %g", instruction->alpha, instruction->beta);
         fputc(')', out);
     }

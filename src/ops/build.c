@@ -1,4 +1,5 @@
-#include "ops/build.h"
+#include "ops/loops.h"
+#include "ops/math.h"
 #include "ops/support.h"
 
 #include <math.h>
@@ -27,53 +28,20 @@ int proa_known_dims(proa_graph *graph, const proa_value *x, proa_dim *dims[PROA_
     return count;
 }
 
-/* The dtypes that a number can be read from and written to, with the bounds of the integers. */
-#define INTEGER_DTYPES(X)                                                                          \
-    X(PROA_I8, int8_t, INT8_MIN, INT8_MAX)                                                         \
-    X(PROA_I16, int16_t, INT16_MIN, INT16_MAX)                                                     \
-    X(PROA_I32, int32_t, INT32_MIN, INT32_MAX)                                                     \
-    X(PROA_I64, int64_t, INT64_MIN, INT64_MAX)                                                     \
-    X(PROA_U8, uint8_t, 0, UINT8_MAX)                                                              \
-    X(PROA_U16, uint16_t, 0, UINT16_MAX)                                                           \
-    X(PROA_U32, uint32_t, 0, UINT32_MAX)                                                           \
-    X(PROA_U64, uint64_t, 0, UINT64_MAX)
-
 int proa_known_numbers(const proa_value *x, double *numbers, int room) {
-    int64_t count = x && x->data ? proa_static_count(&x->type) : -1;
+    int64_t count = x && x->data && proa_is_real(x->type.dtype) ? proa_static_count(&x->type) : -1;
     if (count > room) return -1;
-    for (int i = 0; i < count; i++) {
-        switch (x->type.dtype) {
-#define READ(dtype, type, ...)                                                                     \
-    case dtype: numbers[i] = (double)((const type *)x->data)[i]; break;
-            INTEGER_DTYPES(READ)
-            READ(PROA_BOOL, uint8_t, 0)
-            READ(PROA_F32, float, 0)
-            READ(PROA_F64, double, 0)
-        default: return -1;
-        }
-    }
+    for (int i = 0; i < count; i++) numbers[i] = proa_real_at(x->type.dtype, x->data, i);
     return (int)count;
 }
 
 proa_value *proa_scalar(proa_graph *graph, proa_dtype dtype, double number) {
-    proa_value *x = proa_add_blank_constant(graph, &(proa_type){.dtype = dtype});
-    if (!x) return NULL;
-    switch (dtype) {
-#define WRITE(dtype, type, least, most)                                                            \
-    case dtype:                                                                                    \
-        *(type *)x->data = isnan(number)              ? 0                                          \
-                           : number <= (least)        ? (least)                                    \
-                           : number >= (double)(most) ? (most)                                     \
-                                                      : (type)number;                              \
-        return x;
-        INTEGER_DTYPES(WRITE)
-    case PROA_BOOL: *(uint8_t *)x->data = number != 0; return x;
-    case PROA_F32: *(float *)x->data = (float)number; return x;
-    case PROA_F64: *(double *)x->data = number; return x;
-    default:
+    if (!proa_is_real(dtype))
         return proa_graph_fail(graph, PROA_UNSUPPORTED, "a %s number is not supported",
                                proa_dtype_name(dtype));
-    }
+    proa_value *x = proa_add_blank_constant(graph, &(proa_type){.dtype = dtype});
+    if (x) proa_set_real(dtype, x->data, 0, number);
+    return x;
 }
 
 static proa_value *dims_tensor(proa_graph *graph, const proa_type *type, proa_dim *const *dims,
@@ -141,23 +109,55 @@ static proa_value *add_node(proa_graph *graph, const proa_node *node) {
     return graph->error.code ? NULL : value;
 }
 
-/* ---- Ops ---- */
+/* ---- Maps, and 16-bit floats ---- */
 
-proa_value *proa_build(proa_graph *graph, const proa_op *op, proa_value *const *operands, int count,
-                       const proa_attrs *attrs) {
-    proa_node node = {.op = op, .operands = (proa_value **)operands, .operand_count = count};
-    if (attrs) node.attrs = *attrs;
-    return add_node(graph, &node);
+proa_value *proa_apply(proa_graph *graph, proa_instruction code, proa_value *const *operands) {
+    if (graph->error.code) return NULL;
+    proa_value *inputs[3];
+    int registers[3], count = 0, last = proa_primitives[code.primitive].operand_count - 1;
+    for (int i = 0; i < 3; i++) {
+        inputs[count] = operands[proa_min(i, last)];
+        for (registers[i] = 0; inputs[registers[i]] != inputs[count];) registers[i]++;
+        count += registers[i] == count;
+    }
+    code.x = registers[0], code.y = registers[1], code.z = registers[2];
+    code.from = inputs[0]->type.dtype;
+    return add_node(graph, &(proa_node){.op = &proa_op_map,
+                                        .operands = inputs,
+                                        .operand_count = count,
+                                        .chain = &(proa_chain){count, 1, .code = {code}}});
+}
+
+static bool is_narrowed(const proa_value *x) {
+    const proa_instruction *sole = proa_sole_instruction(x->producer);
+    return sole && sole->primitive == PROA_NARROW;
+}
+
+proa_value *proa_widen(proa_graph *graph, proa_value *x) {
+    if (!x || !proa_is_half(x->type.dtype)) return x;
+    if (is_narrowed(x)) return x->producer->operands[0];
+    return proa_apply(graph, (proa_instruction){PROA_CAST, .to = PROA_F32}, &x);
+}
+
+proa_value *proa_narrow(proa_graph *graph, proa_value *x, proa_dtype dtype) {
+    if (!x || x->type.dtype != PROA_F32 || !proa_is_half(dtype)) return x;
+    return proa_apply(graph, (proa_instruction){PROA_NARROW, .to = dtype}, &x);
 }
 
 static proa_value *add_map(proa_graph *graph, proa_value *x, proa_value *y,
                            proa_primitive primitive, double alpha, double beta) {
-    int count = x == y ? 1 : 2;
-    proa_chain chain = {count, 1, .code = {{primitive, 0, count - 1, alpha, beta}}};
-    return add_node(graph, &(proa_node){.op = &proa_op_map,
-                                        .operands = (proa_value *[]){x, y},
-                                        .operand_count = count,
-                                        .chain = &chain});
+    if (graph->error.code) return NULL;
+    proa_dtype dtype = x->type.dtype;
+    if (y->type.dtype == dtype) {
+        bool same = x == y;
+        x = proa_widen(graph, x);
+        y = same ? x : proa_widen(graph, y);
+        if (!y || !x) return NULL;
+    }
+    proa_instruction code = {primitive,
+                             .to = proa_is_comparison(primitive) ? PROA_BOOL : x->type.dtype,
+                             .alpha = alpha, .beta = beta};
+    return proa_narrow(graph, proa_apply(graph, code, (proa_value *[]){x, y, y}), dtype);
 }
 
 proa_value *proa_unary(proa_graph *graph, proa_primitive primitive, proa_value *x) {
@@ -169,11 +169,42 @@ proa_value *proa_binary(proa_graph *graph, proa_primitive primitive, proa_value 
 }
 
 proa_value *proa_affine(proa_graph *graph, proa_value *x, double alpha, double beta) {
-    return add_map(graph, x, x, PROA_AFFINE, alpha, beta);
+    if (!x || proa_is_float(x->type.dtype) || alpha != trunc(alpha) || beta != trunc(beta))
+        return add_map(graph, x, x, PROA_AFFINE, alpha, beta);
+    proa_dtype dtype = x->type.dtype;
+    /* By way of int64, so that a negative number wraps around in an unsigned dtype. */
+    proa_value *factor = proa_cast(graph, proa_scalar(graph, PROA_I64, alpha), dtype);
+    proa_value *addend = proa_cast(graph, proa_scalar(graph, PROA_I64, beta), dtype);
+    if (alpha != 1) x = proa_binary(graph, PROA_MULTIPLY, x, factor);
+    return beta == 0 ? x : proa_binary(graph, PROA_ADD, x, addend);
 }
 
 proa_value *proa_clamp(proa_graph *graph, proa_value *x, double least, double most) {
-    return add_map(graph, x, x, PROA_CLAMP, least, most);
+    if (!x || proa_is_float(x->type.dtype)) return add_map(graph, x, x, PROA_CLAMP, least, most);
+    if (least > -INFINITY) x = proa_with_number(graph, PROA_MAXIMUM, x, least);
+    return most < INFINITY ? proa_with_number(graph, PROA_MINIMUM, x, most) : x;
+}
+
+/* ---- Other ops ---- */
+
+/* Arithmetic is done in float32, and what it gave stays so while it is only moved about. */
+static bool runs_widened(const proa_node *node) {
+    if (node->operand_count < 1 || !proa_is_half(node->operands[0]->type.dtype)) return false;
+    for (int i = 0; i < node->operand_count && node->op->fusion == PROA_FUSE_INJECTIVE; i++)
+        if (is_narrowed(node->operands[i])) return true;
+    return node->op->flops_per_element;
+}
+
+proa_value *proa_build(proa_graph *graph, const proa_op *op, proa_value *const *operands, int count,
+                       const proa_attrs *attrs) {
+    if (graph->error.code) return NULL;
+    proa_node node = {.op = op, .operands = (proa_value **)operands, .operand_count = count};
+    if (attrs) node.attrs = *attrs;
+    if (!runs_widened(&node)) return add_node(graph, &node);
+    node.operands = proa_graph_alloc(graph, (size_t)count, sizeof(proa_value *));
+    for (int i = 0; node.operands && i < count; i++)
+        node.operands[i] = proa_widen(graph, operands[i]);
+    return proa_narrow(graph, add_node(graph, &node), operands[0]->type.dtype);
 }
 
 static proa_value *to_shape(proa_graph *graph, const proa_op *op, proa_value *x,

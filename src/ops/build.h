@@ -18,6 +18,14 @@ proa_value *proa_binary(proa_graph *graph, proa_primitive primitive, proa_value 
 proa_value *proa_affine(proa_graph *graph, proa_value *x, double alpha, double beta);
 proa_value *proa_clamp(proa_graph *graph, proa_value *x, double least, double most);
 
+/* One instruction, on operands as they are. Its registers and `from` are set here. */
+proa_value *proa_apply(proa_graph *graph, proa_instruction code, proa_value *const *operands);
+
+/* A 16-bit float as float32; and a float32 as `dtype`, if that is a 16-bit float. Anything else is
+ * returned as it is. Widening undoes narrowing, so the two round only what is stored. */
+proa_value *proa_widen(proa_graph *graph, proa_value *x);
+proa_value *proa_narrow(proa_graph *graph, proa_value *x, proa_dtype dtype);
+
 proa_value *proa_reshape(proa_graph *graph, proa_value *x, proa_dim *const *dims, int rank);
 proa_value *proa_broadcast(proa_graph *graph, proa_value *x, proa_dim *const *dims, int rank);
 proa_value *proa_transpose(proa_graph *graph, proa_value *x, const int64_t *order);
@@ -27,7 +35,7 @@ proa_value *proa_slice(proa_graph *graph, proa_value *x, int axis, proa_dim *sta
                        int64_t step);
 proa_value *proa_concat(proa_graph *graph, proa_value *const *parts, int count, int axis);
 
-/* A constant of rank 0: a bool, an integer (truncated and saturated), a float32 or a float64. */
+/* A constant of rank 0, of any real dtype. An integer is truncated, and saturates. */
 proa_value *proa_scalar(proa_graph *graph, proa_dtype dtype, double number);
 
 /* An int32 or int64 vector of up to PROA_MAX_RANK dims. */

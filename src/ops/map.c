@@ -1,49 +1,34 @@
 /* Elementwise ops: a chain of primitives, over inputs that broadcast. */
+#include "ops/loops.h"
 #include "ops/support.h"
 
-#include <math.h>
-
-static double clamp(double x, double least, double most) {
-    x = x < least ? least : x;
-    return x > most ? most : x;
-}
-
-#define WRAP(a, operation, b) (*out = (int64_t)((uint64_t)(a)operation(uint64_t)(b)), true)
-#define NONE false
-
-#define PROA_PRIMITIVE(id, name, operands, numbers, on_floats, on_integers)                        \
-    static double floats_##id(double x, double y, double alpha, double beta) {                     \
-        (void)y, (void)alpha, (void)beta;                                                          \
-        return on_floats;                                                                          \
-    }                                                                                              \
-    static bool integers_##id(int64_t x, int64_t y, int64_t *out) {                                \
-        (void)x, (void)y, (void)out;                                                               \
-        return on_integers;                                                                        \
+static void check_dtypes(proa_graph *graph, const proa_node *node) {
+    const proa_chain *chain = node->chain;
+    proa_dtype dtypes[PROA_CHAIN_REGISTERS] = {0};
+    int count = 0;
+    for (; count < chain->input_count; count++) dtypes[count] = node->operands[count]->type.dtype;
+    for (const proa_instruction *i = chain->code; i < chain->code + chain->length; i++) {
+        const char *name = proa_primitives[i->primitive].name;
+        if (dtypes[i->x] != i->from || dtypes[i->y] != i->from)
+            proa_graph_fail(graph, PROA_UNSUPPORTED, "mixing %s and %s is not supported",
+                            proa_dtype_name(dtypes[i->x]), proa_dtype_name(dtypes[i->y]));
+        if (i->primitive == PROA_SELECT && dtypes[i->z] != PROA_BOOL)
+            proa_graph_fail(graph, PROA_BAD_MODEL, "a condition is %s, and not bool",
+                            proa_dtype_name(dtypes[i->z]));
+        if (!proa_find_loop(i))
+            proa_graph_fail(graph, PROA_UNSUPPORTED, "%s of %s is not supported", name,
+                            proa_dtype_name(proa_is_real(i->to) ? i->from : i->to));
+        dtypes[count++] = i->to;
     }
-#include "graph/primitives.def"
-
-static const struct {
-    double (*on_floats)(double x, double y, double alpha, double beta);
-    bool (*on_integers)(int64_t x, int64_t y, int64_t *out); /* false if it takes only floats */
-} functions[] = {
-#define PROA_PRIMITIVE(id, ...) {floats_##id, integers_##id},
-#include "graph/primitives.def"
-};
+}
 
 static void infer_map(proa_graph *graph, proa_node *node, proa_type *result) {
     const proa_chain *chain = node->chain;
-    bool integers = result->dtype == PROA_I32 || result->dtype == PROA_I64;
-    for (const proa_instruction *i = chain->code; i < chain->code + chain->length; i++)
-        if (result->dtype != PROA_F32 && result->dtype != PROA_F64 &&
-            !(integers && functions[i->primitive].on_integers(1, 1, &(int64_t){0})))
-            proa_graph_fail(graph, PROA_UNSUPPORTED, "%s of %s is not supported",
-                            proa_primitives[i->primitive].name, proa_dtype_name(result->dtype));
+    check_dtypes(graph, node);
+    result->dtype = chain->code[chain->length - 1].to;
     result->rank = 0;
     for (int i = 0; i < node->operand_count; i++) {
         proa_type type = node->operands[i]->type;
-        if (type.dtype != result->dtype)
-            proa_graph_fail(graph, PROA_UNSUPPORTED, "mixing %s and %s is not supported",
-                            proa_dtype_name(result->dtype), proa_dtype_name(type.dtype));
         for (int axis = 0; axis < type.rank; axis++)
             type.dims[axis] =
                 proa_dim_linear(&graph->dims, type.dims[axis], 1 << chain->stretch[i][axis], 0);
@@ -51,50 +36,63 @@ static void infer_map(proa_graph *graph, proa_node *node, proa_type *result) {
     }
 }
 
-static void run_on_floats(const proa_chain *chain, const proa_array *const *inputs,
-                          const int64_t *offsets, const proa_array *result, int64_t offset) {
-    double registers[PROA_CHAIN_REGISTERS] = {0};
-    int count = 0;
-    for (; count < chain->input_count; count++)
-        registers[count] = proa_load(inputs[count], offsets[count]);
-    for (const proa_instruction *i = chain->code; i < chain->code + chain->length; i++) {
-        double number =
-            functions[i->primitive].on_floats(registers[i->x], registers[i->y], i->alpha, i->beta);
-        registers[count++] = result->dtype == PROA_F32 ? (float)number : number;
+/* The elements along a long axis of the result that are computed together. */
+enum { PIECE = 128 };
+
+typedef struct piece {
+    proa_index start;
+    int axis;
+    int64_t count;
+} piece;
+
+static void load_input(const proa_launch *launch, int index, const piece *p, void *to) {
+    const proa_array *input = proa_chain_input(launch, index);
+    const uint8_t *stretch = launch->node->chain->stretch[index];
+    int missing = launch->results->rank - input->rank, along = p->axis - missing;
+    bool varies = along >= 0 && along < input->rank && input->shape[along] != 1;
+    size_t size = proa_dtype_size(input->dtype);
+    int64_t run = varies && stretch[along] ? 1 : p->count, at[PROA_MAX_RANK];
+    for (int64_t done = 0; done < p->count; done += run) {
+        for (int axis = 0; axis < input->rank; axis++)
+            at[axis] = (p->start.at[missing + axis] + (axis == along ? done : 0)) >> stretch[axis];
+        proa_copy_strided(size, run,
+                          proa_element(input, proa_broadcast_offset(input, at, input->rank)),
+                          varies ? input->strides[along] : 0, (char *)to + (size_t)done * size, 1);
     }
-    proa_store(result, offset, registers[count - 1]);
 }
 
-static void run_on_integers(const proa_chain *chain, const proa_array *const *inputs,
-                            const int64_t *offsets, const proa_array *result, int64_t offset) {
-    int64_t registers[PROA_CHAIN_REGISTERS] = {0};
-    bool narrow = result->dtype == PROA_I32;
+static bool run_piece(const proa_launch *launch, const piece *p) {
+    const proa_chain *chain = launch->node->chain;
+    const proa_array *result = launch->results;
+    _Alignas(double) char registers[PROA_CHAIN_REGISTERS][PIECE * sizeof(double)];
     int count = 0;
-    for (; count < chain->input_count; count++)
-        registers[count] = narrow ? ((const int32_t *)inputs[count]->data)[offsets[count]]
-                                  : ((const int64_t *)inputs[count]->data)[offsets[count]];
+    for (; count < chain->input_count; count++) load_input(launch, count, p, registers[count]);
     for (const proa_instruction *i = chain->code; i < chain->code + chain->length; i++)
-        functions[i->primitive].on_integers(registers[i->x], registers[i->y], &registers[count++]);
-    if (narrow)
-        ((int32_t *)result->data)[offset] = (int32_t)registers[count - 1];
-    else
-        ((int64_t *)result->data)[offset] = registers[count - 1];
+        if (!proa_find_loop(i)(i, p->count, registers[i->x], registers[i->y], registers[i->z],
+                               registers[count++]))
+            return false;
+    proa_copy_strided(proa_dtype_size(result->dtype), p->count, registers[count - 1], 1,
+                      proa_element(result, proa_offset(result, p->start.at)),
+                      result->rank ? result->strides[p->axis] : 0);
+    return true;
 }
 
 static void run_chain(const proa_launch *launch) {
-    const proa_chain *chain = launch->node->chain;
-    const proa_array *result = launch->results, *inputs[PROA_MAX_CHAIN_INPUTS];
-    for (int i = 0; i < chain->input_count; i++) inputs[i] = proa_chain_input(launch, i);
-    PROA_EACH_INDEX (index, result->rank, result->shape) {
-        int64_t offsets[PROA_MAX_CHAIN_INPUTS], at[PROA_MAX_RANK];
-        for (int i = 0; i < chain->input_count; i++) {
-            int rank = inputs[i]->rank;
-            for (int axis = 0; axis < rank; axis++)
-                at[axis] = index.at[result->rank - rank + axis] >> chain->stretch[i][axis];
-            offsets[i] = proa_broadcast_offset(inputs[i], at, rank);
-        }
-        (proa_is_float(result->dtype) ? run_on_floats : run_on_integers)(
-            chain, inputs, offsets, result, proa_offset(result, index.at));
+    const proa_array *result = launch->results;
+    int64_t pieces[PROA_MAX_RANK] = {1};
+    int axis = 0;
+    for (int i = 0; i < result->rank; i++) {
+        pieces[i] = result->shape[i];
+        if (pieces[i] >= proa_min(pieces[axis], PIECE)) axis = i;
+    }
+    int64_t length = pieces[axis];
+    pieces[axis] = proa_ceil_div(length, PIECE);
+    PROA_EACH_INDEX (index, result->rank, pieces) {
+        piece p = {index, axis, proa_min(PIECE, length - index.at[axis] * PIECE)};
+        p.start.at[axis] *= PIECE;
+        if (run_piece(launch, &p)) continue;
+        proa_fail_loop(launch);
+        return;
     }
 }
 

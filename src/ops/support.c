@@ -95,6 +95,14 @@ void proa_identity_map(proa_graph *graph, int rank, proa_index_map *map) {
     }
 }
 
+double proa_load(const proa_array *array, int64_t offset) {
+    return proa_real_at(array->dtype, array->data, offset);
+}
+
+void proa_store(const proa_array *array, int64_t offset, double number) {
+    proa_set_real(array->dtype, array->data, offset, number);
+}
+
 double proa_reads_per_element(const proa_launch *launch) {
     return (double)proa_array_count(launch->operands) / (double)proa_array_count(launch->results);
 }

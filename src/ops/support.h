@@ -2,6 +2,7 @@
 #ifndef PROA_OPS_SUPPORT_H
 #define PROA_OPS_SUPPORT_H
 
+#include "base/numbers.h"
 #include "ops/ops.h"
 
 /* ---- Inference. Each returns false once the graph has an error. ---- */
@@ -70,17 +71,13 @@ static inline int64_t proa_broadcast_offset(const proa_array *array, const int64
     return offset;
 }
 
-static inline double proa_load(const proa_array *array, int64_t offset) {
-    return array->dtype == PROA_F32 ? ((const float *)array->data)[offset]
-                                    : ((const double *)array->data)[offset];
+static inline void *proa_element(const proa_array *array, int64_t offset) {
+    return (char *)array->data + offset * (int64_t)proa_dtype_size(array->dtype);
 }
 
-static inline void proa_store(const proa_array *array, int64_t offset, double number) {
-    if (array->dtype == PROA_F32)
-        ((float *)array->data)[offset] = (float)number;
-    else
-        ((double *)array->data)[offset] = number;
-}
+/* These take any real dtype. For exact integers, see base/numbers.h. */
+double proa_load(const proa_array *array, int64_t offset);
+void proa_store(const proa_array *array, int64_t offset, double number);
 
 /* The element of an optional bias, the third operand. */
 static inline double proa_load_bias(const proa_launch *launch, int64_t index) {

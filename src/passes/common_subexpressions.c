@@ -29,9 +29,8 @@ static int describe(const proa_node *node, span spans[MOST_SPANS]) {
     }
     const proa_instruction *sole = proa_sole_instruction(node);
     if (sole) {
-        spans[count++] = (span){&sole->primitive, sizeof sole->primitive};
-        spans[count++] = (span){&sole->alpha, sizeof sole->alpha};
-        spans[count++] = (span){&sole->beta, sizeof sole->beta};
+        _Static_assert(sizeof *sole == 6 * sizeof(int) + 2 * sizeof(double), "it has no padding");
+        spans[count++] = (span){sole, sizeof *sole};
     } else {
         spans[count++] = (span){&node->chain, sizeof(proa_chain *)};
     }

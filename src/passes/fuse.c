@@ -45,6 +45,7 @@ static void add_code(draft *d, const proa_chain *chain, int *registers) {
         proa_instruction instruction = chain->code[i];
         instruction.x = registers[instruction.x];
         instruction.y = registers[instruction.y];
+        instruction.z = registers[instruction.z];
         registers[chain->input_count + i] = d->chain.input_count + d->chain.length;
         d->chain.code[d->chain.length++] = instruction;
     }
@@ -126,8 +127,10 @@ static proa_value *fuse_operand(proa_graph *graph, const proa_node *node, int in
     const proa_type *result = &node->results[0]->type;
     if (!value->producer || value->producer->op->fusion != fusion) return NULL;
     if (fusion == PROA_FUSE_INJECTIVE) return read_before_stretching(graph, node, index);
-    bool fits = fusion == PROA_FUSE_ANCHOR ? proa_same_shape(&value->type, result)
-                                           : !is_plainly_smaller(&value->type, result);
+    bool can_be_result =
+        value->type.dtype == result->dtype && proa_same_shape(&value->type, result);
+    bool fits =
+        fusion == PROA_FUSE_ANCHOR ? can_be_result : !is_plainly_smaller(&value->type, result);
     return fits && feeds_only(value, node) ? merge(graph, value->producer, node) : NULL;
 }
 

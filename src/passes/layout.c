@@ -165,8 +165,8 @@ static void overwrite_an_operand(proa_graph *graph, const usage *usages, const p
         /* The parts of a concat live inside it, and may still be read. */
         bool is_spent = usages[x->id].later_uses == usages[x->id].uses_by_node && x->producer &&
                         x->producer->op != &proa_op_concat;
-        if (is_spent && proa_same_shape(&x->type, &result->type) &&
-            nest(usages, x, result, graph->dims.zero))
+        if (is_spent && x->type.dtype == result->type.dtype &&
+            proa_same_shape(&x->type, &result->type) && nest(usages, x, result, graph->dims.zero))
             return;
     }
 }

@@ -11,10 +11,10 @@ static int running_register(const proa_chain *chain, int length) {
 static const proa_instruction *next_is(const proa_chain *chain, int length, proa_primitive wanted) {
     int running = running_register(chain, length);
     for (int i = length + 1; i < chain->length; i++)
-        if (chain->code[i].x == running || chain->code[i].y == running) return NULL;
+        if (proa_reads_register(&chain->code[i], running)) return NULL;
     const proa_instruction *next = &chain->code[length];
-    bool fits = length < chain->length && next->primitive == wanted &&
-                (next->x == running || next->y == running);
+    bool fits =
+        length < chain->length && next->primitive == wanted && proa_reads_register(next, running);
     return fits ? next : NULL;
 }
 

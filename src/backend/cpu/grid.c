@@ -15,6 +15,7 @@ int proa_grid_add(proa_grid *grid, const proa_array *array, const uint8_t *stret
     struct proa_grid_array *a = &grid->arrays[grid->array_count];
     int rank = grid->source_rank;
     a->data = array->data;
+    a->size = (int64_t)proa_dtype_size(array->dtype);
     for (int i = 0; i < grid->rank; i++) {
         int axis = i < rank ? proa_axis_in_memory(grid->layout, rank, rank - 1 - i) : -1;
         axis -= rank - array->rank;
@@ -27,6 +28,7 @@ int proa_grid_add(proa_grid *grid, const proa_array *array, const uint8_t *stret
 
 void proa_grid_add_inputs(proa_grid *grid, const proa_launch *launch) {
     const proa_chain *chain = launch->node->chain;
+    grid->launch = launch;
     for (int i = 0; chain && i < chain->input_count; i++)
         proa_grid_add(grid, proa_chain_input(launch, i), chain->stretch[i]);
 }

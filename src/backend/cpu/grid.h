@@ -12,12 +12,14 @@ typedef struct proa_grid {
     int rank, array_count;
     int64_t rows, sizes[PROA_GRID_AXES];
     struct proa_grid_array {
-        float *data;
+        float *data; /* or elements of another size */
+        int64_t size;
         int64_t strides[PROA_GRID_AXES];
         uint8_t stretch[PROA_GRID_AXES];
     } arrays[PROA_MAX_GRID_ARRAYS];
     int source_rank;
     proa_layout layout;
+    const proa_launch *launch; /* whose chain's inputs it has */
 } proa_grid;
 
 /* Takes the shape of `result`, which becomes array 0. */
@@ -38,13 +40,13 @@ typedef struct proa_run_of_rows {
 proa_run_of_rows proa_grid_run(const proa_grid *grid, int64_t row, int64_t end);
 
 /* The start of a run's row, in an array. */
-static inline float *proa_grid_row(const proa_grid *grid, int array, const proa_run_of_rows *run,
-                                   int64_t row) {
+static inline void *proa_grid_row(const proa_grid *grid, int array, const proa_run_of_rows *run,
+                                  int64_t row) {
     const struct proa_grid_array *a = &grid->arrays[array];
     int64_t offset = ((run->at[1] + row) >> a->stretch[1]) * a->strides[1];
     for (int axis = 2; axis < grid->rank; axis++)
         offset += (run->at[axis] >> a->stretch[axis]) * a->strides[axis];
-    return a->data + offset;
+    return (char *)a->data + offset * a->size;
 }
 
 void proa_grid_row_pointers(const proa_grid *grid, int array, proa_range rows, float **pointers);

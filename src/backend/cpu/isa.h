@@ -73,7 +73,7 @@ typedef struct proa_isa {
     void (*winograd_out)(const float *points, int64_t stride, int64_t channels, const float *bias,
                          const proa_activation *activation, float *const *pixels);
     void (*pool)(const proa_pooling *pooling);
-    proa_primitive_loop *primitives[PROA_PRIMITIVE_COUNT];
+    proa_primitive_loop *primitives[PROA_PRIMITIVE_COUNT]; /* NULL for the rare ones */
     void (*copy_rows)(int64_t rows, int64_t columns, const float *from, int64_t from_stride,
                       float *to, int64_t to_stride);
     float (*sum)(int64_t count, const float *x);

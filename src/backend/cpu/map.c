@@ -1,30 +1,37 @@
 #include "backend/cpu/map.h"
 
 #include "backend/cpu/kernels.h"
+#include "ops/loops.h"
 
 #include <string.h>
 
 enum {
-    BLOCK = 1024,       /* elements that an instruction handles at once */
+    BLOCK = 1024, /* elements that an instruction handles at once, if none is wider than a float */
+    BLOCK_BYTES = BLOCK * sizeof(float),
     STRIDED_WIDTH = 32, /* columns in a block that has to be gathered, so that lines are reused */
     TASK = 16 << 10     /* elements */
 };
 
-void proa_copy_matrix(const proa_isa *isa, int64_t rows, int64_t columns, const float *from,
-                      const int64_t from_strides[2], float *to, const int64_t to_strides[2]) {
-    if (from_strides[1] == 1 && to_strides[1] == 1 && columns >= 4) {
-        isa->copy_rows(rows, columns, from, from_strides[0], to, to_strides[0]);
+static void copy_matrix(const proa_isa *isa, int64_t size, int64_t rows, int64_t columns,
+                        const char *from, const int64_t from_strides[2], char *to,
+                        const int64_t to_strides[2]) {
+    if (size == sizeof(float) && from_strides[1] == 1 && to_strides[1] == 1 && columns >= 4) {
+        isa->copy_rows(rows, columns, (const float *)from, from_strides[0], (float *)to,
+                       to_strides[0]);
         return;
     }
     int inner = columns >= 8 || columns >= rows;
-    int64_t counts[2] = {rows, columns}, from_step = from_strides[inner],
-            to_step = to_strides[inner];
-    for (int64_t i = 0; i < counts[!inner]; i++) {
-        const float *source = from + i * from_strides[!inner];
-        float *target = to + i * to_strides[!inner];
-        for (int64_t j = 0; j < counts[inner]; j++)
-            memcpy(target + j * to_step, source + j * from_step, sizeof(float));
-    }
+    int64_t counts[2] = {rows, columns};
+    for (int64_t i = 0; i < counts[!inner]; i++)
+        proa_copy_strided((size_t)size, counts[inner], from + i * from_strides[!inner] * size,
+                          from_strides[inner], to + i * to_strides[!inner] * size,
+                          to_strides[inner]);
+}
+
+void proa_copy_matrix(const proa_isa *isa, int64_t rows, int64_t columns, const float *from,
+                      const int64_t from_strides[2], float *to, const int64_t to_strides[2]) {
+    copy_matrix(isa, sizeof(float), rows, columns, (const char *)from, from_strides, (char *)to,
+                to_strides);
 }
 
 typedef struct block {
@@ -34,8 +41,8 @@ typedef struct block {
 
 /* An input's elements, when they are not side by side in the input itself. */
 typedef struct gathered {
-    _Alignas(PROA_CACHE_LINE) float elements[BLOCK];
-    const float *source; /* they are `rows` copies of the row here, or this is NULL */
+    _Alignas(PROA_CACHE_LINE) char elements[BLOCK_BYTES];
+    const char *source; /* they are `rows` copies of the row here, or this is NULL */
     int64_t rows, columns;
 } gathered;
 
@@ -44,16 +51,16 @@ static bool is_dense(const struct proa_grid_array *a, const block *b) {
            (b->rows.count == 1 || (a->strides[1] == b->columns.count && !a->stretch[1]));
 }
 
-static float *corner(const proa_grid *grid, int array, const block *b, int64_t row) {
+static char *corner(const proa_grid *grid, int array, const block *b, int64_t row) {
     const struct proa_grid_array *a = &grid->arrays[array];
-    return proa_grid_row(grid, array, &b->rows, row) +
-           (b->columns.first >> a->stretch[0]) * a->strides[0];
+    return (char *)proa_grid_row(grid, array, &b->rows, row) +
+           (b->columns.first >> a->stretch[0]) * a->strides[0] * a->size;
 }
 
-static const float *fetch(const proa_isa *isa, const proa_grid *grid, int array, const block *b,
-                          gathered *g) {
+static const void *fetch(const proa_isa *isa, const proa_grid *grid, int array, const block *b,
+                         gathered *g) {
     const struct proa_grid_array *a = &grid->arrays[array];
-    const float *source = corner(grid, array, b, 0);
+    const char *source = corner(grid, array, b, 0);
     int64_t rows = b->rows.count, columns = b->columns.count;
     if (is_dense(a, b)) return source;
     bool repeats = (a->strides[1] == 0 || rows == 1) && !a->stretch[0];
@@ -65,22 +72,26 @@ static const float *fetch(const proa_isa *isa, const proa_grid *grid, int array,
 
     int64_t strides[2] = {a->strides[1], a->strides[0]}, packed[2] = {columns, 1};
     if (!a->stretch[0] && !a->stretch[1]) {
-        proa_copy_matrix(isa, rows, columns, source, strides, g->elements, packed);
+        copy_matrix(isa, a->size, rows, columns, source, strides, g->elements, packed);
         return g->elements;
     }
     strides[0] = 0;
     for (int64_t row = 0, copies; row < rows; row += copies) {
-        float *to = g->elements + row * columns;
+        char *to = g->elements + row * columns * a->size;
         int64_t period = 1 << a->stretch[1];
         copies = proa_min(rows - row, period - ((b->rows.at[1] + row) & (period - 1)));
         source = proa_grid_row(grid, array, &b->rows, row);
-        if (!a->stretch[0])
-            proa_copy_matrix(isa, copies, columns, source + b->columns.first * strides[1], strides,
-                             to, packed);
-        else
-            for (int64_t copy = 0; copy < copies; copy++)
-                for (int64_t i = 0; i < columns; i++)
-                    *to++ = source[((b->columns.first + i) >> a->stretch[0]) * strides[1]];
+        if (!a->stretch[0]) {
+            copy_matrix(isa, a->size, copies, columns,
+                        source + b->columns.first * strides[1] * a->size, strides, to, packed);
+            continue;
+        }
+        /* Columns that are a period apart come from neighbours. */
+        period = 1 << a->stretch[0];
+        for (int64_t i = 0; i < proa_min(period, columns); i++)
+            copy_matrix(isa, a->size, copies, proa_ceil_div(columns - i, period),
+                        source + ((b->columns.first + i) >> a->stretch[0]) * strides[1] * a->size,
+                        strides, to + i * a->size, (int64_t[]){columns, period});
     }
     return g->elements;
 }
@@ -92,32 +103,51 @@ typedef struct interpreter {
     int first;
     unsigned inputs_read;
     gathered inputs[PROA_MAX_CHAIN_INPUTS];
-    _Alignas(PROA_CACHE_LINE) float results[PROA_MAX_CHAIN_LENGTH][BLOCK];
+    _Alignas(PROA_CACHE_LINE) char results[PROA_MAX_CHAIN_LENGTH][BLOCK_BYTES];
 } interpreter;
+
+static bool run_instruction(const proa_isa *isa, const proa_instruction *code, int64_t count,
+                            const void *const *registers, void *out) {
+    const void *x = registers[code->x], *y = registers[code->y];
+    proa_primitive_loop *on_floats = isa->primitives[code->primitive];
+    if (!on_floats || code->from != PROA_F32)
+        return proa_find_loop(code)(code, count, x, y, registers[code->z], out);
+    on_floats(count, x, y, (float)code->alpha, (float)code->beta, out);
+    return true;
+}
 
 static void run_block(interpreter *in, const block *b) {
     const proa_chain *chain = in->chain;
-    const float *registers[PROA_CHAIN_REGISTERS] = {0};
+    const void *registers[PROA_CHAIN_REGISTERS] = {0};
     for (int i = 0; i < chain->input_count; i++)
         if (in->inputs_read >> i & 1)
             registers[i] = fetch(in->isa, in->grid, 1 + i, b, &in->inputs[i]);
     if (in->first) registers[chain->input_count + in->first - 1] = registers[0];
 
     const struct proa_grid_array *result = &in->grid->arrays[0];
-    float *target = corner(in->grid, 0, b, 0);
-    const float *last = registers[0];
+    char *target = corner(in->grid, 0, b, 0);
+    const char *last = registers[0];
     for (int i = in->first; i < chain->length; i++) {
-        const proa_instruction *code = &chain->code[i];
-        float *out = i == chain->length - 1 && is_dense(result, b) ? target : in->results[i];
-        in->isa->primitives[code->primitive](b->rows.count * b->columns.count, registers[code->x],
-                                             registers[code->y], (float)code->alpha,
-                                             (float)code->beta, out);
+        char *out = i == chain->length - 1 && is_dense(result, b) ? target : in->results[i];
+        if (!run_instruction(in->isa, &chain->code[i], b->rows.count * b->columns.count, registers,
+                             out)) {
+            proa_fail_loop(in->grid->launch);
+            return;
+        }
         last = registers[chain->input_count + i] = out;
     }
     if (last != target)
-        proa_copy_matrix(in->isa, b->rows.count, b->columns.count, last,
-                         (int64_t[]){b->columns.count, 1}, target,
-                         (int64_t[]){result->strides[1], result->strides[0]});
+        copy_matrix(in->isa, result->size, b->rows.count, b->columns.count, last,
+                    (int64_t[]){b->columns.count, 1}, target,
+                    (int64_t[]){result->strides[1], result->strides[0]});
+}
+
+static int64_t block_size(const proa_chain *chain, const proa_grid *grid) {
+    int64_t widest = sizeof(float);
+    for (int i = 0; i < grid->array_count; i++) widest = proa_max(widest, grid->arrays[i].size);
+    for (int i = 0; i < chain->length; i++)
+        widest = proa_max(widest, (int64_t)proa_dtype_size(chain->code[i].to));
+    return BLOCK_BYTES / widest;
 }
 
 static int64_t block_width(const proa_grid *grid) {
@@ -135,10 +165,12 @@ void proa_interpret(const proa_isa *isa, const proa_chain *chain, int first, con
     in.first = first;
     in.inputs_read = 1;
     for (int i = first; i < chain->length; i++)
-        in.inputs_read |= 1U << chain->code[i].x | 1U << chain->code[i].y;
+        in.inputs_read |= 1U << chain->code[i].x | 1U << chain->code[i].y | 1U << chain->code[i].z;
     for (int i = 0; i < chain->input_count; i++) in.inputs[i].source = NULL;
 
-    int64_t width = proa_min(block_width(grid), columns.count), height = BLOCK / width;
+    int64_t size = block_size(chain, grid);
+    int64_t width = proa_min(proa_min(block_width(grid), size), columns.count),
+            height = size / width;
     int64_t end_row = rows.first + rows.count, end_column = columns.first + columns.count;
     for (int64_t row = rows.first; row < end_row;) {
         block b = {.rows = proa_grid_run(grid, row, proa_min(row + height, end_row))};
@@ -206,9 +238,9 @@ static void run_concat(const proa_launch *launch) {
     proa_copy_parts(launch, copy_array);
 }
 
-const proa_kernel proa_cpu_map = {&proa_op_map, PROA_LAYOUT_ANY, PROA_F32, .name = "map",
+const proa_kernel proa_cpu_map = {&proa_op_map, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT, .name = "map",
                                   .run = run_map};
-const proa_kernel proa_cpu_copy = {&proa_op_copy, PROA_LAYOUT_ANY, PROA_F32, .name = "copy",
+const proa_kernel proa_cpu_copy = {&proa_op_copy, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT, .name = "copy",
                                    .run = run_copy};
-const proa_kernel proa_cpu_concat = {&proa_op_concat, PROA_LAYOUT_ANY, PROA_F32, .name = "copy",
-                                     .run = run_concat};
+const proa_kernel proa_cpu_concat = {&proa_op_concat, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT,
+                                     .name = "copy", .run = run_concat};

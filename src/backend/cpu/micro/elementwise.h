@@ -13,7 +13,7 @@ PROA_INLINE vector apply(proa_primitive primitive, vector x, vector y, vector al
     case PROA_SWISH: return x * sigmoid(x);
     case PROA_HARDSWISH:
         return x * clamp(fused(x, splat(1.0f / 6), splat(0.5f)), splat(0), splat(1));
-    case PROA_PRIMITIVE_COUNT: break;
+    default: break;
     }
     return x;
 }
@@ -29,12 +29,16 @@ PROA_INLINE void apply_to_all(proa_primitive primitive, int64_t count, const flo
                apply(primitive, load_some(x + i, rest), load_some(y + i, rest), alpha, beta), rest);
 }
 
-#define PROA_PRIMITIVE(id, ...)                                                                    \
+#define VECTOR_PRIMITIVES(X)                                                                       \
+    X(ADD)                                                                                         \
+    X(SUBTRACT) X(MULTIPLY) X(DIVIDE) X(AFFINE) X(CLAMP) X(SQRT) X(SIGMOID) X(SWISH) X(HARDSWISH)
+
+#define VECTOR_LOOP(id)                                                                            \
     static void loop_##id(int64_t count, const float *x, const float *y, float alpha, float beta,  \
                           float *out) {                                                            \
         apply_to_all(PROA_##id, count, x, y, splat(alpha), splat(beta), out);                      \
     }
-#include "graph/primitives.def"
+VECTOR_PRIMITIVES(VECTOR_LOOP)
 
 static void copy_rows(int64_t rows, int64_t columns, const float *from, int64_t from_stride,
                       float *to, int64_t to_stride) {

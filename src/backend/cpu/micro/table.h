@@ -8,6 +8,8 @@
 #include "backend/cpu/micro/reduce.h"
 #include "backend/cpu/micro/winograd.h"
 
+#define LOOP_ENTRY(id) [PROA_##id] = loop_##id,
+
 const proa_isa ISA = {
     .lanes = LANES,
     .panel = PANEL_VECTORS * LANES,
@@ -17,11 +19,7 @@ const proa_isa ISA = {
     .winograd_in = winograd_in,
     .winograd_out = winograd_out,
     .pool = pool,
-    .primitives =
-        {
-#define PROA_PRIMITIVE(id, ...) loop_##id,
-#include "graph/primitives.def"
-        },
+    .primitives = {VECTOR_PRIMITIVES(LOOP_ENTRY)},
     .copy_rows = copy_rows,
     .sum = sum,
     .softmax = softmax,
