@@ -16,9 +16,10 @@ typedef enum proa_layout_rule {
     PROA_RULE_FOLLOW,           /* reads any layout, and writes that of its largest operand */
     PROA_RULE_TO_ROWS,          /* reads any layout, and writes rows */
     PROA_RULE_TO_CHANNELS_LAST, /* reads any layout, and writes channels last */
-    PROA_RULE_ROWS,             /* reads its first operand as packed rows, and writes rows */
-    PROA_RULE_CHANNELS_LAST,    /* reads and writes channels last */
-    PROA_RULE_VIEW              /* needs no memory of its own */
+    PROA_RULE_TO_HEADS,      /* reads any layout, and writes [n, heads, m, e] as [n, m, heads, e] */
+    PROA_RULE_ROWS,          /* reads its first operand as packed rows, and writes rows */
+    PROA_RULE_CHANNELS_LAST, /* reads and writes channels last */
+    PROA_RULE_VIEW           /* needs no memory of its own */
 } proa_layout_rule;
 
 /* Index i along an axis of the result moves (i >> stretch) * step along `source` in the operand,

@@ -78,20 +78,38 @@ const proa_op proa_op_matmul = {
 /* ---- attention ---- */
 
 static void infer_attention(proa_graph *graph, proa_node *node, proa_type *result) {
-    if (infer_first_product(graph, node, result)) infer_product(graph, node->operands[2], result);
+    if (!infer_first_product(graph, node, result)) return;
+    for (int i = 3; i < node->operand_count; i++) {
+        const proa_type *mask = &node->operands[i]->type;
+        if (!proa_require_rank(graph, node->operands[i], 0, result->rank)) return;
+        for (int back = 1; back <= mask->rank; back++)
+            proa_require(graph, mask->dims[mask->rank - back], PROA_EQUAL_OR_ONE,
+                         result->dims[result->rank - back], "the mask does not fit the scores");
+    }
+    infer_product(graph, node->operands[2], result);
+}
+
+static double score(const proa_launch *launch, proa_index at, int64_t key) {
+    int rank = launch->results->rank;
+    double number = launch->node->attrs.scale * dot(launch, at, key);
+    at.at[rank - 1] = key;
+    for (int i = launch->node->operand_count - 1; i >= 3; i--) {
+        const proa_array *mask = &launch->operands[i];
+        double element = proa_load(mask, proa_broadcast_offset(mask, at.at, rank));
+        number = i == 3 ? number + element : number * element;
+    }
+    return launch->results->dtype == PROA_F32 ? (float)number : number;
 }
 
 static void run_attention(const proa_launch *launch) {
     const proa_array *v = &launch->operands[2], *y = launch->results;
-    double scale = launch->node->attrs.scale;
     int64_t keys = v->shape[v->rank - 2];
     PROA_EACH_INDEX (out, y->rank, y->shape) {
         double largest = -INFINITY, total = 0, sum = 0;
-        for (int64_t key = 0; key < keys; key++)
-            largest = fmax(largest, scale * dot(launch, out, key));
+        for (int64_t key = 0; key < keys; key++) largest = fmax(largest, score(launch, out, key));
         proa_index value = out;
         for (int64_t key = 0; key < keys; key++) {
-            double weight = exp(scale * dot(launch, out, key) - largest);
+            double weight = exp(score(launch, out, key) - largest);
             value.at[y->rank - 2] = key;
             total += weight;
             sum += weight * proa_load(v, proa_broadcast_offset(v, value.at, y->rank));
@@ -108,9 +126,9 @@ static double attention_flops(const proa_launch *launch) {
 const proa_op proa_op_attention = {
     .name = "attention",
     .fewest_operands = 3,
-    .most_operands = 3,
+    .most_operands = 5,
     .attrs = (const proa_attr_field[]){PROA_ATTR("scale", FLOAT, ONE, scale), {0}},
-    .layout_rule = PROA_RULE_TO_ROWS,
+    .layout_rule = PROA_RULE_TO_HEADS,
     .infer = infer_attention,
     .reference = run_attention,
     .flops_per_element = attention_flops,

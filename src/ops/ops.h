@@ -25,7 +25,8 @@ extern const proa_op proa_op_pool, proa_op_adaptive_pool, proa_op_resize;
 
 /* (a [..., m, k], b [..., k, n], optional bias [n]); the leading axes broadcast */
 extern const proa_op proa_op_matmul;
-/* (q [..., m, d], k transposed [..., d, n], v [..., n, e]): softmax(scale * q k) v */
+/* (q [..., m, d], k transposed [..., d, n], v [..., n, e], optional mask, optional keep):
+ * softmax(scale * q k * keep + mask) v. The last two broadcast to q k. */
 extern const proa_op proa_op_attention;
 
 /* (x) */

@@ -91,11 +91,22 @@ static proa_layout layout_of_largest(const proa_node *node) {
     return layout;
 }
 
+/* Attention's heads are put side by side next, which then takes no copy. */
+static void interleave_heads(proa_graph *graph, proa_value *value) {
+    proa_set_layout(graph, value, PROA_LAYOUT_ROWS);
+    if (value->type.rank != 4) return;
+    proa_dim *const *dims = value->type.dims;
+    value->type.layout = PROA_LAYOUT_ANY;
+    value->storage.strides[1] = dims[3];
+    value->storage.strides[2] = proa_dim_mul(&graph->dims, dims[1], dims[3]);
+}
+
 static void apply_rule(proa_graph *graph, proa_node *node) {
     proa_value **x = &node->operands[0];
     proa_layout layout = PROA_LAYOUT_ROWS;
     switch (node->op->layout_rule) {
     case PROA_RULE_VIEW: make_view(graph, node); return;
+    case PROA_RULE_TO_HEADS: interleave_heads(graph, node->results[0]); return;
     case PROA_RULE_FOLLOW: layout = layout_of_largest(node); break;
     case PROA_RULE_TO_ROWS: break;
     case PROA_RULE_TO_CHANNELS_LAST: layout = PROA_LAYOUT_CHANNELS_LAST; break;

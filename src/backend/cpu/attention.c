@@ -5,7 +5,7 @@
 enum { SCORES_BYTES = 128 << 10 };
 
 /* The grid's arrays. */
-enum { RESULT, QUERIES, KEYS, VALUES };
+enum { RESULT, QUERIES, KEYS, VALUES, MASK, KEEP };
 
 typedef struct job {
     const proa_launch *launch;
@@ -14,7 +14,7 @@ typedef struct job {
     int64_t depth, keys, width;
     proa_cut rows; /* of one head */
     proa_scratch scratch;
-    size_t key_offsets, packed_keys, packed_values, scores;
+    size_t key_offsets, packed_keys, packed_values, scores, mask_row;
     int64_t packed_heads[PROA_MAX_THREADS]; /* whose keys and values each seat holds */
 } job;
 
@@ -31,10 +31,10 @@ static void plan(job *j, const proa_launch *launch) {
     j->keys = k->shape[k->rank - 1];
     j->width = y->shape[y->rank - 1];
     proa_grid_start(&j->grid, y, PROA_LAYOUT_ROWS);
-    for (int array = QUERIES; array <= VALUES; array++) {
+    for (int array = QUERIES; array - QUERIES < launch->node->operand_count; array++) {
         proa_array corners = launch->operands[array - QUERIES];
-        corners.shape[corners.rank - 1] = 1;
-        if (array != QUERIES) corners.shape[corners.rank - 2] = 1;
+        if (corners.rank) corners.shape[corners.rank - 1] = 1;
+        if (array == KEYS || array == VALUES) corners.shape[corners.rank - 2] = 1;
         proa_grid_add(&j->grid, &corners, NULL);
     }
     proa_grid_finish(&j->grid, false);
@@ -55,12 +55,27 @@ static void plan(job *j, const proa_launch *launch) {
     j->packed_values =
         proa_reserve(&s->per_seat, proa_packed_size(j->isa, j->keys, j->width), sizeof(float));
     j->scores = proa_reserve(&s->per_seat, proa_longest_piece(&j->rows) * j->keys, sizeof(float));
+    j->mask_row = proa_reserve(&s->per_seat, j->keys, sizeof(float));
 }
 
 static void pack(const job *j, int array, int64_t row, const proa_packed *packed) {
     float *from;
     proa_grid_row_pointers(&j->grid, array, (proa_range){row, 1}, &from);
     proa_pack_all(packed, from, matrix_strides(j, array));
+}
+
+static void apply_mask(const job *j, int array, proa_range rows, float *scores, int seat) {
+    const proa_array *mask = &j->launch->operands[array - QUERIES];
+    int last = mask->rank - 1;
+    int64_t step = last >= 0 && mask->shape[last] > 1 ? mask->strides[last] : 0;
+    float *from[PROA_MOST_ROWS],
+        *row = proa_seat_scratch(j->launch, &j->scratch, seat, j->mask_row);
+    proa_grid_row_pointers(&j->grid, array, rows, from);
+    for (int64_t i = 0; i < rows.count; i++, scores += j->keys) {
+        for (int64_t key = 0; step != 1 && key < j->keys; key++) row[key] = from[i][key * step];
+        j->isa->primitives[array == MASK ? PROA_ADD : PROA_MULTIPLY](
+            j->keys, scores, step == 1 ? from[i] : row, 0, 0, scores);
+    }
 }
 
 static void task(void *user, int64_t index, int seat) {
@@ -89,6 +104,8 @@ static void task(void *user, int64_t index, int seat) {
     for (int64_t i = 0; i < rows.count; i++) product.c[i] = scores + i * j->keys;
     proa_multiply_all(&product, &keys);
 
+    for (int array = j->grid.array_count - 1; array >= MASK; array--)
+        apply_mask(j, array, rows, scores, seat);
     for (int64_t i = 0; i < rows.count; i++) {
         product.a[i] = product.c[i];
         j->isa->softmax(j->keys, product.a[i], product.a[i]);
@@ -114,5 +131,5 @@ static void run(const proa_launch *launch) {
 }
 
 const proa_kernel proa_cpu_attention = {
-    &proa_op_attention,           PROA_LAYOUT_ROWS, PROA_F32, .name = "attention",
+    &proa_op_attention,           PROA_LAYOUT_ANY, PROA_F32, .name = "attention",
     .scratch_size = scratch_size, .run = run};

@@ -18,13 +18,16 @@ typedef struct prepared {
     int64_t phases[2];
     int64_t groups, inputs, outputs; /* channels are counted in one group */
     bool is_transposed;
-    proa_packed filters[]; /* for each group, [y, x, input] by [phase, output] */
+    /* The first group's matrix, [y, x, input] by [phase, output], which the others follow. It has
+     * no panels if each run packs its own. */
+    proa_packed filter;
 } prepared;
 
 typedef struct job {
     const proa_launch *launch;
     const prepared *state;
     proa_image x, y;
+    float *filters;
     proa_grid grid;
     int64_t origin[2]; /* in x, of the first output's window */
     int64_t crop[2];   /* of the phases, before the result starts */
@@ -32,15 +35,74 @@ typedef struct job {
     int64_t tile_count;
     proa_image window; /* the strides of a task's copy */
     proa_scratch scratch;
+    size_t filters_at;
     size_t window_bytes; /* a seat has its window, and then its phases */
 } job;
+
+/* ---- Packing ---- */
+
+static int64_t filter_size(const prepared *s) {
+    return proa_packed_size(s->filter.isa, s->filter.depth, s->filter.columns);
+}
+
+static proa_packed filter_of(const prepared *s, float *filters, int64_t group) {
+    return proa_packed_at(s->filter.isa, s->filter.depth, s->filter.columns,
+                          filters + group * filter_size(s));
+}
+
+static void pack_forward(const prepared *s, const proa_image *weights, int64_t group,
+                         const proa_packed *filter) {
+    for (int64_t y = 0, row = 0; y < weights->size[0]; y++)
+        for (int64_t x = 0; x < weights->size[1]; x++, row += s->inputs)
+            proa_pack_rows(filter, (proa_range){row, s->inputs},
+                           proa_pixel(weights, group * s->outputs, y, x),
+                           (int64_t[]){weights->channel_stride, weights->batch_stride});
+}
+
+static void pack_transposed(const prepared *s, const proa_image *weights, int64_t group,
+                            const int64_t dilation[2], const proa_packed *filter) {
+    for (int64_t tap = 0; tap < weights->size[0] * weights->size[1]; tap++) {
+        int64_t at[2] = {tap / weights->size[1], tap % weights->size[1]}, phase = 0, place = 0;
+        for (int axis = 0; axis < 2; axis++) {
+            int64_t reach = at[axis] * dilation[axis];
+            phase = phase * s->phases[axis] + reach % s->phases[axis];
+            place = (place + 1) * s->window.size[axis] - 1 -
+                    reach / s->phases[axis] / s->window.dilation[axis];
+        }
+        const float *from = proa_pixel(weights, group * s->inputs, at[0], at[1]);
+        for (int64_t out = 0, step; out < s->outputs; out++) {
+            float *column = proa_packed_column(filter, phase * s->outputs + out, &step);
+            for (int64_t in = 0; in < s->inputs; in++)
+                column[(place * s->inputs + in) * step] =
+                    from[in * weights->batch_stride + out * weights->channel_stride];
+        }
+    }
+}
+
+/* `filters` is zeroed. */
+static void pack(const proa_node *node, const proa_launch *launch, const prepared *s,
+                 float *filters) {
+    proa_array array = proa_weights_of(node, launch, 1);
+    proa_image weights = proa_image_of(&array);
+    proa_window_2d given = proa_window_of(node, &node->attrs.conv.window, NULL);
+    for (int64_t group = 0; group < s->groups; group++) {
+        proa_packed filter = filter_of(s, filters, group);
+        if (s->is_transposed)
+            pack_transposed(s, &weights, group, given.dilation, &filter);
+        else
+            pack_forward(s, &weights, group, &filter);
+        for (int64_t column = 0; column < filter.columns; column += s->outputs)
+            proa_copy_bias(node, launch, (proa_range){group * s->outputs, s->outputs},
+                           filter.bias + column);
+    }
+}
 
 /* ---- Running ---- */
 
 static void plan_tiles(job *j, const int64_t size[2], int threads) {
     const prepared *s = j->state;
     const proa_window_2d *w = &s->window;
-    int64_t columns = s->filters[0].columns, pixels = PROA_MOST_ROWS;
+    int64_t columns = s->filter.columns, pixels = PROA_MOST_ROWS;
     if (s->is_transposed) pixels = proa_limit(PHASES_BYTES / 4 / columns, PROA_ROW_GRANULE, pixels);
     /* A wide tile reads memory in long runs. A squarer one has a smaller window. */
     int64_t width = proa_min(size[1], pixels);
@@ -54,7 +116,7 @@ static void plan_tiles(job *j, const int64_t size[2], int threads) {
     t->batch = j->y.batch * s->groups;
     t->columns = proa_cut_at_most(size[1], 1, width);
     t->rows = proa_cut_at_most(size[0], 1, pixels / proa_longest_piece(&t->columns));
-    int64_t panels = proa_panel_count(&s->filters[0]);
+    int64_t panels = proa_panel_count(&s->filter);
     t->parts = proa_cut_at_most(panels, s->is_transposed ? panels : 1, panels);
     j->tile_count = proa_finish_tiling(t, threads, size[0] * size[1] < columns);
 }
@@ -76,7 +138,7 @@ static void plan(job *j, const proa_launch *launch) {
             s->is_transposed ? before / phases + 1 - proa_reach(&s->window, axis, 1) : -before;
         size[axis] = proa_ceil_div(j->crop[axis] + j->y.size[axis], phases);
     }
-    int64_t depth = s->filters[0].depth;
+    int64_t depth = s->filter.depth;
     int threads = proa_threads_for(launch, (double)proa_array_count(launch->results) *
                                                (double)(depth + 8) / 16);
     plan_tiles(j, size, threads);
@@ -90,16 +152,19 @@ static void plan(job *j, const proa_launch *launch) {
         j->window = (proa_image){.channel_stride = rows * pitch, .strides = {pitch, 1}};
     j->scratch = (proa_scratch){.threads = threads};
     proa_reserve(&j->scratch.shared, depth, sizeof(int64_t));
+    j->filters = s->filter.panels;
+    j->filters_at = proa_reserve(&j->scratch.shared, j->filters ? 0 : s->groups * filter_size(s),
+                                 sizeof(float));
     proa_reserve(&j->scratch.per_seat, rows * pitch * s->inputs, sizeof(float));
     j->window_bytes = j->scratch.per_seat;
     if (s->is_transposed)
-        proa_reserve(&j->scratch.per_seat, height * width * s->filters[0].columns, sizeof(float));
+        proa_reserve(&j->scratch.per_seat, height * width * s->filter.columns, sizeof(float));
 }
 
 static void copy_window(const job *j, const proa_tile *tile, int64_t group,
                         const proa_image *window) {
     const prepared *s = j->state;
-    const proa_isa *isa = s->filters[0].isa;
+    const proa_isa *isa = s->filter.isa;
     const proa_image *x = &j->x;
     const proa_range *outputs[] = {&tile->rows, &tile->columns};
     proa_range inside[2];
@@ -132,7 +197,7 @@ static void copy_window(const job *j, const proa_tile *tile, int64_t group,
 
 static void deal_phases(const job *j, const proa_tile *tile, int64_t group, const float *phases) {
     const prepared *s = j->state;
-    const proa_packed *filter = &s->filters[group];
+    const proa_packed *filter = &s->filter;
     const proa_image *y = &j->y;
     int64_t across = s->phases[1];
     proa_range rows = {tile->rows.first * s->phases[0] - j->crop[0],
@@ -162,7 +227,7 @@ static void task(void *user, int64_t index, int seat) {
     proa_tile tile = proa_tile_at(&j->tiling, index);
     int64_t group = tile.n % s->groups;
     tile.n /= s->groups;
-    const proa_packed *filter = &s->filters[group];
+    proa_packed filter = filter_of(s, j->filters, group);
     proa_image window = j->window;
     window.data = proa_seat_scratch(j->launch, &j->scratch, seat, 0);
     copy_window(j, &tile, group, &window);
@@ -177,8 +242,8 @@ static void task(void *user, int64_t index, int seat) {
     if (s->is_transposed) {
         float *phases = proa_seat_scratch(j->launch, &j->scratch, seat, j->window_bytes);
         for (; product.rows < count; product.rows++)
-            product.c[product.rows] = phases + product.rows * filter->columns;
-        proa_multiply_all(&product, filter);
+            product.c[product.rows] = phases + product.rows * filter.columns;
+        proa_multiply_all(&product, &filter);
         deal_phases(j, &tile, group, phases);
         return;
     }
@@ -186,10 +251,10 @@ static void task(void *user, int64_t index, int seat) {
         proa_add_product_rows(&product, &j->grid,
                               proa_grid_rows_of(&j->y, tile.n, row, tile.columns));
     product.column = group * s->outputs;
-    proa_multiply(&product, filter, tile.parts);
-    proa_range channels = proa_panel_columns(filter, tile.parts);
+    proa_multiply(&product, &filter, tile.parts);
+    proa_range channels = proa_panel_columns(&filter, tile.parts);
     channels.first += product.column;
-    proa_run_tail_on(filter->isa, &s->epilogue, &j->grid, &j->y, tile.n, tile.rows, tile.columns,
+    proa_run_tail_on(filter.isa, &s->epilogue, &j->grid, &j->y, tile.n, tile.rows, tile.columns,
                      channels);
 }
 
@@ -202,6 +267,11 @@ static size_t scratch_size(const proa_launch *launch) {
 static void run(const proa_launch *launch) {
     job j;
     plan(&j, launch);
+    if (!j.filters) {
+        j.filters =
+            memset((char *)launch->scratch + j.filters_at, 0, j.scratch.shared - j.filters_at);
+        pack(launch->node, launch, j.state, j.filters);
+    }
     const proa_window_2d *w = &j.state->window;
     int64_t *offset = launch->scratch;
     for (int64_t y = 0; y < w->size[0]; y++)
@@ -212,48 +282,10 @@ static void run(const proa_launch *launch) {
     proa_parallel_sums(j.scratch.threads, j.tile_count, task, &j);
 }
 
-/* ---- Packing ---- */
-
-static void pack_forward(proa_preparation *p, const prepared *s, int64_t group) {
-    const proa_packed *filter = &s->filters[group];
-    int64_t taps = s->window.size[0] * s->window.size[1];
-    const float *weights =
-        (const float *)p->node->operands[1]->data + group * s->outputs * filter->depth;
-    for (int64_t tap = 0; tap < taps; tap++)
-        proa_pack_rows(filter, (proa_range){tap * s->inputs, s->inputs}, weights + tap,
-                       (int64_t[]){taps, filter->depth});
-    proa_take_bias(p, group * s->outputs, s->outputs, filter->bias);
-}
-
-static void pack_transposed(proa_preparation *p, const prepared *s, int64_t group) {
-    const proa_packed *filter = &s->filters[group];
-    proa_window_2d given = proa_window_of(p->node, &p->node->attrs.conv.window, NULL);
-    int64_t taps = given.size[0] * given.size[1];
-    const float *weights =
-        (const float *)p->node->operands[1]->data + group * s->inputs * s->outputs * taps;
-    for (int64_t tap = 0; tap < taps; tap++) {
-        int64_t at[2] = {tap / given.size[1], tap % given.size[1]}, phase = 0, place = 0;
-        for (int axis = 0; axis < 2; axis++) {
-            int64_t reach = at[axis] * given.dilation[axis];
-            phase = phase * s->phases[axis] + reach % s->phases[axis];
-            place = (place + 1) * s->window.size[axis] - 1 -
-                    reach / s->phases[axis] / s->window.dilation[axis];
-        }
-        for (int64_t out = 0, step; out < s->outputs; out++) {
-            float *column = proa_packed_column(filter, phase * s->outputs + out, &step);
-            for (int64_t in = 0; in < s->inputs; in++)
-                column[(place * s->inputs + in) * step] =
-                    weights[(in * s->outputs + out) * taps + tap];
-        }
-    }
-    for (int64_t phase = 0; phase < s->phases[0] * s->phases[1]; phase++)
-        proa_take_bias(p, group * s->outputs, s->outputs, filter->bias + phase * s->outputs);
-}
-
 static bool prepare(proa_preparation *p) {
     const proa_node *node = p->node;
     int64_t groups = node->attrs.conv.groups;
-    prepared *s = proa_store_allocate(p->store, sizeof *s + (size_t)groups * sizeof s->filters[0]);
+    prepared *s = proa_store_allocate(p->store, sizeof *s);
     if (!(p->state = s)) return false;
     proa_dim *const *dims = node->operands[1]->type.dims;
     s->is_transposed = node->op == &proa_op_conv_transpose;
@@ -269,12 +301,14 @@ static bool prepare(proa_preparation *p) {
         w->size[axis] = proa_ceil_div(proa_reach(w, axis, 1), s->phases[axis]);
         w->stride[axis] = w->dilation[axis] = 1;
     }
-    for (int64_t group = 0; group < groups; group++) {
-        s->filters[group] = proa_packed_in_store(p, w->size[0] * w->size[1] * s->inputs,
-                                                 s->phases[0] * s->phases[1] * s->outputs);
-        if (!s->filters[group].panels) return false;
-        (s->is_transposed ? pack_transposed : pack_forward)(p, s, group);
-    }
+    s->filter = (proa_packed){proa_isa_of(node), .depth = w->size[0] * w->size[1] * s->inputs,
+                              .columns = s->phases[0] * s->phases[1] * s->outputs};
+    if (!proa_has_constant_weights(node)) return true;
+    s->filter.panels =
+        proa_store_allocate(p->store, (size_t)(groups * filter_size(s)) * sizeof(float));
+    if (!s->filter.panels) return false;
+    pack(node, NULL, s, s->filter.panels);
+    proa_absorb_weights(p);
     return true;
 }
 

@@ -4,17 +4,21 @@
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/product.h"
 
+#include <string.h>
+
 enum { CHANNEL_BLOCK = 64, TILE_WIDTH = 64, TILE_HEIGHT = 16, COLD_ELEMENTS = 1 << 20 };
 
 typedef struct prepared {
     proa_epilogue epilogue;
-    float *weights, *zeros;
+    float *weights; /* NULL if each run packs its own */
+    float *zeros;
 } prepared;
 
 typedef struct job {
     const proa_launch *launch;
     proa_image x, y;
     proa_window_2d window;
+    const float *weights;
     proa_grid grid;
     proa_tiling tiling;
     int64_t tile_count;
@@ -23,6 +27,28 @@ typedef struct job {
 
 static int64_t pitch_for(const job *j, int64_t columns) {
     return proa_reach(&j->window, 1, proa_round_up(columns, PROA_DEPTHWISE_TILE));
+}
+
+static size_t weights_size(const proa_node *node) {
+    int64_t channels = node->attrs.conv.groups;
+    int64_t taps = proa_static_count(&node->operands[1]->type) / channels;
+    return (size_t)(proa_round_up(channels, proa_isa_of(node)->lanes) * (taps + 1)) * sizeof(float);
+}
+
+/* `to` is zeroed. */
+static void pack(const proa_node *node, const proa_launch *launch, float *to) {
+    const proa_isa *isa = proa_isa_of(node);
+    proa_array array = proa_weights_of(node, launch, 1);
+    proa_image filter = proa_image_of(&array);
+    for (int64_t first = 0; first < filter.batch; first += isa->lanes) {
+        int64_t count = proa_min(isa->lanes, filter.batch - first);
+        proa_copy_bias(node, launch, (proa_range){first, count}, to);
+        to += isa->lanes;
+        for (int64_t y = 0; y < filter.size[0]; y++, to += filter.size[1] * isa->lanes)
+            proa_copy_matrix(isa, filter.size[1], count, proa_pixel(&filter, first, y, 0),
+                             (int64_t[]){filter.strides[1], filter.batch_stride}, to,
+                             (int64_t[]){isa->lanes, 1});
+    }
 }
 
 static void plan(job *j, const proa_launch *launch) {
@@ -43,6 +69,8 @@ static void plan(job *j, const proa_launch *launch) {
     t->parts = proa_cut_at_most(j->y.channels, CHANNEL_BLOCK, j->y.channels);
     j->tile_count = proa_finish_tiling(t, threads, false);
     j->scratch = (proa_scratch){.threads = threads};
+    j->weights = ((const prepared *)launch->state)->weights;
+    if (!j->weights) proa_reserve(&j->scratch.shared, 1, weights_size(launch->node));
     proa_reserve(&j->scratch.per_seat,
                  proa_reach(&j->window, 0, proa_longest_piece(&t->rows)) *
                      pitch_for(j, proa_longest_piece(&t->columns)),
@@ -63,7 +91,7 @@ static void task(void *user, int64_t index, int seat) {
                         .dilation = {w->dilation[0], w->dilation[1]},
                         .pixels = (const float *const *)pixels,
                         .pitch = pitch_for(j, tile.columns.count),
-                        .weights = s->weights,
+                        .weights = j->weights,
                         .y = proa_pixel(&j->y, tile.n, tile.rows.first, tile.columns.first),
                         .y_strides = {j->y.strides[0], j->y.strides[1]},
                         .activation = &s->epilogue.activation,
@@ -91,27 +119,24 @@ static size_t scratch_size(const proa_launch *launch) {
 static void run(const proa_launch *launch) {
     job j;
     plan(&j, launch);
+    if (!j.weights) {
+        j.weights = memset(launch->scratch, 0, j.scratch.shared);
+        pack(launch->node, launch, launch->scratch);
+    }
     proa_parallel_sums(j.scratch.threads, j.tile_count, task, &j);
 }
 
 static bool prepare(proa_preparation *p) {
-    const proa_value *filter = p->node->operands[1];
-    int64_t lanes = proa_isa_of(p->node)->lanes, channels = p->node->attrs.conv.groups;
-    int64_t taps = proa_static_count(&filter->type) / channels;
-    size_t row_bytes = (size_t)proa_round_up(channels, lanes) * sizeof(float);
+    int64_t width = proa_round_up(p->node->attrs.conv.groups, proa_isa_of(p->node)->lanes);
     prepared *s = proa_store_allocate(p->store, sizeof *s);
-    if (!(p->state = s) || !(s->zeros = proa_store_allocate(p->store, row_bytes)) ||
-        !(s->weights = proa_store_allocate(p->store, row_bytes * (size_t)(taps + 1))))
+    if (!(p->state = s) ||
+        !(s->zeros = proa_store_allocate(p->store, (size_t)width * sizeof(float))))
         return false;
     s->epilogue = proa_split_epilogue(p->node, -1);
-    for (int64_t first = 0; first < channels; first += lanes) {
-        int64_t count = proa_min(lanes, channels - first);
-        float *packed = s->weights + first * (taps + 1);
-        proa_take_bias(p, first, count, packed);
-        proa_copy_matrix(proa_isa_of(p->node), taps, count,
-                         (const float *)filter->data + first * taps, (int64_t[]){1, taps},
-                         packed + lanes, (int64_t[]){lanes, 1});
-    }
+    if (!proa_has_constant_weights(p->node)) return true;
+    if (!(s->weights = proa_store_allocate(p->store, weights_size(p->node)))) return false;
+    pack(p->node, NULL, s->weights);
+    proa_absorb_weights(p);
     return true;
 }
 

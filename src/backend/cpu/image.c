@@ -1,7 +1,5 @@
 #include "backend/cpu/image.h"
 
-#include "backend/cpu/product.h"
-
 enum { LONGEST_REACH = 4096 };
 
 proa_image proa_image_of(const proa_array *a) {
@@ -30,7 +28,7 @@ proa_window_2d proa_window_of(const proa_node *node, const proa_window *window,
 }
 
 bool proa_is_plain_conv(const proa_node *node) {
-    if (node->results[0]->type.rank > 4 || !proa_has_constant_weights(node)) return false;
+    if (node->results[0]->type.rank > 4) return false;
     proa_window_2d w = proa_window_of(node, &node->attrs.conv.window, NULL);
     int64_t height = proa_reach(&w, 0, 2), width = proa_reach(&w, 1, 2);
     return height <= LONGEST_REACH && width <= LONGEST_REACH &&

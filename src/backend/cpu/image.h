@@ -29,7 +29,7 @@ static inline int64_t proa_reach(const proa_window_2d *w, int axis, int64_t outp
     return (outputs - 1) * w->stride[axis] + (w->size[axis] - 1) * w->dilation[axis] + 1;
 }
 
-/* Whether a convolution has one or two spatial axes, constant weights, and a window whose reach
+/* Whether a convolution has one or two spatial axes, and a window whose reach
  * leaves a tile of it a sensible size. */
 bool proa_is_plain_conv(const proa_node *node);
 

@@ -22,7 +22,8 @@ typedef struct proa_gemm {
     int64_t rows, columns, depth;
     const float *const *a; /* element k of row i is a[i][offsets[k]] */
     const int64_t *offsets;
-    const float *b;    /* depth rows, of the columns rounded up to whole vectors */
+    const float *b; /* depth rows, of the columns rounded up to whole vectors */
+    int64_t panel_stride;
     const float *bias; /* padded likewise. If NULL, the sums start from c. */
     float *const *c;   /* element j of row i is c[i][column + j] */
     int64_t column;
@@ -65,7 +66,9 @@ typedef void proa_primitive_loop(int64_t count, const float *x, const float *y, 
 typedef struct proa_isa {
     int lanes;
     int panel, widest_panel; /* in columns. Only a matrix's last panel differs from the first. */
+    int row_panels;
     void (*gemm)(const proa_gemm *gemm);
+    void (*gemm_row)(const proa_gemm *gemm); /* one row, by `row_panels` whole panels */
     void (*depthwise)(const proa_depthwise *depthwise);
     /* Points are `stride` apart, and padded to whole vectors. */
     void (*winograd_in)(const float *const *pixels, int64_t channels, float *points,

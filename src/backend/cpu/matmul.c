@@ -94,11 +94,7 @@ static proa_packed pack_for_task(const job *j, int64_t row, proa_range columns, 
                                    proa_seat_scratch(j->launch, &j->scratch, seat, 0));
     proa_pack_all(&b, b.depth ? from + columns.first * j->b_strides[1] : from,
                   b.depth ? j->b_strides : (int64_t[]){0, 0});
-    if (proa_own_operands(j->launch->node) > 2) {
-        const proa_array *bias = &j->launch->operands[2];
-        for (int64_t i = 0; i < columns.count; i++)
-            b.bias[i] = ((const float *)bias->data)[(columns.first + i) * bias->strides[0]];
-    }
+    proa_copy_bias(j->launch->node, j->launch, columns, b.bias);
     return b;
 }
 
@@ -161,7 +157,8 @@ static bool prepare_packed(proa_preparation *p) {
     if (!state || !(state->b = proa_packed_in_store(p, depth, columns)).panels) return false;
     proa_pack_rows(&state->b, (proa_range){0, depth}, weights->data,
                    (int64_t[]){is_conv ? 1 : columns, is_conv ? depth : 1});
-    proa_take_bias(p, 0, columns, state->b.bias);
+    proa_copy_bias(p->node, NULL, (proa_range){0, columns}, state->b.bias);
+    proa_absorb_weights(p);
     return true;
 }
 

@@ -76,7 +76,9 @@ void proa_multiply(const proa_product *p, const proa_packed *b, proa_range panel
     int64_t slab = b->depth <= DEEPEST_SLAB
                        ? b->depth
                        : proa_ceil_div(b->depth, proa_ceil_div(b->depth, DEEPEST_SLAB));
-    int64_t k = 0;
+    const proa_isa *isa = b->isa;
+    int64_t k = 0, end = panels.first + panels.count;
+    int64_t end_of_whole = proa_min(end, proa_panel_count(b) - (b->columns % isa->panel != 0));
     do {
         const proa_epilogue *e = p->epilogue && k + slab >= b->depth ? p->epilogue : &nothing;
         proa_gemm g = {
@@ -84,17 +86,19 @@ void proa_multiply(const proa_product *p, const proa_packed *b, proa_range panel
             .depth = proa_min(slab, b->depth - k),
             .a = (const float *const *)p->a,
             .offsets = p->offsets + k,
+            .panel_stride = isa->panel * b->depth,
             .c = p->c,
             .addend_before = e->addend_before ? (const float *const *)p->addend_before : NULL,
             .addend_after = e->addend_after ? (const float *const *)p->addend_after : NULL,
             .activation = &e->activation};
-        for (int64_t panel = panels.first, width; panel < panels.first + panels.count; panel++) {
+        for (int64_t panel = panels.first, width, count; panel < end; panel += count) {
             proa_range columns = one_panel(b, panel, &width);
-            g.columns = columns.count;
+            count = p->rows == 1 && panel + isa->row_panels <= end_of_whole ? isa->row_panels : 1;
+            g.columns = columns.count * count;
             g.column = p->column + columns.first;
             g.b = b->panels + columns.first * b->depth + k * width;
             g.bias = k ? NULL : b->bias + columns.first;
-            b->isa->gemm(&g);
+            (count > 1 ? isa->gemm_row : isa->gemm)(&g);
         }
     } while ((k += slab) < b->depth);
 }
@@ -109,10 +113,24 @@ bool proa_has_constant_weights(const proa_node *node) {
     return true;
 }
 
-void proa_take_bias(proa_preparation *preparation, int64_t first, int64_t count, float *to) {
-    const proa_node *node = preparation->node;
-    int operands = proa_own_operands(node);
-    preparation->absorbed = (1U << operands) - 2;
-    if (operands > 2)
-        memcpy(to, (const float *)node->operands[2]->data + first, (size_t)count * sizeof(float));
+proa_array proa_weights_of(const proa_node *node, const proa_launch *launch, int index) {
+    if (index >= proa_own_operands(node)) return (proa_array){0};
+    if (launch) return launch->operands[index];
+    const proa_value *constant = node->operands[index];
+    proa_array array = {constant->data, PROA_F32, .rank = constant->type.rank};
+    for (int axis = 0; axis < array.rank; axis++) {
+        array.shape[axis] = constant->type.dims[axis]->number;
+        array.strides[axis] = constant->storage.strides[axis]->number;
+    }
+    return array;
+}
+
+void proa_copy_bias(const proa_node *node, const proa_launch *launch, proa_range part, float *to) {
+    proa_array bias = proa_weights_of(node, launch, 2);
+    for (int64_t i = 0; bias.data && i < part.count; i++)
+        to[i] = ((const float *)bias.data)[(part.first + i) * bias.strides[0]];
+}
+
+void proa_absorb_weights(proa_preparation *preparation) {
+    preparation->absorbed = (1U << proa_own_operands(preparation->node)) - 2;
 }

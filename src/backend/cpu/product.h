@@ -66,8 +66,14 @@ void proa_fill_offsets(int64_t *offsets, int64_t depth, int64_t stride);
 /* Whether an anchor's weights and bias are constants, which its kernel can then pack. */
 bool proa_has_constant_weights(const proa_node *node);
 
-/* Copies part of the node's bias, if it has one, and notes that the weights and bias are absorbed.
- */
-void proa_take_bias(proa_preparation *preparation, int64_t first, int64_t count, float *to);
+/* An operand as a launch has it or, if `launch` is NULL, as the constant that it is at load. It has
+ * no data if the node lacks it. */
+proa_array proa_weights_of(const proa_node *node, const proa_launch *launch, int index);
+
+/* Copies part of the third operand, if there is one. */
+void proa_copy_bias(const proa_node *node, const proa_launch *launch, proa_range part, float *to);
+
+/* Notes that launches will read neither the weights nor the bias. */
+void proa_absorb_weights(proa_preparation *preparation);
 
 #endif

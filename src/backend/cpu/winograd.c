@@ -144,7 +144,8 @@ static bool prepare(proa_preparation *p) {
     for (int point = 0; point < POINTS; point++)
         if (!(s->filters[point] = proa_packed_in_store(p, inputs, padded)).panels) return false;
     s->epilogue = proa_split_epilogue(p->node, -1);
-    proa_take_bias(p, 0, outputs, s->bias);
+    proa_copy_bias(p->node, NULL, (proa_range){0, outputs}, s->bias);
+    proa_absorb_weights(p);
 
     for (int64_t in = 0; in < inputs; in++)
         for (int64_t out = 0, step; out < outputs; out++) {
@@ -163,7 +164,9 @@ static bool prepare(proa_preparation *p) {
 }
 
 static bool accepts(const proa_node *node) {
-    if (!proa_is_plain_conv(node) || node->attrs.conv.groups != 1) return false;
+    if (!proa_is_plain_conv(node) || !proa_has_constant_weights(node) ||
+        node->attrs.conv.groups != 1)
+        return false;
     proa_window_2d w = proa_window_of(node, &node->attrs.conv.window, NULL);
     for (int axis = 0; axis < 2; axis++)
         if (w.size[axis] != 3 || w.stride[axis] != 1 || w.dilation[axis] != 1 ||

@@ -8,7 +8,7 @@ enum { PANEL_VECTORS = 2, MOST_VECTORS = 3 };
 #define TILE_ROWS(vectors) ((vectors) == 1 ? 8 : 12 / (vectors))
 #endif
 
-enum { MOST_TILE_ROWS = 8, MOST_SUMS = 24 };
+enum { MOST_TILE_ROWS = 8, MOST_SUMS = 24, ROW_VECTORS = 8 };
 
 /* Only a row's last vector can be partial. */
 PROA_INLINE int64_t lanes_in(const proa_gemm *g, int v, int vectors) {
@@ -27,6 +27,7 @@ PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int
                            int vectors) {
     vector sums[MOST_SUMS];
     const float *a[MOST_TILE_ROWS], *b = g->b;
+    int width = vectors == ROW_VECTORS ? PANEL_VECTORS : vectors; /* of one panel */
     PROA_UNROLL
     for (int r = 0; r < rows; r++) {
         a[r] = g->a[row + r];
@@ -48,11 +49,13 @@ PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int
     uintptr_t ahead =
         (uintptr_t)(g->b + g->depth * vectors * LANES) + share * (uintptr_t)(row * g->depth);
     for (const int64_t *offset = g->offsets, *end = offset + g->depth; offset < end; offset++) {
-        vector weights[MOST_VECTORS];
-        __builtin_prefetch((const char *)ahead, 0, 2);
+        vector weights[ROW_VECTORS];
+        if (width == vectors) __builtin_prefetch((const char *)ahead, 0, 2);
         ahead += step;
         PROA_UNROLL
-        for (int v = 0; v < vectors; v++, b += LANES) weights[v] = load(b);
+        for (int v = 0; v < vectors; v++)
+            weights[v] = load(b + v / width * g->panel_stride + v % width * LANES);
+        b += width * LANES;
         PROA_UNROLL
         for (int r = 0; r < rows; r++) {
             vector x = splat(a[r][*offset]);
@@ -93,4 +96,9 @@ static void gemm(const proa_gemm *g) {
     if (vectors == 2) gemm_panel(g, 2);
     if (vectors == 3) gemm_panel(g, 3);
     if (MOST_VECTORS == 4 && vectors == 4) gemm_panel(g, MOST_VECTORS);
+}
+
+/* One row of one panel has too few sums to hide the multiplier's delay. */
+static void gemm_row(const proa_gemm *g) {
+    gemm_tile(g, 0, 0, 1, ROW_VECTORS);
 }
