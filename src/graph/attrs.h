@@ -30,6 +30,7 @@ typedef union proa_attrs {
     struct {
         proa_window window;
         int64_t groups;
+        int64_t is_exact; /* whole numbers must stay whole, so only plain sums will do */
     } conv;
     struct {
         proa_window window;

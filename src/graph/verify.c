@@ -34,8 +34,10 @@ static void verify_chain(verifier *v, const proa_node *node) {
                (!is_map || chain->input_count == node->operand_count),
            "has a bad chain", result);
     for (int i = 0; i < chain->length && !v->graph->error.code; i++) {
-        int x = chain->code[i].x, y = chain->code[i].y;
-        expect(v, proa_min(x, y) >= 0 && proa_max(x, y) < chain->input_count + i,
+        int x = chain->code[i].x, y = chain->code[i].y, z = chain->code[i].z;
+        expect(v,
+               proa_min(x, proa_min(y, z)) >= 0 &&
+                   proa_max(x, proa_max(y, z)) < chain->input_count + i,
                "reads a register that is not set", result);
     }
 }

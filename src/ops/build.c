@@ -1,32 +1,12 @@
 #include "ops/loops.h"
 #include "ops/math.h"
+#include "ops/shape_arithmetic.h"
 #include "ops/support.h"
 
 #include <math.h>
 #include <string.h>
 
 /* ---- What is known while building ---- */
-
-static int small_count(const proa_value *x) {
-    int64_t count = proa_static_count(&x->type);
-    return count <= PROA_MAX_RANK ? (int)count : -1;
-}
-
-static bool is_dims_node(const proa_value *x) {
-    return x->producer && x->producer->op == &proa_op_dims;
-}
-
-int proa_known_dims(proa_graph *graph, const proa_value *x, proa_dim *dims[PROA_MAX_RANK]) {
-    if (!x || (x->type.dtype != PROA_I32 && x->type.dtype != PROA_I64)) return -1;
-    if (!x->data && !is_dims_node(x)) return -1;
-    int count = small_count(x);
-    for (int i = 0; i < count; i++)
-        dims[i] = !x->data ? x->producer->attrs.shape.dims[i]
-                           : proa_dim_constant(&graph->dims, x->type.dtype == PROA_I32
-                                                                 ? ((const int32_t *)x->data)[i]
-                                                                 : ((const int64_t *)x->data)[i]);
-    return count;
-}
 
 int proa_known_numbers(const proa_value *x, double *numbers, int room) {
     int64_t count = x && x->data && proa_is_real(x->type.dtype) ? proa_static_count(&x->type) : -1;
@@ -67,45 +47,14 @@ proa_value *proa_dims_vector(proa_graph *graph, proa_dtype dtype, proa_dim *cons
     return dims_tensor(graph, &type, dims, count);
 }
 
-/* Does a node's work on dims in place of numbers. Data is moved by the op's own reference kernel,
- * as the dims' indices. */
-static bool compute_on_dims(proa_graph *graph, const proa_node *node, proa_dim **result) {
-    proa_dim *dims[PROA_MAX_RANK][PROA_MAX_RANK];
-    int32_t indices[PROA_MAX_RANK][PROA_MAX_RANK], moved[PROA_MAX_RANK];
-    void *operands[PROA_MAX_RANK];
-    int counts[PROA_MAX_RANK] = {0}, count = small_count(node->results[0]);
-    if (node->operand_count > PROA_MAX_RANK) return false;
-    for (int i = 0; i < node->operand_count; i++) {
-        if ((counts[i] = proa_known_dims(graph, node->operands[i], dims[i])) < 0) return false;
-        for (int j = 0; j < counts[i]; j++) indices[i][j] = dims[i][j]->index;
-        operands[i] = indices[i];
-    }
-    if (node->op->fusion == PROA_FUSE_INJECTIVE) {
-        if (!proa_evaluate(graph, node, PROA_I32, operands, moved)) return false;
-        for (int i = 0; i < count; i++) result[i] = graph->dims.all[moved[i]];
-        return true;
-    }
-
-    static proa_dim *(*const arithmetic[PROA_PRIMITIVE_COUNT])(proa_dims *, proa_dim *,
-                                                               proa_dim *) = {
-        [PROA_ADD] = proa_dim_add, [PROA_SUBTRACT] = proa_dim_sub, [PROA_MULTIPLY] = proa_dim_mul};
-    const proa_instruction *sole = proa_sole_instruction(node);
-    if (!sole || !arithmetic[sole->primitive]) return false;
-    int x = counts[sole->x], y = counts[sole->y];
-    if ((x != count && x != 1) || (y != count && y != 1)) return false;
-    for (int i = 0; i < count; i++)
-        result[i] =
-            arithmetic[sole->primitive](&graph->dims, dims[sole->x][i % x], dims[sole->y][i % y]);
-    return true;
-}
-
 static proa_value *add_node(proa_graph *graph, const proa_node *node) {
     proa_value *value = proa_add_node(graph, node), *constant;
-    if (!value || small_count(value) < 0) return value;
+    int64_t count = value ? proa_static_count(&value->type) : -1;
+    if (count < 0 || count > PROA_MAX_RANK) return value;
     if ((constant = proa_fold(graph, value->producer))) return constant;
     proa_dim *dims[PROA_MAX_RANK];
-    if (compute_on_dims(graph, value->producer, dims))
-        return dims_tensor(graph, &value->type, dims, small_count(value));
+    if (proa_compute_on_dims(graph, value->producer, dims))
+        return dims_tensor(graph, &value->type, dims, (int)count);
     return graph->error.code ? NULL : value;
 }
 

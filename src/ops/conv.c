@@ -3,8 +3,10 @@
 
 #include <inttypes.h>
 
-static const proa_attr_field conv_attrs[] = {
-    PROA_WINDOW_ATTRS(conv), PROA_ATTR("groups", INT, ONE, conv.groups), {0}};
+static const proa_attr_field conv_attrs[] = {PROA_WINDOW_ATTRS(conv),
+                                             PROA_ATTR("groups", INT, ONE, conv.groups),
+                                             PROA_ATTR("is_exact", INT, ONE, conv.is_exact),
+                                             {0}};
 
 /* Sets the window's size and the result's channels. */
 static bool infer_channels(proa_graph *graph, proa_node *node, proa_type *result) {

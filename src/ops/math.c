@@ -3,6 +3,8 @@
 
 #include "ops/support.h"
 
+#include <float.h>
+
 /* ---- Elementwise ---- */
 
 proa_value *proa_cast(proa_graph *graph, proa_value *x, proa_dtype dtype) {
@@ -59,4 +61,61 @@ proa_value *proa_shrink(proa_graph *graph, proa_value *x, double limit, double b
     proa_value *is_small =
         proa_with_number(graph, PROA_LESS_EQUAL, proa_unary(graph, PROA_ABS, x), limit);
     return proa_select(graph, is_small, proa_scalar(graph, dtype, 0), moved);
+}
+
+/* ---- Reductions ---- */
+
+proa_value *proa_reduce(proa_graph *graph, proa_value *x, int64_t axes, int reduction) {
+    if (!axes) return graph->error.code ? NULL : x;
+    return proa_build(graph, &proa_op_reduce, &x, 1, &(proa_attrs){.reduce = {axes, reduction}});
+}
+
+static proa_value *log_of_total(proa_graph *graph, proa_value *x, int64_t axes) {
+    proa_value *total = proa_reduce(graph, proa_unary(graph, PROA_EXP, x), axes, PROA_REDUCE_SUM);
+    return proa_unary(graph, PROA_LOG, total);
+}
+
+proa_value *proa_log_sum_exp(proa_graph *graph, proa_value *x, int64_t axes) {
+    if (graph->error.code) return NULL;
+    proa_dtype dtype = x->type.dtype;
+    if (!proa_is_float(dtype))
+        return proa_cast(graph, proa_log_sum_exp(graph, proa_cast(graph, x, PROA_F64), axes),
+                         dtype);
+    double limit = dtype == PROA_F64 ? DBL_MAX : FLT_MAX; /* infinity less itself would be NaN */
+    proa_value *largest =
+        proa_clamp(graph, proa_reduce(graph, x, axes, PROA_REDUCE_MAX), -limit, limit);
+    proa_value *rest = log_of_total(graph, proa_binary(graph, PROA_SUBTRACT, x, largest), axes);
+    return proa_binary(graph, PROA_ADD, rest, largest);
+}
+
+proa_value *proa_log_softmax(proa_graph *graph, proa_value *x, int axis) {
+    if (graph->error.code || !proa_require_axis(graph, x, axis)) return NULL;
+    x = proa_binary(graph, PROA_SUBTRACT, x, proa_reduce(graph, x, 1 << axis, PROA_REDUCE_MAX));
+    return proa_binary(graph, PROA_SUBTRACT, x, log_of_total(graph, x, 1 << axis));
+}
+
+proa_value *proa_arg_reduce(proa_graph *graph, proa_value *x, int axis, int reduction, bool last) {
+    return proa_build(graph, &proa_op_arg_reduce, &x, 1,
+                      &(proa_attrs){.scan = {axis, reduction, last}});
+}
+
+proa_value *proa_accumulate(proa_graph *graph, proa_value *x, int axis, int reduction,
+                            bool exclusive, bool reverse) {
+    return proa_build(graph, &proa_op_accumulate, &x, 1,
+                      &(proa_attrs){.scan = {axis, reduction, reverse, exclusive}});
+}
+
+/* ---- Products ---- */
+
+proa_value *proa_matmul(proa_graph *graph, proa_value *a, proa_value *b) {
+    if (graph->error.code) return NULL;
+    bool is_row = a->type.rank == 1, is_column = b->type.rank == 1;
+    proa_dim *one = graph->dims.one;
+    if (is_row) a = proa_reshape(graph, a, (proa_dim *[]){one, a->type.dims[0]}, 2);
+    if (is_column) b = proa_reshape(graph, b, (proa_dim *[]){b->type.dims[0], one}, 2);
+    proa_value *product = proa_build(graph, &proa_op_matmul, (proa_value *[]){a, b}, 2, NULL);
+    if (!product) return NULL;
+    proa_type type = product->type;
+    if (is_row) type.dims[type.rank - 2] = type.dims[type.rank - 1];
+    return proa_reshape(graph, product, type.dims, type.rank - is_row - is_column);
 }

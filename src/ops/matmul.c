@@ -18,26 +18,48 @@ static bool infer_product(proa_graph *graph, const proa_value *right, proa_type 
 }
 
 static bool infer_first_product(proa_graph *graph, const proa_node *node, proa_type *result) {
-    return proa_require_floats(graph, node) &&
+    bool takes_integers = node->op == &proa_op_matmul && proa_own_operands(node) == 2;
+    return (takes_integers ? proa_require_numbers : proa_require_floats)(graph, node) &&
            proa_require_rank(graph, node->operands[0], 2, PROA_MAX_RANK) &&
            infer_product(graph, node->operands[1], result);
 }
 
-/* An element of the product of the first two operands, in the matrix that holds the result's `at`.
- */
-static double dot(const proa_launch *launch, proa_index at, int64_t column) {
+/* A row of the first operand and a column of the second. */
+typedef struct factors {
+    int64_t depth, starts[2], steps[2];
+} factors;
+
+/* In the matrices that make the result's `at`. */
+static factors find_factors(const proa_launch *launch, proa_index at, int64_t column) {
     const proa_array *a = &launch->operands[0], *b = &launch->operands[1];
     int rank = launch->results->rank;
+    factors f = {a->shape[a->rank - 1],
+                 .steps = {a->strides[a->rank - 1], b->strides[b->rank - 2]}};
     at.at[rank - 1] = 0;
-    int64_t left = proa_broadcast_offset(a, at.at, rank);
+    f.starts[0] = proa_broadcast_offset(a, at.at, rank);
     at.at[rank - 2] = 0;
     at.at[rank - 1] = column;
-    int64_t right = proa_broadcast_offset(b, at.at, rank);
+    f.starts[1] = proa_broadcast_offset(b, at.at, rank);
+    return f;
+}
+
+static double dot(const proa_launch *launch, proa_index at, int64_t column) {
+    factors f = find_factors(launch, at, column);
     double sum = 0;
-    for (int64_t k = 0; k < a->shape[a->rank - 1]; k++)
-        sum += proa_load(a, left + k * a->strides[a->rank - 1]) *
-               proa_load(b, right + k * b->strides[b->rank - 2]);
+    for (int64_t k = 0; k < f.depth; k++)
+        sum += proa_load(&launch->operands[0], f.starts[0] + k * f.steps[0]) *
+               proa_load(&launch->operands[1], f.starts[1] + k * f.steps[1]);
     return sum;
+}
+
+static int64_t integer_dot(const proa_launch *launch, proa_index at, int64_t column) {
+    const proa_array *a = &launch->operands[0], *b = &launch->operands[1];
+    factors f = find_factors(launch, at, column);
+    uint64_t sum = 0;
+    for (int64_t k = 0; k < f.depth; k++)
+        sum += (uint64_t)proa_integer_at(a->dtype, a->data, f.starts[0] + k * f.steps[0]) *
+               (uint64_t)proa_integer_at(b->dtype, b->data, f.starts[1] + k * f.steps[1]);
+    return (int64_t)sum;
 }
 
 static double last_dim(const proa_array *array) {
@@ -54,9 +76,11 @@ static void infer_matmul(proa_graph *graph, proa_node *node, proa_type *result) 
 static void run_matmul(const proa_launch *launch) {
     const proa_array *y = launch->results;
     PROA_EACH_INDEX (out, y->rank, y->shape) {
-        int64_t column = out.at[y->rank - 1];
-        proa_store(y, proa_offset(y, out.at),
-                   dot(launch, out, column) + proa_load_bias(launch, column));
+        int64_t column = out.at[y->rank - 1], offset = proa_offset(y, out.at);
+        if (proa_is_float(y->dtype))
+            proa_store(y, offset, dot(launch, out, column) + proa_load_bias(launch, column));
+        else
+            proa_set_integer(y->dtype, y->data, offset, integer_dot(launch, out, column));
     }
 }
 

@@ -297,7 +297,7 @@ const proa_op proa_op_concat = {
 /* ---- dims ---- */
 
 static void infer_dims(proa_graph *graph, proa_node *node, proa_type *result) {
-    if ((result->dtype != PROA_I32 && result->dtype != PROA_I64) ||
+    if ((result->dtype != PROA_I32 && result->dtype != PROA_I64 && result->dtype != PROA_BOOL) ||
         proa_static_count(result) != node->attrs.shape.rank)
         proa_graph_fail(graph, PROA_BAD_MODEL, "a shape must be int32 or int64");
 }
@@ -305,13 +305,9 @@ static void infer_dims(proa_graph *graph, proa_node *node, proa_type *result) {
 static void run_dims(const proa_launch *launch) {
     const proa_array *result = launch->results;
     proa_dim *const *dim = launch->node->attrs.shape.dims;
-    PROA_EACH_INDEX (index, result->rank, result->shape) {
-        void *target = element(result, proa_offset(result, index.at));
-        if (result->dtype == PROA_I32)
-            *(int32_t *)target = (int32_t)proa_dim_value(launch, *dim++);
-        else
-            *(int64_t *)target = proa_dim_value(launch, *dim++);
-    }
+    PROA_EACH_INDEX (index, result->rank, result->shape)
+        proa_set_integer(result->dtype, result->data, proa_offset(result, index.at),
+                         proa_dim_value(launch, *dim++));
 }
 
 const proa_op proa_op_dims = {

@@ -1,5 +1,6 @@
 /* The core ops. Each row is defined beside its inference and its reference kernel; graph/attrs.h
- * has the attributes. Ops that compute take float32 or float64; those that move data take any. */
+ * has the attributes. Ops that compute take float32 or float64, and maps, reductions and matmul
+ * integers too; those that move data take any dtype. */
 #ifndef PROA_OPS_OPS_H
 #define PROA_OPS_OPS_H
 
@@ -30,7 +31,7 @@ extern const proa_op proa_op_matmul;
 extern const proa_op proa_op_attention;
 
 /* (x) */
-extern const proa_op proa_op_reduce, proa_op_softmax;
+extern const proa_op proa_op_reduce, proa_op_arg_reduce, proa_op_accumulate, proa_op_softmax;
 /* (x, optional scale, optional bias): vectors with an element for each one normalised together */
 extern const proa_op proa_op_layer_norm;
 
@@ -49,6 +50,10 @@ enum proa_recur_operand {
 /* The steps that a sequence of the batch takes. Fails the run, and gives 0, if there cannot be so
  * many. */
 int64_t proa_sequence_length(const proa_launch *launch, int64_t sequence);
+
+/* The primitive that joins two elements in a reduction, and what an empty one gives as a float. */
+proa_primitive proa_reducing_primitive(int64_t reduction);
+double proa_empty_reduction(int64_t reduction);
 
 /* Runs a node's reference kernel, and then its epilogue. */
 void proa_run_reference(const proa_launch *launch);

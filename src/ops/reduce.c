@@ -1,4 +1,5 @@
 /* Reductions, and the normalisations that are built on them. */
+#include "ops/loops.h"
 #include "ops/support.h"
 
 #include <math.h>
@@ -24,23 +25,75 @@ static int64_t offset_of(const proa_array *array, const proa_index *outer,
     return proa_offset(array, outer->at) + proa_offset(array, inner->at);
 }
 
+proa_primitive proa_reducing_primitive(int64_t reduction) {
+    return reduction == PROA_REDUCE_MAX       ? PROA_MAXIMUM
+           : reduction == PROA_REDUCE_MIN     ? PROA_MINIMUM
+           : reduction == PROA_REDUCE_PRODUCT ? PROA_MULTIPLY
+                                              : PROA_ADD;
+}
+
+double proa_empty_reduction(int64_t reduction) {
+    return reduction == PROA_REDUCE_MAX   ? -INFINITY
+           : reduction == PROA_REDUCE_MIN ? INFINITY
+                                          : reduction == PROA_REDUCE_PRODUCT;
+}
+
+/* An element or a total, in the widest dtype of its kind. */
+typedef union number {
+    double real;
+    int64_t integer;
+} number;
+
+static proa_dtype widest_like(proa_dtype dtype) {
+    return proa_is_float(dtype) ? PROA_F64 : dtype == PROA_U64 ? PROA_U64 : PROA_I64;
+}
+
+static number load_number(const proa_array *x, int64_t offset) {
+    return proa_is_float(x->dtype)
+               ? (number){.real = proa_load(x, offset)}
+               : (number){.integer = proa_integer_at(x->dtype, x->data, offset)};
+}
+
+static void store_number(const proa_array *y, int64_t offset, number n) {
+    if (proa_is_float(y->dtype))
+        proa_store(y, offset, n.real);
+    else
+        proa_set_integer(y->dtype, y->data, offset, n.integer);
+}
+
+static number empty_total(proa_dtype dtype, int64_t reduction) {
+    number memory;
+    proa_array element = {&memory, dtype, .rank = 0};
+    if (dtype == PROA_BOOL && reduction == PROA_REDUCE_MAX) return (number){.integer = 0};
+    proa_store(&element, 0, proa_empty_reduction(reduction));
+    return load_number(&element, 0);
+}
+
+static number apply(proa_primitive primitive, proa_dtype dtype, number a, number b) {
+    proa_instruction code = {primitive, .from = widest_like(dtype)};
+    proa_find_loop (&code)(&code, 1, &a, &b, NULL, &a);
+    return a;
+}
+
+static number total_of(const proa_array *x, const split *s, const proa_index *outer,
+                       int64_t reduction) {
+    number total = empty_total(x->dtype, reduction), count;
+    PROA_EACH_INDEX (inner, x->rank, s->inner)
+        total = apply(proa_reducing_primitive(reduction), x->dtype, total,
+                      load_number(x, offset_of(x, outer, &inner)));
+    proa_set_real(widest_like(x->dtype), &count, 0, s->inner_count);
+    return reduction == PROA_REDUCE_MEAN ? apply(PROA_DIVIDE, x->dtype, total, count) : total;
+}
+
 static double reduce(const proa_array *x, const split *s, const proa_index *outer,
                      int64_t reduction) {
-    double result = reduction == PROA_REDUCE_MAX ? -INFINITY : 0;
-    PROA_EACH_INDEX (inner, x->rank, s->inner) {
-        double number = proa_load(x, offset_of(x, outer, &inner));
-        if (reduction != PROA_REDUCE_MAX)
-            result += number;
-        else if (number > result || isnan(number))
-            result = number;
-    }
-    return reduction == PROA_REDUCE_MAX ? result : result / s->inner_count;
+    return total_of(x, s, outer, reduction).real;
 }
 
 /* ---- reduce ---- */
 
 static void infer_reduce(proa_graph *graph, proa_node *node, proa_type *result) {
-    if (!proa_require_floats(graph, node)) return;
+    if (!proa_require_numbers(graph, node)) return;
     if (node->attrs.reduce.axes >> result->rank)
         proa_graph_fail(graph, PROA_BAD_MODEL, "an axis to be reduced is out of range");
     for (int axis = 0; axis < result->rank; axis++)
@@ -51,8 +104,8 @@ static void run_reduce(const proa_launch *launch) {
     const proa_array *x = launch->operands, *y = launch->results;
     split s = split_axes(x, launch->node->attrs.reduce.axes);
     PROA_EACH_INDEX (outer, x->rank, s.outer)
-        proa_store(y, proa_offset(y, outer.at),
-                   reduce(x, &s, &outer, launch->node->attrs.reduce.reduction));
+        store_number(y, proa_offset(y, outer.at),
+                     total_of(x, &s, &outer, launch->node->attrs.reduce.reduction));
 }
 
 const proa_op proa_op_reduce = {
@@ -65,6 +118,94 @@ const proa_op proa_op_reduce = {
     .layout_rule = PROA_RULE_FOLLOW,
     .infer = infer_reduce,
     .reference = run_reduce,
+    .flops_per_element = proa_reads_per_element,
+};
+
+/* ---- arg_reduce and accumulate ---- */
+
+static const proa_attr_field scan_attrs[] = {PROA_ATTR("axis", INT, ONE, scan.axis),
+                                             PROA_ATTR("reduction", INT, ONE, scan.reduction),
+                                             PROA_ATTR("reverse", INT, ONE, scan.reverse),
+                                             PROA_ATTR("exclusive", INT, ONE, scan.exclusive),
+                                             {0}};
+
+static void infer_scan(proa_graph *graph, proa_node *node, proa_type *result) {
+    int64_t axis = node->attrs.scan.axis;
+    if (!proa_require_numbers(graph, node) || !proa_require_axis(graph, node->operands[0], axis) ||
+        node->op == &proa_op_accumulate)
+        return;
+    proa_require(graph, result->dims[axis], PROA_AT_LEAST, graph->dims.one,
+                 "an empty axis has no least or greatest element");
+    result->dtype = PROA_I64;
+    result->dims[axis] = graph->dims.one;
+}
+
+/* The index of the element that is reached after so many steps. */
+static int64_t scanned_index(const proa_launch *launch, int64_t steps) {
+    const proa_attrs *attrs = &launch->node->attrs;
+    return attrs->scan.reverse ? launch->operands->shape[attrs->scan.axis] - 1 - steps : steps;
+}
+
+/* As in NumPy, NaN beats every number. */
+static bool beats(proa_dtype dtype, int64_t reduction, number a, number b) {
+    bool is_max = reduction == PROA_REDUCE_MAX;
+    if (proa_is_float(dtype))
+        return !isnan(b.real) && !(is_max ? a.real <= b.real : a.real >= b.real);
+    return apply(proa_reducing_primitive(reduction), dtype, a, b).integer != b.integer;
+}
+
+static void run_arg_reduce(const proa_launch *launch) {
+    const proa_array *x = launch->operands, *y = launch->results;
+    int64_t axis = launch->node->attrs.scan.axis, stride = x->strides[axis];
+    PROA_EACH_INDEX (outer, y->rank, y->shape) {
+        int64_t start = proa_offset(x, outer.at), best = scanned_index(launch, 0);
+        for (int64_t steps = 1; steps < x->shape[axis]; steps++) {
+            int64_t i = scanned_index(launch, steps);
+            if (beats(x->dtype, launch->node->attrs.scan.reduction,
+                      load_number(x, start + i * stride), load_number(x, start + best * stride)))
+                best = i;
+        }
+        ((int64_t *)y->data)[proa_offset(y, outer.at)] = best;
+    }
+}
+
+static void run_accumulate(const proa_launch *launch) {
+    const proa_array *x = launch->operands, *y = launch->results;
+    const proa_attrs *attrs = &launch->node->attrs;
+    int64_t axis = attrs->scan.axis;
+    split s = split_axes(x, 1 << axis);
+    PROA_EACH_INDEX (outer, x->rank, s.outer) {
+        number total = empty_total(x->dtype, attrs->scan.reduction);
+        for (int64_t steps = 0; steps < x->shape[axis]; steps++) {
+            int64_t i = scanned_index(launch, steps);
+            number before = total;
+            total = apply(proa_reducing_primitive(attrs->scan.reduction), x->dtype, total,
+                          load_number(x, proa_offset(x, outer.at) + i * x->strides[axis]));
+            store_number(y, proa_offset(y, outer.at) + i * y->strides[axis],
+                         attrs->scan.exclusive ? before : total);
+        }
+    }
+}
+
+const proa_op proa_op_arg_reduce = {
+    .name = "arg_reduce",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .attrs = scan_attrs,
+    .layout_rule = PROA_RULE_FOLLOW,
+    .infer = infer_scan,
+    .reference = run_arg_reduce,
+    .flops_per_element = proa_reads_per_element,
+};
+
+const proa_op proa_op_accumulate = {
+    .name = "accumulate",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .attrs = scan_attrs,
+    .layout_rule = PROA_RULE_FOLLOW,
+    .infer = infer_scan,
+    .reference = run_accumulate,
     .flops_per_element = proa_reads_per_element,
 };
 

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-bool proa_require_floats(proa_graph *graph, const proa_node *node) {
+static bool require_one_dtype(proa_graph *graph, const proa_node *node, bool takes_integers) {
     proa_dtype dtype = node->operands[0]->type.dtype;
-    if (dtype != PROA_F32 && dtype != PROA_F64)
+    if (dtype != PROA_F32 && dtype != PROA_F64 && !(takes_integers && dtype < PROA_F16))
         return proa_graph_fail(graph, PROA_UNSUPPORTED, "%s of %s is not supported", node->op->name,
                                proa_dtype_name(dtype));
     for (int i = 1; i < proa_own_operands(node); i++)
@@ -13,6 +13,14 @@ bool proa_require_floats(proa_graph *graph, const proa_node *node) {
                                    proa_dtype_name(dtype),
                                    proa_dtype_name(node->operands[i]->type.dtype));
     return !graph->error.code;
+}
+
+bool proa_require_floats(proa_graph *graph, const proa_node *node) {
+    return require_one_dtype(graph, node, false);
+}
+
+bool proa_require_numbers(proa_graph *graph, const proa_node *node) {
+    return require_one_dtype(graph, node, true);
 }
 
 bool proa_require_rank(proa_graph *graph, const proa_value *value, int least, int most) {

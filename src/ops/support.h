@@ -9,6 +9,7 @@
 
 /* The node's own operands must have one dtype, and it must be float32 or float64. */
 bool proa_require_floats(proa_graph *graph, const proa_node *node);
+bool proa_require_numbers(proa_graph *graph, const proa_node *node); /* or a bool or an integer */
 bool proa_require_rank(proa_graph *graph, const proa_value *value, int least, int most);
 bool proa_require_axis(proa_graph *graph, const proa_value *value, int64_t axis);
 

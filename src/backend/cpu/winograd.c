@@ -165,7 +165,7 @@ static bool prepare(proa_preparation *p) {
 
 static bool accepts(const proa_node *node) {
     if (!proa_is_plain_conv(node) || !proa_has_constant_weights(node) ||
-        node->attrs.conv.groups != 1)
+        node->attrs.conv.groups != 1 || node->attrs.conv.is_exact)
         return false;
     proa_window_2d w = proa_window_of(node, &node->attrs.conv.window, NULL);
     for (int axis = 0; axis < 2; axis++)
