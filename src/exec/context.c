@@ -108,9 +108,12 @@ static int64_t largest_scratch(const proa_context *context) {
     return largest;
 }
 
-static proa_code reserve_arena(proa_context *context, int64_t size, proa_error *error) {
-    if (context->arena && (size_t)size <= context->arena_size) return PROA_OK;
+/* A slightly smaller input can be cut into larger tiles, so a new arena has scratch to spare. */
+static proa_code reserve_arena(proa_context *context, int64_t buffers, int64_t scratch,
+                               proa_error *error) {
+    if (context->arena && (size_t)(buffers + scratch) <= context->arena_size) return PROA_OK;
     proa_context_trim(context);
+    int64_t size = buffers + 2 * scratch;
     if (size < LARGEST_ARENA) context->arena = context->plan->store.device->allocate((size_t)size);
     if (!context->arena)
         return proa_fail(error, PROA_NO_MEMORY, "out of memory: these inputs need %.0f MB",
@@ -166,10 +169,10 @@ proa_code proa_run(proa_context *context, const proa_tensor *inputs, size_t inpu
     context->has_outputs = context->has_timings = false;
     PROA_TRY(proa_bind(context, inputs, input_count, error));
 
-    int64_t scratch = stack_buffers(context);
-    PROA_TRY(reserve_arena(
-        context, scratch < LARGEST_ARENA ? end_of(scratch, largest_scratch(context)) : scratch,
-        error));
+    int64_t buffers = stack_buffers(context);
+    int64_t scratch_size = buffers < LARGEST_ARENA ? end_of(0, largest_scratch(context)) : 0;
+    PROA_TRY(reserve_arena(context, buffers, scratch_size, error));
+    char *scratch = context->arena + context->arena_size - scratch_size;
     for (size_t i = 0; i < input_count; i++) context->addresses[i] = inputs[i].data;
     for (int i = 0; i < plan->graph->output_count; i++) PROA_TRY(place_output(context, i, error));
     for (int i = 0; i < plan->temporary_count; i++)
@@ -179,7 +182,7 @@ proa_code proa_run(proa_context *context, const proa_tensor *inputs, size_t inpu
     proa_run_state run = {.error = error};
     for (int i = 0; i < plan->step_count; i++) {
         int64_t start = context->is_profiling ? proa_now_ns() : 0;
-        run_step(context, &plan->steps[i], context->arena + scratch, &run);
+        run_step(context, &plan->steps[i], scratch, &run);
         if (run.has_failed) return error->code;
         if (context->is_profiling)
             context->timings[i] = (proa_timing){start - run_start, proa_now_ns() - start};
