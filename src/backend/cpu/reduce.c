@@ -6,7 +6,7 @@
 
 /* Sums are taken in blocks of about this many elements, and then of the blocks. That gives threads
  * something to share, and an error that grows slowly. */
-enum { BLOCK = 8 << 10, FEWEST_TERMS = 32 };
+enum { BLOCK = 8 << 10, FEWEST_TERMS = 32, MOST_SERIAL_TERMS = 256 };
 
 /* Two grids over the operand: the axes that are kept, with the result, and those that are summed.
  */
@@ -36,7 +36,9 @@ static void plan_mean(mean_job *j, const proa_launch *launch) {
     bool has_adjacent_results =
         j->kept.arrays[0].strides[0] == 1 && j->kept.arrays[1].strides[0] == 1;
     j->width = has_adjacent_results && !j->sums_columns ? j->kept.sizes[0] : 1;
-    j->blocks = proa_cut_at_most(j->summed.sizes[0], 1, proa_max(BLOCK / j->width, FEWEST_TERMS));
+    int64_t terms =
+        j->sums_columns ? BLOCK : proa_limit(BLOCK / j->width, FEWEST_TERMS, MOST_SERIAL_TERMS);
+    j->blocks = proa_cut_at_most(j->summed.sizes[0], 1, terms);
     j->per_result = j->blocks.pieces * j->summed.rows;
 }
 

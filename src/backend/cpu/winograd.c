@@ -1,6 +1,6 @@
 /* 3x3 convolution by Winograd's F(4x4, 3x3), which needs a quarter of the multiplications: a matrix
  * product at each of 36 points, between transforms of the image and of the result. Rounding errors
- * are some ten times those of the plain sum, near 1e-6 of the largest output. */
+ * are larger than the plain sum's: 3e-6 of the largest output at 16 channels, and 1e-5 at 256. */
 #include "backend/cpu/image.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/product.h"

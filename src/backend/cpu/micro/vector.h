@@ -69,7 +69,7 @@ PROA_INLINE float sum_of_lanes(vector a) {
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
-/* e^x for x <= 0, to within 3 units in the last place. Below about -87.7 it is 0. */
+/* e^x for x <= 0, to within 2 units in the last place. Below about -87.7 it is 0. */
 PROA_INLINE vector exp_of_negative(vector x) {
     /* Adding this rounds to a whole number n, and leaves the exponent of 2^n in the low bits. */
     const vector rounder = splat(0x1.8p23f + 127);
@@ -82,6 +82,7 @@ PROA_INLINE vector exp_of_negative(vector x) {
     return p * (vector)((bits)shifted << 23);
 }
 
+/* To within 3 units in the last place. */
 PROA_INLINE vector sigmoid(vector x) {
     vector small = exp_of_negative((vector)((bits)x | 0x80000000U));
     return choose(x < splat(0), small, splat(1)) / (small + splat(1));
