@@ -68,9 +68,32 @@ typedef union proa_attrs {
         int64_t cell, reverse, uses_relu, resets_first; /* as in ops/layers.h */
     } recur;
     struct {
-        proa_dim *start[PROA_MAX_RANK], *size[PROA_MAX_RANK];
-        int64_t step[PROA_MAX_RANK];
-    } slice;
+        proa_dim *start[PROA_MAX_RANK], *size[PROA_MAX_RANK], *step[PROA_MAX_RANK];
+    } slice; /* and put_spans */
+    struct {
+        proa_dim *before[PROA_MAX_RANK], *after[PROA_MAX_RANK];
+        int64_t mode; /* a proa_padding */
+    } pad;
+    struct {
+        int64_t axis;   /* the first of those that are indexed */
+        int64_t update; /* scatter alone: a proa_update */
+    } pick;
+    struct {
+        proa_dim *count;
+        int64_t descending; /* argsort alone */
+    } list; /* iota, argsort and nonzero */
+    struct {
+        int64_t filter, border, units; /* as in ops/vision.h and ops/sample.h */
+    } sample;
+    struct {
+        int64_t height, width, samples, half_pixel, is_max; /* as in ops/vision.h */
+        double scale;
+    } roi;
+    struct {
+        proa_dim *most_kept;
+        double decay; /* for fade, the Gaussian's factor */
+        int64_t counts_pixels, points_overlap, is_gaussian;
+    } boxes; /* suppress and fade, as in ops/vision.h */
     struct {
         int64_t rank;
         proa_dim *dims[PROA_MAX_RANK];

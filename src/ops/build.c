@@ -197,12 +197,14 @@ proa_value *proa_swap_last_axes(proa_graph *graph, proa_value *x) {
 proa_value *proa_slice(proa_graph *graph, proa_value *x, int axis, proa_dim *start, proa_dim *size,
                        int64_t step) {
     if (graph->error.code || !proa_require_axis(graph, x, axis)) return NULL;
+    if (step < -PROA_MAX_DIM || step > PROA_MAX_DIM)
+        return proa_graph_fail(graph, PROA_BAD_MODEL, "a slice's step is out of range");
     if (start == graph->dims.zero && size == x->type.dims[axis] && step == 1) return x;
     proa_attrs attrs = {.slice.step = {0}};
     for (int i = 0; i < x->type.rank; i++) {
         attrs.slice.start[i] = i == axis ? start : graph->dims.zero;
         attrs.slice.size[i] = i == axis ? size : x->type.dims[i];
-        attrs.slice.step[i] = i == axis ? step : 1;
+        attrs.slice.step[i] = proa_dim_constant(&graph->dims, i == axis ? step : 1);
     }
     return proa_build(graph, &proa_op_slice, &x, 1, &attrs);
 }

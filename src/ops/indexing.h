@@ -7,8 +7,13 @@
 
 #include "ops/build.h"
 
+/* A constant of rank 0. */
+proa_value *proa_zero(proa_graph *graph, proa_dtype dtype);
+
 /* The int64 vector 0, 1, ... count - 1. */
 proa_value *proa_iota(proa_graph *graph, proa_dim *count);
+/* The same along one of `rank` axes, the others having size 1. */
+proa_value *proa_iota_along(proa_graph *graph, proa_dim *count, int axis, int rank);
 /* From `start` up to but not including `stop`, all three having one element and one dtype. */
 proa_value *proa_arange(proa_graph *graph, proa_value *start, proa_value *stop, proa_value *step);
 
@@ -42,10 +47,14 @@ typedef enum proa_padding {
 proa_value *proa_pad(proa_graph *graph, proa_value *x, proa_dim *const *before,
                      proa_dim *const *after, proa_padding mode, proa_value *filler);
 
-/* NumPy's take and take_along_axis, and ONNX's GatherND. */
+/* ONNX's Gather, GatherElements (whose result has the shape of the indices) and GatherND. */
 proa_value *proa_gather(proa_graph *graph, proa_value *x, proa_value *indices, int axis);
 proa_value *proa_gather_elements(proa_graph *graph, proa_value *x, proa_value *indices, int axis);
 proa_value *proa_gather_nd(proa_graph *graph, proa_value *x, proa_value *indices, int batch_axes);
+
+/* NumPy's x[:, i, j]: `count` indices, which broadcast together, for the axes from `axis` on. */
+proa_value *proa_gather_each(proa_graph *graph, proa_value *x, proa_value *const *indices,
+                             int count, int axis);
 
 typedef enum proa_update {
     PROA_UPDATE_SET, /* of several updates to one place, the last wins */
@@ -63,6 +72,8 @@ proa_value *proa_scatter_elements(proa_graph *graph, proa_value *x, proa_value *
                                   proa_value *updates, int axis, proa_update update);
 proa_value *proa_scatter_nd(proa_graph *graph, proa_value *x, proa_value *indices,
                             proa_value *updates, proa_update update);
+proa_value *proa_scatter_each(proa_graph *graph, proa_value *x, proa_value *const *indices,
+                              int count, proa_value *updates, int axis, proa_update update);
 
 /* The indices of the first `count` elements along an axis, once sorted. Ties keep their order, and
  * NaN is larger than any number. */

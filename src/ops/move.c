@@ -1,29 +1,19 @@
 /* Ops that only move data. They see an element's width, and never its meaning. */
+#include "ops/loops.h"
 #include "ops/support.h"
 
 #include <limits.h>
-#include <string.h>
 
-static char *element(const proa_array *array, int64_t offset) {
-    return (char *)array->data + offset * (int64_t)proa_dtype_size(array->dtype);
-}
-
-/* Reads `from` by the shape of `to`. */
-static void copy_array(const proa_array *to, const proa_array *from) {
-    int outer = (int)proa_max(to->rank - 1, 0);
-    int64_t width = (int64_t)proa_dtype_size(to->dtype), length = to->rank ? to->shape[outer] : 1;
-    int64_t to_step = to->rank ? to->strides[outer] * width : 0;
-    int64_t from_step = to->rank ? from->strides[outer] * width : 0;
+void proa_copy_plainly(const proa_launch *launch, const proa_array *to, const proa_array *from) {
+    (void)launch;
+    int last = (int)proa_max(to->rank - 1, 0);
+    int64_t length = to->rank ? to->shape[last] : 1;
     if (!length) return;
-    PROA_EACH_INDEX (index, outer, to->shape) {
-        char *target = element(to, proa_offset(to, index.at));
-        const char *source = element(from, proa_offset(from, index.at));
-        if (to_step == width && from_step == width)
-            memcpy(target, source, (size_t)(length * width));
-        else
-            for (int64_t i = 0; i < length; i++)
-                memcpy(target + i * to_step, source + i * from_step, (size_t)width);
-    }
+    PROA_EACH_INDEX (index, last, to->shape)
+        proa_copy_strided(
+            proa_dtype_size(to->dtype), length, proa_element(from, proa_offset(from, index.at)),
+            to->rank ? from->strides[last] : 1, proa_element(to, proa_offset(to, index.at)),
+            to->rank ? to->strides[last] : 1);
 }
 
 static bool take_shape(proa_graph *graph, const proa_node *node, proa_type *result) {
@@ -49,7 +39,7 @@ static void infer_same(proa_graph *graph, proa_node *node, proa_type *result) {
 }
 
 static void run_copy(const proa_launch *launch) {
-    copy_array(launch->results, launch->operands);
+    proa_copy_plainly(launch, launch->results, launch->operands);
 }
 
 const proa_op proa_op_copy = {
@@ -76,7 +66,7 @@ static void run_reshape(const proa_launch *launch) {
     rows.data = launch->results->data;
     for (int axis = x->rank - 1; axis >= 0; axis--)
         rows.strides[axis] = axis == x->rank - 1 ? 1 : rows.strides[axis + 1] * x->shape[axis + 1];
-    copy_array(&rows, x);
+    proa_copy_plainly(launch, &rows, x);
 }
 
 const proa_op proa_op_reshape = {
@@ -116,7 +106,7 @@ static void run_transpose(const proa_launch *launch) {
     proa_array view = *launch->operands;
     for (int axis = 0; axis < view.rank; axis++)
         view.strides[axis] = launch->operands->strides[launch->node->attrs.order[axis]];
-    copy_array(launch->results, &view);
+    proa_copy_plainly(launch, launch->results, &view);
 }
 
 const proa_op proa_op_transpose = {
@@ -131,7 +121,7 @@ const proa_op proa_op_transpose = {
     .reference = run_transpose,
 };
 
-/* ---- slice ---- */
+/* ---- slice and put_spans ---- */
 
 /* Checks that an index is inside an axis, unless `count` is 0 and so nothing is read. */
 static void require_inside(proa_graph *graph, proa_dim *index, proa_dim *length, proa_dim *count) {
@@ -147,16 +137,14 @@ static void infer_slice(proa_graph *graph, proa_node *node, proa_type *result) {
     proa_dims *dims = &graph->dims;
     for (int axis = 0; axis < result->rank; axis++) {
         proa_dim *start = node->attrs.slice.start[axis], *size = node->attrs.slice.size[axis];
-        int64_t step = node->attrs.slice.step[axis];
-        if (start == dims->zero && size == result->dims[axis] && step == 1) continue;
-        if (step == 0 || step < -PROA_MAX_DIM || step > PROA_MAX_DIM) {
-            proa_graph_fail(graph, PROA_BAD_MODEL, "a slice's step is out of range");
-            return;
-        }
+        proa_dim *step = node->attrs.slice.step[axis];
+        if (start == dims->zero && size == result->dims[axis] && step == dims->one) continue;
+        proa_dim *stride = proa_dim_max(dims, step, proa_dim_linear(dims, step, -1, 0));
+        proa_dim *reach = proa_dim_mul(dims, proa_dim_linear(dims, size, 1, -1), step);
+        proa_require(graph, stride, PROA_AT_LEAST, dims->one, "a slice's step is zero");
         proa_require(graph, size, PROA_AT_LEAST, dims->zero, "a slice's size is negative");
         require_inside(graph, start, result->dims[axis], size);
-        require_inside(graph, proa_dim_add(dims, start, proa_dim_linear(dims, size, step, -step)),
-                       result->dims[axis], size);
+        require_inside(graph, proa_dim_add(dims, start, reach), result->dims[axis], size);
         result->dims[axis] = size;
     }
 }
@@ -165,31 +153,40 @@ static bool map_slice(proa_graph *graph, const proa_node *node, proa_index_map *
     int rank = node->results[0]->type.rank;
     proa_identity_map(graph, rank, map);
     for (int axis = 0; axis < rank; axis++) {
-        map->axes[axis].step = proa_dim_constant(&graph->dims, node->attrs.slice.step[axis]);
+        map->axes[axis].step = node->attrs.slice.step[axis];
         map->start[axis] = node->attrs.slice.start[axis];
     }
     return true;
 }
 
-static void run_slice(const proa_launch *launch) {
-    proa_array view = *launch->operands;
+static proa_array sliced(const proa_launch *launch, proa_array view) {
+    const proa_attrs *attrs = &launch->node->attrs;
     for (int axis = 0; axis < view.rank; axis++) {
-        int64_t start = proa_dim_value(launch, launch->node->attrs.slice.start[axis]);
-        view.data = element(&view, start * view.strides[axis]);
-        if (launch->results->shape[axis] > 1)
-            view.strides[axis] *= launch->node->attrs.slice.step[axis];
+        view.shape[axis] = proa_dim_value(launch, attrs->slice.size[axis]);
+        if (!view.shape[axis]) continue;
+        int64_t start = proa_dim_value(launch, attrs->slice.start[axis]);
+        view.data = proa_element(&view, start * view.strides[axis]);
+        if (view.shape[axis] > 1)
+            view.strides[axis] *= proa_dim_value(launch, attrs->slice.step[axis]);
     }
-    copy_array(launch->results, &view);
+    return view;
 }
+
+static void run_slice(const proa_launch *launch) {
+    proa_array view = sliced(launch, *launch->operands);
+    proa_copy_plainly(launch, launch->results, &view);
+}
+
+static const proa_attr_field slice_attrs[] = {PROA_ATTR("start", DIM, PER_AXIS, slice.start),
+                                              PROA_ATTR("size", DIM, PER_AXIS, slice.size),
+                                              PROA_ATTR("step", DIM, PER_AXIS, slice.step),
+                                              {0}};
 
 const proa_op proa_op_slice = {
     .name = "slice",
     .fewest_operands = 1,
     .most_operands = 1,
-    .attrs = (const proa_attr_field[]){PROA_ATTR("start", DIM, PER_AXIS, slice.start),
-                                       PROA_ATTR("size", DIM, PER_AXIS, slice.size),
-                                       PROA_ATTR("step", INT, PER_AXIS, slice.step),
-                                       {0}},
+    .attrs = slice_attrs,
     .fusion = PROA_FUSE_INJECTIVE,
     .layout_rule = PROA_RULE_VIEW,
     .infer = infer_slice,
@@ -197,15 +194,41 @@ const proa_op proa_op_slice = {
     .reference = run_slice,
 };
 
+static void infer_put_spans(proa_graph *graph, proa_node *node, proa_type *result) {
+    proa_type part = *result;
+    infer_slice(graph, node, &part);
+    proa_require_same_dtype(graph, node->operands[0], node->operands[1]);
+    proa_require_broadcast(graph, node->operands[1], &part);
+}
+
+void proa_copy_into_spans(const proa_launch *launch, proa_copier *copy) {
+    const proa_array *x = launch->operands, *result = launch->results;
+    if (result->data != x->data) copy(launch, result, x);
+    proa_array part = sliced(launch, *result);
+    proa_array values = proa_broadcast_view(&launch->operands[1], &part);
+    if (proa_array_count(&part)) copy(launch, &part, &values);
+}
+
+static void run_put_spans(const proa_launch *launch) {
+    proa_copy_into_spans(launch, proa_copy_plainly);
+}
+
+const proa_op proa_op_put_spans = {
+    .name = "put_spans",
+    .fewest_operands = 2,
+    .most_operands = 2,
+    .attrs = slice_attrs,
+    .fusion = PROA_FUSE_INJECTIVE,
+    .layout_rule = PROA_RULE_FOLLOW,
+    .in_place = true,
+    .infer = infer_put_spans,
+    .reference = run_put_spans,
+};
+
 /* ---- broadcast ---- */
 
 static void infer_broadcast(proa_graph *graph, proa_node *node, proa_type *result) {
-    const proa_value *x = node->operands[0];
-    if (!take_shape(graph, node, result) || !proa_require_rank(graph, x, 0, result->rank)) return;
-    for (int axis = 0; axis < x->type.rank; axis++)
-        proa_require(graph, x->type.dims[axis], PROA_EQUAL_OR_ONE,
-                     result->dims[result->rank - x->type.rank + axis],
-                     "the shapes do not broadcast");
+    if (take_shape(graph, node, result)) proa_require_broadcast(graph, node->operands[0], result);
 }
 
 static bool map_broadcast(proa_graph *graph, const proa_node *node, proa_index_map *map) {
@@ -223,11 +246,8 @@ static bool map_broadcast(proa_graph *graph, const proa_node *node, proa_index_m
 }
 
 static void run_broadcast(const proa_launch *launch) {
-    const proa_array *x = launch->operands;
-    proa_array view = {x->data, x->dtype, .rank = launch->results->rank};
-    for (int axis = 0; axis < x->rank; axis++)
-        if (x->shape[axis] != 1) view.strides[view.rank - x->rank + axis] = x->strides[axis];
-    copy_array(launch->results, &view);
+    proa_array view = proa_broadcast_view(launch->operands, launch->results);
+    proa_copy_plainly(launch, launch->results, &view);
 }
 
 const proa_op proa_op_broadcast = {
@@ -270,17 +290,12 @@ void proa_copy_parts(const proa_launch *launch, proa_copier *copy) {
         place.shape[axis] = part->shape[axis];
         bool is_in_place = launch->node->operands[i]->storage.base == launch->node->results[0];
         if (!is_in_place && part->shape[axis]) copy(launch, &place, part);
-        place.data = element(&place, part->shape[axis] * place.strides[axis]);
+        place.data = proa_element(&place, part->shape[axis] * place.strides[axis]);
     }
 }
 
-static void copy_part(const proa_launch *launch, const proa_array *to, const proa_array *from) {
-    (void)launch;
-    copy_array(to, from);
-}
-
 static void run_concat(const proa_launch *launch) {
-    proa_copy_parts(launch, copy_part);
+    proa_copy_parts(launch, proa_copy_plainly);
 }
 
 const proa_op proa_op_concat = {

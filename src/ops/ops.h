@@ -17,6 +17,32 @@ extern const proa_op proa_op_concat;
 /* (an int32 or int64 constant, whose type the result takes): the values of dims */
 extern const proa_op proa_op_dims;
 
+/* (x, values): x, with the values broadcast over a slice of it */
+extern const proa_op proa_op_put_spans;
+/* (x, a filler of rank 0) */
+extern const proa_op proa_op_pad;
+
+/* (x, indices...) and (x, updates, indices...): as in NumPy's x[:, i, j], the indices broadcast
+ * together, and their shape takes the place of the adjacent axes that they index */
+extern const proa_op proa_op_gather, proa_op_scatter;
+/* (an int64 of rank 0): it and the integers that follow */
+extern const proa_op proa_op_iota;
+/* (x [..., rows, columns]): the indices of the rows that come first in dictionary order */
+extern const proa_op proa_op_argsort;
+/* (bools): the coordinates of the true ones */
+extern const proa_op proa_op_nonzero;
+
+/* (x, first [outputs], weights [outputs, taps]): sums of the cells from each `first` on, along an
+ * axis whose end cells go on for ever */
+extern const proa_op proa_op_resample;
+/* (x, coordinates [n, spatial of the result..., axes]) */
+extern const proa_op proa_op_sample;
+/* (x, boxes [count, 4], the image of each) */
+extern const proa_op proa_op_roi_align;
+/* (boxes [n, classes, count, 4] best first, bools for those that take part): which of them stay,
+ * given a third operand for the IoU allowed; and what Matrix NMS scales their scores by */
+extern const proa_op proa_op_suppress, proa_op_fade;
+
 /* (x, filter [out, in / groups, window...], optional bias [out]) */
 extern const proa_op proa_op_conv;
 /* (x, filter [in, out / groups, window...], optional bias [out]) */
@@ -58,9 +84,26 @@ double proa_empty_reduction(int64_t reduction);
 /* Runs a node's reference kernel, and then its epilogue. */
 void proa_run_reference(const proa_launch *launch);
 
-/* Calls `copy` for each part of a concat that was not written in place. */
+/* Concat, put_spans and pad are each a few copies. A copier reads `from` by the shape of `to`. */
 typedef void proa_copier(const proa_launch *launch, const proa_array *to, const proa_array *from);
+void proa_copy_plainly(const proa_launch *launch, const proa_array *to, const proa_array *from);
 void proa_copy_parts(const proa_launch *launch, proa_copier *copy);
+void proa_copy_into_spans(const proa_launch *launch, proa_copier *copy);
+void proa_copy_padded(const proa_launch *launch, proa_copier *copy);
+
+/* A gather or a scatter, seen over the shape of the elements that it picks. Each is at its offset
+ * in `rest`, moved along `count` axes of x by its indices. Only `rest` has the shape filled in. */
+typedef struct proa_picking {
+    int axis, count;
+    proa_array rest, indices[PROA_MAX_RANK];
+} proa_picking;
+proa_picking proa_start_picking(const proa_launch *launch, const proa_array *x);
+
+/* Fails the run, for an index that lies outside an axis of the node's first operand. */
+void proa_fail_index(const proa_launch *launch, int64_t index, int axis);
+
+/* A number that sorts as the element does. */
+uint64_t proa_sort_key(proa_dtype dtype, const void *element);
 
 /* The inputs that an output of a pool or an adaptive pool covers, along one spatial axis. */
 typedef struct proa_cells {

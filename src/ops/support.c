@@ -49,6 +49,28 @@ bool proa_require_vector(proa_graph *graph, const proa_node *node, int index, pr
                         "a scale or bias has the wrong length");
 }
 
+bool proa_require_indices(proa_graph *graph, const proa_value *x) {
+    if (x->type.dtype != PROA_I32 && x->type.dtype != PROA_I64)
+        proa_graph_fail(graph, PROA_BAD_MODEL, "indices must be int32 or int64, not %s",
+                        proa_dtype_name(x->type.dtype));
+    return !graph->error.code;
+}
+
+bool proa_require_same_dtype(proa_graph *graph, const proa_value *a, const proa_value *b) {
+    if (a->type.dtype != b->type.dtype)
+        proa_graph_fail(graph, PROA_BAD_MODEL, "the operands mix %s and %s",
+                        proa_dtype_name(a->type.dtype), proa_dtype_name(b->type.dtype));
+    return !graph->error.code;
+}
+
+bool proa_require_broadcast(proa_graph *graph, const proa_value *x, const proa_type *to) {
+    if (!proa_require_rank(graph, x, 0, to->rank)) return false;
+    for (int axis = 0; axis < x->type.rank; axis++)
+        proa_require(graph, x->type.dims[axis], PROA_EQUAL_OR_ONE,
+                     to->dims[to->rank - x->type.rank + axis], "the shapes do not broadcast");
+    return !graph->error.code;
+}
+
 bool proa_broadcast_into(proa_graph *graph, proa_type *result, proa_dim *const *dims, int rank) {
     proa_type before = *result;
     result->rank = (int)proa_max(rank, before.rank);
@@ -109,6 +131,16 @@ double proa_load(const proa_array *array, int64_t offset) {
 
 void proa_store(const proa_array *array, int64_t offset, double number) {
     proa_set_real(array->dtype, array->data, offset, number);
+}
+
+proa_array proa_broadcast_view(const proa_array *array, const proa_array *like) {
+    proa_array view = {array->data, array->dtype, .rank = like->rank};
+    for (int axis = 0; axis < view.rank; axis++) {
+        int source = axis - (view.rank - array->rank);
+        view.shape[axis] = like->shape[axis];
+        if (source >= 0 && array->shape[source] != 1) view.strides[axis] = array->strides[source];
+    }
+    return view;
 }
 
 double proa_reads_per_element(const proa_launch *launch) {

@@ -16,6 +16,10 @@ bool proa_require_axis(proa_graph *graph, const proa_value *value, int64_t axis)
 /* The operand at `index`, if the node has it, must be a vector of this length. */
 bool proa_require_vector(proa_graph *graph, const proa_node *node, int index, proa_dim *length);
 
+bool proa_require_indices(proa_graph *graph, const proa_value *x);
+bool proa_require_same_dtype(proa_graph *graph, const proa_value *a, const proa_value *b);
+bool proa_require_broadcast(proa_graph *graph, const proa_value *x, const proa_type *to);
+
 /* Broadcasts `rank` dims into the result's, aligned at their ends. */
 bool proa_broadcast_into(proa_graph *graph, proa_type *result, proa_dim *const *dims, int rank);
 
@@ -64,7 +68,16 @@ static inline int64_t proa_offset(const proa_array *array, const int64_t *at) {
     return offset;
 }
 
-/* The same, for an index of `rank` axes that the array is broadcast to. */
+/* An element of an int32 or int64 array. */
+static inline int64_t proa_load_index(const proa_array *array, int64_t offset) {
+    return array->dtype == PROA_I32 ? ((const int32_t *)array->data)[offset]
+                                    : ((const int64_t *)array->data)[offset];
+}
+
+/* The array's elements, seen in the shape of another. */
+proa_array proa_broadcast_view(const proa_array *array, const proa_array *like);
+
+/* The offset, for an index of `rank` axes that the array is broadcast to. */
 static inline int64_t proa_broadcast_offset(const proa_array *array, const int64_t *at, int rank) {
     int64_t offset = 0;
     for (int axis = 0; axis < array->rank; axis++)

@@ -47,9 +47,27 @@ typedef struct proa_suppression {
     proa_value *overlap;     /* a box goes if its IoU with a kept one is above this float32 */
     proa_value *least_score; /* only scores above this float32 take part; NULL for all */
     proa_dim *most_tried, *most_kept; /* in each class; NULL for no limit */
-    double decay;       /* if below 1, it scales an `overlap` above 0.5 for each box kept */
-    bool counts_pixels; /* a box is 1 wider and higher than its corners are apart */
+    double decay;        /* if below 1, it scales an `overlap` above 0.5 for each box kept */
+    bool counts_pixels;  /* a box is 1 wider and higher than its corners are apart */
+    bool points_overlap; /* an IoU of 0 / 0 is too much, as in Paddle */
 } proa_suppression;
+
+/* The best boxes of each class of each image, by falling score. All are [n, classes, count, ...].
+ */
+typedef struct proa_candidates {
+    proa_value *indices, *boxes, *scores;
+    proa_value *is_live; /* bools; the others only fill the rows out */
+} proa_candidates;
+
+/* The steps of proa_suppress: choosing by `least_score` and `most_tried`, and a new `is_live`. */
+proa_candidates proa_best_boxes(proa_graph *graph, proa_value *boxes, proa_value *scores,
+                                const proa_suppression *how);
+proa_value *proa_survivors(proa_graph *graph, const proa_candidates *candidates,
+                           const proa_suppression *how);
+
+/* Matrix NMS: scores that fall with the overlap of better boxes, linearly or else as a Gaussian. */
+proa_value *proa_faded_scores(proa_graph *graph, const proa_candidates *candidates,
+                              bool counts_pixels, bool is_gaussian, double sigma);
 
 /* Greedy non-maximum suppression of boxes [n, count, 4], as least corner then greatest, by scores
  * [n, classes, count]. Gives int64 [kept, 3] of image, class and box, by image, class and falling

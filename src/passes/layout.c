@@ -176,6 +176,7 @@ static void overwrite_an_operand(proa_graph *graph, const usage *usages, const p
         /* The parts of a concat live inside it, and may still be read. */
         bool is_spent = usages[x->id].later_uses == usages[x->id].uses_by_node && x->producer &&
                         x->producer->op != &proa_op_concat;
+        is_spent &= node->op->fusion == PROA_FUSE_MAP || usages[x->id].uses_by_node == 1;
         if (is_spent && x->type.dtype == result->type.dtype &&
             proa_same_shape(&x->type, &result->type) && nest(usages, x, result, graph->dims.zero))
             return;
