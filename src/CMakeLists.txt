@@ -10,7 +10,7 @@ add_library(proa_core OBJECT
   graph/dim.c graph/graph.c graph/print.c graph/run.c graph/verify.c
   ops/build.c ops/conv.c ops/fold.c ops/map.c ops/matmul.c ops/move.c ops/pool.c ops/reduce.c
   ops/support.c
-  ops/loops.c ops/math.c ops/quantize.c ops/shape_arithmetic.c
+  ops/loops.c ops/math.c ops/quantize.c ops/shape_arithmetic.c ops/einsum.c
   ops/layers.c ops/recur.c
   ops/gather.c ops/indexing.c ops/pad.c ops/sort.c
   ops/sample.c ops/suppress.c
