@@ -1,0 +1,34 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+add_library(proa_test_support STATIC
+  support/devices.c support/generator.c support/net.c support/reader.c support/testing.c
+  support/trial.c support/wide_isa.c)
+target_include_directories(proa_test_support PUBLIC .)
+target_link_libraries(proa_test_support PUBLIC proa_core PkgConfig::cmocka)
+target_compile_definitions(proa_test_support PUBLIC
+  LINE_READER="${PROJECT_SOURCE_DIR}/examples/line_reader")
+# Vectors wider than the baseline's registers have no settled ABI, but these never leave the file.
+set_source_files_properties(support/wide_isa.c PROPERTIES
+  COMPILE_OPTIONS "-ffp-contract=off;-Wno-psabi")
+
+# Any further arguments are labels. Programs labelled `threads` also run under ThreadSanitizer.
+function(proa_add_test name)
+  add_executable(test_${name} test_${name}.c)
+  target_link_libraries(test_${name} PRIVATE proa_core proa_test_support)
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES LABELS "${ARGN}" TIMEOUT 600)
+endfunction()
+
+proa_add_test(api threads)
+proa_add_test(dims)
+proa_add_test(fork) # ThreadSanitizer allows no new threads in the child
+proa_add_test(graph)
+proa_add_test(kernels threads)
+proa_add_test(memory)
+proa_add_test(numerics)
+proa_add_test(passes)
+proa_add_test(pool threads)
+proa_add_test(products threads)
+
+target_link_options(test_memory PRIVATE
+  LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=mmap)

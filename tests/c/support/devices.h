@@ -1,0 +1,19 @@
+/* The devices that tests run on. Their memory starts full of NaNs, which shows up any read of what
+ * was never written. */
+#ifndef PROA_TESTS_DEVICES_H
+#define PROA_TESTS_DEVICES_H
+
+#include "device/device.h"
+
+/* It has no kernels of its own. */
+extern const proa_device reference_device;
+
+/* The CPU with each instruction set that this machine has, and with AVX-512's shapes in portable
+ * code. The last is the best that the machine has, and a NULL name ends the list. */
+const proa_device *cpu_devices(void);
+const proa_device *best_device(void);
+
+#define EACH_DEVICE(device)                                                                        \
+    for (const proa_device *device = cpu_devices(); (device)->name; (device)++)
+
+#endif

@@ -1,0 +1,120 @@
+#include "support/trial.h"
+
+#include "passes/passes.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *all_passes(void) {
+    static char names[512];
+    for (size_t i = 0, end = 0; proa_pass_name(i); i++)
+        end += (size_t)snprintf(names + end, sizeof names - end, "%s,", proa_pass_name(i));
+    return names;
+}
+
+trial *trial_build(const recipe *r) {
+    trial *t = poisoned(sizeof *t);
+    proa_graph *graph = proa_graph_create();
+    *t = (trial){.net = {graph, {(uint64_t)r->variant}, r->is_dynamic, .has_reals = r->has_reals},
+                 .plan.graph = graph};
+    EXPECT(graph, "no graph");
+    r->build(&t->net, r->row, r->variant);
+    EXPECT(!graph->error.code, "cannot build: %s", graph->error.message);
+    return t;
+}
+
+trial *trial_compile(const recipe *r, const proa_device *device, const char *skip_passes) {
+    trial *t = trial_build(r);
+    proa_graph *graph = t->net.graph;
+    proa_run_passes(graph, skip_passes, NULL);
+    proa_isolate_outputs(graph);
+    EXPECT(!proa_plan_create(&t->plan, graph, device), "cannot compile: %s", graph->error.message);
+    return t;
+}
+
+void trial_run(trial *t, int threads) {
+    proa_error error;
+    proa_context_free(t->context);
+    EXPECT(!proa_context_from_plan(&t->plan, threads, &t->context, &error) &&
+               !proa_run(t->context, t->net.inputs, (size_t)t->net.graph->input_count, &error),
+           "cannot run: %s", error.message);
+}
+
+void trial_free(trial *t) {
+    for (int i = 0; i < t->net.graph->input_count; i++) free(t->net.inputs[i].data);
+    proa_context_free(t->context);
+    proa_plan_free(&t->plan);
+    free(t);
+}
+
+trial *trial_of_reference(const recipe *r) {
+    trial *t = trial_compile(r, &reference_device, all_passes());
+    trial_run(t, 1);
+    return t;
+}
+
+static size_t bytes_of(const proa_tensor *tensor) {
+    size_t bytes;
+    EXPECT(!proa_tensor_bytes(tensor, &bytes, NULL), "an output has a bad shape");
+    return bytes;
+}
+
+static double difference(float a, float b) {
+    if (a == b || (isnan(a) && isnan(b))) return 0;
+    return isfinite(a) && isfinite(b) ? fabs((double)a - b) : INFINITY;
+}
+
+void expect_same_outputs(const trial *got, const trial *wanted, double tolerance) {
+    for (int output = 0; output < wanted->net.graph->output_count; output++) {
+        const proa_tensor *a = &got->context->outputs[output];
+        const proa_tensor *b = &wanted->context->outputs[output];
+        EXPECT(a->rank == b->rank && !memcmp(a->shape, b->shape, sizeof a->shape),
+               "output %d has the wrong shape", output);
+        const float *x = a->data, *y = b->data;
+        size_t count = bytes_of(b) / sizeof(float);
+        double scale = 1;
+        for (size_t i = 0; i < count; i++)
+            if (isfinite(y[i]) && fabsf(y[i]) > scale) scale = fabsf(y[i]);
+        for (size_t i = 0; i < count; i++) {
+            double error = difference(x[i], y[i]) / scale;
+            if (error > tolerance) proa_graph_print(stderr, got->net.graph);
+            EXPECT(error <= tolerance, "on %s, element %zu of output %d is %.9g, not %.9g",
+                   got->plan.store.device->name, i, output, x[i], y[i]);
+        }
+    }
+}
+
+static void expect_kernel_chosen(const proa_plan *plan, const proa_kernel *kernel) {
+    bool is_chosen = false;
+    for (const proa_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        EXPECT(step->kernel->run != proa_run_reference, "%s has no fast kernel", step->label);
+        is_chosen |= step->kernel == kernel;
+    }
+    EXPECT(is_chosen, "the kernel '%s' was not chosen", kernel->name);
+}
+
+static void expect_same_bits_on_threads(trial *t, int threads) {
+    proa_context *alone = t->context;
+    t->context = NULL;
+    trial_run(t, threads);
+    for (int i = 0; i < t->net.graph->output_count; i++) {
+        const proa_tensor *output = &alone->outputs[i];
+        EXPECT(!memcmp(output->data, t->context->outputs[i].data, bytes_of(output)),
+               "on %s, %d threads change output %d", t->plan.store.device->name, threads, i);
+    }
+    proa_context_free(alone);
+}
+
+void expect_kernel_agrees(const recipe *r, const proa_kernel *kernel, double tolerance) {
+    trial *wanted = trial_of_reference(r);
+    EACH_DEVICE (device) {
+        trial *got = trial_compile(r, device, NULL);
+        expect_kernel_chosen(&got->plan, kernel);
+        trial_run(got, 1);
+        expect_same_outputs(got, wanted, tolerance);
+        expect_same_bits_on_threads(got, 3);
+        trial_free(got);
+    }
+    trial_free(wanted);
+}

@@ -1,0 +1,141 @@
+/* The memory plan, and allocation. The linker sends the library's allocations through this file. */
+#include "passes/passes.h"
+#include "support/generator.h"
+#include "support/reader.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+static int64_t allocations, doomed_allocation = -1;
+
+#define WRAP(type, name, failure, parameters, arguments)                                           \
+    type __real_##name parameters, __wrap_##name parameters;                                       \
+    type __wrap_##name parameters {                                                                \
+        return allocations++ == doomed_allocation ? (failure) : __real_##name arguments;           \
+    }
+
+typedef void *pointer;
+WRAP(pointer, malloc, NULL, (size_t size), (size))
+WRAP(pointer, calloc, NULL, (size_t count, size_t size), (count, size))
+WRAP(pointer, realloc, NULL, (void *old, size_t size), (old, size))
+WRAP(int, posix_memalign, 1, (void **out, size_t alignment, size_t size), (out, alignment, size))
+WRAP(pointer, mmap, MAP_FAILED,
+     (void *at, size_t size, int access, int flags, int file, off_t offset),
+     (at, size, access, flags, file, offset))
+
+/* ---- The plan ---- */
+
+/* A buffer in the last run, with a lifetime that is worked out afresh from the steps. */
+typedef struct extent {
+    const char *start, *end;
+    int first_step, last_step;
+} extent;
+
+static extent extent_of(const trial *t, int buffer) {
+    const proa_plan *plan = &t->plan;
+    extent e = {t->context->addresses[buffer], .first_step = plan->step_count, .last_step = -1};
+    e.end = e.start + t->context->dims[plan->buffers[buffer].bytes->index];
+    for (int s = 0; s < plan->step_count; s++) {
+        const proa_node *node = plan->steps[s].node;
+        for (int i = 0; i < node->operand_count + node->result_count; i++) {
+            const proa_value *value = proa_node_value(node, i);
+            while (value->storage.base) value = value->storage.base;
+            if (value != plan->buffers[buffer].owner) continue;
+            e.first_step = (int)proa_min(e.first_step, s);
+            e.last_step = s;
+        }
+    }
+    return e;
+}
+
+TEST(live_buffers_never_overlap) {
+    int reuses = 0;
+    for (int seed = 0; seed < 300; seed++) {
+        set_case("seed %d", seed);
+        recipe r = random_recipe(seed);
+        trial *t = trial_compile(&r, best_device(), seed % 3 ? NULL : all_passes());
+        trial_run(t, 1);
+        const char *arena = t->context->arena;
+        for (int i = 0; i < t->plan.temporary_count; i++) {
+            extent a = extent_of(t, t->plan.temporaries[i]);
+            EXPECT(a.start >= arena && a.end <= arena + t->context->arena_size &&
+                       (a.start - arena) % PROA_CACHE_LINE == 0,
+                   "temporary %d is misplaced", i);
+            for (int j = 0; j < i; j++) {
+                extent b = extent_of(t, t->plan.temporaries[j]);
+                if (a.start >= b.end || b.start >= a.end) continue;
+                EXPECT(a.last_step < b.first_step || b.last_step < a.first_step,
+                       "temporaries %d and %d overlap", i, j);
+                reuses++;
+            }
+        }
+        trial_free(t);
+    }
+    assert_true(reuses > 1000);
+}
+
+/* The widths just below the largest matter most, since tiles, and so scratch, can be larger there.
+ */
+TEST(a_run_allocates_nothing_after_a_larger_one) {
+    static const int64_t largest_widths[] = {50, 97, 194};
+    for (int threads = 1; threads <= 3; threads += 2)
+        EACH_ROW (largest, largest_widths) {
+            reader r = reader_open(threads);
+            proa_tensor image = line_image(1, *largest);
+            assert_int_equal(proa_run(r.context, &image, 1, NULL), PROA_OK);
+            proa_context_set_profiling(r.context, true);
+            int64_t before = allocations;
+            for (int64_t gap = 0; gap < *largest - 8; gap += 1 + gap / 2) {
+                image.shape[3] = *largest - gap;
+                set_case("width %" PRId64 " on %d threads", image.shape[3], threads);
+                assert_int_equal(proa_run(r.context, &image, 1, NULL), PROA_OK);
+                EXPECT(allocations == before, "it allocated after width %" PRId64, *largest);
+            }
+            free(image.data);
+            reader_close(&r);
+        }
+}
+
+/* ---- Running out ---- */
+
+/* Returns whether the allocation that was to fail was reached. */
+static bool fails_cleanly(const recipe *r, const trial *wanted, int64_t nth) {
+    trial *t = trial_build(r);
+    proa_graph *graph = t->net.graph;
+    doomed_allocation = allocations + nth;
+    proa_run_passes(graph, NULL, NULL);
+    proa_isolate_outputs(graph);
+    proa_error *error = &graph->error;
+    bool failed = proa_plan_create(&t->plan, graph, best_device()) ||
+                  proa_context_from_plan(&t->plan, 1, &t->context, error) ||
+                  proa_run(t->context, t->net.inputs, (size_t)graph->input_count, error);
+    bool was_reached = allocations > doomed_allocation;
+    doomed_allocation = -1;
+    if (failed)
+        expect_error(error, PROA_NO_MEMORY, "out of memory");
+    else
+        expect_same_outputs(t, wanted, 1e-4);
+    trial_free(t);
+    return was_reached;
+}
+
+TEST(any_allocation_may_fail_while_compiling_and_running) {
+    for (int seed = 0; seed < 16; seed++) {
+        recipe r = random_recipe(seed);
+        trial *wanted = trial_of_reference(&r);
+        int64_t nth = 0;
+        do set_case("seed %d, allocation %" PRId64, seed, nth);
+        while (fails_cleanly(&r, wanted, nth++));
+        assert_true(nth > 3);
+        trial_free(wanted);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(live_buffers_never_overlap),
+        cmocka_unit_test(a_run_allocates_nothing_after_a_larger_one),
+        cmocka_unit_test(any_allocation_may_fail_while_compiling_and_running),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
