@@ -41,9 +41,10 @@ typedef enum proa_code {
     PROA_IO_ERROR,     /* a file is missing or cannot be read */
     PROA_BAD_MODEL,    /* a model is damaged, or its files do not belong together */
     PROA_UNSUPPORTED,  /* a valid model needs an op or attribute that proa lacks */
-    PROA_BAD_INPUT,    /* an input's name, dtype or shape does not fit the model */
+    PROA_BAD_INPUT,    /* an input's name, dtype, shape or data does not fit the model */
     PROA_NO_MEMORY,
-    PROA_INTERNAL /* a fault in proa */
+    PROA_INTERNAL, /* a fault in proa */
+    PROA_CANCELLED /* see proa_context_set_interrupt */
 } proa_code;
 
 /* A call that can fail returns a code and, on failure, fills in the caller's proa_error. The
@@ -184,13 +185,19 @@ typedef void *proa_output_allocator(void *user, size_t index, const proa_tensor 
 PROA_API void proa_context_set_output_allocator(proa_context *context,
                                                 proa_output_allocator *allocate, void *user);
 
+/* Has later runs call `should_stop` between layers, on the thread that called proa_run. If it
+ * returns true, the run ends with PROA_CANCELLED. It should be quick. NULL restores the default. */
+PROA_API void proa_context_set_interrupt(proa_context *context, bool (*should_stop)(void *user),
+                                         void *user);
+
 /* The bytes of working memory that a context holds, and a call to hand them back to the system. */
 PROA_API size_t proa_context_memory(const proa_context *context);
 PROA_API void proa_context_trim(proa_context *context);
 
 /* ---- Profiling ------------------------------------------------------------------------------- */
 
-/* One kernel launch of a run. The strings live as long as the model. */
+/* One kernel's launches in a run: in a loop, its figures are summed over the turns, and its output
+ * is the last. The strings live as long as the model. */
 typedef struct proa_layer {
     const char *name;   /* where it came from in the program, such as "conv2d %236" */
     const char *op;     /* with what was fused into it, such as "conv+hardswish" */

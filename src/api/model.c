@@ -75,15 +75,16 @@ static proa_code compile(proa_model *model, const proa_source *source, const set
     model->threads = s->threads;
     PROA_TRY(make_graph(source, s, NULL, &model->plan.graph, error));
     proa_graph *graph = model->plan.graph;
-    proa_isolate_outputs(graph);
+    proa_each_region(graph, proa_isolate_outputs);
     proa_plan_create(&model->plan, graph, s->device);
-    model->inputs = proa_graph_alloc(graph, (size_t)graph->input_count, sizeof(proa_port));
-    model->outputs = proa_graph_alloc(graph, (size_t)graph->output_count, sizeof(proa_port));
+    model->inputs = proa_graph_alloc(graph, (size_t)graph->body.input_count, sizeof(proa_port));
+    model->outputs = proa_graph_alloc(graph, (size_t)graph->body.output_count, sizeof(proa_port));
     PROA_TRY(pass_on_error(graph, source, error));
-    for (int i = 0; i < graph->input_count; i++)
-        model->inputs[i] = make_port(graph->inputs[i]->name, &graph->inputs[i]->type);
-    for (int i = 0; i < graph->output_count; i++)
-        model->outputs[i] = make_port(graph->outputs[i].name, &graph->outputs[i].value->type);
+    for (int i = 0; i < graph->body.input_count; i++)
+        model->inputs[i] = make_port(graph->body.inputs[i]->name, &graph->body.inputs[i]->type);
+    for (int i = 0; i < graph->body.output_count; i++)
+        model->outputs[i] =
+            make_port(graph->body.outputs[i].name, &graph->body.outputs[i].value->type);
     return PROA_OK;
 }
 
@@ -135,11 +136,11 @@ void proa_model_free(proa_model *model) {
 }
 
 size_t proa_model_input_count(const proa_model *model) {
-    return (size_t)model->plan.graph->input_count;
+    return (size_t)model->plan.graph->body.input_count;
 }
 
 size_t proa_model_output_count(const proa_model *model) {
-    return (size_t)model->plan.graph->output_count;
+    return (size_t)model->plan.graph->body.output_count;
 }
 
 const proa_port *proa_model_input(const proa_model *model, size_t index) {

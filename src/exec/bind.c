@@ -1,5 +1,5 @@
-/* From the inputs' shapes to every size in the graph. It is all done afresh for each run, which is
- * so quick that there is no cache of shapes to grow. */
+/* From the inputs' shapes to every size in the graph. A stage remembers only its last shapes: doing
+ * it all afresh is so quick that there is no cache to grow. */
 #include "exec/context.h"
 
 #include <inttypes.h>
@@ -24,6 +24,15 @@ static proa_code refuse_shape(const proa_type *type, const proa_tensor *tensor, 
     return proa_append(error, "]");
 }
 
+static bool is_own_output(const proa_context *context, const void *data) {
+    const proa_region *body = &context->plan->graph->body;
+    for (int i = 0; i < body->output_count; i++) {
+        const proa_block *block = &proa_slot_of(context, body->outputs[i].value)->block;
+        if ((uintptr_t)data - (uintptr_t)block->memory < block->size) return true;
+    }
+    return false;
+}
+
 static proa_code bind_input(proa_context *context, const proa_type *type, const proa_tensor *tensor,
                             proa_error *error) {
     size_t bytes;
@@ -35,45 +44,109 @@ static proa_code bind_input(proa_context *context, const proa_type *type, const 
     for (int axis = 0; axis < type->rank; axis++) {
         const proa_dim *dim = type->dims[axis];
         if (dim->kind == PROA_DIM_SYMBOL && tensor->shape[axis] <= PROA_MAX_DIM)
-            context->symbols[dim->number] = tensor->shape[axis];
+            proa_set_symbol(&context->run, dim, tensor->shape[axis]);
         else if (!proa_dim_is(dim, tensor->shape[axis]))
             return refuse_shape(type, tensor, error);
     }
     if (bytes && !tensor->data) return proa_fail(error, PROA_BAD_INPUT, "its data is NULL");
     if ((uintptr_t)tensor->data % proa_dtype_size(tensor->dtype))
         return proa_fail(error, PROA_BAD_INPUT, "its data is not aligned to its elements");
-    if ((uintptr_t)tensor->data - (uintptr_t)context->arena < context->arena_size)
+    if (is_own_output(context, tensor->data))
         return proa_fail(error, PROA_BAD_INPUT, "it is an output of this context; pass a copy");
     return PROA_OK;
 }
 
-static proa_code check_dims(proa_context *context, proa_error *error) {
+static proa_code check_dims(proa_context *context, const proa_stage *stage, proa_error *error) {
     const proa_graph *graph = context->plan->graph;
     int64_t *dims = context->dims;
-    bool fits = proa_dims_evaluate(&graph->dims, context->symbols, dims);
-    for (int i = 0; i < graph->check_count; i++) {
-        const proa_check *c = &graph->checks[i];
+    bool fits = true;
+    for (int i = 0; i < stage->dims.count; i++)
+        fits &=
+            proa_dim_evaluate(graph->dims.all[stage->dims.items[i]], context->run.symbols, dims);
+    for (int i = 0; i < stage->checks.count; i++) {
+        const proa_check *c = &graph->checks[stage->checks.items[i]];
         PROA_TRY(proa_check_holds(c, dims[c->a->index], dims[c->b->index], error));
     }
     return fits ? PROA_OK : proa_fail(error, PROA_BAD_INPUT, "a size is too large");
 }
 
-proa_code proa_bind(proa_context *context, const proa_tensor *inputs, size_t input_count,
-                    proa_error *error) {
+static int64_t end_of(int64_t offset, int64_t size) {
+    return proa_round_up(proa_min(offset + proa_min(size, PROA_LARGEST_BLOCK), PROA_LARGEST_BLOCK),
+                         PROA_CACHE_LINE);
+}
+
+/* Returns where the last temporary ends. */
+static int64_t stack_temporaries(proa_context *context, const proa_stage *stage) {
+    int64_t top = 0;
+    for (int t = 0; t < stage->temporaries.count; t++) {
+        int index = stage->temporaries.items[t];
+        const proa_buffer *buffer = &context->plan->buffers[index];
+        int64_t offset = 0;
+        for (int i = 0; i < buffer->beneath_count; i++) {
+            int under = buffer->beneath[i];
+            offset = proa_max(
+                offset, end_of(context->slots[under].offset, proa_buffer_size(context, under)));
+        }
+        context->slots[index].offset = offset;
+        top = proa_max(top, end_of(offset, proa_buffer_size(context, index)));
+    }
+    return top;
+}
+
+static bool kept_buffers_fit(const proa_context *context, const proa_stage *stage) {
+    for (int i = 0; i < stage->kept.count; i++)
+        if (proa_buffer_size(context, stage->kept.items[i]) >= PROA_LARGEST_BLOCK) return false;
+    return true;
+}
+
+static int64_t largest_scratch(const proa_context *context, const proa_stage *stage) {
+    int64_t largest = 0;
+    for (int i = 0; i < stage->step_count; i++) {
+        const proa_step *step = &context->plan->steps[stage->first_step + i];
+        if (!step->kernel || !step->kernel->scratch_size) continue;
+        proa_launch launch = proa_bind_step(context, step);
+        if (proa_array_count(launch.results))
+            largest = proa_max(largest, (int64_t)step->kernel->scratch_size(&launch));
+    }
+    return largest;
+}
+
+proa_code proa_bind_stage(proa_context *context, int index, proa_error *error) {
+    const proa_stage *stage = &context->plan->stages[index];
+    proa_binding *binding = &context->bindings[index];
+    int64_t basis = stage->before < 0 ? 0 : context->bindings[stage->before].version;
+    bool is_current = binding->version && binding->basis == basis && !context->run.symbols_changed;
+    context->run.symbols_changed = false;
+    if (is_current) return PROA_OK;
+
+    binding->version = 0;
+    PROA_TRY(check_dims(context, stage, error));
+    int64_t top = binding->scratch = stack_temporaries(context, stage);
+    binding->arena_size = top < PROA_LARGEST_BLOCK && kept_buffers_fit(context, stage)
+                              ? end_of(top, largest_scratch(context, stage))
+                              : PROA_LARGEST_BLOCK;
+    binding->basis = basis;
+    binding->version = ++context->last_version;
+    return PROA_OK;
+}
+
+proa_code proa_bind_inputs(proa_context *context, const proa_tensor *inputs, size_t input_count,
+                           proa_error *error) {
     const proa_graph *graph = context->plan->graph;
-    if (input_count != (size_t)graph->input_count)
+    if (input_count != (size_t)graph->body.input_count)
         return proa_fail(error, PROA_BAD_INPUT, "the model takes %d input%s, and was given %zu",
-                         graph->input_count, graph->input_count == 1 ? "" : "s", input_count);
+                         graph->body.input_count, graph->body.input_count == 1 ? "" : "s",
+                         input_count);
     if (input_count && !inputs) return proa_fail(error, PROA_BAD_INPUT, "the inputs are NULL");
     for (size_t i = 0; i < input_count; i++)
-        if (bind_input(context, &graph->inputs[i]->type, &inputs[i], error))
-            return proa_wrap(error, "input '%s'", graph->inputs[i]->name);
-    if (!check_dims(context, error)) return PROA_OK;
+        if (bind_input(context, &graph->body.inputs[i]->type, &inputs[i], error))
+            return proa_wrap(error, "input '%s'", graph->body.inputs[i]->name);
+    if (!proa_bind_stage(context, 0, error)) return PROA_OK;
 
     proa_error cause = *error;
     proa_fail(error, PROA_BAD_INPUT, "the model cannot take");
     for (size_t i = 0; i < input_count; i++) {
-        proa_append(error, "%s '%s' of shape ", i ? "," : "", graph->inputs[i]->name);
+        proa_append(error, "%s '%s' of shape ", i ? "," : "", graph->body.inputs[i]->name);
         append_shape(error, &inputs[i]);
     }
     return proa_append(error, ": %s", cause.message);

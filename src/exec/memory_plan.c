@@ -73,26 +73,17 @@ static bool keep_order(proa_plan *plan, block *b) {
         if (by_offset(&b->neighbours[i], &b) < 0)
             buffer->beneath[buffer->beneath_count++] =
                 (int)(b->neighbours[i]->buffer - plan->buffers);
-    plan->temporaries[plan->temporary_count++] = (int)(buffer - plan->buffers);
     return true;
 }
 
-static bool pack(proa_plan *plan, proa_heap *heap) {
-    proa_graph *graph = plan->graph;
-    size_t most = (size_t)plan->buffer_count, count = 0;
-    block *blocks = PROA_NEW(heap, block, most), **order = PROA_NEW(heap, block *, most);
-    int64_t *symbols = PROA_NEW(heap, int64_t, (size_t)graph->dims.symbol_count);
-    int64_t *sizes = PROA_NEW(heap, int64_t, (size_t)graph->dims.count);
-    plan->temporaries = proa_graph_alloc(graph, most, sizeof(int));
-    if (!blocks || !order || !symbols || !sizes || !plan->temporaries) return false;
-
-    for (int i = 0; i < graph->dims.symbol_count; i++) symbols[i] = TYPICAL_SIZE;
-    proa_dims_evaluate(&graph->dims, symbols, sizes);
-    for (int i = graph->input_count + graph->output_count; i < plan->buffer_count; i++) {
-        proa_buffer *buffer = &plan->buffers[i];
-        if (!buffer->owner->is_constant)
-            blocks[count++] =
-                (block){buffer, .size = (double)proa_max(sizes[buffer->bytes->index], 1)};
+static bool pack(proa_plan *plan, proa_heap *heap, const int64_t *sizes,
+                 proa_indices *temporaries) {
+    size_t count = (size_t)temporaries->count;
+    block *blocks = PROA_NEW(heap, block, count), **order = PROA_NEW(heap, block *, count);
+    if (!blocks || !order) return false;
+    for (size_t i = 0; i < count; i++) {
+        proa_buffer *buffer = &plan->buffers[temporaries->items[i]];
+        blocks[i] = (block){buffer, .size = (double)proa_max(sizes[buffer->bytes->index], 1)};
     }
     if (!find_neighbours(heap, blocks, count, order)) return false;
 
@@ -100,13 +91,23 @@ static bool pack(proa_plan *plan, proa_heap *heap) {
     qsort(order, count, sizeof(block *), by_size);
     for (size_t i = 0; i < count; i++) place_in_first_gap(order[i]);
     qsort(order, count, sizeof(block *), by_offset);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         if (!keep_order(plan, order[i])) return false;
+        temporaries->items[i] = (int)(order[i]->buffer - plan->buffers);
+    }
     return true;
 }
 
 void proa_plan_memory(proa_plan *plan) {
+    const proa_dims *dims = &plan->graph->dims;
     proa_heap heap = {0};
-    if (!pack(plan, &heap)) proa_graph_fail(plan->graph, PROA_NO_MEMORY, "out of memory");
+    int64_t *symbols = PROA_NEW(&heap, int64_t, (size_t)dims->symbol_count);
+    int64_t *sizes = PROA_NEW(&heap, int64_t, (size_t)dims->count);
+    bool has_memory = symbols && sizes;
+    for (int i = 0; has_memory && i < dims->symbol_count; i++) symbols[i] = TYPICAL_SIZE;
+    if (has_memory) proa_dims_evaluate(dims, symbols, sizes);
+    for (int stage = 0; has_memory && stage <= dims->last_stage; stage++)
+        has_memory = pack(plan, &heap, sizes, &plan->stages[stage].temporaries);
+    if (!has_memory) proa_graph_fail(plan->graph, PROA_NO_MEMORY, "out of memory");
     proa_heap_free(&heap);
 }

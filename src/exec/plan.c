@@ -2,15 +2,23 @@
 
 #include <stdlib.h>
 
-static int add_buffer(proa_plan *plan, const proa_value *owner) {
+void proa_add_index(proa_graph *graph, proa_indices *list, int index) {
+    int *items = proa_graph_grow(graph, list->items, list->count, sizeof index);
+    if (items) (list->items = items)[list->count++] = index;
+}
+
+/* ---- Buffers ---- */
+
+static void add_buffer(proa_plan *plan, const proa_value *owner) {
     proa_dims *dims = &plan->graph->dims;
     proa_dim *count = proa_dim_product(dims, owner->type.dims, owner->type.rank);
     plan->buffers[plan->buffer_count] = (proa_buffer){
+        .kind = owner->producer && !owner->producer->region_count ? PROA_TEMPORARY : PROA_BORROWED,
         .owner = owner,
         .bytes = proa_dim_linear(dims, count, (int64_t)proa_dtype_size(owner->type.dtype), 0),
+        .output = -1,
         .first_step = -1};
-    plan->locations[owner->id] = (proa_location){plan->buffer_count, dims->zero};
-    return plan->buffer_count++;
+    plan->locations[owner->id] = (proa_location){plan->buffer_count++, dims->zero};
 }
 
 /* Follows a value's bases to the buffer that it lies in. `path` has room for every value. */
@@ -29,6 +37,32 @@ static proa_buffer *locate(proa_plan *plan, const proa_value *value, const proa_
     return &plan->buffers[location.buffer];
 }
 
+static void keep(proa_buffer *buffer) {
+    if (buffer->kind == PROA_TEMPORARY) buffer->kind = PROA_KEPT;
+}
+
+static void locate_ports(proa_plan *plan, const proa_region *region, const proa_value **path) {
+    for (int i = 0; i < region->input_count; i++) locate(plan, region->inputs[i], path);
+    for (int i = 0; i < region->output_count; i++) {
+        proa_buffer *buffer = locate(plan, region->outputs[i].value, path);
+        keep(buffer);
+        if (!region->owner) buffer->output = i;
+    }
+}
+
+static void locate_step(proa_plan *plan, int stage, int step, const proa_value **path) {
+    const proa_node *node = plan->steps[step].node;
+    int arrays = node->operand_count + node->result_count;
+    plan->most_arrays = (int)proa_max(plan->most_arrays, arrays);
+    for (int i = 0; i < arrays; i++) {
+        proa_buffer *buffer = locate(plan, proa_node_value(node, i), path);
+        if (buffer->first_step < 0) buffer->first_step = step, buffer->stage = stage;
+        if (buffer->stage != stage || node->region_count) keep(buffer);
+        buffer->last_step = step;
+    }
+    for (int i = 0; i < node->region_count; i++) locate_ports(plan, node->regions[i], path);
+}
+
 static void find_buffers(proa_plan *plan) {
     proa_graph *graph = plan->graph;
     size_t count = (size_t)graph->value_count;
@@ -37,20 +71,19 @@ static void find_buffers(proa_plan *plan) {
     const proa_value **path = proa_graph_alloc(graph, count, sizeof(proa_value *));
     if (!path) return;
     for (size_t id = 0; id < count; id++) plan->locations[id].buffer = -1;
-    for (int i = 0; i < graph->input_count; i++) add_buffer(plan, graph->inputs[i]);
-    for (int i = 0; i < graph->output_count; i++) add_buffer(plan, graph->outputs[i].value);
-
-    for (int s = 0; s < plan->step_count; s++) {
-        const proa_node *node = plan->steps[s].node;
-        int arrays = node->operand_count + node->result_count;
-        plan->most_arrays = (int)proa_max(plan->most_arrays, arrays);
-        for (int i = 0; i < arrays; i++) {
-            proa_buffer *buffer = locate(plan, proa_node_value(node, i), path);
-            if (buffer->first_step < 0) buffer->first_step = s;
-            buffer->last_step = s;
-        }
+    for (int stage = 0; stage <= graph->dims.last_stage; stage++)
+        for (int i = 0; i < plan->stages[stage].step_count; i++)
+            locate_step(plan, stage, plan->stages[stage].first_step + i, path);
+    locate_ports(plan, &graph->body, path);
+    for (int i = 0; i < plan->buffer_count; i++) {
+        proa_stage *stage = &plan->stages[plan->buffers[i].stage];
+        if (plan->buffers[i].kind != PROA_BORROWED)
+            proa_add_index(
+                graph, plan->buffers[i].kind == PROA_KEPT ? &stage->kept : &stage->temporaries, i);
     }
 }
+
+/* ---- Steps ---- */
 
 static const char *make_label(proa_graph *graph, const proa_node *node) {
     enum { ROOM = 256 };
@@ -74,8 +107,9 @@ static void add_step(proa_plan *plan, const proa_node *node) {
     proa_step *step = &plan->steps[plan->step_count++];
     proa_preparation preparation = {.node = node, .store = &plan->store};
     step->node = node;
-    step->kernel = proa_select_kernel(node);
     step->label = make_label(plan->graph, node);
+    if (node->region_count) return;
+    step->kernel = proa_select_kernel(node);
     if (step->kernel->prepare && !step->kernel->prepare(&preparation))
         proa_graph_fail(plan->graph, PROA_NO_MEMORY, "out of memory");
     step->state = preparation.state;
@@ -86,18 +120,41 @@ static void add_step(proa_plan *plan, const proa_node *node) {
     }
 }
 
+static void start_stage(proa_plan *plan, int stage, int before) {
+    plan->stages[stage] = (proa_stage){.first_step = plan->step_count, .before = before};
+}
+
+static void add_steps(proa_plan *plan, const proa_region *region, int before) {
+    int stage = region->stage;
+    start_stage(plan, stage, before);
+    PROA_EACH_NODE (node, region) {
+        for (int i = 0; i < node->result_count; i++)
+            node->results[i]->type.place = plan->store.device;
+        bool is_view = node->op->layout_rule == PROA_RULE_VIEW && node->results[0]->storage.base;
+        if (is_view || plan->graph->error.code) continue;
+        add_step(plan, node);
+        plan->stages[stage].step_count++;
+        for (int i = 0; i < node->region_count; i++) add_steps(plan, node->regions[i], stage);
+        if (!node->next_stage) continue;
+        start_stage(plan, node->next_stage, stage);
+        stage = node->next_stage;
+    }
+}
+
 proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device *device) {
     *plan = (proa_plan){.graph = graph, .store.device = device};
     for (proa_value *value = graph->constants; value; value = value->next_constant)
         free_if_unused(value);
     plan->steps = proa_graph_alloc(graph, (size_t)graph->value_count, sizeof *plan->steps);
-    PROA_EACH_NODE (node, &graph->body) {
-        proa_value *result = node->results[0];
-        result->type.place = device;
-        bool is_view = node->op->layout_rule == PROA_RULE_VIEW && result->storage.base;
-        if (!is_view && !graph->error.code) add_step(plan, node);
-    }
+    plan->stages =
+        proa_graph_alloc(graph, (size_t)graph->dims.last_stage + 1, sizeof *plan->stages);
+    if (!plan->stages) return graph->error.code;
+    add_steps(plan, &graph->body, -1);
     find_buffers(plan);
+    for (int i = 0; i < graph->dims.count; i++)
+        proa_add_index(graph, &plan->stages[graph->dims.all[i]->stage].dims, i);
+    for (int i = 0; i < graph->check_count; i++)
+        proa_add_index(graph, &plan->stages[graph->checks[i].stage].checks, i);
     if (!graph->error.code) proa_plan_memory(plan);
     return graph->error.code;
 }

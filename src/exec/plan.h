@@ -7,16 +7,22 @@
 
 typedef struct proa_step {
     const proa_node *node;
-    const proa_kernel *kernel;
+    const proa_kernel *kernel; /* NULL for control flow */
     const void *state;
     const char *label;
 } proa_step;
 
 /* The memory of one value that has its own, and of the values that lie inside it. */
 typedef struct proa_buffer {
+    enum {
+        PROA_BORROWED,  /* an input, a constant, or a result of control flow */
+        PROA_TEMPORARY, /* it dies in the stage of its birth, and lies in the arena */
+        PROA_KEPT /* it has a block of its own, as the arena is laid out anew for each stage */
+    } kind;
     const proa_value *owner;
     proa_dim *bytes;
-    int first_step, last_step;
+    int output; /* which of the model's outputs it is, or -1 */
+    int stage, first_step, last_step;
     /* A temporary starts where the highest of these ends. All are live at the same time as it. */
     int *beneath, beneath_count;
 } proa_buffer;
@@ -26,18 +32,27 @@ typedef struct proa_location {
     proa_dim *offset; /* in elements */
 } proa_location;
 
+typedef struct proa_indices {
+    int *items, count;
+} proa_indices;
+
+/* Steps whose sizes are all known before the first of them. Most models have one such stage. */
+typedef struct proa_stage {
+    int first_step, step_count;
+    int before; /* the stage that is always passed last before this one, or -1 */
+    proa_indices dims, checks, kept;
+    proa_indices temporaries; /* each after those beneath it */
+} proa_stage;
+
 typedef struct proa_plan {
     proa_graph *graph;
     proa_store store;
     proa_step *steps;
     int step_count, most_arrays; /* in any one launch */
-
-    /* The inputs come first, then the outputs, and then constants and temporaries. */
+    proa_stage *stages;
     proa_buffer *buffers;
     int buffer_count;
     proa_location *locations; /* by value id */
-    int *temporaries;         /* each after those beneath it */
-    int temporary_count;
 } proa_plan;
 
 /* Takes the graph, which has been through the passes. Free the plan even if this fails. Errors are
@@ -45,7 +60,9 @@ typedef struct proa_plan {
 proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device *device);
 void proa_plan_free(proa_plan *plan);
 
-/* Orders the temporaries in the arena. */
+/* Orders each stage's temporaries in the arena. */
 void proa_plan_memory(proa_plan *plan);
+
+void proa_add_index(proa_graph *graph, proa_indices *list, int index);
 
 #endif

@@ -15,15 +15,18 @@ bool proa_context_layer(const proa_context *context, size_t index, proa_layer *o
     const proa_array *result = launch.results;
     *out_layer = (proa_layer){.name = node->origin,
                               .op = step->label,
-                              .kernel = step->kernel->name,
+                              .kernel = step->kernel ? step->kernel->name : "control",
                               .output = {.dtype = result->dtype, .rank = result->rank},
                               .start_ns = context->timings[index].start_ns,
                               .duration_ns = context->timings[index].duration_ns};
     memcpy(out_layer->output.shape, result->shape, (size_t)result->rank * sizeof(int64_t));
-    double count = (double)proa_array_count(result);
+    double launches = step->kernel ? (double)context->timings[index].launches : 0;
+    if (!launches) return true;
+    double count = launches * (double)proa_array_count(result);
     if (count && node->op->flops_per_element)
         out_layer->flops = count * node->op->flops_per_element(&launch);
     for (const proa_array *array = launch.operands; array < result + node->result_count; array++)
-        out_layer->bytes += (double)proa_array_count(array) * (double)proa_dtype_size(array->dtype);
+        out_layer->bytes +=
+            launches * (double)proa_array_count(array) * (double)proa_dtype_size(array->dtype);
     return true;
 }

@@ -98,6 +98,11 @@ typedef union proa_attrs {
         int64_t rank;
         proa_dim *dims[PROA_MAX_RANK];
     } shape; /* reshape and broadcast; and dims, whose `rank` elements these are */
+    struct {
+        int64_t rank; /* these two as in `shape` */
+        proa_dim *dims[PROA_MAX_RANK];
+        int64_t form, axis;
+    } array;                      /* array_read and array_shape */
     int64_t order[PROA_MAX_RANK]; /* transpose: the operand's axis for each of the result's */
     int64_t axis;                 /* concat and softmax */
     double scale;                 /* attention */

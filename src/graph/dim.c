@@ -54,16 +54,19 @@ static int64_t apply(const proa_dim *dim, const int64_t *terms, bool *overflow) 
     return value;
 }
 
-bool proa_dims_evaluate(const proa_dims *dims, const int64_t *symbols, int64_t *values) {
+bool proa_dim_evaluate(const proa_dim *dim, const int64_t *symbols, int64_t *values) {
     bool overflow = false;
     int64_t terms[PROA_MAX_TERMS] = {0};
-    for (int index = 0; index < dims->count; index++) {
-        const proa_dim *dim = dims->all[index];
-        for (int i = 0; i < dim->term_count; i++) terms[i] = values[dim->terms[i].dim->index];
-        values[index] =
-            dim->kind == PROA_DIM_SYMBOL ? symbols[dim->number] : apply(dim, terms, &overflow);
-    }
+    for (int i = 0; i < dim->term_count; i++) terms[i] = values[dim->terms[i].dim->index];
+    values[dim->index] =
+        dim->kind == PROA_DIM_SYMBOL ? symbols[dim->number] : apply(dim, terms, &overflow);
     return !overflow;
+}
+
+bool proa_dims_evaluate(const proa_dims *dims, const int64_t *symbols, int64_t *values) {
+    bool fits = true;
+    for (int i = 0; i < dims->count; i++) fits &= proa_dim_evaluate(dims->all[i], symbols, values);
+    return fits;
 }
 
 /* ---- Interning ---- */
@@ -142,6 +145,8 @@ static proa_dim *intern(proa_dims *dims, proa_dim_kind kind, int64_t number, con
     if (dim && copy) {
         *dim = key;
         dim->terms = memcpy(copy, terms, bytes);
+        dim->stage = kind == PROA_DIM_SYMBOL ? dims->last_stage : 0;
+        for (int i = 0; i < count; i++) dim->stage = (int)proa_max(dim->stage, terms[i].dim->stage);
         set_bounds(dim);
         if (enter(dims, dim)) return dim;
     }

@@ -1,5 +1,8 @@
 /* A dim is an integer expression over the sizes of a model's inputs. Dims are kept in a canonical
- * form and interned, so two that are the same pointer are equal in every run. */
+ * form and interned, so two that are the same pointer are equal in every run.
+ *
+ * Symbols get their values in stages. Stage 0 has the inputs' sizes; another starts wherever a run
+ * learns more, as from a tensor's data or on entering a loop. */
 #ifndef PROA_GRAPH_DIM_H
 #define PROA_GRAPH_DIM_H
 
@@ -32,6 +35,7 @@ typedef struct proa_term {
 typedef struct proa_dim {
     proa_dim_kind kind;
     int index; /* in the table, above that of each term */
+    int stage; /* the latest of its symbols' */
     int term_count;
     int64_t number;
     const proa_term *terms;
@@ -44,6 +48,7 @@ typedef struct proa_dims {
     proa_error *error;
     proa_dim **all, **buckets;
     int count, symbol_count;
+    int last_stage; /* new symbols belong to it */
     proa_dim *zero, *one;
 } proa_dims;
 
@@ -72,6 +77,9 @@ static inline bool proa_dim_is_constant(const proa_dim *dim) {
 static inline bool proa_dim_is(const proa_dim *dim, int64_t number) {
     return proa_dim_is_constant(dim) && dim->number == number;
 }
+
+/* Sets values[dim->index] from the values of its terms. On overflow it saturates, and is false. */
+bool proa_dim_evaluate(const proa_dim *dim, const int64_t *symbols, int64_t *values);
 
 /* Sets values[dim->index] for every dim. On overflow it saturates, goes on, and returns false. */
 bool proa_dims_evaluate(const proa_dims *dims, const int64_t *symbols, int64_t *values);

@@ -11,6 +11,7 @@ const proa_primitive_info proa_primitives[PROA_PRIMITIVE_COUNT] = {
 
 proa_graph *proa_graph_create(void) {
     proa_graph *graph = calloc(1, sizeof *graph);
+    if (graph) graph->region = &graph->body;
     if (!graph || !proa_dims_init(&graph->dims, &graph->heap, &graph->error)) return graph;
     proa_graph_free(graph);
     return NULL;
@@ -42,7 +43,7 @@ void *proa_graph_alloc(proa_graph *graph, size_t count, size_t size) {
     return graph->error.code ? NULL : allocated(graph, proa_heap_alloc(&graph->heap, count, size));
 }
 
-static void *grow(proa_graph *graph, void *items, int count, size_t size) {
+void *proa_graph_grow(proa_graph *graph, void *items, int count, size_t size) {
     return allocated(graph, proa_heap_grow(&graph->heap, items, (size_t)count, size));
 }
 
@@ -97,11 +98,12 @@ bool proa_is_packed(proa_graph *graph, const proa_value *value, proa_layout layo
 
 /* ---- Values ---- */
 
-static proa_value *add_value(proa_graph *graph, const proa_type *type) {
+proa_value *proa_add_value(proa_graph *graph, const proa_type *type) {
     proa_value *value = proa_graph_alloc(graph, 1, sizeof *value);
     if (!value) return NULL;
     value->type = *type;
     value->id = graph->value_count++;
+    value->region = graph->region;
     proa_set_layout(graph, value, PROA_LAYOUT_ROWS);
     return graph->error.code ? NULL : value;
 }
@@ -130,35 +132,40 @@ static bool has_room_for_port(proa_graph *graph, int count) {
 proa_value *proa_add_input(proa_graph *graph, const char *name, proa_dtype dtype, int rank,
                            const int64_t *shape) {
     proa_type type;
-    if (!has_room_for_port(graph, graph->input_count)) return NULL;
-    for (int i = 0; i < graph->input_count; i++)
-        if (strcmp(graph->inputs[i]->name, name) == 0)
+    if (!has_room_for_port(graph, graph->body.input_count)) return NULL;
+    for (int i = 0; i < graph->body.input_count; i++)
+        if (strcmp(graph->body.inputs[i]->name, name) == 0)
             return proa_graph_fail(graph, PROA_BAD_MODEL, "two inputs are named '%s'", name);
     if (!make_type(graph, dtype, rank, shape, -1, &type)) return NULL;
-    proa_value *value = add_value(graph, &type);
-    proa_value **inputs = grow(graph, graph->inputs, graph->input_count, sizeof(proa_value *));
+    proa_value *value = proa_add_value(graph, &type);
+    proa_value **inputs =
+        proa_graph_grow(graph, graph->body.inputs, graph->body.input_count, sizeof(proa_value *));
     name = copy_name(graph, name);
     if (graph->error.code) return NULL;
     value->name = name;
-    graph->inputs = inputs;
-    return inputs[graph->input_count++] = value;
+    graph->body.inputs = inputs;
+    return inputs[graph->body.input_count++] = value;
 }
 
 void proa_add_output(proa_graph *graph, const char *name, proa_value *value) {
-    if (!has_room_for_port(graph, graph->output_count)) return;
-    for (int i = 0; i < graph->output_count; i++)
-        if (strcmp(graph->outputs[i].name, name) == 0)
+    if (!has_room_for_port(graph, graph->body.output_count)) return;
+    for (int i = 0; i < graph->body.output_count; i++)
+        if (strcmp(graph->body.outputs[i].name, name) == 0)
             proa_graph_fail(graph, PROA_BAD_MODEL, "two outputs are named '%s'", name);
-    proa_output *outputs = grow(graph, graph->outputs, graph->output_count, sizeof *outputs);
+    if (value && value->type.kind != PROA_KIND_DENSE)
+        proa_graph_fail(graph, PROA_UNSUPPORTED, "output '%s' is an array of tensors", name);
+    proa_output *outputs =
+        proa_graph_grow(graph, graph->body.outputs, graph->body.output_count, sizeof *outputs);
     name = copy_name(graph, name);
     if (graph->error.code) return;
-    graph->outputs = outputs;
-    outputs[graph->output_count++] = (proa_output){name, value};
+    graph->body.outputs = outputs;
+    outputs[graph->body.output_count++] = (proa_output){name, value};
     value->uses++;
 }
 
 void proa_add_metadata(proa_graph *graph, const proa_metadata *entry) {
-    proa_metadata *entries = grow(graph, graph->metadata, graph->metadata_count, sizeof *entry);
+    proa_metadata *entries =
+        proa_graph_grow(graph, graph->metadata, graph->metadata_count, sizeof *entry);
     proa_metadata copy = {copy_name(graph, entry->key), copy_name(graph, entry->value)};
     if (graph->error.code) return;
     graph->metadata = entries;
@@ -170,7 +177,7 @@ static proa_value *add_constant(proa_graph *graph, const proa_type *type, bool w
     int64_t count = proa_static_count(type);
     if (count < 0 || __builtin_mul_overflow(count, proa_dtype_size(type->dtype), &bytes))
         return proa_graph_fail(graph, PROA_BAD_MODEL, "a constant is too large");
-    proa_value *value = add_value(graph, type);
+    proa_value *value = proa_add_value(graph, type);
     if (!value) return NULL;
     value->is_constant = true;
     value->next_constant = graph->constants;
@@ -204,6 +211,10 @@ bool proa_infer(proa_graph *graph, proa_node *node, proa_type *result) {
     if (count < op->fewest_operands || count > op->most_operands)
         return proa_graph_fail(graph, PROA_BAD_MODEL, "%s cannot take %d operands", op->name,
                                count);
+    for (int i = 0; i < node->operand_count && !op->takes_arrays; i++)
+        if (node->operands[i]->type.kind != PROA_KIND_DENSE)
+            return proa_graph_fail(graph, PROA_UNSUPPORTED, "%s cannot take an array of tensors",
+                                   op->name);
     *result = node->operands[0]->type;
     op->infer(graph, node, result);
     return !graph->error.code;
@@ -219,7 +230,7 @@ proa_value *proa_add_node(proa_graph *graph, const proa_node *model) {
     proa_node *node = proa_graph_alloc(graph, 1, sizeof *node);
     proa_value **values = proa_graph_alloc(graph, count + 1, sizeof(proa_value *));
     proa_chain *chain = draft.chain ? proa_graph_alloc(graph, 1, sizeof *chain) : NULL;
-    proa_value *result = add_value(graph, &type);
+    proa_value *result = proa_add_value(graph, &type);
     if (!result) return NULL;
     *node = draft;
     node->origin = graph->origin ? graph->origin : node->op->name;
@@ -230,12 +241,32 @@ proa_value *proa_add_node(proa_graph *graph, const proa_node *model) {
     node->results[0] = result;
     node->result_count = 1;
     result->producer = node;
-
-    node->next = graph->cursor;
-    proa_node **after = node->next ? &node->next->previous : &graph->body.last;
-    node->previous = *after;
-    *(node->previous ? &node->previous->next : &graph->body.first) = *after = node;
+    proa_link_node(graph, node);
     return result;
+}
+
+void proa_link_node(proa_graph *graph, proa_node *node) {
+    node->next = graph->cursor;
+    proa_node **after = node->next ? &node->next->previous : &graph->region->last;
+    node->previous = *after;
+    *(node->previous ? &node->previous->next : &graph->region->first) = *after = node;
+}
+
+void proa_unlink_node(proa_region *region, proa_node *node) {
+    *(node->previous ? &node->previous->next : &region->first) = node->next;
+    *(node->next ? &node->next->previous : &region->last) = node->previous;
+    node->next = NULL;
+}
+
+void proa_each_region(proa_graph *graph, void (*visit)(proa_graph *graph)) {
+    proa_region *region = graph->region;
+    if (!graph->error.code) visit(graph);
+    PROA_EACH_NODE (node, region)
+        for (int i = 0; i < node->region_count; i++) {
+            graph->region = node->regions[i];
+            proa_each_region(graph, visit);
+        }
+    graph->region = region;
 }
 
 /* ---- Checks ---- */
@@ -253,7 +284,8 @@ proa_code proa_check_holds(const proa_check *check, int64_t a, int64_t b, proa_e
 
 bool proa_require(proa_graph *graph, proa_dim *a, proa_relation relation, proa_dim *b,
                   const char *what) {
-    proa_check check = {relation, a, b, graph->origin, what};
+    int stage = (int)proa_max(graph->region->stage, proa_max(a->stage, b->stage));
+    proa_check check = {relation, a, b, graph->origin, what, stage};
     if (graph->error.code) return false;
     if (proa_dim_is_constant(a) && proa_dim_is_constant(b)) {
         if (proa_check_holds(&check, a->number, b->number, &graph->error))
@@ -264,10 +296,12 @@ bool proa_require(proa_graph *graph, proa_dim *a, proa_relation relation, proa_d
         (relation == PROA_EQUAL_OR_ONE && proa_dim_is(a, 1)))
         return true;
 
-    proa_check *checks = grow(graph, graph->checks, graph->check_count, sizeof *checks);
+    proa_check *checks = proa_graph_grow(graph, graph->checks, graph->check_count, sizeof *checks);
     if (!checks) return false;
     graph->checks = checks;
     checks[graph->check_count++] = check;
-    if (relation == PROA_AT_LEAST && b->least <= a->most) a->least = proa_max(a->least, b->least);
+    /* What a branch requires of an outer dim need not hold outside it. */
+    if (relation == PROA_AT_LEAST && b->least <= a->most && a->stage == stage)
+        a->least = proa_max(a->least, b->least);
     return true;
 }

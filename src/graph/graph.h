@@ -7,10 +7,14 @@
 
 typedef struct proa_op proa_op;
 typedef struct proa_node proa_node;
+typedef struct proa_region proa_region;
 typedef struct proa_value proa_value;
 typedef struct proa_device proa_device;
 
-typedef enum proa_kind { PROA_KIND_DENSE } proa_kind;
+typedef enum proa_kind {
+    PROA_KIND_DENSE,
+    PROA_KIND_ARRAY /* of tensors. It is stored as an int64 of rank 0, which holds a pointer. */
+} proa_kind;
 
 /* The order of the axes in memory. It never changes what an index means. */
 typedef enum proa_layout {
@@ -26,6 +30,8 @@ typedef struct proa_type {
     const proa_device *place; /* NULL until the graph is compiled */
     int rank;
     proa_dim *dims[PROA_MAX_RANK];
+    /* An array's, with NULL for a dim in which they may differ. NULL if it can have none yet. */
+    const struct proa_type *elements;
 } proa_type;
 
 /* Where a value's elements lie. Offsets and strides count elements. */
@@ -42,23 +48,39 @@ struct proa_value {
     int uses;            /* by operands and by the graph's outputs */
     const char *name;    /* of an input or a weight; else NULL */
     proa_node *producer; /* NULL for an input or a constant */
+    proa_region *region; /* where it was made; a constant may be used anywhere */
     bool is_constant;
     void *data; /* a constant's elements in rows; NULL if it is unused, packed, or was not loaded */
     proa_value *replacement; /* during a rewrite */
     proa_value *next_constant;
 };
 
-/* A list of nodes. Those inside a node's regions may use the values around it. */
-typedef struct proa_region {
+enum { PROA_MAX_PORTS = 4096 }; /* inputs, and likewise outputs */
+
+typedef struct proa_output {
+    const char *name;
+    proa_value *value;
+} proa_output;
+
+/* The whole model, a branch or the body of a loop. Its nodes read only constants, its inputs and
+ * each other. The inputs of a nested region are a loop's carried values and then the values that it
+ * captures, and stand for its owner's operands from `first_operand` on. */
+struct proa_region {
     proa_node *first, *last;
-} proa_region;
+    proa_value **inputs;
+    proa_output *outputs;
+    int input_count, output_count, carried_count, first_operand;
+    int stage; /* its first; dims of earlier stages mean the same outside it */
+    proa_node *owner;
+};
 
 struct proa_node {
     const proa_op *op;
     const char *origin; /* where it came from in the user's program */
     proa_value **operands, **results;
     int operand_count, result_count, region_count;
-    proa_region *regions;
+    proa_region **regions;
+    int next_stage; /* if not 0, the node gives values to that stage's symbols */
     proa_attrs attrs;
     const proa_chain *chain; /* a map's body or an anchor's epilogue; else NULL */
     proa_node *previous, *next;
@@ -85,14 +107,8 @@ typedef struct proa_check {
     proa_relation relation;
     proa_dim *a, *b;
     const char *origin, *what;
+    int stage; /* it is made as this one starts */
 } proa_check;
-
-enum { PROA_MAX_PORTS = 4096 }; /* inputs, and likewise outputs */
-
-typedef struct proa_output {
-    const char *name;
-    proa_value *value;
-} proa_output;
 
 /* Building keeps the first error. After it every call does nothing and returns NULL, and NULL is
  * a valid operand, so a caller may build a whole expression and look at `error` once. */
@@ -101,12 +117,11 @@ typedef struct proa_graph {
     proa_error error;
     proa_dims dims;
     proa_region body;
-    proa_value **inputs, *constants;
-    proa_output *outputs;
+    proa_region *region; /* the one being built or rewritten */
+    proa_value *constants;
     proa_metadata *metadata;
-    int metadata_count;
     proa_check *checks;
-    int input_count, output_count, check_count, value_count;
+    int metadata_count, check_count, value_count;
     const char *origin; /* given to new nodes and errors; it must live as long as the graph */
     proa_node *cursor;  /* new nodes go before this one, or at the end if it is NULL */
 } proa_graph;
@@ -136,6 +151,16 @@ proa_value *proa_add_blank_constant(proa_graph *graph, const proa_type *type);
 
 /* Copies `node`, infers its result's type and inserts it. Most callers want ops/build.h. */
 proa_value *proa_add_node(proa_graph *graph, const proa_node *node);
+
+/* For those who build control flow: a value with no producer, a list with room for one more item,
+ * and a node's entry into the current region and exit from it. */
+proa_value *proa_add_value(proa_graph *graph, const proa_type *type);
+void *proa_graph_grow(proa_graph *graph, void *items, int count, size_t size);
+void proa_link_node(proa_graph *graph, proa_node *node);
+void proa_unlink_node(proa_region *region, proa_node *node);
+
+/* Calls `visit` with each region as the current one, outer ones first. */
+void proa_each_region(proa_graph *graph, void (*visit)(proa_graph *graph));
 
 /* Fails now if the relation can never hold, and at each run in which it does not. `what` is static
  * text that says what is wrong, such as "the channels differ". Returns false after any error. */

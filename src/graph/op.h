@@ -73,7 +73,9 @@ struct proa_op {
     const proa_attr_field *attrs;       /* NULL if it has none */
     proa_fusion fusion;
     proa_layout_rule layout_rule;
-    bool in_place; /* the result may overwrite an operand that has its shape and strides */
+    bool takes_arrays;
+    bool needs_run; /* it cannot be computed at load */
+    bool in_place;  /* the result may overwrite an operand that has its shape and strides */
 
     /* Checks the operands and attributes, and sets the result's dtype and dims, which start as
      * those of the first operand. Failure is the graph's error. */

@@ -24,10 +24,17 @@ static void print_escaped(FILE *out, const char *text) {
 
 static void print_type(FILE *out, const proa_value *value) {
     const proa_type *type = &value->type;
+    if (type->kind == PROA_KIND_ARRAY) {
+        fputs(type->elements ? "array of " : "array", out);
+        if (!(type = type->elements)) return;
+    }
     fprintf(out, "%s[", proa_dtype_name(type->dtype));
     for (int axis = 0; axis < type->rank; axis++) {
         if (axis) fputs(", ", out);
-        proa_dim_print(out, type->dims[axis]);
+        if (type->dims[axis])
+            proa_dim_print(out, type->dims[axis]);
+        else
+            fputc('?', out);
     }
     fputc(']', out);
     if (type->layout == PROA_LAYOUT_CHANNELS_LAST) fputs(" channels_last", out);
@@ -90,6 +97,8 @@ static void print_source(FILE *out, const char *kind, const proa_value *value) {
     fputc('\n', out);
 }
 
+static void print_nested(FILE *out, const proa_region *region, int indent);
+
 static void print_region(FILE *out, const proa_region *region, int indent) {
     PROA_EACH_NODE (node, region) {
         fprintf(out, "%*s", indent, "");
@@ -109,19 +118,34 @@ static void print_region(FILE *out, const proa_region *region, int indent) {
         print_escaped(out, node->origin);
         fputc('\n', out);
         for (int i = 0; i < node->region_count; i++)
-            print_region(out, &node->regions[i], indent + 4);
+            print_nested(out, node->regions[i], indent + 4);
     }
 }
 
+static void print_nested(FILE *out, const proa_region *region, int indent) {
+    fprintf(out, "%*sregion(", indent - 2, "");
+    for (int i = 0; i < region->input_count; i++) {
+        fprintf(out, "%s%%%d : ", i ? ", " : "", region->inputs[i]->id);
+        print_type(out, region->inputs[i]);
+    }
+    fputs(")\n", out);
+    print_region(out, region, indent);
+    fprintf(out, "%*syield", indent, "");
+    for (int i = 0; i < region->output_count; i++)
+        fprintf(out, "%s %%%d", i ? "," : "", region->outputs[i].value->id);
+    fputc('\n', out);
+}
+
 void proa_graph_print(FILE *out, const proa_graph *graph) {
-    for (int i = 0; i < graph->input_count; i++) print_source(out, "input", graph->inputs[i]);
+    for (int i = 0; i < graph->body.input_count; i++)
+        print_source(out, "input", graph->body.inputs[i]);
     for (const proa_value *value = graph->constants; value; value = value->next_constant)
         if (value->uses) print_source(out, "constant", value);
     print_region(out, &graph->body, 0);
-    for (int i = 0; i < graph->output_count; i++) {
+    for (int i = 0; i < graph->body.output_count; i++) {
         fputs("output \"", out);
-        print_escaped(out, graph->outputs[i].name);
-        fprintf(out, "\" = %%%d\n", graph->outputs[i].value->id);
+        print_escaped(out, graph->body.outputs[i].name);
+        fprintf(out, "\" = %%%d\n", graph->body.outputs[i].value->id);
     }
 }
 
@@ -142,11 +166,16 @@ static void print_dot_port(FILE *out, char prefix, int id, const char *name,
     fputs("\"];\n", out);
 }
 
+static int dot_id(const proa_value *value) {
+    return value->producer ? value->producer->results[0]->id : value->id;
+}
+
 /* Constants are left out, since they would hide the shape of the network. */
 void proa_graph_print_dot(FILE *out, const proa_graph *graph) {
     fputs("digraph model {\n  node [shape=box];\n", out);
-    for (int i = 0; i < graph->input_count; i++)
-        print_dot_port(out, 'v', graph->inputs[i]->id, graph->inputs[i]->name, graph->inputs[i]);
+    for (int i = 0; i < graph->body.input_count; i++)
+        print_dot_port(out, 'v', graph->body.inputs[i]->id, graph->body.inputs[i]->name,
+                       graph->body.inputs[i]);
     PROA_EACH_NODE (node, &graph->body) {
         int id = node->results[0]->id;
         fprintf(out, "  v%d [label=\"", id);
@@ -158,12 +187,12 @@ void proa_graph_print_dot(FILE *out, const proa_graph *graph) {
         fputs("\"];\n", out);
         for (int i = 0; i < node->operand_count; i++)
             if (!node->operands[i]->is_constant)
-                fprintf(out, "  v%d -> v%d;\n", node->operands[i]->id, id);
+                fprintf(out, "  v%d -> v%d;\n", dot_id(node->operands[i]), id);
     }
-    for (int i = 0; i < graph->output_count; i++) {
-        const proa_output *output = &graph->outputs[i];
+    for (int i = 0; i < graph->body.output_count; i++) {
+        const proa_output *output = &graph->body.outputs[i];
         print_dot_port(out, 'o', i, output->name, output->value);
-        if (!output->value->is_constant) fprintf(out, "  v%d -> o%d;\n", output->value->id, i);
+        if (!output->value->is_constant) fprintf(out, "  v%d -> o%d;\n", dot_id(output->value), i);
     }
     fputs("}\n", out);
 }

@@ -9,6 +9,21 @@
 struct proa_run_state {
     proa_error *error;
     atomic_bool has_failed;
+    int64_t *symbols;
+    bool symbols_changed;
+    struct proa_run_block *blocks; /* the newest first */
 };
+
+static inline void proa_set_symbol(proa_run_state *run, const proa_dim *symbol, int64_t number) {
+    run->symbols_changed |= run->symbols[symbol->number] != number;
+    run->symbols[symbol->number] = number;
+}
+
+/* Memory that lasts until the run ends, for arrays of tensors. Running out fails the run. */
+void *proa_run_allocate(const proa_launch *launch, size_t bytes);
+
+/* Forgets what was allocated. The memory stays for the next run if `keep`. */
+void proa_run_reset(proa_run_state *run, bool keep);
+size_t proa_run_memory(const proa_run_state *run);
 
 #endif

@@ -16,7 +16,8 @@ static void expect(verifier *v, bool holds, const char *fault, const proa_value 
 }
 
 static void use(verifier *v, const proa_value *value) {
-    expect(v, value->is_constant || v->values[value->id].in_scope, "is not defined here", value);
+    bool is_here = v->values[value->id].in_scope && value->region == v->graph->region;
+    expect(v, value->is_constant || is_here, "is not defined here", value);
     v->values[value->id].uses++;
 }
 
@@ -42,8 +43,22 @@ static void verify_chain(verifier *v, const proa_node *node) {
     }
 }
 
-static void verify_region(verifier *v, const proa_region *region) {
+/* Bounds only tighten, so a symbolic dim may now have a simpler form than it was given. */
+static void verify_type(verifier *v, proa_node *node) {
+    const proa_value *result = node->results[0];
+    proa_type type;
+    if (v->graph->error.code || !proa_infer(v->graph, node, &type)) return;
+    expect(v, type.dtype == result->type.dtype && type.rank == result->type.rank,
+           "has the wrong type", result);
+    int64_t inferred = proa_static_count(&type), declared = proa_static_count(&result->type);
+    expect(v, inferred < 0 || declared < 0 || proa_same_shape(&type, &result->type),
+           "has the wrong shape", result);
+}
+
+static void verify_region(verifier *v, proa_region *region) {
     proa_graph *graph = v->graph;
+    graph->region = region;
+    for (int i = 0; i < region->input_count; i++) v->values[region->inputs[i]->id].in_scope = true;
     const proa_node *previous = NULL;
     PROA_EACH_NODE (node, region) {
         proa_value *result = node->results[0];
@@ -53,16 +68,10 @@ static void verify_region(verifier *v, const proa_region *region) {
         previous = node;
         for (int i = 0; i < node->operand_count; i++) use(v, node->operands[i]);
         verify_chain(v, node);
-        for (int i = 0; i < node->region_count; i++) verify_region(v, &node->regions[i]);
-
-        /* Bounds only tighten, so a symbolic dim may now have a simpler form than it was given. */
-        proa_type type;
-        if (graph->error.code || !proa_infer(graph, node, &type)) return;
-        expect(v, type.dtype == result->type.dtype && type.rank == result->type.rank,
-               "has the wrong type", result);
-        int64_t inferred = proa_static_count(&type), declared = proa_static_count(&result->type);
-        expect(v, inferred < 0 || declared < 0 || proa_same_shape(&type, &result->type),
-               "has the wrong shape", result);
+        for (int i = 0; i < node->region_count; i++) verify_region(v, node->regions[i]);
+        graph->region = region;
+        if (!node->region_count) verify_type(v, node);
+        if (graph->error.code) return;
         for (int i = 0; i < node->result_count; i++) {
             result = node->results[i];
             expect(v, result->producer == node && !v->values[result->id].in_scope,
@@ -70,8 +79,7 @@ static void verify_region(verifier *v, const proa_region *region) {
             v->values[result->id].in_scope = true;
         }
     }
-    if (region == &graph->body)
-        for (int i = 0; i < graph->output_count; i++) use(v, graph->outputs[i].value);
+    for (int i = 0; i < region->output_count; i++) use(v, region->outputs[i].value);
     PROA_EACH_NODE (node, region)
         for (int i = 0; i < node->result_count; i++) {
             const proa_value *result = node->results[i];
@@ -85,12 +93,12 @@ proa_code proa_graph_verify(proa_graph *graph) {
     if (graph->error.code) return graph->error.code;
     verifier v = {graph, calloc((size_t)graph->value_count + 1, sizeof *v.values)};
     if (!v.values) return proa_fail_memory(&graph->error);
-    for (int i = 0; i < graph->input_count; i++) v.values[graph->inputs[i]->id].in_scope = true;
     /* Inference repeats its checks, which go on a list that is thrown away. */
     proa_check *checks = graph->checks;
     int check_count = graph->check_count;
     graph->check_count = 0;
     verify_region(&v, &graph->body);
+    graph->region = &graph->body;
     graph->checks = checks;
     graph->check_count = check_count;
     graph->origin = NULL;

@@ -32,7 +32,7 @@ target_sources(proa_core PRIVATE
   source.c
   summary.c
   translate.c
-  paddle/constants.c
+  paddle/constants.c paddle/control.c
   paddle/dtypes.c
   paddle/elementwise.c
   paddle/images.c

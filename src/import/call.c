@@ -1,5 +1,7 @@
 #include "import/call.h"
 
+#include "ops/control.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -69,7 +71,7 @@ int proa_arg_dims(proa_call *call, const char *name, proa_dim *dims[PROA_MAX_RAN
     }
     for (int i = 0; argument.tensors && i < argument.tensors->count; i++) {
         proa_dim *more[PROA_MAX_RANK];
-        int added = proa_known_dims(call->graph, argument.tensors->items[i], more);
+        int added = proa_dims_of(call->graph, argument.tensors->items[i], more);
         if (!can_append(call, name, count, added)) break;
         for (int j = 0; j < added; j++) dims[count++] = more[j];
     }
@@ -94,7 +96,7 @@ int proa_arg_ints(proa_call *call, const char *name, int64_t ints[PROA_MAX_RANK]
     int count = proa_arg_dims(call, name, dims);
     for (int i = 0; i < count; i++) {
         if (!proa_dim_is_constant(dims[i]))
-            PROA_REFUSE(call, "'%s' must not depend on the size of an input", name);
+            PROA_REFUSE(call, "'%s' must be known before the model runs", name);
         ints[i] = dims[i]->number;
     }
     return proa_call_failed(call) ? 0 : count;
@@ -141,9 +143,6 @@ proa_value **proa_call_results(proa_call *call, int64_t count) {
 }
 
 proa_value *proa_call_overwrite(proa_call *call, const char *name, proa_value *value) {
-    proa_list *operand = find(call, name).tensors;
-    if (!operand || !proa_call_results(call, 1)) return NULL;
-    call->results.items[0] = value;
-    *operand = call->results;
+    call->overwritten = find(call, name).slot;
     return value;
 }

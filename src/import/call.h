@@ -31,7 +31,8 @@ typedef struct proa_list {
 
 typedef struct proa_argument {
     const char *name;
-    proa_list *tensors; /* NULL unless it came as tensors */
+    proa_list *tensors;    /* NULL unless it came as tensors */
+    const proa_slot *slot; /* where those came from */
     const proa_attribute *attribute;
 } proa_argument;
 
@@ -46,6 +47,9 @@ struct proa_call {
     proa_list results; /* set by proa_call_results */
     /* An op's further results, from index 1. The program may not read one that is left NULL. */
     proa_value *more_results[PROA_MAX_RESULTS];
+    struct proa_translation *translation;
+    const proa_slot *overwritten;
+    int shared_count; /* see proa_call_block */
     proa_argument arguments[PROA_MAX_ARGUMENTS];
     int argument_count;
 };
@@ -61,7 +65,7 @@ proa_list proa_arg_tensors(proa_call *call, const char *name); /* at least one *
 const proa_attribute *proa_arg_attribute(proa_call *call, const char *name);
 
 /* These return how many there are, which is 0 if the argument is absent. Dims may depend on the
- * sizes of the model's inputs; the others must be known now. */
+ * model's inputs; the others must be known now. */
 int proa_arg_dims(proa_call *call, const char *name, proa_dim *dims[PROA_MAX_RANK]);
 int proa_arg_ints(proa_call *call, const char *name, int64_t ints[PROA_MAX_RANK]);
 int proa_arg_reals(proa_call *call, const char *name, double reals[PROA_MAX_RANK]);
@@ -80,6 +84,21 @@ proa_value **proa_call_results(proa_call *call, int64_t count);
 
 /* For an op that works in place: later readers of the operand see `value`, which is returned. */
 proa_value *proa_call_overwrite(proa_call *call, const char *name, proa_value *value);
+
+/* What the variable of the op's first result holds now; NULL if nothing. */
+proa_value *proa_call_previous_result(proa_call *call);
+
+/* One of the blocks that the op holds. It is an error, and gives NULL, if there is none such. */
+const proa_program_block *proa_call_block_at(proa_call *call, size_t index);
+
+/* Translates one of the op's blocks, for a proa_block_builder. Its variables are then forgotten.
+ *
+ * In Paddle a block may also set variables around it. Those are `shared`: their values follow the
+ * block's own in `arguments` (unless that is NULL), in `results`, and in the call's results.
+ * Finding one more makes this fail, and the op is then translated again. */
+void proa_call_block(proa_call *call, size_t index, proa_value *const *arguments,
+                     proa_value **results);
+proa_value *proa_call_shared(proa_call *call, int index); /* its value now; NULL if it has none */
 
 static inline bool proa_call_failed(const proa_call *call) {
     return call->graph->error.code != PROA_OK;

@@ -6,6 +6,7 @@
 
 static proa_code read_any_format(const proa_file *file, proa_program *program, proa_error *error) {
     proa_format format = proa_format_of(file);
+    PROA_TRY(proa_program_add_blocks(program, 1, &(size_t){0}, error));
     if (format == PROA_FORMAT_ONNX) return proa_read_onnx(file, program, error);
     if (format != PROA_FORMAT_JSON && format != PROA_FORMAT_PDMODEL)
         return proa_fail_format(file, "a Paddle or ONNX program", error);

@@ -35,7 +35,19 @@ proa_code proa_set_declared_type(proa_declaration *declaration, const char *type
 proa_code proa_program_add_op(proa_program *program, const proa_program_op *op, proa_error *error) {
     program->ops = proa_heap_grow(&program->heap, program->ops, program->op_count, sizeof *op);
     if (!program->ops) return proa_fail_memory(error);
-    program->ops[program->op_count++] = *op;
+    proa_program_block *block = &program->blocks[op->block];
+    *(block->op_count++ ? &program->ops[block->last_op].next : &block->first_op) =
+        program->op_count;
+    program->ops[block->last_op = program->op_count++] = *op;
+    return PROA_OK;
+}
+
+proa_code proa_program_add_blocks(proa_program *program, size_t count, size_t *out_first,
+                                  proa_error *error) {
+    for (*out_first = program->block_count; count--; program->block_count++)
+        if (!(program->blocks = proa_heap_grow(&program->heap, program->blocks,
+                                               program->block_count, sizeof *program->blocks)))
+            return proa_fail_memory(error);
     return PROA_OK;
 }
 

@@ -38,13 +38,21 @@ typedef struct proa_slot {
 
 typedef struct proa_program_op {
     const char *type;
-    const struct proa_rule *rule; /* how to translate it; NULL if it is unsupported */
-    int version;                  /* of the op set, in a format that has them */
-    bool is_nested;               /* inside control flow */
+    const struct proa_rule *rule;    /* how to translate it; NULL if it is unsupported */
+    int version;                     /* of the op set, in a format that has them */
+    size_t block;                    /* that it lies in; 0 is the main one */
+    size_t first_block, block_count; /* that it holds */
+    size_t next;                     /* in its block, as an index; 0 if it is the last */
     proa_slot *operands, *results;
     proa_attribute *attributes;
     size_t operand_count, result_count, attribute_count;
 } proa_program_op;
+
+/* The main list of ops, a branch, or the body of a loop. It may read the variables around it. */
+typedef struct proa_program_block {
+    proa_slot arguments, results; /* a tensor each */
+    size_t op_count, first_op, last_op;
+} proa_program_block;
 
 /* An input, an output or a weight. */
 typedef struct proa_declaration {
@@ -75,6 +83,8 @@ typedef struct proa_program {
     const char *format, *version;
     proa_declarations inputs, outputs, weights;
     proa_program_op *ops;
+    proa_program_block *blocks;
+    size_t block_count;
     proa_op_tally *tallies; /* one for each type of op, by name */
     proa_metadata *metadata;
     proa_file *files; /* that weights name, once they are open */
@@ -87,6 +97,9 @@ void proa_program_free(proa_program *program);
 /* For readers. Finishing sorts the ports by position and the weights by name, and counts the ops.
  */
 proa_code proa_program_add_op(proa_program *program, const proa_program_op *op, proa_error *error);
+/* Adds empty blocks; the main one is there from the start. Pointers to others do not survive it. */
+proa_code proa_program_add_blocks(proa_program *program, size_t count, size_t *out_first,
+                                  proa_error *error);
 proa_code proa_program_declare(proa_program *program, proa_declarations *list,
                                const proa_declaration *declaration, proa_error *error);
 proa_code proa_program_finish(proa_program *program, proa_error *error);

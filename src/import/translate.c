@@ -12,14 +12,30 @@ typedef struct variable {
     proa_list tensors;
     const proa_declaration *weight; /* copied into the graph when it is first read */
     const char *side_result_of;     /* the op that would have set it */
+    struct variable *alias; /* the result of an in-place op is its operand, by another name */
 } variable;
 
-typedef struct translation {
+typedef struct variable_list {
+    variable **items;
+    int count;
+} variable_list;
+
+/* How to undo a change that a block made. */
+typedef struct change {
+    variable *changed, before;
+    struct change *earlier;
+} change;
+
+typedef struct proa_translation {
     proa_graph *graph;
+    const proa_program *program;
+    variable_list *shared; /* for each op */
+    change *changes;
+    int depth;
     proa_heap *scratch;
     variable *variables; /* by name; of several with one name, a search always finds the same */
     size_t variable_count;
-    int64_t listed_tensors;
+    int64_t listed_tensors, translated_ops;
 } translation;
 
 static void *fail_memory(translation *t) {
@@ -37,9 +53,20 @@ static int by_name(const void *a, const void *b) {
     return strcmp(((const variable *)a)->name, ((const variable *)b)->name);
 }
 
-static variable *find_variable(translation *t, const char *name) {
+static variable *find_name(translation *t, const char *name) {
     variable key = {.name = name};
     return bsearch(&key, t->variables, t->variable_count, sizeof key, by_name);
+}
+
+static variable *find_variable(translation *t, const char *name) {
+    variable *v = find_name(t, name);
+    return v && v->alias ? v->alias : v;
+}
+
+static variable *to_change(translation *t, variable *v) {
+    change *c = t->depth ? allocate(t, 1, sizeof *c) : NULL;
+    if (c) *c = (change){v, *v, t->changes}, t->changes = c;
+    return v;
 }
 
 /* Counts the variables that the program sets, and names them if there is a list to fill. */
@@ -49,6 +76,9 @@ static size_t list_variables(const proa_program *program, variable *list) {
     for (int i = 0; i < PROA_COUNT(given); i++)
         for (size_t j = 0; j < given[i]->count; j++, count++)
             if (list) list[count].name = given[i]->items[j].variable;
+    for (size_t i = 0; i < program->block_count; i++)
+        for (size_t j = 0; j < program->blocks[i].arguments.count; j++, count++)
+            if (list) list[count].name = program->blocks[i].arguments.variables[j];
     for (size_t i = 0; i < program->op_count; i++) {
         const proa_program_op *op = &program->ops[i];
         for (size_t j = 0; j < op->result_count; j++)
@@ -107,22 +137,24 @@ static proa_list *read_slot(translation *t, const proa_slot *slot) {
 
 static void write_slot(translation *t, const proa_slot *slot, proa_list list) {
     if (slot->count == 1)
-        find_variable(t, slot->variables[0])->tensors = list;
+        to_change(t, find_variable(t, slot->variables[0]))->tensors = list;
     else if (slot->count != (size_t)list.count)
         proa_graph_fail(t->graph, PROA_BAD_MODEL,
                         "it gives %d tensors, but the program expects %zu", list.count,
                         slot->count);
     else
         for (int i = 0; i < list.count; i++)
-            find_variable(t, slot->variables[i])->tensors = (proa_list){list.items + i, 1};
+            to_change(t, find_variable(t, slot->variables[i]))->tensors =
+                (proa_list){list.items + i, 1};
 }
 
 /* Weights keep their values: a legacy batch norm names its statistics as results too. */
 static void forget_results(translation *t, const proa_program_op *op) {
     for (size_t i = 0; i < op->result_count; i++) {
         for (size_t j = 0; j < op->results[i].count; j++) {
-            variable *v = find_variable(t, op->results[i].variables[j]);
-            if (!v->weight) *v = (variable){.name = v->name, .side_result_of = op->type};
+            variable *v = find_name(t, op->results[i].variables[j]);
+            if (!v->weight)
+                *to_change(t, v) = (variable){.name = v->name, .side_result_of = op->type};
         }
     }
 }
@@ -148,6 +180,7 @@ static void bind_argument(translation *t, proa_call *call, char *entry, const pr
         else
             argument->attribute = proa_find_attribute(op, alias);
     }
+    argument->slot = chosen;
     if (chosen && (argument->tensors = read_slot(t, chosen)) && argument->tensors->count > 1)
         t->listed_tensors += argument->tensors->count;
     if (!strcmp(argument->name, "x")) call->x = proa_arg_tensor(call, "x");
@@ -199,27 +232,153 @@ static const char *first_result(const proa_program_op *op) {
     return "op";
 }
 
+static void overwrite_operand(translation *t, const proa_call *call, proa_list value) {
+    const proa_slot *result = result_slot(call->op, 0);
+    write_slot(t, call->overwritten, value);
+    if (call->overwritten->count != 1 || !result || result->count != 1) return;
+    variable *operand = find_variable(t, call->overwritten->variables[0]);
+    variable *same = find_name(t, result->variables[0]);
+    if (same != operand) to_change(t, same)->alias = operand;
+}
+
+static void write_results(translation *t, const proa_call *call, proa_value *value) {
+    const proa_program_op *op = call->op;
+    proa_list results = call->results.items ? call->results : list_of_one(t, value);
+    const variable_list *shared = &t->shared[op - t->program->ops];
+    results.count -= shared->count;
+    for (int i = 0; i < shared->count; i++)
+        to_change(t, shared->items[i])->tensors = list_of_one(t, results.items[results.count + i]);
+    if (!op->block_count) forget_results(t, op);
+    if (call->overwritten) overwrite_operand(t, call, results);
+    for (size_t i = 0; i < PROA_MAX_RESULTS; i++) {
+        const proa_slot *slot = result_slot(op, i);
+        if (i)
+            results =
+                call->more_results[i] ? list_of_one(t, call->more_results[i]) : (proa_list){0};
+        if (slot && slot->count && results.count) write_slot(t, slot, results);
+    }
+}
+
+static void share(translation *t, variable_list *shared, variable *v) {
+    for (int i = 0; i < shared->count; i++)
+        if (shared->items[i] == v) return;
+    variable **items =
+        proa_heap_grow(t->scratch, shared->items, (size_t)shared->count, sizeof(variable *));
+    if (shared->count == PROA_MAX_LIST)
+        proa_graph_fail(t->graph, PROA_UNSUPPORTED, "a block sets over %d variables",
+                        PROA_MAX_LIST);
+    else if (items)
+        (shared->items = items)[shared->count++] = v;
+    else
+        fail_memory(t);
+}
+
 static void translate_op(translation *t, const proa_program_op *op) {
     proa_graph *graph = t->graph;
     graph->origin = proa_heap_printf(&graph->heap, "%s %s", op->type, first_result(op));
     if (!graph->origin) fail_memory(t);
 
-    proa_call call = {.graph = graph, .dims = &graph->dims, .op = op, .variant = op->rule->variant};
-    bind_arguments(t, &call);
-    if (graph->error.code) return;
-    proa_value *value = op->rule->translate(&call);
-    proa_list results = call.results.items ? call.results : list_of_one(t, value);
-    if (graph->value_count + t->listed_tensors > PROA_MAX_TENSORS)
+    /* The legacy form names, as results, the variables that a block sets. */
+    variable_list *shared = &t->shared[op - t->program->ops];
+    const proa_slot *set =
+        op->block_count ? proa_find_slot(op->results, op->result_count, "Out") : NULL;
+    for (size_t i = 0; set && i < set->count && !graph->error.code; i++)
+        share(t, shared, find_variable(t, set->variables[i]));
+
+    proa_call call;
+    proa_value *value;
+    do {
+        call = (proa_call){.graph = graph,
+                           .dims = &graph->dims,
+                           .op = op,
+                           .variant = op->rule->variant,
+                           .translation = t,
+                           .shared_count = shared->count};
+        bind_arguments(t, &call);
+        if (graph->error.code) return;
+        value = op->rule->translate(&call);
+        if (shared->count > call.shared_count && graph->error.code == PROA_INTERNAL)
+            graph->error.code = PROA_OK;
+    } while (shared->count > call.shared_count);
+    if (graph->value_count + t->listed_tensors > PROA_MAX_TENSORS ||
+        ++t->translated_ops > 4 * (int64_t)PROA_MAX_TENSORS)
         PROA_REFUSE(&call, "the program has more than %d tensors", PROA_MAX_TENSORS);
-    if (graph->error.code) return;
-    forget_results(t, op);
-    for (size_t i = 0; i < PROA_MAX_RESULTS; i++) {
-        const proa_slot *slot = result_slot(op, i);
-        if (i)
-            results = call.more_results[i] ? list_of_one(t, call.more_results[i]) : (proa_list){0};
-        if (slot && slot->count && results.count) write_slot(t, slot, results);
+    if (!graph->error.code) write_results(t, &call, value);
+}
+
+/* ---- Blocks ---- */
+
+static void translate_block(translation *t, const proa_program_block *block) {
+    for (size_t i = 0, at = block->first_op; i < block->op_count && !t->graph->error.code; i++) {
+        translate_op(t, &t->program->ops[at]);
+        at = t->program->ops[at].next;
     }
 }
+
+static bool is_set(const variable *v) {
+    return v->tensors.count || v->weight;
+}
+
+static proa_value *value_if_set(translation *t, const variable *v) {
+    return is_set(v) ? read_tensor(t, v->name) : NULL;
+}
+
+proa_value *proa_call_previous_result(proa_call *call) {
+    const proa_slot *slot = result_slot(call->op, 0);
+    if (!slot || slot->count != 1) return NULL;
+    return value_if_set(call->translation, find_variable(call->translation, slot->variables[0]));
+}
+
+proa_value *proa_call_shared(proa_call *call, int index) {
+    translation *t = call->translation;
+    return value_if_set(t, t->shared[call->op - t->program->ops].items[index]);
+}
+
+const proa_program_block *proa_call_block_at(proa_call *call, size_t index) {
+    if (index >= call->op->block_count) return PROA_INVALID(call, "a block is missing");
+    return &call->translation->program->blocks[call->op->first_block + index];
+}
+
+/* Undoes the changes since `mark`, and shares each variable that was set before them. */
+static void leave_block(translation *t, const proa_call *call, change *mark) {
+    variable_list *shared = &t->shared[call->op - t->program->ops];
+    change *newest = t->changes;
+    for (; t->changes != mark; t->changes = t->changes->earlier)
+        *t->changes->changed = t->changes->before;
+    for (const change *c = newest; c != mark && !t->graph->error.code; c = c->earlier)
+        if (is_set(c->changed)) share(t, shared, c->changed);
+    if (shared->count > call->shared_count) proa_graph_fail(t->graph, PROA_INTERNAL, "start again");
+}
+
+void proa_call_block(proa_call *call, size_t index, proa_value *const *arguments,
+                     proa_value **results) {
+    translation *t = call->translation;
+    const proa_program_block *block = proa_call_block_at(call, index);
+    if (t->depth == PROA_MAX_NESTING)
+        PROA_REFUSE(call, "blocks are nested more than %d deep", PROA_MAX_NESTING);
+    if (block && block->arguments.count && !arguments) PROA_INVALID(call, "a branch has arguments");
+    if (!block || proa_call_failed(call)) return;
+
+    change *mark = t->changes;
+    t->depth++;
+    for (size_t i = 0; arguments && i < block->arguments.count; i++) {
+        variable *v = to_change(t, find_name(t, block->arguments.variables[i]));
+        *v = (variable){.name = v->name, .tensors = list_of_one(t, *arguments++)};
+    }
+    for (int i = 0; arguments && i < call->shared_count; i++)
+        to_change(t, t->shared[call->op - t->program->ops].items[i])->tensors =
+            list_of_one(t, arguments[i]);
+    const char *origin = t->graph->origin;
+    translate_block(t, block);
+    t->graph->origin = origin;
+    for (size_t i = 0; i < block->results.count; i++)
+        *results++ = read_tensor(t, block->results.variables[i]);
+    for (int i = 0; i < call->shared_count; i++) results[i] = proa_call_shared(call, i);
+    t->depth--;
+    leave_block(t, call, mark);
+}
+
+/* ---- The program ---- */
 
 static void add_input(translation *t, const proa_declaration *input) {
     const proa_tensor *type = &input->tensor;
@@ -229,17 +388,17 @@ static void add_input(translation *t, const proa_declaration *input) {
 }
 
 proa_code proa_translate(proa_program *program, proa_graph *graph) {
-    translation t = {.graph = graph, .scratch = &program->heap};
+    translation t = {.graph = graph, .program = program, .scratch = &program->heap};
+    t.shared = allocate(&t, program->op_count, sizeof *t.shared);
     t.variables = allocate(&t, list_variables(program, NULL), sizeof(variable));
-    if (!t.variables) return graph->error.code;
+    if (!t.variables || !t.shared) return graph->error.code;
     t.variable_count = list_variables(program, t.variables);
     qsort(t.variables, t.variable_count, sizeof(variable), by_name);
 
     for (size_t i = 0; i < program->weights.count; i++)
         find_variable(&t, program->weights.items[i].variable)->weight = &program->weights.items[i];
     for (size_t i = 0; i < program->inputs.count; i++) add_input(&t, &program->inputs.items[i]);
-    for (size_t i = 0; i < program->op_count && !graph->error.code; i++)
-        if (!program->ops[i].is_nested) translate_op(&t, &program->ops[i]);
+    translate_block(&t, program->blocks);
     graph->origin = NULL;
     for (size_t i = 0; i < program->outputs.count; i++) {
         const proa_declaration *output = &program->outputs.items[i];

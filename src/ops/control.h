@@ -16,23 +16,24 @@ proa_dim *proa_dim_of(proa_graph *graph, proa_value *x); /* of a tensor with one
 typedef void proa_block_builder(proa_graph *graph, proa_value *const *arguments,
                                 proa_value **results, void *user);
 
-/* A condition is a bool with one element. The blocks have no arguments, and `count` results. */
+/* A condition is a bool with one element. The blocks have no arguments, and `count` results. One of
+ * them may leave a result NULL, which says that nobody will read it after that branch. */
 bool proa_build_if(proa_graph *graph, proa_value *condition, proa_block_builder *build,
                    void *then_user, void *else_user, proa_value **results, int count);
 
 /* The block takes the carried values, and gives the next condition and then the next of each.
- * `carried` holds their first values, and is set to their last. Their shapes may change. */
+ * `carried` holds their first values, and is set to their last. Their shapes may change. One that
+ * the block never reads may start as NULL, and may then be given to it as NULL. */
 bool proa_build_while(proa_graph *graph, proa_value *condition, proa_block_builder *build,
                       void *user, proa_value **carried, int count);
 
 /* Arrays hold tensors of one dtype and rank. Like every value they never change: a write gives a
  * new array. An index has one element, and writing at the length appends. */
 proa_value *proa_array_create(proa_graph *graph);
-proa_value *proa_array_write(proa_graph *graph, proa_value *array, proa_value *index,
-                             proa_value *x);
-proa_value *proa_array_read(proa_graph *graph, proa_value *array, proa_value *index);
-proa_value *proa_array_length(proa_graph *graph, proa_value *array); /* an int64 of rank 0 */
+proa_value *proa_array_write(proa_graph *graph, proa_value *list, proa_value *index, proa_value *x);
+proa_value *proa_array_read(proa_graph *graph, proa_value *list, proa_value *index);
+proa_value *proa_array_length(proa_graph *graph, proa_value *list); /* an int64 of rank 0 */
 /* Concatenates the elements along an axis, or stacks them along a new one. */
-proa_value *proa_array_join(proa_graph *graph, proa_value *array, int axis, bool stack);
+proa_value *proa_array_join(proa_graph *graph, proa_value *list, int axis, bool stack);
 
 #endif

@@ -44,7 +44,7 @@ bool proa_evaluate(proa_graph *graph, const proa_node *node, proa_dtype dtype,
 proa_value *proa_fold(proa_graph *graph, const proa_node *node) {
     for (int i = 0; i < node->operand_count; i++)
         if (!node->operands[i]->data) return NULL;
-    if (!has_static_attrs(node)) return NULL;
+    if (node->op->needs_run || !has_static_attrs(node)) return NULL;
     void **operands = proa_graph_alloc(graph, (size_t)node->operand_count, sizeof(void *));
     proa_value *constant = proa_add_blank_constant(graph, &node->results[0]->type);
     if (!constant) return NULL;

@@ -44,6 +44,7 @@ static void run_copy(const proa_launch *launch) {
 
 const proa_op proa_op_copy = {
     .name = "copy",
+    .takes_arrays = true,
     .fewest_operands = 1,
     .most_operands = 1,
     .layout_rule = PROA_RULE_TO_ROWS,

@@ -76,6 +76,14 @@ enum proa_recur_operand {
 /* The steps that a sequence of the batch takes. Fails the run, and gives 0, if there cannot be so
  * many. */
 int64_t proa_sequence_length(const proa_launch *launch, int64_t sequence);
+/* (a small int32 or int64 tensor): its elements become the symbols in `shape`; the result is spare
+ */
+extern const proa_op proa_op_read_dims;
+/* (condition, captured values...), with a region for each branch */
+extern const proa_op proa_op_if;
+/* (condition, first values..., captured values...), with a region that gives the next condition and
+ * values. The executor runs these two itself. */
+extern const proa_op proa_op_while;
 
 /* The primitive that joins two elements in a reduction, and what an empty one gives as a float. */
 proa_primitive proa_reducing_primitive(int64_t reduction);

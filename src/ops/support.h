@@ -30,6 +30,10 @@ proa_dim *proa_window_span(proa_graph *graph, const proa_window *window, int axi
 proa_dim *proa_window_places(proa_graph *graph, const proa_window *window, int axis,
                              proa_dim *length);
 
+/* Makes a type cover another, by setting to NULL each dim that differs or is not known before
+ * `stage`. Returns whether it changed. A different dtype or rank is an error. */
+bool proa_widen_type(proa_graph *graph, proa_type *type, const proa_type *other, int stage);
+
 /* Maps the first `rank` axes to themselves, and the rest to none. */
 void proa_identity_map(proa_graph *graph, int rank, proa_index_map *map);
 

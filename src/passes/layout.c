@@ -104,6 +104,9 @@ static void interleave_heads(proa_graph *graph, proa_value *value) {
 static void apply_rule(proa_graph *graph, proa_node *node) {
     proa_value **x = &node->operands[0];
     proa_layout layout = PROA_LAYOUT_ROWS;
+    for (int i = 0; node->region_count && i < node->operand_count; i++)
+        if (!proa_is_packed(graph, x[i], layout)) use_copy(graph, &x[i], layout);
+    if (node->region_count) return;
     switch (node->op->layout_rule) {
     case PROA_RULE_VIEW: make_view(graph, node); return;
     case PROA_RULE_TO_HEADS: interleave_heads(graph, node->results[0]); return;
@@ -122,13 +125,22 @@ static void apply_rule(proa_graph *graph, proa_node *node) {
     proa_set_layout(graph, node->results[0], layout);
 }
 
+/* The carried value that an output of a loop's body is the next of; else NULL. */
+static proa_value *carried_by(const proa_region *region, int output) {
+    return output > 0 && output <= region->carried_count ? region->inputs[output - 1] : NULL;
+}
+
 void proa_isolate_outputs(proa_graph *graph) {
-    for (int i = 0; i < graph->output_count && !graph->error.code; i++) {
-        proa_value **output = &graph->outputs[i].value;
-        bool is_isolated = (*output)->producer && !(*output)->storage.base &&
+    const proa_region *region = graph->region;
+    for (int i = 0; i < region->output_count && !graph->error.code; i++) {
+        proa_value **output = &region->outputs[i].value, *base = (*output)->storage.base;
+        const proa_node *producer = (*output)->producer;
+        if (*output == carried_by(region, i)) continue;
+        bool is_isolated = producer && !producer->region_count &&
+                           (!base || (base == carried_by(region, i) && producer->op->in_place)) &&
                            proa_is_packed(graph, *output, PROA_LAYOUT_ROWS);
-        for (int j = 0; j < i; j++) is_isolated &= graph->outputs[j].value != *output;
-        graph->origin = graph->outputs[i].name;
+        for (int j = 0; j < i; j++) is_isolated &= region->outputs[j].value != *output;
+        graph->origin = region->outputs[i].name;
         if (!is_isolated) use_copy(graph, output, PROA_LAYOUT_ROWS);
     }
     graph->origin = NULL;
@@ -139,6 +151,7 @@ void proa_isolate_outputs(proa_graph *graph) {
 typedef struct usage {
     bool is_fixed;    /* views or the caller depend on where it lies */
     bool needs_rows;  /* its strides may not change */
+    int stage;        /* in which it is computed */
     int later_uses;   /* by the node being looked at, and by those after it */
     int uses_by_node; /* by that node alone */
 } usage;
@@ -147,6 +160,9 @@ static bool nest(const usage *usages, proa_value *value, proa_value *host, proa_
     size_t size = (size_t)value->type.rank * sizeof(proa_dim *);
     bool keeps_strides = memcmp(value->storage.strides, host->storage.strides, size) == 0;
     if (!value->producer || value->storage.base || usages[value->id].is_fixed) return false;
+    /* The host's size may not be known any sooner. */
+    if (value->producer->next_stage || usages[value->id].stage != usages[host->id].stage)
+        return false;
     if (!keeps_strides && (usages[value->id].needs_rows || value->type.layout != host->type.layout))
         return false;
     value->storage = host->storage;
@@ -168,17 +184,35 @@ static void nest_parts(proa_graph *graph, const usage *usages, const proa_node *
     }
 }
 
+/* If a carried value is updated in place all the way to its next value, that can lie where it does,
+ * and a loop that fills a tensor a row at a time never copies it. */
+static bool update_carried(const proa_region *region, const usage *usages, proa_value *x,
+                           proa_value *result) {
+    while (result->producer && result->producer->op->in_place && result->storage.base)
+        result = result->storage.base;
+    if (!result->producer || !result->producer->op->in_place || usages[x->id].is_fixed)
+        return false;
+    for (int i = 1; i <= region->carried_count; i++) {
+        if (carried_by(region, i) != x || region->outputs[i].value != result) continue;
+        result->storage.base = x;
+        return true;
+    }
+    return false;
+}
+
 static void overwrite_an_operand(proa_graph *graph, const usage *usages, const proa_node *node) {
     proa_value *result = node->results[0];
-    int candidates = node->op->fusion == PROA_FUSE_MAP ? node->operand_count : 1;
-    for (int i = 0; i < candidates; i++) {
+    bool is_map = node->op->fusion == PROA_FUSE_MAP;
+    for (int i = 0; i < (is_map ? node->operand_count : 1); i++) {
         proa_value *x = node->operands[i];
+        const usage *u = &usages[x->id];
+        if (u->later_uses != (is_map ? u->uses_by_node : 1) ||
+            x->type.dtype != result->type.dtype || !proa_same_shape(&x->type, &result->type))
+            continue;
         /* The parts of a concat live inside it, and may still be read. */
-        bool is_spent = usages[x->id].later_uses == usages[x->id].uses_by_node && x->producer &&
-                        x->producer->op != &proa_op_concat;
-        is_spent &= node->op->fusion == PROA_FUSE_MAP || usages[x->id].uses_by_node == 1;
-        if (is_spent && x->type.dtype == result->type.dtype &&
-            proa_same_shape(&x->type, &result->type) && nest(usages, x, result, graph->dims.zero))
+        if (x->producer
+                ? x->producer->op != &proa_op_concat && nest(usages, x, result, graph->dims.zero)
+                : update_carried(graph->region, usages, x, result))
             return;
     }
 }
@@ -189,15 +223,22 @@ static void write_in_place(proa_graph *graph) {
         proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
         return;
     }
-    for (int i = 0; i < graph->output_count; i++)
-        usages[graph->outputs[i].value->id].is_fixed = true;
-    PROA_EACH_NODE (node, &graph->body) {
+    for (int i = 0; i < graph->region->output_count; i++)
+        usages[graph->region->outputs[i].value->id].is_fixed = true;
+    int stage = graph->region->stage;
+    PROA_EACH_NODE (node, graph->region) {
+        if (node->next_stage) stage = node->next_stage;
+        /* A result of control flow may be one of its operands. */
+        for (int i = 0; node->region_count && i < node->operand_count; i++)
+            usages[node->operands[i]->id].is_fixed = true;
+        if (node->region_count) continue;
+        usages[node->results[0]->id].stage = stage;
         if (node->op->layout_rule == PROA_RULE_VIEW) usages[node->operands[0]->id].is_fixed = true;
         if (node->op->layout_rule == PROA_RULE_ROWS)
             usages[node->operands[0]->id].needs_rows = usages[node->results[0]->id].needs_rows =
                 true;
     }
-    for (const proa_node *node = graph->body.last; node; node = node->previous) {
+    for (const proa_node *node = graph->region->last; node; node = node->previous) {
         for (int i = 0; i < node->operand_count; i++) {
             usages[node->operands[i]->id].later_uses++;
             usages[node->operands[i]->id].uses_by_node++;
@@ -211,7 +252,7 @@ static void write_in_place(proa_graph *graph) {
 }
 
 void proa_assign_layouts(proa_graph *graph) {
-    PROA_EACH_NODE (node, &graph->body) {
+    PROA_EACH_NODE (node, graph->region) {
         graph->cursor = node;
         graph->origin = node->origin;
         apply_rule(graph, node);

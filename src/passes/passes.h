@@ -1,4 +1,5 @@
-/* Graph to graph. A pass reports failure as the graph's error, and any of them may be left out. */
+/* Graph to graph. A pass works on the current region, and reports failure as the graph's error. Any
+ * of them may be left out. */
 #ifndef PROA_PASSES_PASSES_H
 #define PROA_PASSES_PASSES_H
 
@@ -22,7 +23,8 @@ void proa_isolate_outputs(proa_graph *graph);
 
 /* Shows each node to the rule, in order. The rule may build nodes, which go before that one, and
  * return a value to replace its result; then whatever that leaves unused is removed, and a
- * replacement that is new is shown to the rule in turn. */
+ * replacement that is new is shown to the rule in turn. A node that starts a stage is never shown,
+ * moved or removed, since any later dim may depend on it. */
 typedef proa_value *proa_rule(proa_graph *graph, proa_node *node, void *state);
 void proa_rewrite(proa_graph *graph, proa_rule *rule, void *state);
 

@@ -49,6 +49,6 @@ proa_code proa_run_passes(proa_graph *graph, const char *skip, const char *last)
         PROA_TRY(find_pass(last, strlen(last), &final, &graph->error));
 
     for (int i = 0; i <= final && !graph->error.code; i++)
-        if (!(skipped >> i & 1)) passes[i].run(graph);
+        if (!(skipped >> i & 1)) proa_each_region(graph, passes[i].run);
     return proa_graph_verify(graph);
 }

@@ -4,22 +4,16 @@
 
 #include <stdlib.h>
 
-static void unlink_node(proa_graph *graph, proa_node *node) {
-    *(node->previous ? &node->previous->next : &graph->body.first) = node->next;
-    *(node->next ? &node->next->previous : &graph->body.last) = node->previous;
-    node->next = NULL;
-}
-
 void proa_remove_node(proa_graph *graph, proa_node *node) {
-    unlink_node(graph, node);
+    proa_unlink_node(graph->region, node);
     for (; node; node = node->next) { /* `next` now joins the nodes that wait to be released */
         for (int i = 0; i < node->operand_count; i++) {
             proa_value *operand = node->operands[i];
             if (--operand->uses) continue;
             free(operand->data);
             operand->data = NULL;
-            if (!operand->producer) continue;
-            unlink_node(graph, operand->producer);
+            if (!operand->producer || operand->producer->next_stage) continue;
+            proa_unlink_node(graph->region, operand->producer);
             operand->producer->next = node->next;
             node->next = operand->producer;
         }
@@ -31,11 +25,11 @@ static void update(proa_value **use) {
 }
 
 void proa_rewrite(proa_graph *graph, proa_rule *rule, void *state) {
-    for (proa_node *node = graph->body.first, *next; node && !graph->error.code; node = next) {
+    for (proa_node *node = graph->region->first, *next; node && !graph->error.code; node = next) {
         for (int i = 0; i < node->operand_count; i++) update(&node->operands[i]);
         next = node->next;
         proa_value *result = node->results[0];
-        if (!result->uses) continue;
+        if (node->next_stage || !result->uses) continue;
         int first_new = graph->value_count;
         graph->cursor = node;
         graph->origin = node->origin;
@@ -48,7 +42,7 @@ void proa_rewrite(proa_graph *graph, proa_rule *rule, void *state) {
         proa_remove_node(graph, node);
         if (replacement->id >= first_new && replacement->producer) next = replacement->producer;
     }
-    for (int i = 0; i < graph->output_count; i++) update(&graph->outputs[i].value);
+    for (int i = 0; i < graph->region->output_count; i++) update(&graph->region->outputs[i].value);
     graph->cursor = NULL;
     graph->origin = NULL;
 }

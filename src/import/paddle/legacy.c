@@ -18,6 +18,7 @@ enum attribute_kind {
     FLOATS = 4,
     BOOLEAN = 6,
     BOOLEANS = 7,
+    BLOCK = 8,
     LONG = 9,
     LONGS = 11,
     FLOAT64S = 12,
@@ -64,6 +65,7 @@ static bool read_number(const Proa__Attribute *a, size_t i, proa_number *number)
     switch (a->kind) {
     case INT: *number = proa_number_from_integer(a->i32); return true;
     case INTS: *number = proa_number_from_integer(a->i32s[i]); return true;
+    case BLOCK: *number = proa_number_from_integer(a->block); return true;
     case LONG: *number = proa_number_from_integer(a->i64); return true;
     case LONGS: *number = proa_number_from_integer(a->i64s[i]); return true;
     case BOOLEAN: *number = proa_number_from_integer(a->flag); return true;
@@ -195,12 +197,27 @@ static proa_slot *read_slots(reader *r, Proa__Slot *const *given, size_t count, 
     return slots;
 }
 
-static proa_code read_op(reader *r, const Proa__Operator *given, bool is_nested) {
+/* Of the operands of control flow, only the condition is one: the others list what the block reads.
+ * A loop's block sets its condition anew. */
+static proa_code attach_block(reader *r, proa_program_op *op, int64_t index) {
+    const proa_slot *condition = proa_find_slot(op->operands, op->operand_count, "Condition");
+    if (index <= (int64_t)op->block || index >= (int64_t)r->program->block_count)
+        return proa_fail(r->error, PROA_BAD_MODEL, "the block of a %s op is missing", op->type);
+    if (condition) r->program->blocks[index].results = *condition;
+    if (!condition) condition = proa_find_slot(op->operands, op->operand_count, "Cond");
+    if (condition) op->operands[0] = *condition;
+    op->operand_count = condition != NULL;
+    op->first_block = (size_t)index;
+    op->block_count = 1;
+    return PROA_OK;
+}
+
+static proa_code read_op(reader *r, const Proa__Operator *given, size_t block) {
     if (!*given->type) return proa_fail(r->error, PROA_BAD_MODEL, "an op has no name");
     proa_program_op op = {
         .type = given->type,
         .rule = proa_paddle_rule(PROA_LEGACY, given->type),
-        .is_nested = is_nested,
+        .block = block,
         .operands = read_slots(r, given->inputs, given->n_inputs, given->n_attrs),
         .results = read_slots(r, given->outputs, given->n_outputs, 0),
         .attributes = PROA_NEW(r->heap, proa_attribute, given->n_attrs),
@@ -209,8 +226,10 @@ static proa_code read_op(reader *r, const Proa__Operator *given, bool is_nested)
     };
     if (!op.operands || !op.results || !op.attributes) return proa_fail_memory(r->error);
     for (size_t i = 0; i < given->n_attrs; i++) PROA_TRY(read_attribute(r, given->attrs[i], &op));
+    const proa_attribute *inner = proa_find_attribute(&op, "sub_block");
+    if (inner && inner->count) PROA_TRY(attach_block(r, &op, inner->numbers[0].integer));
     bool is_input = !strcmp(op.type, "feed");
-    if (!is_nested && (is_input || !strcmp(op.type, "fetch"))) return read_port(r, &op, is_input);
+    if (!block && (is_input || !strcmp(op.type, "fetch"))) return read_port(r, &op, is_input);
 
     const char *rewrite = op.rule ? find_rewrite(&op) : NULL;
     if (rewrite) {
@@ -243,9 +262,10 @@ static proa_code read_program(reader *r, const Proa__Program *given) {
     for (size_t i = 0; i < block->n_variables; i++)
         if (block->variables[i]->persistable && is_dense(block->variables[i]))
             PROA_TRY(declare(r, &r->program->weights, block->variables[i], 0));
+    PROA_TRY(proa_program_add_blocks(r->program, given->n_blocks - 1, &(size_t){0}, r->error));
     for (size_t i = 0; i < given->n_blocks; i++)
         for (size_t j = 0; j < given->blocks[i]->n_ops; j++)
-            PROA_TRY(read_op(r, given->blocks[i]->ops[j], i > 0));
+            PROA_TRY(read_op(r, given->blocks[i]->ops[j], i));
     if (version < 2001000) free_image_sizes(&r->program->inputs);
     return PROA_OK;
 }

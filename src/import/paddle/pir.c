@@ -77,12 +77,15 @@ static proa_code read_attributes(reader *r, const json_t *list, proa_program_op 
 /* ---- Values ---- */
 
 /* A value is named after its id, as in "%12". Id 0 means that it is absent, and gives NULL. */
-static proa_code read_variable(reader *r, const json_t *json, const char **out_name) {
-    const json_t *id = json_object_get(json, "%");
+static proa_code read_id(reader *r, const json_t *id, const char **out_name) {
     if (!json_is_integer(id)) return damaged(r, "a value's id");
     if (!json_integer_value(id)) return PROA_OK;
     *out_name = proa_heap_printf(r->heap, "%%%" JSON_INTEGER_FORMAT, json_integer_value(id));
     return *out_name ? PROA_OK : proa_fail_memory(r->error);
+}
+
+static proa_code read_variable(reader *r, const json_t *json, const char **out_name) {
+    return read_id(r, json_object_get(json, "%"), out_name);
 }
 
 /* Each value is a slot, unless they are together the members of one list. */
@@ -167,40 +170,63 @@ static const char *name_op(reader *r, const char *tag) {
                             is_numbered ? tag + 2 : tag);
 }
 
-static proa_code read_op(reader *r, const json_t *json, bool is_nested) {
+static proa_code read_op(reader *r, const json_t *json, size_t block, size_t first_block) {
     const char *tag = tag_of(json);
     if (!*tag) return damaged(r, "the op's name");
     if (!strcmp(tag, "p")) return read_parameter(r, json);
-    proa_program_op op = {.type = name_op(r, tag), .is_nested = is_nested};
+    proa_program_op op = {.type = name_op(r, tag),
+                          .block = block,
+                          .first_block = first_block,
+                          .block_count = r->program->block_count - first_block};
     if (!op.type) return proa_fail_memory(r->error);
     PROA_TRY(read_attributes(r, json_object_get(json, "A"), &op));
     bool is_input = !strcmp(op.type, "data") || !strcmp(op.type, "feed");
-    if (!is_nested && (is_input || !strcmp(op.type, "fetch")))
-        return read_port(r, json, &op, is_input);
+    if (!block && (is_input || !strcmp(op.type, "fetch"))) return read_port(r, json, &op, is_input);
 
     op.rule = proa_paddle_rule(PROA_PIR, op.type);
-    PROA_TRY(read_slots(r, json_object_get(json, "I"), !strcmp(op.type, "builtin.combine"),
-                        &op.operands, &op.operand_count));
-    PROA_TRY(read_slots(r, json_object_get(json, "O"), !strcmp(op.type, "builtin.split"),
-                        &op.results, &op.result_count));
+    bool is_yield = block && !strcmp(op.type, "cf.yield");
+    bool takes_list = is_yield || op.block_count || !strcmp(op.type, "builtin.combine");
+    bool gives_list = op.block_count || !strcmp(op.type, "builtin.split");
+    PROA_TRY(
+        read_slots(r, json_object_get(json, "I"), takes_list, &op.operands, &op.operand_count));
+    PROA_TRY(read_slots(r, json_object_get(json, "O"), gives_list, &op.results, &op.result_count));
+    if (is_yield) {
+        r->program->blocks[block].results = op.operands[0];
+        return PROA_OK;
+    }
     return proa_program_add_op(r->program, &op, r->error);
 }
 
-/* Reads an op, and then those in its regions. */
-static proa_code read_op_tree(reader *r, const json_t *json, size_t index, int depth) {
+static proa_code read_arguments(reader *r, const json_t *list, proa_slot *arguments) {
+    const char **names = PROA_NEW(r->heap, const char *, json_array_size(list));
+    if (!names) return proa_fail_memory(r->error);
+    *arguments = (proa_slot){.variables = names, .count = json_array_size(list)};
+    for (size_t i = 0; i < arguments->count; i++) {
+        PROA_TRY(read_id(r, json_object_get(json_array_get(list, i), "#"), &names[i]));
+        if (!names[i]) return damaged(r, "a block's argument");
+    }
+    return PROA_OK;
+}
+
+/* Reads an op, and then those in its regions, each of which has one block at most. */
+static proa_code read_op_tree(reader *r, const json_t *json, size_t index, size_t block,
+                              int depth) {
     if (depth > PROA_MAX_NESTING)
         return proa_fail(r->error, PROA_UNSUPPORTED, "blocks are nested more than %d deep",
                          PROA_MAX_NESTING);
-    if (read_op(r, json, depth > 0))
-        return proa_wrap(r->error, "%sop %zu (%.40s)", depth ? "nested " : "", index, tag_of(json));
     const json_t *regions = json_object_get(json, "regions");
+    size_t first;
+    PROA_TRY(proa_program_add_blocks(r->program, json_array_size(regions), &first, r->error));
+    if (read_op(r, json, block, first))
+        return proa_wrap(r->error, "%sop %zu (%.40s)", depth ? "nested " : "", index, tag_of(json));
     for (size_t i = 0; i < json_array_size(regions); i++) {
         const json_t *blocks = json_object_get(json_array_get(regions, i), "blocks");
-        for (size_t j = 0; j < json_array_size(blocks); j++) {
-            const json_t *ops = json_object_get(json_array_get(blocks, j), "ops");
-            for (size_t k = 0; k < json_array_size(ops); k++)
-                PROA_TRY(read_op_tree(r, json_array_get(ops, k), k, depth + 1));
-        }
+        const json_t *inner = json_array_get(blocks, 0), *ops = json_object_get(inner, "ops");
+        if (json_array_size(blocks) > 1) return damaged(r, "a region");
+        PROA_TRY(read_arguments(r, json_object_get(inner, "args"),
+                                &r->program->blocks[first + i].arguments));
+        for (size_t k = 0; k < json_array_size(ops); k++)
+            PROA_TRY(read_op_tree(r, json_array_get(ops, k), k, first + i, depth + 1));
     }
     return PROA_OK;
 }
@@ -229,7 +255,7 @@ static proa_code read_main_ops(reader *r, const proa_file *file, size_t *begin, 
         json_error_t report;
         json_t *op = json_loadb((const char *)file->data + at, file->size - at,
                                 JSON_DISABLE_EOF_CHECK, &report);
-        proa_code code = op ? read_op_tree(r, op, index, 0) : damaged(r, what);
+        proa_code code = op ? read_op_tree(r, op, index, 0, 0) : damaged(r, what);
         json_decref(op);
         if (code) return code;
         at += (size_t)report.position;

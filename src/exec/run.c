@@ -1,0 +1,221 @@
+/* The run: stage after stage, through branches and loops. */
+#include "base/system.h"
+#include "exec/context.h"
+
+#include <string.h>
+
+static proa_code run_region(proa_context *context, const proa_region *region);
+
+static proa_code poll_interrupt(proa_context *context) {
+    if (!context->should_stop || !context->should_stop(context->interrupt_user)) return PROA_OK;
+    return proa_fail(context->run.error, PROA_CANCELLED, "the run was cancelled");
+}
+
+/* ---- Memory ---- */
+
+static char *address_of(const proa_context *context, const proa_value *value) {
+    const proa_location *location = &context->plan->locations[value->id];
+    char *address = context->slots[location->buffer].address;
+    int64_t offset = context->dims[location->offset->index];
+    /* An array that is empty, or was packed at load, still gets an address that is valid. */
+    for (int axis = 0; offset && axis < value->type.rank; axis++)
+        if (!context->dims[value->type.dims[axis]->index]) offset = 0;
+    return address ? address + offset * (int64_t)proa_dtype_size(value->type.dtype)
+                   : context->arena.memory;
+}
+
+/* In a loop sizes often creep up, so past stage 0 a block at least doubles. */
+static proa_code reserve(proa_context *context, int stage, proa_block *block, int64_t size) {
+    if (stage && (size_t)size > block->size) size = proa_max(size, 2 * (int64_t)block->size);
+    return proa_reserve_block(context, block, size, context->run.error);
+}
+
+static proa_code place_kept(proa_context *context, int stage, int index) {
+    const proa_buffer *buffer = &context->plan->buffers[index];
+    proa_buffer_slot *slot = &context->slots[index];
+    int64_t size = proa_buffer_size(context, index);
+    if (buffer->output < 0 || !context->allocate_output) {
+        PROA_TRY(reserve(context, stage, &slot->block, size));
+        slot->address = slot->block.memory;
+    }
+    if (buffer->output < 0) return PROA_OK;
+
+    const proa_type *type = &buffer->owner->type;
+    proa_tensor *tensor = &context->outputs[buffer->output];
+    *tensor = (proa_tensor){.dtype = type->dtype, .rank = type->rank};
+    for (int axis = 0; axis < type->rank; axis++)
+        tensor->shape[axis] = context->dims[type->dims[axis]->index];
+    if (context->allocate_output)
+        slot->address = context->allocate_output(context->allocator_user, (size_t)buffer->output,
+                                                 tensor, (size_t)size);
+    if ((tensor->data = slot->address)) return PROA_OK;
+    return proa_fail(context->run.error, PROA_NO_MEMORY, "there is no memory for output '%s'",
+                     context->plan->graph->body.outputs[buffer->output].name);
+}
+
+static proa_code enter_stage(proa_context *context, int index) {
+    const proa_stage *stage = &context->plan->stages[index];
+    PROA_TRY(proa_bind_stage(context, index, context->run.error));
+    /* A slightly smaller input can be cut into larger tiles, so a new arena has scratch to spare.
+     */
+    const proa_binding *binding = &context->bindings[index];
+    int64_t size = binding->arena_size;
+    if ((size_t)size > context->arena.size) size += size - binding->scratch;
+    PROA_TRY(reserve(context, index, &context->arena, size));
+    for (int i = 0; i < stage->temporaries.count; i++) {
+        proa_buffer_slot *slot = &context->slots[stage->temporaries.items[i]];
+        slot->address = context->arena.memory + slot->offset;
+    }
+    for (int i = 0; i < stage->kept.count; i++)
+        PROA_TRY(place_kept(context, index, stage->kept.items[i]));
+    return PROA_OK;
+}
+
+/* ---- Control flow ---- */
+
+static bool is_true(const proa_context *context, const proa_value *condition) {
+    return *address_of(context, condition);
+}
+
+/* Gives the symbols that a value has from `stage` on the sizes of another value. */
+static void take_shape(proa_context *context, const proa_value *to, const proa_value *from,
+                       int stage) {
+    for (int axis = 0; axis < to->type.rank; axis++)
+        if (to->type.dims[axis]->stage >= stage)
+            proa_set_symbol(&context->run, to->type.dims[axis],
+                            context->dims[from->type.dims[axis]->index]);
+}
+
+static void pass_on(proa_context *context, const proa_value *to, const proa_value *from,
+                    int stage) {
+    take_shape(context, to, from, stage);
+    proa_slot_of(context, to)->address = address_of(context, from);
+}
+
+static void pass_operands(proa_context *context, const proa_region *region) {
+    for (int i = 0; i < region->input_count; i++)
+        pass_on(context, region->inputs[i], region->owner->operands[region->first_operand + i],
+                region->stage);
+}
+
+static proa_code run_if(proa_context *context, const proa_node *node) {
+    const proa_region *branch = node->regions[!is_true(context, node->operands[0])];
+    pass_operands(context, branch);
+    PROA_TRY(run_region(context, branch));
+    for (int i = 0; i < branch->output_count; i++)
+        pass_on(context, node->results[i], branch->outputs[i].value, node->next_stage);
+    return PROA_OK;
+}
+
+/* A carried value that the body updates in place gets memory that the loop may write. */
+static proa_code copy_if_updated(proa_context *context, const proa_region *body, int index) {
+    const proa_value *next = body->outputs[1 + index].value,
+                     *first = body->owner->operands[1 + index];
+    proa_buffer_slot *slot = proa_slot_of(context, body->inputs[index]);
+    if (next == body->inputs[index] || proa_slot_of(context, next) != slot) return PROA_OK;
+    int64_t size = (int64_t)proa_dtype_size(first->type.dtype);
+    for (int axis = 0; axis < first->type.rank; axis++)
+        size *= context->dims[first->type.dims[axis]->index];
+    PROA_TRY(reserve(context, body->stage, &slot->block, size));
+    slot->address = memcpy(slot->block.memory, slot->address, (size_t)size);
+    return PROA_OK;
+}
+
+/* The next value's block becomes the carried one, and the body writes over the old one next time.
+ */
+static void carry(proa_context *context, const proa_region *body, int index) {
+    const proa_value *argument = body->inputs[index], *next = body->outputs[1 + index].value;
+    proa_buffer_slot *to = proa_slot_of(context, argument), *from = proa_slot_of(context, next);
+    pass_on(context, argument, next, body->stage);
+    proa_block spare = to->block;
+    to->block = from->block;
+    from->block = spare;
+}
+
+static proa_code run_while(proa_context *context, const proa_node *node) {
+    const proa_region *body = node->regions[0];
+    bool takes_turns = is_true(context, node->operands[0]);
+    if (takes_turns) pass_operands(context, body);
+    for (int i = 0; takes_turns && i < body->carried_count; i++)
+        PROA_TRY(copy_if_updated(context, body, i));
+    for (bool again = takes_turns; again;) {
+        PROA_TRY(poll_interrupt(context));
+        PROA_TRY(run_region(context, body));
+        again = is_true(context, body->outputs[0].value);
+        for (int i = 0; again && i < body->carried_count; i++) carry(context, body, i);
+    }
+    for (int i = 0; i < body->carried_count; i++)
+        pass_on(context, node->results[i],
+                takes_turns ? body->outputs[1 + i].value : node->operands[1 + i], node->next_stage);
+    return PROA_OK;
+}
+
+/* ---- Steps ---- */
+
+static void launch_kernel(proa_context *context, const proa_step *step, int stage) {
+    proa_launch launch = proa_bind_step(context, step);
+    if (!proa_array_count(launch.results)) return;
+    /* At the very end, where a sanitizer sees an overrun. */
+    const proa_binding *binding = &context->bindings[stage];
+    launch.scratch =
+        context->arena.memory + context->arena.size - (binding->arena_size - binding->scratch);
+    launch.run = &context->run;
+    for (int i = 0; i < step->node->operand_count + step->node->result_count; i++)
+        context->arrays[i].data = address_of(context, proa_node_value(step->node, i));
+    step->kernel->run(&launch);
+}
+
+static proa_code run_step(proa_context *context, int index, int stage) {
+    const proa_step *step = &context->plan->steps[index];
+    PROA_TRY(poll_interrupt(context));
+    if (!step->kernel)
+        return (step->node->op == &proa_op_if ? run_if : run_while)(context, step->node);
+
+    int64_t start = context->is_profiling ? proa_now_ns() : 0;
+    launch_kernel(context, step, stage);
+    if (context->is_profiling) {
+        proa_timing *timing = &context->timings[index];
+        timing->duration_ns += proa_now_ns() - start;
+        if (!timing->launches++) timing->start_ns = start - context->start_ns;
+    }
+    return context->run.has_failed ? context->run.error->code : PROA_OK;
+}
+
+static proa_code run_region(proa_context *context, const proa_region *region) {
+    const proa_plan *plan = context->plan;
+    int index = region->stage;
+    do {
+        const proa_stage *stage = &plan->stages[index];
+        int end = stage->first_step + stage->step_count;
+        PROA_TRY(enter_stage(context, index));
+        for (int step = stage->first_step; step < end; step++)
+            PROA_TRY(run_step(context, step, index));
+        index = stage->step_count ? plan->steps[end - 1].node->next_stage : 0;
+    } while (index);
+    return PROA_OK;
+}
+
+static proa_code run_model(proa_context *context, const proa_tensor *inputs, size_t input_count) {
+    const proa_region *body = &context->plan->graph->body;
+    PROA_TRY(proa_bind_inputs(context, inputs, input_count, context->run.error));
+    for (size_t i = 0; i < input_count; i++)
+        proa_slot_of(context, body->inputs[i])->address = inputs[i].data;
+    return run_region(context, body);
+}
+
+proa_code proa_run(proa_context *context, const proa_tensor *inputs, size_t input_count,
+                   proa_error *error) {
+    context->run.error = PROA_ERROR_OR_SPARE(error);
+    context->run.has_failed = false;
+    if (context->is_profiling) {
+        memset(context->timings, 0, (size_t)context->plan->step_count * sizeof *context->timings);
+        context->start_ns = proa_now_ns();
+    }
+    proa_code code = run_model(context, inputs, input_count);
+    proa_run_reset(&context->run, true);
+    /* Some symbols may be newer than their stage's dims. All other stages rest on the first. */
+    if (code) context->bindings[0].version = 0;
+    context->has_outputs = !code;
+    context->has_timings = !code && context->is_profiling;
+    return code;
+}

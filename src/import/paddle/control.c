@@ -1,0 +1,114 @@
+/* Paddle's branches, loops and arrays of tensors. */
+#include "ops/control.h"
+#include "import/paddle/rules.h"
+#include "ops/math.h"
+
+/* Unlike proa_call_results, this takes a count of 0. */
+static proa_value **make_results(proa_call *call, size_t own) {
+    size_t count = own + (size_t)call->shared_count;
+    call->results =
+        (proa_list){proa_graph_alloc(call->graph, count, sizeof(proa_value *)), (int)count};
+    return call->results.items;
+}
+
+typedef struct branch {
+    proa_call *call;
+    size_t index;
+} branch;
+
+/* A legacy conditional_block has no second block: its variables keep their values. */
+static void build_branch(proa_graph *graph, proa_value *const *arguments, proa_value **results,
+                         void *user) {
+    (void)graph;
+    const branch *b = user;
+    if (b->index < b->call->op->block_count)
+        proa_call_block(b->call, b->index, arguments, results);
+    else
+        for (int i = 0; i < b->call->shared_count; i++) results[i] = proa_call_shared(b->call, i);
+}
+
+proa_value *proa_pd_if(proa_call *call) {
+    const proa_program_block *then = proa_call_block_at(call, 0);
+    if (!then) return NULL;
+    size_t count = call->op->block_count > 1 ? proa_call_block_at(call, 1)->results.count : 0;
+    if (count != then->results.count)
+        return PROA_INVALID(call, "the branches differ in their number of results");
+    if (!proa_arg_int(call, "is_scalar_condition", 1))
+        return PROA_REFUSE(call, "is_scalar_condition false is not supported");
+    proa_value **results = make_results(call, count);
+    if (!results) return NULL;
+    proa_build_if(call->graph, call->x, build_branch, &(branch){call, 0}, &(branch){call, 1},
+                  results, call->results.count);
+    /* A branch that is known not to be taken sets nothing, but a select_input will name its
+     * results. */
+    for (int i = 0; i < call->results.count; i++)
+        if (!results[i]) results[i] = proa_scalar(call->graph, PROA_BOOL, 0);
+    return NULL;
+}
+
+static void build_body(proa_graph *graph, proa_value *const *arguments, proa_value **results,
+                       void *call) {
+    (void)graph;
+    proa_call_block(call, 0, arguments, results);
+}
+
+proa_value *proa_pd_while(proa_call *call) {
+    const proa_program_block *body = proa_call_block_at(call, 0);
+    proa_list operands = proa_arg_tensors(call, "operands");
+    if (!body || !operands.count) return NULL;
+    size_t own = (size_t)operands.count - 1;
+    if (body->arguments.count != own || body->results.count != own + 1)
+        return PROA_INVALID(call, "the loop and its body differ in their number of values");
+    proa_value **carried = make_results(call, own);
+    for (int i = 0; carried && i < call->results.count; i++)
+        carried[i] = i < (int)own ? operands.items[1 + i] : proa_call_shared(call, i - (int)own);
+    if (carried)
+        proa_build_while(call->graph, operands.items[0], build_body, call, carried,
+                         call->results.count);
+    return NULL;
+}
+
+static void give(proa_graph *graph, proa_value *const *arguments, proa_value **results,
+                 void *value) {
+    (void)graph, (void)arguments;
+    results[0] = value;
+}
+
+proa_value *proa_pd_select_input(proa_call *call) {
+    proa_list inputs = proa_arg_tensors(call, "inputs");
+    proa_value *second = proa_cast(call->graph, proa_arg_tensor(call, "mask"), PROA_BOOL), *result;
+    if (inputs.count != 2) return PROA_REFUSE(call, "only a choice of two is supported");
+    proa_build_if(call->graph, second, give, inputs.items[1], inputs.items[0], &result, 1);
+    return result;
+}
+
+/* ---- Arrays ---- */
+
+proa_value *proa_pd_create_array(proa_call *call) {
+    return proa_array_create(call->graph);
+}
+
+/* The legacy form has no op that creates an array, and names it only as this one's result. */
+proa_value *proa_pd_array_write(proa_call *call) {
+    proa_value *array = proa_arg_optional_tensor(call, "array");
+    if (!array) array = proa_call_previous_result(call);
+    if (!array) array = proa_array_create(call->graph);
+    return proa_call_overwrite(
+        call, "array", proa_array_write(call->graph, array, proa_arg_tensor(call, "i"), call->x));
+}
+
+proa_value *proa_pd_array_read(proa_call *call) {
+    return proa_array_read(call->graph, call->x, proa_arg_tensor(call, "i"));
+}
+
+proa_value *proa_pd_array_length(proa_call *call) {
+    return proa_reshape(call->graph, proa_array_length(call->graph, call->x), &call->dims->one, 1);
+}
+
+proa_value *proa_pd_array_to_tensor(proa_call *call) {
+    const proa_type *elements = call->x->type.elements;
+    bool stack = proa_arg_int(call, "use_stack", 0);
+    int axis =
+        elements ? proa_call_axis(call, proa_arg_int(call, "axis", 0), elements->rank + stack) : 0;
+    return proa_array_join(call->graph, call->x, axis, stack);
+}

@@ -1,0 +1,427 @@
+/* Sizes read from data, branches and loops.
+ *
+ * A block is built as if it were in line. When it is done, each outer value that it used becomes an
+ * input of its region, so that passes and the executor can take a region by itself. */
+#include "ops/control.h"
+
+#include "graph/run.h"
+#include "ops/support.h"
+
+#include <limits.h>
+#include <string.h>
+
+static int start_stage(proa_graph *graph) {
+    return ++graph->dims.last_stage;
+}
+
+/* ---- Sizes read from data ---- */
+
+static void infer_nothing(proa_graph *graph, proa_node *node, proa_type *result) {
+    (void)graph, (void)node, (void)result;
+}
+
+static void run_read_dims(const proa_launch *launch) {
+    const proa_array *x = launch->operands;
+    proa_dim *const *symbol = launch->node->attrs.shape.dims;
+    PROA_EACH_INDEX (index, x->rank, x->shape) {
+        int64_t at = proa_offset(x, index.at);
+        int64_t number =
+            x->dtype == PROA_I32 ? ((const int32_t *)x->data)[at] : ((const int64_t *)x->data)[at];
+        proa_set_symbol(launch->run, *symbol++,
+                        proa_limit(number, -2 * PROA_MAX_DIM, 2 * PROA_MAX_DIM));
+    }
+}
+
+const proa_op proa_op_read_dims = {
+    .name = "read_dims",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .attrs = (const proa_attr_field[]){PROA_ATTR("dims", DIM, PER_RANK, shape.dims), {0}},
+    .layout_rule = PROA_RULE_TO_ROWS,
+    .needs_run = true,
+    .infer = infer_nothing,
+    .reference = run_read_dims,
+};
+
+/* Values are often read as dims several times over, and close together. */
+static const proa_node *recent_reading(const proa_graph *graph, const proa_value *x) {
+    const proa_node *node = graph->region->last;
+    for (int left = 256; node && left && node != x->producer; node = node->previous, left--)
+        if (node->op == &proa_op_read_dims && node->operands[0] == x) return node;
+    return NULL;
+}
+
+int proa_dims_of(proa_graph *graph, proa_value *x, proa_dim *dims[PROA_MAX_RANK]) {
+    if (graph->error.code) return 0;
+    int64_t count = proa_known_dims(graph, x, dims);
+    if (count >= 0) return (int)count;
+    count = proa_static_count(&x->type);
+    if ((x->type.dtype != PROA_I32 && x->type.dtype != PROA_I64) || count < 0 ||
+        count > PROA_MAX_RANK) {
+        proa_graph_fail(graph, PROA_UNSUPPORTED,
+                        "sizes must be a fixed number of int32 or int64, at most %d",
+                        PROA_MAX_RANK);
+        return 0;
+    }
+    const proa_node *reading = recent_reading(graph, x);
+    if (count && !reading) {
+        proa_attrs attrs = {.shape.rank = count};
+        int stage = start_stage(graph);
+        for (int i = 0; i < count; i++) {
+            proa_dim *symbol = attrs.shape.dims[i] = proa_dim_symbol(&graph->dims);
+            symbol->least = -(symbol->most = 2 * PROA_MAX_DIM);
+        }
+        if (!proa_add_node(graph,
+                           &(proa_node){&proa_op_read_dims, .operands = &x, .operand_count = 1,
+                                        .attrs = attrs, .next_stage = stage}))
+            return 0;
+        reading = graph->region->last;
+    }
+    for (int i = 0; i < count; i++) dims[i] = reading->attrs.shape.dims[i];
+    return (int)count;
+}
+
+proa_dim *proa_dim_of(proa_graph *graph, proa_value *x) {
+    proa_dim *dims[PROA_MAX_RANK];
+    if (proa_dims_of(graph, x, dims) == 1) return dims[0];
+    proa_graph_fail(graph, PROA_BAD_MODEL, "a size must be one number");
+    return graph->dims.one;
+}
+
+/* ---- Types that cover several ---- */
+
+static const char *describe(const proa_type *type) {
+    return type->kind == PROA_KIND_ARRAY ? "an array" : proa_dtype_name(type->dtype);
+}
+
+static bool is_alike(const proa_type *a, const proa_type *b) {
+    return a->kind == b->kind && a->dtype == b->dtype && a->rank == b->rank &&
+           (!a->elements || !b->elements || is_alike(a->elements, b->elements));
+}
+
+bool proa_widen_type(proa_graph *graph, proa_type *type, const proa_type *other, int stage) {
+    if (!is_alike(type, other)) {
+        const proa_type *a = type->elements && other->elements ? type->elements : type;
+        const proa_type *b = a == type ? other : other->elements;
+        return proa_graph_fail(
+            graph, PROA_UNSUPPORTED,
+            "a value that may be %s of rank %d or %s of rank %d is not supported", describe(a),
+            a->rank, describe(b), b->rank);
+    }
+    bool changed = false;
+    for (int axis = 0; axis < type->rank; axis++) {
+        proa_dim **dim = &type->dims[axis];
+        if (*dim && (*dim != other->dims[axis] || (*dim)->stage >= stage))
+            *dim = NULL, changed = true;
+    }
+    proa_type *elements = other->elements ? proa_graph_alloc(graph, 1, sizeof *elements) : NULL;
+    if (!elements) return changed;
+    changed |= !type->elements;
+    *elements = type->elements ? *type->elements : *other->elements;
+    type->elements = elements;
+    return proa_widen_type(graph, elements, other->elements, stage) || changed;
+}
+
+/* A value of a widened type, with a new symbol for each dim that is open. */
+static proa_value *open_value(proa_graph *graph, proa_type type) {
+    for (int axis = 0; axis < type.rank; axis++)
+        if (!type.dims[axis]) type.dims[axis] = proa_dim_symbol(&graph->dims);
+    return proa_add_value(graph, &type);
+}
+
+/* Stands in for a value that nobody reads. */
+static proa_value *placeholder(proa_graph *graph, proa_type type, int stage) {
+    if (type.kind == PROA_KIND_ARRAY) return proa_array_create(graph);
+    for (int axis = 0; axis < type.rank; axis++)
+        if (type.dims[axis]->stage >= stage) type.dims[axis] = graph->dims.zero;
+    return proa_broadcast(graph, proa_scalar(graph, type.dtype, 0), type.dims, type.rank);
+}
+
+/* ---- Regions ---- */
+
+const proa_op proa_op_if = {
+    .name = "if",
+    .fewest_operands = 1,
+    .most_operands = INT_MAX,
+    .takes_arrays = true,
+    .needs_run = true,
+    .infer = infer_nothing,
+};
+
+const proa_op proa_op_while = {
+    .name = "while",
+    .fewest_operands = 1,
+    .most_operands = INT_MAX,
+    .takes_arrays = true,
+    .needs_run = true,
+    .infer = infer_nothing,
+};
+
+static proa_value **new_values(proa_graph *graph, int count) {
+    return proa_graph_alloc(graph, (size_t)count, sizeof(proa_value *));
+}
+
+static void append(proa_graph *graph, proa_value ***list, int *count, proa_value *value) {
+    proa_value **longer = proa_graph_grow(graph, *list, *count, sizeof(proa_value *));
+    if (longer) (*list = longer)[(*count)++] = value;
+}
+
+static proa_value *as_condition(proa_graph *graph, proa_value *x) {
+    if (graph->error.code) return NULL;
+    if (!x || x->type.kind != PROA_KIND_DENSE || x->type.dtype != PROA_BOOL)
+        return proa_graph_fail(graph, PROA_BAD_MODEL, "a condition must be a bool");
+    return proa_reshape(graph, x, NULL, 0);
+}
+
+/* Makes a new region the current one. */
+static proa_region *open_region(proa_graph *graph) {
+    proa_region *region = proa_graph_alloc(graph, 1, sizeof *region);
+    if (!region) return NULL;
+    region->stage = start_stage(graph);
+    return graph->region = region;
+}
+
+static void release_region(const proa_region *region) {
+    for (int i = 0; i < region->output_count; i++) region->outputs[i].value->uses--;
+    PROA_EACH_NODE (node, region) {
+        for (int i = 0; i < node->operand_count; i++) node->operands[i]->uses--;
+        for (int i = 0; i < node->region_count; i++) release_region(node->regions[i]);
+    }
+}
+
+static void add_operand(proa_graph *graph, proa_node *owner, proa_value *value) {
+    append(graph, &owner->operands, &owner->operand_count, value);
+    value->uses++;
+}
+
+/* While a region is being closed, a captured value's `replacement` is its stand-in. */
+static void capture(proa_graph *graph, proa_node *owner, proa_value **use) {
+    proa_value *outer = *use;
+    if (graph->error.code || outer->is_constant || outer->region == graph->region) return;
+    if (!outer->replacement) {
+        if (!(outer->replacement = proa_add_value(graph, &outer->type))) return;
+        append(graph, &graph->region->inputs, &graph->region->input_count, outer->replacement);
+        add_operand(graph, owner, outer);
+    }
+    outer->uses--;
+    *use = outer->replacement;
+    (*use)->uses++;
+}
+
+static void close_region(proa_graph *graph, proa_node *owner, proa_region *region,
+                         proa_value *const *results, int count) {
+    if (!(region->outputs = proa_graph_alloc(graph, (size_t)count, sizeof *region->outputs)))
+        return;
+    proa_region *outside = graph->region;
+    graph->region = owner->regions[owner->region_count++] = region;
+    region->owner = owner;
+    region->first_operand = owner->operand_count - region->carried_count;
+    PROA_EACH_NODE (node, region)
+        for (int i = 0; i < node->operand_count; i++) capture(graph, owner, &node->operands[i]);
+    for (; region->output_count < count; region->output_count++) {
+        proa_output *output = &region->outputs[region->output_count];
+        *output = (proa_output){owner->origin, results[region->output_count]};
+        output->value->uses++;
+        capture(graph, owner, &output->value);
+    }
+    for (int i = region->first_operand; i < owner->operand_count; i++)
+        owner->operands[i]->replacement = NULL;
+    graph->region = outside;
+}
+
+static proa_node *new_owner(proa_graph *graph, const proa_op *op, proa_value *condition) {
+    proa_node *node = proa_graph_alloc(graph, 1, sizeof *node);
+    proa_region **regions = proa_graph_alloc(graph, 2, sizeof(proa_region *));
+    if (!regions) return NULL;
+    *node = (proa_node){op, graph->origin ? graph->origin : op->name, .regions = regions};
+    add_operand(graph, node, condition);
+    return node;
+}
+
+/* Every node has a result, so one that would have none gets a spare bool. */
+static bool add_owner(proa_graph *graph, proa_node *node, const proa_type *types,
+                      proa_value **results, int count) {
+    node->next_stage = start_stage(graph);
+    node->result_count = (int)proa_max(count, 1);
+    node->results = new_values(graph, node->result_count);
+    for (int i = 0; i < node->result_count && !graph->error.code; i++) {
+        node->results[i] = open_value(graph, count ? types[i] : (proa_type){.dtype = PROA_BOOL});
+        if (node->results[i]) node->results[i]->producer = node;
+        if (count) results[i] = node->results[i];
+    }
+    if (!graph->error.code) proa_link_node(graph, node);
+    return !graph->error.code;
+}
+
+/* ---- if ---- */
+
+static bool build_both_branches(proa_graph *graph, proa_block_builder *build, void *const users[2],
+                                proa_region *regions[2], proa_value **yields[2], int count) {
+    const char *origin = graph->origin;
+    for (int side = 0; side < 2; side++) {
+        yields[side] = new_values(graph, count);
+        if (!(regions[side] = open_region(graph))) return false;
+        build(graph, NULL, yields[side], users[side]);
+        graph->origin = origin;
+    }
+    for (int i = 0; i < count && !graph->error.code; i++)
+        for (int side = 0; side < 2; side++) {
+            const proa_value *other = yields[!side][i];
+            graph->region = regions[side];
+            if (!yields[side][i])
+                yields[side][i] =
+                    placeholder(graph, other ? other->type : (proa_type){0}, regions[0]->stage);
+        }
+    return !graph->error.code;
+}
+
+bool proa_build_if(proa_graph *graph, proa_value *condition, proa_block_builder *build,
+                   void *then_user, void *else_user, proa_value **results, int count) {
+    memset(results, 0, (size_t)count * sizeof(proa_value *));
+    if (!(condition = as_condition(graph, condition))) return false;
+    if (condition->data) {
+        const char *origin = graph->origin;
+        build(graph, NULL, results, *(const uint8_t *)condition->data ? then_user : else_user);
+        graph->origin = origin;
+        return !graph->error.code;
+    }
+
+    proa_region *outside = graph->region, *regions[2] = {0};
+    proa_value **yields[2];
+    build_both_branches(graph, build, (void *[]){then_user, else_user}, regions, yields, count);
+    graph->region = outside;
+    proa_type *types = proa_graph_alloc(graph, (size_t)count, sizeof *types);
+    for (int i = 0; i < count && !graph->error.code; i++) {
+        types[i] = yields[0][i]->type;
+        for (int side = 0; side < 2; side++)
+            proa_widen_type(graph, &types[i], &yields[side][i]->type, regions[0]->stage);
+    }
+    proa_node *node = new_owner(graph, &proa_op_if, condition);
+    if (!node) { /* a loop around this may try again */
+        for (int side = 0; side < 2 && regions[side]; side++) release_region(regions[side]);
+        return false;
+    }
+    for (int side = 0; side < 2; side++)
+        close_region(graph, node, regions[side], yields[side], count);
+    return add_owner(graph, node, types, results, count);
+}
+
+/* ---- while ---- */
+
+typedef struct loop {
+    proa_value **firsts, **yields; /* the condition is the first yield */
+    proa_type *types;              /* of the carried values, with NULL for a dim that changes */
+    int count;
+    proa_region *body;
+} loop;
+
+static void build_body(proa_graph *graph, loop *l, proa_block_builder *build, void *user) {
+    const char *origin = graph->origin;
+    proa_region *outside = graph->region, *body = l->body = open_region(graph);
+    if (!body) return;
+    body->carried_count = l->count;
+    for (int i = 0; i < l->count; i++)
+        append(graph, &body->inputs, &body->input_count,
+               l->firsts[i] ? open_value(graph, l->types[i]) : NULL);
+    memset(l->yields, 0, ((size_t)l->count + 1) * sizeof(proa_value *));
+    if (!graph->error.code) build(graph, body->inputs, l->yields, user);
+    graph->origin = origin;
+    l->yields[0] = as_condition(graph, l->yields[0]);
+    graph->region = outside;
+}
+
+/* Widens the types to cover what the body gave. Returns whether it must be built again. */
+static bool learn_from_body(proa_graph *graph, loop *l) {
+    bool changed = false;
+    for (int i = 0; i < l->count && !graph->error.code; i++) {
+        const proa_value *argument = l->body->inputs[i], *next = l->yields[1 + i];
+        if (next && next == argument) continue;
+        if (!next && argument)
+            return proa_graph_fail(graph, PROA_BAD_MODEL, "a loop loses a value");
+        proa_type type = next ? next->type : (proa_type){0};
+        /* Paddle starts a variable that is first set inside a loop with a number of any type. */
+        bool is_unset = !argument || (!argument->uses && !is_alike(&argument->type, &type));
+        if (is_unset) {
+            if (!(l->firsts[i] = placeholder(graph, type, l->body->stage))) return false;
+            l->types[i] = l->firsts[i]->type;
+        }
+        changed |= proa_widen_type(graph, &l->types[i], &type, l->body->stage) || is_unset;
+    }
+    return changed;
+}
+
+/* The body is first built for the very shapes that it starts with, which may be stand-ins that it
+ * cannot take. Returns whether there is anything to gain by trying with all of them open. */
+static bool open_every_dim(loop *l) {
+    bool changed = false;
+    for (proa_type *type = l->types; type < l->types + l->count; type++)
+        for (int axis = 0; axis < type->rank; axis++) {
+            changed |= type->dims[axis] != NULL;
+            type->dims[axis] = NULL;
+        }
+    return changed;
+}
+
+/* Only arithmetic on floats is sure not to fail where a loop takes no turns. */
+static bool is_invariant(const proa_node *node, const proa_region *body) {
+    for (int i = 0; i < node->operand_count; i++) {
+        const proa_value *operand = node->operands[i];
+        if (!proa_is_float(operand->type.dtype) ||
+            (operand->region == body && !operand->is_constant))
+            return false;
+    }
+    for (const proa_attr_field *field = node->op->attrs; field && field->name; field++) {
+        int count;
+        proa_dim *const *dims = proa_attr_items(node, field, &count);
+        for (int i = 0; field->type == PROA_ATTR_DIM && i < count; i++)
+            if (dims[i]->stage >= body->stage) return false;
+    }
+    return !node->next_stage;
+}
+
+/* Moves work that is the same in every turn to before the loop, with the checks that it may need.
+ */
+static void hoist_invariants(proa_graph *graph, proa_region *body, int first_check) {
+    const proa_node *last_before = graph->region->last;
+    for (proa_node *node = body->first, *next; node; node = next) {
+        next = node->next;
+        if (!is_invariant(node, body)) continue;
+        proa_unlink_node(body, node);
+        proa_link_node(graph, node);
+        node->results[0]->region = graph->region;
+    }
+    for (int i = first_check; i < graph->check_count && graph->region->last != last_before; i++) {
+        proa_check *check = &graph->checks[i];
+        int stage = (int)proa_max(check->a->stage, check->b->stage);
+        if (check->stage == body->stage && stage < body->stage)
+            check->stage = (int)proa_max(stage, graph->region->stage);
+    }
+}
+
+bool proa_build_while(proa_graph *graph, proa_value *condition, proa_block_builder *build,
+                      void *user, proa_value **carried, int count) {
+    condition = as_condition(graph, condition);
+    loop l = {new_values(graph, count), new_values(graph, count + 1),
+              proa_graph_alloc(graph, (size_t)count, sizeof *l.types), count, NULL};
+    for (int i = 0; i < count; i++) {
+        if (l.types && (l.firsts[i] = carried[i])) l.types[i] = carried[i]->type;
+        carried[i] = NULL;
+    }
+    int first_check = graph->check_count;
+    for (bool again = true; again;) {
+        if (graph->error.code) return false;
+        build_body(graph, &l, build, user);
+        proa_code code = graph->error.code;
+        if ((code == PROA_BAD_MODEL || code == PROA_UNSUPPORTED) && open_every_dim(&l))
+            graph->error.code = PROA_OK;
+        else
+            again = learn_from_body(graph, &l) || graph->error.code;
+        if (again && l.body) release_region(l.body);
+    }
+    hoist_invariants(graph, l.body, first_check);
+    proa_node *node = new_owner(graph, &proa_op_while, condition);
+    if (!node) return false;
+    for (int i = 0; i < count; i++) add_operand(graph, node, l.firsts[i]);
+    close_region(graph, node, l.body, l.yields, count + 1);
+    return add_owner(graph, node, l.types, carried, count);
+}
