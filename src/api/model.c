@@ -103,6 +103,7 @@ static proa_code load(const proa_source *source, const proa_options *options,
 }
 
 static proa_code open_source(proa_source *source, const char *path, proa_error *error) {
+    *source = (proa_source){0};
     if (!path) return proa_fail(error, PROA_BAD_ARGUMENT, "the path is NULL");
     return proa_source_open(source, path, error);
 }

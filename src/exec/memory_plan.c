@@ -55,7 +55,7 @@ static bool find_neighbours(proa_heap *heap, block *blocks, size_t count, block 
 }
 
 static void place_in_first_gap(block *b) {
-    if (b->neighbours) qsort(b->neighbours, b->neighbour_count, sizeof(block *), by_offset);
+    if (b->neighbour_count) qsort(b->neighbours, b->neighbour_count, sizeof(block *), by_offset);
     for (size_t i = 0; i < b->neighbour_count; i++) {
         const block *other = b->neighbours[i];
         if (!other->is_placed) continue;

@@ -110,13 +110,17 @@ proa_value *proa_add_value(proa_graph *graph, const proa_type *type) {
 
 static bool make_type(proa_graph *graph, proa_dtype dtype, int rank, const int64_t *shape,
                       int64_t least, proa_type *type) {
-    if (rank < 0 || rank > PROA_MAX_RANK)
-        return proa_graph_fail(graph, PROA_UNSUPPORTED, "rank %d is above the limit of %d", rank,
-                               PROA_MAX_RANK);
+    if (rank < 0 || rank > PROA_MAX_RANK) {
+        proa_graph_fail(graph, PROA_UNSUPPORTED, "rank %d is above the limit of %d", rank,
+                        PROA_MAX_RANK);
+        return false;
+    }
     *type = (proa_type){.dtype = dtype, .rank = rank};
     for (int axis = 0; axis < rank; axis++) {
-        if (shape[axis] < least || shape[axis] > PROA_MAX_DIM)
-            return proa_graph_fail(graph, PROA_BAD_MODEL, "a dim is %" PRId64, shape[axis]);
+        if (shape[axis] < least || shape[axis] > PROA_MAX_DIM) {
+            proa_graph_fail(graph, PROA_BAD_MODEL, "a dim is %" PRId64, shape[axis]);
+            return false;
+        }
         type->dims[axis] = shape[axis] < 0 ? proa_dim_symbol(&graph->dims)
                                            : proa_dim_constant(&graph->dims, shape[axis]);
     }

@@ -149,8 +149,8 @@ proa_value *proa_add_constant(proa_graph *graph, const char *name, const proa_te
 /* A constant whose elements the caller then writes. The type's dims must be constants. */
 proa_value *proa_add_blank_constant(proa_graph *graph, const proa_type *type);
 
-/* Copies `node`, infers its result's type and inserts it. Most callers want ops/build.h. */
-proa_value *proa_add_node(proa_graph *graph, const proa_node *node);
+/* Copies `model`, infers its result's type and inserts it. Most callers want ops/build.h. */
+proa_value *proa_add_node(proa_graph *graph, const proa_node *model);
 
 /* For those who build control flow: a value with no producer, a list with room for one more item,
  * and a node's entry into the current region and exit from it. */

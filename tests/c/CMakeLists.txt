@@ -7,9 +7,9 @@ target_include_directories(proa_test_support PUBLIC .)
 target_link_libraries(proa_test_support PUBLIC proa_core PkgConfig::cmocka)
 target_compile_definitions(proa_test_support PUBLIC
   LINE_READER="${PROJECT_SOURCE_DIR}/examples/line_reader")
-# Vectors wider than the baseline's registers have no settled ABI, but these never leave the file.
+# Vectors wider than the baseline's registers are slow to optimise, and have no settled ABI.
 set_source_files_properties(support/wide_isa.c PROPERTIES
-  COMPILE_OPTIONS "-ffp-contract=off;-Wno-psabi")
+  COMPILE_OPTIONS "-O1;-ffp-contract=off;-Wno-psabi")
 
 # Any further arguments are labels. Programs labelled `threads` also run under ThreadSanitizer.
 function(proa_add_test name)

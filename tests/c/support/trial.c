@@ -36,8 +36,9 @@ trial *trial_compile(const recipe *r, const proa_device *device, const char *ski
 void trial_run(trial *t, int threads) {
     proa_error error;
     proa_context_free(t->context);
-    EXPECT(!proa_context_from_plan(&t->plan, threads, &t->context, &error) &&
-               !proa_run(t->context, t->net.inputs, (size_t)t->net.graph->input_count, &error),
+    proa_code code = proa_context_from_plan(&t->plan, threads, &t->context, &error);
+    EXPECT(!code && t->context, "no context: %s", error.message);
+    EXPECT(!proa_run(t->context, t->net.inputs, (size_t)t->net.graph->input_count, &error),
            "cannot run: %s", error.message);
 }
 
