@@ -311,6 +311,81 @@ proa_value *proa_argsort(proa_graph *graph, proa_value *x, int axis, proa_dim *c
     return proa_move_axis(graph, sort_rows(graph, rows, count, descending), last, axis);
 }
 
+proa_value *proa_nonzero(proa_graph *graph, proa_value *x) {
+    if (!(x = proa_cast(graph, x, PROA_BOOL))) return NULL;
+    proa_value *total = proa_reduce(graph, proa_cast(graph, x, PROA_I64),
+                                    ((int64_t)1 << x->type.rank) - 1, PROA_REDUCE_SUM);
+    proa_attrs attrs = {.list.count = proa_dim_of(graph, total)};
+    return proa_build(graph, &proa_op_nonzero, &x, 1, &attrs);
+}
+
+/* Whether each row of a matrix is the first, or differs from the one before. */
+static proa_value *starts_a_run(proa_graph *graph, proa_value *rows, proa_dim *count) {
+    proa_value *row = proa_iota(graph, count);
+    proa_value *previous =
+        proa_gather(graph, rows, proa_with_number(graph, PROA_SUBTRACT, row, 1), 0);
+    proa_value *differs = proa_reduce(graph, proa_binary(graph, PROA_NOT_EQUAL, rows, previous),
+                                      1 << 1, PROA_REDUCE_MAX);
+    return proa_binary(graph, PROA_OR, proa_with_number(graph, PROA_EQUAL, row, 0),
+                       proa_drop_axes(graph, differs, 1 << 1));
+}
+
+proa_distinct proa_unique(proa_graph *graph, proa_value *x, int axis, bool sorted) {
+    if (!(x = proa_move_axis(graph, x, axis, 0))) return (proa_distinct){0};
+    proa_dim *count = x->type.dims[0];
+    proa_dim *width = proa_dim_product(&graph->dims, x->type.dims + 1, x->type.rank - 1);
+    proa_value *rows = proa_reshape(graph, x, (proa_dim *[]){count, width}, 2);
+    proa_value *order = sort_rows(graph, rows, count, false);
+    proa_value *starts = starts_a_run(graph, proa_gather(graph, rows, order, 0), count);
+    proa_value *runs = proa_accumulate(graph, proa_cast(graph, starts, PROA_I64), 0,
+                                       PROA_REDUCE_SUM, false, false);
+    proa_distinct distinct = {.first = proa_gather_nd(graph, order, proa_nonzero(graph, starts), 0),
+                              .inverse =
+                                  proa_scatter(graph, order, order,
+                                               proa_with_number(graph, PROA_SUBTRACT, runs, 1), 0,
+                                               PROA_UPDATE_SET)};
+    if (graph->error.code) return (proa_distinct){0};
+
+    proa_dim *kinds = distinct.first->type.dims[0];
+    if (!sorted) {
+        proa_value *by_appearance = proa_argsort(graph, distinct.first, 0, kinds, false);
+        proa_value *renumbered = proa_argsort(graph, by_appearance, 0, kinds, false);
+        distinct.first = proa_gather(graph, distinct.first, by_appearance, 0);
+        distinct.inverse = proa_gather(graph, renumbered, distinct.inverse, 0);
+    }
+    distinct.counts =
+        proa_scatter(graph, proa_broadcast(graph, proa_zero(graph, PROA_I64), &kinds, 1),
+                     distinct.inverse, proa_scalar(graph, PROA_I64, 1), 0, PROA_UPDATE_ADD);
+    return distinct;
+}
+
+/* ---- Ranges and triangles ---- */
+
+static proa_dim *range_length(proa_graph *graph, proa_value *start, proa_value *stop,
+                              proa_value *step) {
+    proa_dims *dims = &graph->dims;
+    proa_value *distance = proa_binary(graph, PROA_SUBTRACT, stop, start);
+    if (!distance) return dims->zero;
+    if (!proa_is_float(distance->type.dtype)) {
+        proa_value *wide = proa_binary(graph, PROA_SUBTRACT, proa_cast(graph, stop, PROA_I64),
+                                       proa_cast(graph, start, PROA_I64));
+        return count_steps(graph, dims->zero, proa_dim_of(graph, wide),
+                           proa_dim_of(graph, proa_cast(graph, step, PROA_I64)));
+    }
+    proa_value *steps =
+        proa_unary(graph, PROA_CEIL, proa_binary(graph, PROA_DIVIDE, distance, step));
+    return proa_dim_max(dims, proa_dim_of(graph, proa_cast(graph, steps, PROA_I64)), dims->zero);
+}
+
+proa_value *proa_arange(proa_graph *graph, proa_value *start, proa_value *stop, proa_value *step) {
+    start = proa_reshape(graph, start, NULL, 0);
+    step = proa_reshape(graph, step, NULL, 0);
+    proa_dim *count = range_length(graph, start, proa_reshape(graph, stop, NULL, 0), step);
+    if (graph->error.code) return NULL;
+    proa_value *steps = proa_cast(graph, proa_iota(graph, count), start->type.dtype);
+    return proa_binary(graph, PROA_ADD, proa_binary(graph, PROA_MULTIPLY, steps, step), start);
+}
+
 proa_value *proa_triangle(proa_graph *graph, proa_value *x, proa_dim *offset, bool upper) {
     if (graph->error.code || !proa_require_rank(graph, x, 2, PROA_MAX_RANK)) return NULL;
     proa_dim *const *sides = x->type.dims + x->type.rank - 2;
