@@ -33,6 +33,7 @@ target_sources(proa_core PRIVATE
   summary.c
   translate.c
   paddle/constants.c paddle/control.c
+  paddle/boxes.c
   paddle/dtypes.c
   paddle/elementwise.c
   paddle/images.c
