@@ -104,7 +104,7 @@ TEST(the_verifier_leaves_the_checks_alone) {
 
 TEST(building_keeps_the_first_error) {
     proa_graph *graph = small_graph();
-    proa_value *x = graph->inputs[0];
+    proa_value *x = graph->body.inputs[0];
     graph->origin = "first";
     proa_value *bad = proa_binary(graph, PROA_ADD, x, proa_swap_last_axes(graph, x));
     assert_null(bad);

@@ -33,7 +33,7 @@ typedef struct extent {
 
 static extent extent_of(const trial *t, int buffer) {
     const proa_plan *plan = &t->plan;
-    extent e = {t->context->addresses[buffer], .first_step = plan->step_count, .last_step = -1};
+    extent e = {t->context->slots[buffer].address, .first_step = plan->step_count, .last_step = -1};
     e.end = e.start + t->context->dims[plan->buffers[buffer].bytes->index];
     for (int s = 0; s < plan->step_count; s++) {
         const proa_node *node = plan->steps[s].node;
@@ -55,14 +55,14 @@ TEST(live_buffers_never_overlap) {
         recipe r = random_recipe(seed);
         trial *t = trial_compile(&r, best_device(), seed % 3 ? NULL : all_passes());
         trial_run(t, 1);
-        const char *arena = t->context->arena;
-        for (int i = 0; i < t->plan.temporary_count; i++) {
-            extent a = extent_of(t, t->plan.temporaries[i]);
-            EXPECT(a.start >= arena && a.end <= arena + t->context->arena_size &&
+        const char *arena = t->context->arena.memory;
+        for (int i = 0; i < t->plan.stages->temporaries.count; i++) {
+            extent a = extent_of(t, t->plan.stages->temporaries.items[i]);
+            EXPECT(a.start >= arena && a.end <= arena + t->context->arena.size &&
                        (a.start - arena) % PROA_CACHE_LINE == 0,
                    "temporary %d is misplaced", i);
             for (int j = 0; j < i; j++) {
-                extent b = extent_of(t, t->plan.temporaries[j]);
+                extent b = extent_of(t, t->plan.stages->temporaries.items[j]);
                 if (a.start >= b.end || b.start >= a.end) continue;
                 EXPECT(a.last_step < b.first_step || b.last_step < a.first_step,
                        "temporaries %d and %d overlap", i, j);
@@ -108,7 +108,7 @@ static bool fails_cleanly(const recipe *r, const trial *wanted, int64_t nth) {
     proa_error *error = &graph->error;
     bool failed = proa_plan_create(&t->plan, graph, best_device()) ||
                   proa_context_from_plan(&t->plan, 1, &t->context, error) ||
-                  proa_run(t->context, t->net.inputs, (size_t)graph->input_count, error);
+                  proa_run(t->context, t->net.inputs, (size_t)graph->body.input_count, error);
     bool was_reached = allocations > doomed_allocation;
     doomed_allocation = -1;
     if (failed)

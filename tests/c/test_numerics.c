@@ -53,7 +53,7 @@ enum { SPECIALS = PROA_COUNT(specials) };
 
 static proa_value *special_input(net *n, shape s) {
     proa_value *x = net_input(n, s);
-    float *data = n->inputs[n->graph->input_count - 1].data;
+    float *data = n->inputs[n->graph->body.input_count - 1].data;
     for (int64_t i = 0; i < proa_static_count(&x->type); i++) data[i] = specials[i % SPECIALS];
     return x;
 }

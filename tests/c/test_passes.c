@@ -161,9 +161,9 @@ TEST(layout_shares_memory) {
     recipe r = {build_case, .row = &(pass_case){.build = branches}};
     trial *apart = trial_compile(&r, best_device(), "layout");
     trial *shared = trial_compile(&r, best_device(), NULL);
-    assert_int_equal(apart->plan.temporary_count, 7);
+    assert_int_equal(apart->plan.stages->temporaries.count, 7);
     /* The concat with its parts and its slice; the scaled image; the mean; and the last result. */
-    assert_int_equal(shared->plan.temporary_count, 4);
+    assert_int_equal(shared->plan.stages->temporaries.count, 4);
     trial_free(apart);
     trial_free(shared);
 }

@@ -20,7 +20,7 @@ static proa_tensor random_tensor(net *n, shape s) {
 }
 
 static proa_value *add_input(net *n, shape given, shape declared) {
-    int index = n->graph->input_count;
+    int index = n->graph->body.input_count;
     char name[16];
     EXPECT(index < MOST_INPUTS, "too many inputs");
     snprintf(name, sizeof name, "x%d", index);
@@ -109,7 +109,7 @@ proa_value *net_operand(net *n, proa_type type, form f) {
 
 void net_output(net *n, proa_value *value) {
     char name[16];
-    snprintf(name, sizeof name, "y%d", n->graph->output_count);
+    snprintf(name, sizeof name, "y%d", n->graph->body.output_count);
     proa_add_output(n->graph, name, checked(n, value));
 }
 

@@ -38,12 +38,12 @@ void trial_run(trial *t, int threads) {
     proa_context_free(t->context);
     proa_code code = proa_context_from_plan(&t->plan, threads, &t->context, &error);
     EXPECT(!code && t->context, "no context: %s", error.message);
-    EXPECT(!proa_run(t->context, t->net.inputs, (size_t)t->net.graph->input_count, &error),
+    EXPECT(!proa_run(t->context, t->net.inputs, (size_t)t->net.graph->body.input_count, &error),
            "cannot run: %s", error.message);
 }
 
 void trial_free(trial *t) {
-    for (int i = 0; i < t->net.graph->input_count; i++) free(t->net.inputs[i].data);
+    for (int i = 0; i < t->net.graph->body.input_count; i++) free(t->net.inputs[i].data);
     proa_context_free(t->context);
     proa_plan_free(&t->plan);
     free(t);
@@ -67,7 +67,7 @@ static double difference(float a, float b) {
 }
 
 void expect_same_outputs(const trial *got, const trial *wanted, double tolerance) {
-    for (int output = 0; output < wanted->net.graph->output_count; output++) {
+    for (int output = 0; output < wanted->net.graph->body.output_count; output++) {
         const proa_tensor *a = &got->context->outputs[output];
         const proa_tensor *b = &wanted->context->outputs[output];
         EXPECT(a->rank == b->rank && !memcmp(a->shape, b->shape, sizeof a->shape),
@@ -99,7 +99,7 @@ static void expect_same_bits_on_threads(trial *t, int threads) {
     proa_context *alone = t->context;
     t->context = NULL;
     trial_run(t, threads);
-    for (int i = 0; i < t->net.graph->output_count; i++) {
+    for (int i = 0; i < t->net.graph->body.output_count; i++) {
         const proa_tensor *output = &alone->outputs[i];
         EXPECT(!memcmp(output->data, t->context->outputs[i].data, bytes_of(output)),
                "on %s, %d threads change output %d", t->plan.store.device->name, threads, i);
