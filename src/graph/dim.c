@@ -20,8 +20,8 @@ static int64_t multiply(int64_t a, int64_t b, bool *overflow) {
 }
 
 static int64_t divide(int64_t a, int64_t b, bool *overflow) {
-    if (b == 0) return 0;
-    if (b == -1) return multiply(a, b, overflow);
+    if (b == 0 || b == -1) return multiply(a, b, overflow);
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): it loses track of a negated divisor */
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 

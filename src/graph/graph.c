@@ -161,7 +161,7 @@ void proa_add_output(proa_graph *graph, const char *name, proa_value *value) {
     proa_output *outputs =
         proa_graph_grow(graph, graph->body.outputs, graph->body.output_count, sizeof *outputs);
     name = copy_name(graph, name);
-    if (graph->error.code) return;
+    if (!value || graph->error.code) return;
     graph->body.outputs = outputs;
     outputs[graph->body.output_count++] = (proa_output){name, value};
     value->uses++;

@@ -95,7 +95,7 @@ proa_value *proa_narrow(proa_graph *graph, proa_value *x, proa_dtype dtype) {
 
 static proa_value *add_map(proa_graph *graph, proa_value *x, proa_value *y,
                            proa_primitive primitive, double alpha, double beta) {
-    if (graph->error.code) return NULL;
+    if (!x || !y || graph->error.code) return NULL;
     proa_dtype dtype = x->type.dtype;
     if (y->type.dtype == dtype) {
         bool same = x == y;
