@@ -29,14 +29,15 @@ clean:
 
 build-tools:
 	@scripts/install-packages gcc libc6-dev cmake ninja-build pkg-config libjansson-dev \
-	    libprotobuf-c-dev protobuf-c-compiler libpng-dev
+	    libprotobuf-c-dev protobuf-c-compiler libpng-dev nettle-dev libcurl4-openssl-dev \
+	    ca-certificates
 
 python-tools: build-tools
 	@scripts/install-packages python3-dev python3-venv
 
 # Older releases keep the sanitizers' runtimes in clang itself. scripts/lint says why version 14.
 test-tools: python-tools
-	@scripts/install-packages libcmocka-dev clang 'libclang-rt-dev|clang' \
+	@scripts/install-packages libcmocka-dev openssl clang 'libclang-rt-dev|clang' \
 	    'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy'
 
 test-venv: test-tools
@@ -84,7 +85,7 @@ test-python: test-venv build-gcc build-asan
 	CMAKE_ARGS=-DPROA_WERROR=ON $(call install-package,build/venv)
 	build/venv/bin/pytest -q
 	PROA_COMMAND=build/asan/bin/proa $(fixed-addresses) \
-	    build/venv/bin/pytest -q tests/python/test_cli.py
+	    build/venv/bin/pytest -q tests/python/test_cli.py tests/python/test_hub.py
 
 lint: test-venv build-asan
 	scripts/lint build/venv build/asan

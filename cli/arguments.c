@@ -29,7 +29,7 @@ enum {
     JSON
 };
 
-enum { ANY = RUN | BENCH | INSPECT };
+enum { LOADING = RUN | BENCH | INSPECT, ANY = LOADING | PULL };
 
 static const struct flag {
     int key, commands;
@@ -44,10 +44,11 @@ static const struct flag {
     {GRAPH, INSPECT, "graph", NULL, "print the compiled graph as text"},
     {AFTER, INSPECT, "after", "PASS", "print the graph as it is after 'import' or a pass"},
     {DOT, INSPECT, "dot", NULL, "print the graph for Graphviz"},
-    {DEVICE, ANY, "device", "NAME", "where to run (default: cpu)"},
-    {THREADS, ANY, "threads", "N", "most threads in a run (default: the CPUs available)"},
-    {PRECISION, ANY, "precision", "MODE", "fp32 (default), or fast to allow narrower arithmetic"},
-    {SKIP_PASSES, ANY, "skip-passes", "A,B", "leave these passes out, to find a fault"},
+    {DEVICE, LOADING, "device", "NAME", "where to run (default: cpu)"},
+    {THREADS, LOADING, "threads", "N", "most threads in a run (default: the CPUs available)"},
+    {PRECISION, LOADING, "precision", "MODE",
+     "fp32 (default), or fast to allow narrower arithmetic"},
+    {SKIP_PASSES, LOADING, "skip-passes", "A,B", "leave these passes out, to find a fault"},
     {JSON, ANY, "json", NULL, "print the result as JSON"},
     {HELP, ANY, "help", NULL, "print this help"},
 };
@@ -60,13 +61,20 @@ static bool has_letter(const struct flag *flag) {
 
 void print_command_help(const command *cmd) {
     printf("usage: proa %s %s [OPTION...]\n\n%s.\n", cmd->name, cmd->usage, cmd->summary);
-    puts("MODEL is a model's folder, or its program file (.json or .pdmodel).\n\noptions:");
+    if (cmd->bit & LOADING)
+        puts("MODEL is a model's folder, its program file (.json, .pdmodel or .onnx),\n"
+             "or hf:OWNER/NAME[@REVISION][/FILE] for one on the Hugging Face hub.");
+    else
+        puts("It honours HF_ENDPOINT, HF_TOKEN, HF_HUB_OFFLINE and https_proxy.\n"
+             "Models are kept in $PROA_CACHE, or else ~/.cache/proa.");
+    puts("\noptions:");
     for (const struct flag *flag = flags; flag < flags + FLAG_COUNT; flag++) {
         if (!(flag->commands & cmd->bit)) continue;
         int width = has_letter(flag) ? printf("  -%c, ", flag->key) : printf("      ");
         width += printf("--%s %s", flag->name, flag->value ? flag->value : "");
         printf("%*s%s\n", 28 - width, "", flag->help);
     }
+    if (!(cmd->bit & LOADING)) return;
     fputs("\npasses:", stdout);
     for (size_t i = 0; proa_pass_name(i); i++) printf(" %s", proa_pass_name(i));
     putchar('\n');

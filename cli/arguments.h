@@ -21,7 +21,7 @@ typedef struct arguments {
     bool profile, graph, dot, json, help;
 } arguments;
 
-typedef enum command_bit { RUN = 1, BENCH = 2, INSPECT = 4 } command_bit;
+typedef enum command_bit { RUN = 1, BENCH = 2, INSPECT = 4, PULL = 8 } command_bit;
 
 typedef struct command {
     const char *name, *usage, *summary;

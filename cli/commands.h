@@ -7,5 +7,6 @@
 status run_command(const arguments *args);
 status bench_command(const arguments *args);
 status inspect_command(const arguments *args);
+status pull_command(const arguments *args);
 
 #endif

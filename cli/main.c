@@ -1,5 +1,6 @@
 /* The `proa` command: finds the command that is asked for, and runs it. */
 #include "commands.h"
+#include "hub/hub.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -11,6 +12,8 @@ static const command commands[] = {
     {"inspect", "MODEL", "List a model's inputs, outputs and ops, or print its graph", INSPECT,
      inspect_command},
     {"bench", "MODEL", "Measure a model's time and memory", BENCH, bench_command},
+    {"pull", "OWNER/NAME[@REVISION][/FILE]", "Download a model from the Hugging Face hub", PULL,
+     pull_command},
 };
 
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
@@ -18,12 +21,23 @@ enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
 static void print_help(FILE *stream) {
     fputs("usage: proa COMMAND MODEL [OPTION...]\n"
           "       proa --version\n\n"
-          "Runs PaddlePaddle models.\n\n"
+          "Runs PaddlePaddle and ONNX models.\n\n"
           "commands:\n",
           stream);
     for (const command *cmd = commands; cmd < commands + COMMAND_COUNT; cmd++)
         fprintf(stream, "  %-9s%s\n", cmd->name, cmd->summary);
     fputs("\n'proa COMMAND --help' lists a command's options.\n", stream);
+}
+
+static status act_on_local_model(const command *cmd, arguments args) {
+    proa_error error;
+    char *path;
+    if (proa_hub_locate(args.model, (proa_hub_interrupt){0}, &path, &error))
+        return FAIL_WITH(error);
+    args.model = path;
+    status result = cmd->act(&args);
+    free(path);
+    return result;
 }
 
 static status perform(const command *cmd, int argc, char **argv) {
@@ -32,7 +46,7 @@ static status perform(const command *cmd, int argc, char **argv) {
     if (!result && args.help)
         print_command_help(cmd);
     else if (!result)
-        result = cmd->act(&args);
+        result = cmd->bit == PULL ? cmd->act(&args) : act_on_local_model(cmd, args);
     if (result == MISUSED) fprintf(stderr, "Try 'proa %s --help'.\n", cmd->name);
     free(args.sources);
     return result;

@@ -1,26 +1,11 @@
 #include "outputs.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 enum { MAX_STEM = 200 }; /* leaves room for suffixes in a file name's 255 bytes */
-
-status make_folder(const char *path) {
-    char *folder = new_text("%s/", path);
-    status result = DONE;
-    for (char *slash = folder; !result && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (mkdir(folder, 0777) && errno != EEXIST)
-            result = FAIL("%s: %s", folder, strerror(errno));
-        *slash = '/';
-    }
-    free(folder);
-    return result;
-}
 
 static char *file_stem(const char *name) {
     size_t length = strnlen(name, MAX_STEM);

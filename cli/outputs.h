@@ -4,9 +4,6 @@
 
 #include "status.h"
 
-/* Makes a folder, and any that are missing above it. */
-status make_folder(const char *path);
-
 /* A path for each output. Whatever the model calls them, no two are alike and all lie directly in
  * `folder`. The caller frees the paths and the array. */
 char **output_paths(const proa_model *model, const char *folder);

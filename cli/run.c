@@ -1,4 +1,5 @@
 /* proa run: runs a model once, writes its outputs, and lists them. */
+#include "base/file.h"
 #include "commands.h"
 #include "npy.h"
 #include "outputs.h"
@@ -34,7 +35,8 @@ static status save_outputs(const session *s, char *const *paths, bool as_json) {
 
 static status run_and_save(session *s, const arguments *args) {
     TRY(session_run(s));
-    TRY(make_folder(args->output_folder));
+    proa_error error;
+    if (proa_folder_make(args->output_folder, &error)) return FAIL_WITH(error);
     char **paths = output_paths(s->model, args->output_folder);
     status result = save_outputs(s, paths, args->json);
     for (size_t i = 0; i < proa_model_output_count(s->model); i++) free(paths[i]);

@@ -4,7 +4,7 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule NumPy
 
 Python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI native.c)
 target_include_directories(_native SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
-target_link_libraries(_native PRIVATE proa::proa)
+target_link_libraries(_native PRIVATE proa::proa proa_hub)
 
 set_target_properties(_native proa_cli PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS _native proa proa_cli DESTINATION proa)

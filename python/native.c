@@ -7,6 +7,10 @@
 #include <numpy/arrayobject.h>
 #include <proa/proa.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "hub/hub.h"
 
 /* ---- Errors, names and dtypes ---------------------------------------------------------------- */
 
@@ -19,13 +23,14 @@ static PyObject *decode(const char *text) {
 
 /* Takes over `message`. Returns NULL. */
 static PyObject *raise_as(proa_code code, PyObject *message) {
-    static const char *const classes[PROA_INTERNAL + 1] = {[PROA_BAD_ARGUMENT] = "ArgumentError",
-                                                           [PROA_IO_ERROR] = "FileError",
-                                                           [PROA_BAD_MODEL] = "ModelError",
-                                                           [PROA_UNSUPPORTED] = "UnsupportedError",
-                                                           [PROA_BAD_INPUT] = "InputError",
-                                                           [PROA_NO_MEMORY] = "OutOfMemoryError",
-                                                           [PROA_INTERNAL] = "Error"};
+    static const char *const classes[] = {[PROA_BAD_ARGUMENT] = "ArgumentError",
+                                          [PROA_IO_ERROR] = "FileError",
+                                          [PROA_BAD_MODEL] = "ModelError",
+                                          [PROA_UNSUPPORTED] = "UnsupportedError",
+                                          [PROA_BAD_INPUT] = "InputError",
+                                          [PROA_NO_MEMORY] = "OutOfMemoryError",
+                                          [PROA_INTERNAL] = "Error",
+                                          [PROA_CANCELLED] = "Error"};
     PyObject *class = message ? PyObject_GetAttrString(errors_module, classes[code]) : NULL;
     if (class) PyErr_SetObject(class, message);
     Py_XDECREF(class);
@@ -34,6 +39,7 @@ static PyObject *raise_as(proa_code code, PyObject *message) {
 }
 
 static PyObject *raise_error(const proa_error *error) {
+    if (PyErr_Occurred()) return NULL; /* a signal's handler raised, and that cancelled the call */
     return raise_as(error->code, decode(error->message));
 }
 
@@ -64,6 +70,41 @@ static PyObject *with_item(PyObject *list, PyObject *item) {
     if (list && (!item || PyList_Append(list, item))) Py_CLEAR(list);
     Py_XDECREF(item);
     return list;
+}
+
+/* ---- Signals --------------------------------------------------------------------------------- */
+
+/* Taking the GIL from a busy thread costs about 5 ms, so a long call does it only this often. */
+enum { SIGNAL_CHECK_MS = 100 };
+
+/* A call that has let go of the GIL, but that Ctrl-C can stop. */
+typedef struct long_call {
+    PyThreadState *thread;
+    int64_t next_check_ms;
+    bool has_raised;
+} long_call;
+
+/* This clock takes a few nanoseconds to read. */
+static int64_t coarse_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static long_call begin_long_call(void) {
+    return (long_call){PyEval_SaveThread(), .next_check_ms = coarse_ms() + SIGNAL_CHECK_MS};
+}
+
+static bool has_signal_raised(void *user) {
+    long_call *call = user;
+    if (call->has_raised || coarse_ms() < call->next_check_ms) return call->has_raised;
+    if (gettid() == getpid()) { /* Python runs handlers on the main thread alone */
+        PyEval_RestoreThread(call->thread);
+        call->has_raised = PyErr_CheckSignals() != 0;
+        call->thread = PyEval_SaveThread();
+    }
+    call->next_check_ms = coarse_ms() + SIGNAL_CHECK_MS;
+    return call->has_raised;
 }
 
 /* ---- A model and its contexts ---------------------------------------------------------------- */
@@ -198,7 +239,7 @@ static PyObject *bind_inputs(const proa_model *model, PyObject *arrays, proa_ten
 }
 
 typedef struct run_state {
-    PyThreadState *thread; /* has let go of the GIL */
+    long_call call;
     PyObject *outputs;
 } run_state;
 
@@ -208,13 +249,13 @@ static void *allocate_output(void *user, size_t index, const proa_tensor *output
     npy_intp shape[PROA_MAX_RANK];
     for (int i = 0; i < output->rank; i++) shape[i] = (npy_intp)output->shape[i];
 
-    PyEval_RestoreThread(run->thread);
+    PyEval_RestoreThread(run->call.thread);
     PyArray_Descr *dtype = numpy_dtype(output->dtype);
     PyObject *array = dtype ? PyArray_Empty(output->rank, shape, dtype, false) : NULL;
     void *data = array ? PyArray_DATA((PyArrayObject *)array) : NULL;
     if (array) PyList_SetItem(run->outputs, (Py_ssize_t)index, array);
     PyErr_Clear(); /* the run reports the failure, and names the output */
-    run->thread = PyEval_SaveThread();
+    run->call.thread = PyEval_SaveThread();
     return data;
 }
 
@@ -222,11 +263,12 @@ static PyObject *run_without_gil(const proa_model *model, pooled_context *taken)
     run_state run = {.outputs = PyList_New((Py_ssize_t)proa_model_output_count(model))};
     if (!run.outputs) return NULL;
     proa_context_set_output_allocator(taken->context, allocate_output, &run);
+    proa_context_set_interrupt(taken->context, has_signal_raised, &run.call);
 
     proa_error error;
-    run.thread = PyEval_SaveThread();
+    run.call = begin_long_call();
     proa_code code = proa_run(taken->context, taken->inputs, proa_model_input_count(model), &error);
-    PyEval_RestoreThread(run.thread);
+    PyEval_RestoreThread(run.call.thread);
     if (code == PROA_OK) return run.outputs;
     Py_DECREF(run.outputs);
     return raise_error(&error);
@@ -317,6 +359,32 @@ static PyObject *passes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argumen
     return names;
 }
 
+/* ---- The hub --------------------------------------------------------------------------------- */
+
+static PyObject *ask_hub(PyObject *name,
+                         proa_code ask(const char *, proa_hub_interrupt, char **, proa_error *)) {
+    const char *text = PyBytes_AsString(name);
+    if (!text) return NULL;
+
+    char *path;
+    proa_error error;
+    long_call call = begin_long_call();
+    proa_code code = ask(text, (proa_hub_interrupt){has_signal_raised, &call}, &path, &error);
+    PyEval_RestoreThread(call.thread);
+    if (code) return raise_error(&error);
+    PyObject *result = PyBytes_FromString(path);
+    free(path);
+    return result;
+}
+
+static PyObject *pull(PyObject *Py_UNUSED(module), PyObject *name) {
+    return ask_hub(name, proa_hub_pull);
+}
+
+static PyObject *locate(PyObject *Py_UNUSED(module), PyObject *model) {
+    return ask_hub(model, proa_hub_locate);
+}
+
 /* ---- The module, whose signatures are in _native.pyi ----------------------------------------- */
 
 static PyMethodDef model_methods[] = {{"describe", model_describe, METH_NOARGS, NULL},
@@ -339,6 +407,8 @@ static PyMethodDef functions[] = {{"load", load, METH_VARARGS, NULL},
                                   {"load_bytes", load_bytes, METH_VARARGS, NULL},
                                   {"inspect", inspect, METH_VARARGS, NULL},
                                   {"passes", passes, METH_NOARGS, NULL},
+                                  {"pull", pull, METH_O, NULL},
+                                  {"locate", locate, METH_O, NULL},
                                   {0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "proa._native", .m_size = -1,

@@ -29,6 +29,7 @@ target_link_libraries(proa_core PUBLIC Threads::Threads m)
 
 add_subdirectory(backend/cpu)
 add_subdirectory(import)
+add_subdirectory(hub)
 
 add_library(proa SHARED)
 add_library(proa::proa ALIAS proa)

@@ -1,4 +1,4 @@
-"""Runs PaddlePaddle models on NumPy arrays.
+"""Runs PaddlePaddle and ONNX models on NumPy arrays.
 
 >>> model = proa.load("PP-OCRv5_mobile_det")
 >>> text_map = model(image)
@@ -14,7 +14,7 @@ from proa._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from proa._load import inspect, load, load_bytes, passes
+from proa._load import inspect, load, load_bytes, passes, pull
 from proa._model import Model, Port
 
 __version__ = _native.version
@@ -33,6 +33,7 @@ __all__ = [
     "load",
     "load_bytes",
     "passes",
+    "pull",
 ]
 
 # Tracebacks and pickles then use the public names.

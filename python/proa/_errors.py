@@ -10,7 +10,7 @@ class ArgumentError(Error, ValueError):
 
 
 class FileError(Error, OSError):
-    """A file is missing or cannot be read."""
+    """A file is missing, or cannot be read or downloaded."""
 
 
 class ModelError(Error):

@@ -22,10 +22,12 @@ def load(
 ) -> Model:
     """Loads and compiles a model: a folder, a program file, or a prefix given to paddle.jit.save.
 
+    "hf:OWNER/NAME[@REVISION][/FILE]" names a model on the hub, which is pulled the first time.
     `threads` bounds each run, and defaults to the CPUs that the process may use. `skip_passes`
     takes names from `passes()`, and is for finding faults.
     """
-    return Model(_native.load(_encoded(path), _options(device, threads, precision, skip_passes)))
+    options = _options(device, threads, precision, skip_passes)
+    return Model(_native.load(_native.locate(_encoded(path)), options))
 
 
 def load_bytes(
@@ -58,7 +60,15 @@ def inspect(
     if report not in reports:
         raise ArgumentError(f"there is no report {report!r}; there are {', '.join(reports)}")
     options = _options(device, None, precision, skip_passes)
-    return _native.inspect(_encoded(path), reports.index(report), after, options)
+    return _native.inspect(_native.locate(_encoded(path)), reports.index(report), after, options)
+
+
+def pull(name: str) -> str:
+    """Downloads or updates OWNER/NAME[@REVISION][/FILE] from the Hugging Face hub.
+
+    Returns the path of the model's program in the cache.
+    """
+    return os.fsdecode(_native.pull(_encoded(name)))
 
 
 def passes() -> list[str]:

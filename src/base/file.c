@@ -11,20 +11,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static proa_code fail_with_errno(const char *path, proa_error *error) {
+proa_code proa_fail_errno(const char *path, proa_error *error) {
     proa_code code = errno == ENOMEM ? PROA_NO_MEMORY : PROA_IO_ERROR;
     return proa_fail(error, code, "%s: %s", path, strerror(errno));
 }
 
 static proa_code map(proa_file *file, int descriptor, proa_error *error) {
     struct stat status;
-    if (fstat(descriptor, &status)) return fail_with_errno(file->name, error);
+    if (fstat(descriptor, &status)) return proa_fail_errno(file->name, error);
     if (!S_ISREG(status.st_mode))
         return proa_fail(error, PROA_IO_ERROR, "%s: this is %s, not a regular file", file->name,
                          S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
     size_t size = (size_t)status.st_size;
     const void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : "";
-    if (data == MAP_FAILED) return fail_with_errno(file->name, error);
+    if (data == MAP_FAILED) return proa_fail_errno(file->name, error);
     file->data = data;
     file->size = size;
     return PROA_OK;
@@ -34,7 +34,7 @@ proa_code proa_file_open(proa_file *file, const char *path, proa_error *error) {
     *file = (proa_file){.name = strdup(path)};
     if (!file->name) return proa_fail_memory(error);
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO would block */
-    proa_code code = descriptor < 0 ? fail_with_errno(path, error) : map(file, descriptor, error);
+    proa_code code = descriptor < 0 ? proa_fail_errno(path, error) : map(file, descriptor, error);
     if (descriptor >= 0) close(descriptor);
     if (code) proa_file_close(file);
     return code;
@@ -59,10 +59,10 @@ proa_code proa_file_open_beside(proa_file *file, const char *neighbour, const ch
     if (*name != '/' && !climbs(name)) {
         if (snprintf(path, sizeof path, "%.*s%s", prefix, neighbour, name) >= PATH_MAX)
             return proa_fail(error, PROA_BAD_MODEL, "a file's name is too long");
-        if (!realpath(path, real)) return fail_with_errno(path, error);
+        if (!realpath(path, real)) return proa_fail_errno(path, error);
         path[prefix] = '\0';
         if (!realpath(prefix ? path : ".", folder) || !realpath(neighbour, target))
-            return fail_with_errno(neighbour, error);
+            return proa_fail_errno(neighbour, error);
         if (lies_under(real, folder, strlen(folder)) ||
             lies_under(real, target, (size_t)proa_max(strrchr(target, '/') - target, 1)))
             return proa_file_open(file, real, error);
@@ -87,7 +87,7 @@ proa_code proa_folder_list(const char *path, proa_heap *heap, proa_listing *list
                            proa_error *error) {
     struct dirent **entries;
     int count = scandir(path, &entries, NULL, alphasort);
-    if (count < 0) return fail_with_errno(path, error);
+    if (count < 0) return proa_fail_errno(path, error);
     const char **names = PROA_NEW(heap, const char *, (size_t)count);
     for (int i = 0; i < count; i++) {
         if (names && !(names[i] = proa_heap_printf(heap, "%s", entries[i]->d_name))) names = NULL;
@@ -97,4 +97,17 @@ proa_code proa_folder_list(const char *path, proa_heap *heap, proa_listing *list
     if (!names) return proa_fail_memory(error);
     *listing = (proa_listing){names, (size_t)count};
     return PROA_OK;
+}
+
+proa_code proa_folder_make(const char *path, proa_error *error) {
+    char *folder;
+    if (asprintf(&folder, "%s/", path) < 0) return proa_fail_memory(error);
+    proa_code code = PROA_OK;
+    for (char *slash = folder; !code && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(folder, 0777) && errno != EEXIST) code = proa_fail_errno(folder, error);
+        *slash = '/';
+    }
+    free(folder);
+    return code;
 }

@@ -33,4 +33,10 @@ typedef struct proa_listing {
 proa_code proa_folder_list(const char *path, proa_heap *heap, proa_listing *listing,
                            proa_error *error);
 
+/* Makes a folder and those above it, as far as they are missing. */
+proa_code proa_folder_make(const char *path, proa_error *error);
+
+/* Says "<path>: <what errno means>". */
+proa_code proa_fail_errno(const char *path, proa_error *error);
+
 #endif

@@ -3,12 +3,14 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PROA_BUILD", ROOT / "build" / "gcc"))
+COMMAND = Path(os.environ.get("PROA_COMMAND", Path(sys.executable).parent / "proa")).absolute()
 LINE_READER = ROOT / "examples" / "line_reader"
 
 PIR_TYPES = {
@@ -31,6 +33,16 @@ def execute(*command, status=0, **options):
     done = subprocess.run([str(word) for word in command], timeout=300, **options)
     assert done.returncode == status, f"{done.stdout}\n{done.stderr}"
     return done
+
+
+def command(*words, **options):
+    return execute(COMMAND, *words, **options)
+
+
+def complaint(*words, status, **options):
+    done = command(*words, status=status, **options)
+    assert not done.stdout
+    return done.stderr
 
 
 def random_line(width=96, batch=1):

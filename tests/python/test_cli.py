@@ -5,27 +5,23 @@ import json
 import os
 import resource
 import signal
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import proa
-from project import LINE_READER, PIR_TYPES, execute, random_array, random_line, write_echo_model
+from project import (
+    LINE_READER,
+    PIR_TYPES,
+    command,
+    complaint,
+    random_array,
+    random_line,
+    write_echo_model,
+)
 
-COMMAND = Path(os.environ.get("PROA_COMMAND", Path(sys.executable).parent / "proa")).absolute()
 SHAPE = ["--shape", "x=1,3,32,96"]
-
-
-def command(*words, **options):
-    return execute(COMMAND, *words, **options)
-
-
-def complaint(*words, status, **options):
-    done = command(*words, status=status, **options)
-    assert not done.stdout
-    return done.stderr
 
 
 def npy_bytes(array, version=None):

@@ -1,0 +1,248 @@
+#include "hub/http.h"
+
+#include "hub/libcurl.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { MAX_REDIRECTS = 10, MAX_RETRIES = 3, FIRST_RETRY_MS = 250, DEFAULT_TIMEOUT_S = 30 };
+
+struct proa_http {
+    const proa_libcurl *curl;
+    CURL *handle;
+    const char *endpoint; /* with no slash at its end */
+    const char *origin;   /* its scheme, host and port, and a slash */
+    const char *token;    /* NULL if there is none */
+    char failure[CURL_ERROR_SIZE];
+};
+
+/* One request and its answer. */
+typedef struct exchange {
+    proa_pull *pull;
+    proa_body *body;
+    proa_code failure; /* in a callback */
+    bool has_started, has_token, may_pass;
+    const char *location, *complaint;
+} exchange;
+
+#define SET(http, option, value) (http)->curl->easy_setopt((http)->handle, CURLOPT_##option, value)
+
+static bool starts_with(const char *text, const char *start) {
+    return !strncasecmp(text, start, strlen(start));
+}
+
+static bool is_web_url(const char *url) {
+    return starts_with(url, "https://") || starts_with(url, "http://");
+}
+
+static long status_of(const struct proa_http *http) {
+    long status = 0;
+    http->curl->easy_getinfo(http->handle, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static bool is_success(long status) {
+    return status == 200 || status == 206;
+}
+
+/* ---- libcurl's callbacks --------------------------------------------------------------------- */
+
+static proa_code read_header(exchange *x, const char *bytes, size_t count) {
+    static const char complaint[] = "x-error-message:";
+    char *line;
+    PROA_TRY_TEXT(x->pull, line, "%.*s", (int)count, bytes);
+    line[strcspn(line, "\r\n")] = '\0';
+    for (char *c = line; *c; c++)
+        if (*c < ' ' || *c > '~') *c = '?'; /* it may be printed */
+    if (starts_with(line, complaint)) x->complaint = line + strlen(complaint);
+
+    char *relation = starts_with(line, "link:") ? strstr(line, "rel=\"next\"") : NULL;
+    char *link = relation ? memrchr(line, '<', (size_t)(relation - line)) : NULL;
+    if (link++) x->body->next_page = strsep(&link, ">");
+    return PROA_OK;
+}
+
+static size_t on_header(char *bytes, size_t one, size_t count, void *user) {
+    exchange *x = user;
+    return (x->failure = read_header(x, bytes, count)) ? 0 : one * count;
+}
+
+static size_t on_body(char *bytes, size_t one, size_t count, void *user) {
+    exchange *x = user;
+    long status = status_of(x->pull->http);
+    if (!is_success(status)) return one * count;
+    if (!x->has_started && status == 200) x->body->size = 0; /* a server may ignore the range */
+    x->has_started = true;
+    if ((x->failure = x->body->take(x->body, bytes, count))) return 0;
+    x->body->size += (int64_t)count;
+    return count;
+}
+
+static int on_progress(void *user, curl_off_t to_receive, curl_off_t received, curl_off_t to_send,
+                       curl_off_t sent) {
+    (void)to_receive, (void)received, (void)to_send, (void)sent;
+    exchange *x = user;
+    if (!x->failure) x->failure = proa_pull_pause(x->pull, 0);
+    return x->failure != PROA_OK;
+}
+
+/* ---- Requests -------------------------------------------------------------------------------- */
+
+static bool may_pass(CURLcode result) {
+    switch (result) {
+    case CURLE_COULDNT_CONNECT:
+    case CURLE_GOT_NOTHING:
+    case CURLE_HTTP2:
+    case CURLE_HTTP2_STREAM:
+    case CURLE_OPERATION_TIMEDOUT:
+    case CURLE_PARTIAL_FILE:
+    case CURLE_RECV_ERROR:
+    case CURLE_SEND_ERROR:
+    case CURLE_SSL_CONNECT_ERROR: return true;
+    default: return false;
+    }
+}
+
+static proa_code fail_with_status(exchange *x, long status) {
+    proa_error *error = x->pull->error;
+    x->may_pass = status == 408 || status == 429 || status >= 500;
+    proa_fail(error, PROA_IO_ERROR, "HTTP %ld", status);
+    if (x->complaint) proa_append(error, ":%s", x->complaint);
+    if (status == 404) return proa_append(error, " (no such model, revision or file)");
+    if (status != 401 && status != 403) return error->code;
+    if (!x->pull->http->token)
+        return proa_append(error, " (no such model, or a private or gated one: set HF_TOKEN)");
+    return proa_append(error, x->has_token ? " (no such model, or HF_TOKEN gives no access to it)"
+                                           : " (HF_TOKEN is sent to HF_ENDPOINT alone)");
+}
+
+/* Succeeds with the body, or with a location to ask instead. */
+static proa_code request(exchange *x, const char *url) {
+    struct proa_http *http = x->pull->http;
+    const char *range = NULL;
+    if (x->body->can_resume && x->body->size)
+        PROA_TRY_TEXT(x->pull, range, "%" PRId64 "-", x->body->size);
+    x->has_token = http->token && starts_with(url, http->origin);
+    x->body->next_page = NULL;
+    *http->failure = '\0';
+    if (SET(http, URL, url) || SET(http, RANGE, range) ||
+        SET(http, HTTPAUTH, x->has_token ? CURLAUTH_BEARER : CURLAUTH_BASIC) ||
+        SET(http, XOAUTH2_BEARER, x->has_token ? http->token : NULL) || SET(http, HEADERDATA, x) ||
+        SET(http, WRITEDATA, x) || SET(http, XFERINFODATA, x))
+        return proa_fail_memory(x->pull->error);
+
+    CURLcode result = http->curl->easy_perform(http->handle);
+    PROA_TRY(x->failure);
+    x->may_pass = may_pass(result);
+    if (result)
+        return proa_fail(x->pull->error, PROA_IO_ERROR, "%s",
+                         *http->failure ? http->failure : http->curl->easy_strerror(result));
+    if (is_success(status_of(http))) return PROA_OK;
+    char *location = NULL;
+    http->curl->easy_getinfo(http->handle, CURLINFO_REDIRECT_URL, &location);
+    if (!location) return fail_with_status(x, status_of(http));
+    PROA_TRY_TEXT(x->pull, x->location, "%s", location);
+    return PROA_OK;
+}
+
+/* libcurl could follow redirects, but its rules for the token differ from version to version. */
+static proa_code follow(proa_pull *pull, const char *url, proa_body *body, bool *out_may_pass) {
+    bool is_secure = starts_with(pull->http->origin, "https:");
+    for (int hop = 0; hop <= MAX_REDIRECTS; hop++) {
+        *out_may_pass = false;
+        if (!is_web_url(url) || (is_secure && !starts_with(url, "https:")))
+            return proa_fail(pull->error, PROA_IO_ERROR,
+                             "refusing to be sent to a URL that is not %s",
+                             is_secure ? "https" : "http or https");
+        exchange x = {.pull = pull, .body = body};
+        proa_code code = request(&x, url);
+        *out_may_pass = x.may_pass;
+        if (code || !x.location) return code;
+        url = x.location;
+    }
+    return proa_fail(pull->error, PROA_IO_ERROR, "too many redirects");
+}
+
+proa_code proa_http_get(proa_pull *pull, const char *url, proa_body *body) {
+    if (*url == '/') PROA_TRY_TEXT(pull, url, "%s%s", pull->http->endpoint, url);
+    for (int64_t furthest = body->size, retries = 0;; retries++) {
+        bool is_worth_retrying;
+        proa_code code = follow(pull, url, body, &is_worth_retrying);
+        if (!code || !is_worth_retrying) return code;
+        if (body->size > furthest) { /* a poor line gets there in the end */
+            furthest = body->size;
+            retries = 0;
+        }
+        if (retries == MAX_RETRIES) return code;
+        PROA_TRY(proa_pull_pause(pull, FIRST_RETRY_MS << retries));
+    }
+}
+
+proa_code proa_http_escape(proa_pull *pull, const char *path, const char **out) {
+    const proa_libcurl *curl = pull->http->curl;
+    char *escaped = curl->easy_escape(pull->http->handle, path, 0);
+    for (char *slash = escaped; slash && (slash = strstr(slash, "%2F")); *slash = '/')
+        memmove(slash + 1, slash + 3, strlen(slash + 2));
+    *out = escaped ? proa_heap_printf(&pull->heap, "%s", escaped) : NULL;
+    curl->free(escaped);
+    return *out ? PROA_OK : proa_fail_memory(pull->error);
+}
+
+/* ---- Settings -------------------------------------------------------------------------------- */
+
+static proa_code read_endpoint(proa_pull *pull) {
+    const char *url = proa_setting("HF_ENDPOINT", "https://huggingface.co");
+    if (!is_web_url(url))
+        return proa_fail(pull->error, PROA_BAD_ARGUMENT,
+                         "HF_ENDPOINT must start with https:// or http://");
+    const char *host = strstr(url, "//") + 2, *end = url + strlen(url);
+    while (end > host && end[-1] == '/') end--;
+    PROA_TRY_TEXT(pull, pull->http->endpoint, "%.*s", (int)(end - url), url);
+    PROA_TRY_TEXT(pull, pull->http->origin, "%.*s/", (int)(strchrnul(host, '/') - url), url);
+    return PROA_OK;
+}
+
+/* A token that was pasted or read from a file often has a line end. */
+static proa_code read_token(proa_pull *pull) {
+    static const char space[] = " \t\r\n";
+    const char *token = proa_setting("HF_TOKEN", "");
+    token += strspn(token, space);
+    size_t length = strcspn(token, space);
+    if (token[length + strspn(token + length, space)])
+        return proa_fail(pull->error, PROA_BAD_ARGUMENT, "HF_TOKEN must be one word");
+    if (length) PROA_TRY_TEXT(pull, pull->http->token, "%.*s", (int)length, token);
+    return PROA_OK;
+}
+
+/* libcurl reads the settings for proxies itself. */
+static bool configure(struct proa_http *http) {
+    long timeout = strtol(proa_setting("HF_HUB_DOWNLOAD_TIMEOUT", ""), NULL, 10);
+    timeout = timeout > 0 ? proa_min(timeout, 24 * 3600) : DEFAULT_TIMEOUT_S;
+    const char *authorities = proa_setting("CURL_CA_BUNDLE", proa_setting("SSL_CERT_FILE", NULL));
+    return !((authorities && SET(http, CAINFO, authorities)) ||
+             SET(http, USERAGENT, "proa/" PROA_VERSION) || SET(http, NOSIGNAL, 1L) ||
+             SET(http, CONNECTTIMEOUT, timeout) || SET(http, LOW_SPEED_TIME, timeout) ||
+             SET(http, LOW_SPEED_LIMIT, 1L) || SET(http, BUFFERSIZE, 256L << 10) ||
+
+             SET(http, SUPPRESS_CONNECT_HEADERS, 1L) || SET(http, ERRORBUFFER, http->failure) ||
+             SET(http, HEADERFUNCTION, on_header) || SET(http, WRITEFUNCTION, on_body) ||
+             SET(http, XFERINFOFUNCTION, on_progress) || SET(http, NOPROGRESS, 0L));
+}
+
+proa_code proa_http_open(proa_pull *pull) {
+    struct proa_http *http = pull->http = PROA_NEW(&pull->heap, struct proa_http, 1);
+    if (!http) return proa_fail_memory(pull->error);
+    PROA_TRY(read_endpoint(pull));
+    PROA_TRY(read_token(pull));
+    if (!(http->curl = proa_libcurl_open(pull->error))) return pull->error->code;
+    if ((http->handle = http->curl->easy_init()) && configure(http)) return PROA_OK;
+    return proa_fail(pull->error, PROA_IO_ERROR, "libcurl cannot be set up");
+}
+
+void proa_http_close(proa_pull *pull) {
+    if (!pull->http || !pull->http->handle) return;
+    SET(pull->http, NOPROGRESS, 1L); /* closing a connection may call back */
+    pull->http->curl->easy_cleanup(pull->http->handle);
+}

@@ -1,0 +1,54 @@
+#include "hub/progress.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MAX_NAME = 28, MAX_BAR = 30 };
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static int terminal_width(void) {
+    struct winsize size;
+    return !ioctl(STDERR_FILENO, TIOCGWINSZ, &size) && size.ws_col ? size.ws_col : 80;
+}
+
+static void draw(proa_progress *bar) {
+    bar->drawn = now();
+    double share = bar->total ? (double)bar->done / (double)bar->total : 1;
+    double rate = (double)(bar->done - bar->first) / (bar->drawn - bar->started + 1e-6);
+    char figures[96], filled[MAX_BAR + 1] = "", line[MAX_NAME + MAX_BAR + sizeof figures + 8];
+    int used = snprintf(figures, sizeof figures, "%3d%% of %6.1f MB %6.1f MB/s", (int)(100 * share),
+                        (double)bar->total / 1e6, rate / 1e6);
+    int room = terminal_width() - 1; /* a line that wraps cannot be drawn over */
+    int width = (int)proa_limit(room - used - MAX_NAME - (int)strlen(" [] "), 0, MAX_BAR);
+    memset(filled, '#', (size_t)(share * width));
+
+    const char *name = bar->name + proa_max((int64_t)strlen(bar->name) - MAX_NAME, 0);
+    while ((*name & 0xC0) == 0x80) name++; /* keep UTF-8 whole */
+    snprintf(line, sizeof line, "%-*.*s [%-*s] %s", MAX_NAME, MAX_NAME, name, width, filled,
+             figures);
+    fprintf(stderr, "\r%.*s", room, line);
+}
+
+proa_progress proa_progress_start(const char *name, int64_t done, int64_t total) {
+    return (proa_progress){name, done, done, total, now(), .is_shown = isatty(STDERR_FILENO)};
+}
+
+void proa_progress_move(proa_progress *bar, int64_t done) {
+    if (done < bar->done) bar->first = 0; /* it has started over */
+    bar->done = done;
+    if (bar->is_shown && now() - bar->drawn > 0.1) draw(bar);
+}
+
+void proa_progress_end(proa_progress *bar) {
+    if (!bar->drawn) return;
+    draw(bar);
+    fputc('\n', stderr);
+}
