@@ -24,7 +24,7 @@ if(PROA_SANITIZE)
   target_compile_definitions(proa_core PUBLIC PROA_SANITIZED)
 endif()
 # Arithmetic is fused only where the source says so, or results would depend on the compiler.
-target_compile_options(proa_core PRIVATE -ffp-contract=off -fno-math-errno)
+target_compile_options(proa_core PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math)
 target_link_libraries(proa_core PUBLIC Threads::Threads m)
 
 add_subdirectory(backend/cpu)

@@ -36,14 +36,14 @@ static inline bool proa_is_half(proa_dtype dtype) {
 /* ---- 16-bit floats. Narrowing rounds to the nearest, and a tie to even. ---- */
 
 PROA_INLINE uint32_t proa_bits_of(float x) {
-    uint32_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    return bits;
+    uint32_t word;
+    memcpy(&word, &x, sizeof word);
+    return word;
 }
 
-PROA_INLINE float proa_float_of(uint32_t bits) {
+PROA_INLINE float proa_float_of(uint32_t word) {
     float x;
-    memcpy(&x, &bits, sizeof x);
+    memcpy(&x, &word, sizeof x);
     return x;
 }
 
@@ -60,18 +60,18 @@ PROA_INLINE float proa_widen_f16(uint32_t half) {
 }
 
 PROA_INLINE uint16_t proa_narrow_f16(float x) {
-    uint32_t bits = proa_bits_of(x), size = bits & 0x7FFFFFFF;
+    uint32_t word = proa_bits_of(x), size = word & 0x7FFFFFFF;
     uint32_t normal = (size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13;
     uint32_t subnormal = proa_bits_of(proa_float_of(size) + 0.5f) - 0x3F000000; /* the sum rounds */
     uint32_t finite = proa_pick_bits(size < 0x38800000, subnormal, normal);
     uint32_t other = proa_pick_bits(size > 0x7F800000, 0x7E00, 0x7C00);
-    return (uint16_t)((bits >> 16 & 0x8000) | proa_pick_bits(size < 0x47800000, finite, other));
+    return (uint16_t)((word >> 16 & 0x8000) | proa_pick_bits(size < 0x47800000, finite, other));
 }
 
 PROA_INLINE uint16_t proa_narrow_bf16(float x) {
-    uint32_t bits = proa_bits_of(x), rounded = bits + 0x7FFF + (bits >> 16 & 1);
-    bool is_nan = (bits & 0x7FFFFFFF) > 0x7F800000;
-    return (uint16_t)(proa_pick_bits(is_nan, bits | 0x400000, rounded) >> 16);
+    uint32_t word = proa_bits_of(x), rounded = word + 0x7FFF + (word >> 16 & 1);
+    bool is_nan = (word & 0x7FFFFFFF) > 0x7F800000;
+    return (uint16_t)(proa_pick_bits(is_nan, word | 0x400000, rounded) >> 16);
 }
 
 /* Truncates, and makes an inexact result odd, so that it can be rounded again with no harm. */
@@ -94,13 +94,21 @@ PROA_INLINE int64_t proa_integer_at(proa_dtype dtype, const void *data, int64_t 
     }
 }
 
-PROA_INLINE double proa_real_at(proa_dtype dtype, const void *data, int64_t index) {
+PROA_INLINE float proa_float_at(proa_dtype dtype, const void *data, int64_t index) {
     switch (dtype) {
-        PROA_INTEGER_DTYPES(PROA_READ_CASE, double)
-        PROA_FLOAT_DTYPES(PROA_READ_CASE, double)
+        PROA_INTEGER_DTYPES(PROA_READ_CASE, float)
+        PROA_FLOAT_DTYPES(PROA_READ_CASE, float)
     case PROA_F16: return proa_widen_f16(((const uint16_t *)data)[index]);
     case PROA_BF16: return proa_float_of((uint32_t)((const uint16_t *)data)[index] << 16);
     default: return 0;
+    }
+}
+
+PROA_INLINE double proa_real_at(proa_dtype dtype, const void *data, int64_t index) {
+    switch (dtype) {
+        PROA_INTEGER_DTYPES(PROA_READ_CASE, double)
+    case PROA_F64: return ((const double *)data)[index];
+    default: return proa_float_at(dtype, data, index);
     }
 }
 
@@ -115,23 +123,34 @@ PROA_INLINE void proa_set_integer(proa_dtype dtype, void *data, int64_t index, i
     }
 }
 
-/* An integer is truncated and saturates, and NaN is 0. */
+#define PROA_SATURATE_CASE(dtype, type, least, most, real)                                         \
+    case dtype:                                                                                    \
+        ((type *)data)[index] = isnan(number)             ? 0                                      \
+                                : number <= (real)(least) ? (least)                                \
+                                : number >= (real)(most)  ? (most)                                 \
+                                                          : (type)number;                           \
+        break;
+
+/* In these two an integer is truncated and saturates, and NaN is 0. */
+PROA_INLINE void proa_set_float(proa_dtype dtype, void *data, int64_t index, float number) {
+    if (dtype == PROA_BOOL) number = number != 0;
+    switch (dtype) {
+        PROA_INTEGER_DTYPES(PROA_SATURATE_CASE, float)
+    case PROA_F16: ((uint16_t *)data)[index] = proa_narrow_f16(number); break;
+    case PROA_BF16: ((uint16_t *)data)[index] = proa_narrow_bf16(number); break;
+    case PROA_F32: ((float *)data)[index] = number; break;
+    case PROA_F64: ((double *)data)[index] = number; break;
+    default: break;
+    }
+}
+
 PROA_INLINE void proa_set_real(proa_dtype dtype, void *data, int64_t index, double number) {
     if (dtype == PROA_BOOL) number = number != 0;
     switch (dtype) {
-#define PROA_SATURATE_CASE(dtype, type, least, most, ...)                                          \
-    case dtype:                                                                                    \
-        ((type *)data)[index] = isnan(number)              ? 0                                     \
-                                : number <= (least)        ? (least)                               \
-                                : number >= (double)(most) ? (most)                                \
-                                                           : (type)number;                         \
-        break;
-        PROA_INTEGER_DTYPES(PROA_SATURATE_CASE, )
-    case PROA_F16: ((uint16_t *)data)[index] = proa_narrow_f16(proa_round_to_odd(number)); break;
-    case PROA_BF16: ((uint16_t *)data)[index] = proa_narrow_bf16(proa_round_to_odd(number)); break;
+        PROA_INTEGER_DTYPES(PROA_SATURATE_CASE, double)
     case PROA_F32: ((float *)data)[index] = (float)number; break;
     case PROA_F64: ((double *)data)[index] = number; break;
-    default: break;
+    default: proa_set_float(dtype, data, index, proa_round_to_odd(number)); break;
     }
 }
 

@@ -1,7 +1,5 @@
 #include "ops/loops.h"
 
-#include "base/numbers.h"
-
 /* ---- What the expressions in graph/primitives.def are made of ---- */
 
 static inline double clamp(double x, double least, double most) {
@@ -156,24 +154,11 @@ LOOP(select_loop) {
 
 #define REAL_DTYPES(X) PROA_INTEGER_DTYPES(X, ) PROA_FLOAT_DTYPES(X, ) X(PROA_F16, ) X(PROA_BF16, )
 
-PROA_INLINE void cast_one(proa_dtype from, proa_dtype to, const void *x, void *out, int64_t i) {
-    if (!proa_is_float(from) && !proa_is_float(to))
-        proa_set_integer(to, out, i, proa_integer_at(from, x, i));
-    else if (from == PROA_I64 && to == PROA_F32) /* through a double, these would round twice */
-        ((float *)out)[i] = (float)((const int64_t *)x)[i];
-    else if (from == PROA_U64 && to == PROA_F32)
-        ((float *)out)[i] = (float)((const uint64_t *)x)[i];
-    else
-        proa_set_real(to, out, i, proa_real_at(from, x, i));
-}
-
-PROA_INLINE void cast_all(proa_dtype from, proa_dtype to, int64_t count, const void *x, void *out) {
+PROA_INLINE void cast_to_any(proa_dtype from, proa_dtype to, int64_t count, const void *x,
+                             void *out) {
     switch (to) {
 #define TO_CASE(dtype, ...)                                                                        \
-    case dtype:                                                                                    \
-        PROA_INDEPENDENT                                                                           \
-        for (int64_t i = 0; i < count; i++) cast_one(from, dtype, x, out, i);                      \
-        break;
+    case dtype: proa_cast_all(from, dtype, count, x, out); break;
         REAL_DTYPES(TO_CASE)
     default: break;
     }
@@ -183,7 +168,7 @@ LOOP(cast_loop) {
     (void)ys, (void)zs;
     switch (code->from) {
 #define FROM_CASE(dtype, ...)                                                                      \
-    case dtype: cast_all(dtype, code->to, count, xs, out); break;
+    case dtype: cast_to_any(dtype, code->to, count, xs, out); break;
         REAL_DTYPES(FROM_CASE)
     default: break;
     }

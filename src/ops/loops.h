@@ -3,6 +3,7 @@
 #ifndef PROA_OPS_LOOPS_H
 #define PROA_OPS_LOOPS_H
 
+#include "base/numbers.h"
 #include "graph/op.h"
 
 /* Runs an instruction on adjacent elements. `out` may be an operand that has its dtype. Returns
@@ -28,5 +29,19 @@ void proa_copy_strided(size_t size, int64_t count, const void *from, int64_t fro
 #else
 #define PROA_INDEPENDENT _Pragma("GCC ivdep")
 #endif
+
+/* Given constant dtypes, this is a loop that the compiler can vectorise. */
+PROA_INLINE void proa_cast_all(proa_dtype from, proa_dtype to, int64_t count, const void *x,
+                               void *out) {
+    PROA_INDEPENDENT
+    for (int64_t i = 0; i < count; i++) {
+        if (!proa_is_float(from) && !proa_is_float(to))
+            proa_set_integer(to, out, i, proa_integer_at(from, x, i));
+        else if (from == PROA_F32 || proa_is_half(from) || to == PROA_F32)
+            proa_set_float(to, out, i, proa_float_at(from, x, i));
+        else
+            proa_set_real(to, out, i, proa_real_at(from, x, i));
+    }
+}
 
 #endif

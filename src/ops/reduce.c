@@ -181,6 +181,7 @@ static void run_accumulate(const proa_launch *launch) {
             number before = total;
             total = apply(proa_reducing_primitive(attrs->scan.reduction), x->dtype, total,
                           load_number(x, proa_offset(x, outer.at) + i * x->strides[axis]));
+            if (x->dtype == PROA_F32) total.real = (float)total.real; /* as other engines do */
             store_number(y, proa_offset(y, outer.at) + i * y->strides[axis],
                          attrs->scan.exclusive ? before : total);
         }

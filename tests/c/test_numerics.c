@@ -83,7 +83,8 @@ TEST(primitives_treat_special_numbers_as_the_reference_does) {
         const proa_isa *isa = best_device()->context;
         if (!isa->primitives[primitive]) continue;
         set_case("%s", proa_primitives[primitive].name);
-        expect_kernel_agrees(&(recipe){build_primitive, .variant = primitive}, &proa_cpu_map, 1e-7);
+        expect_kernel_agrees(&(recipe){build_primitive, .variant = primitive}, &proa_cpu_map,
+                             2 * FLT_EPSILON); /* the 4 units that a function below 1 may be off */
     }
 }
 

@@ -1,6 +1,7 @@
 target_sources(proa_core PRIVATE
   attention.c conv.c cpu.c depthwise.c epilogue.c grid.c image.c map.c matmul.c pool.c product.c
-  reduce.c winograd.c work.c isa/baseline.c)
+  reduce.c winograd.c work.c isa/baseline.c
+  scan.c totals.c)
 
 # Only these two objects may need more than the baseline.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -78,6 +78,12 @@ proa_run_of_rows proa_grid_run(const proa_grid *grid, int64_t row, int64_t end) 
     return run;
 }
 
+void *proa_grid_element(const proa_grid *grid, int array, int64_t row, int64_t column) {
+    proa_run_of_rows run = proa_grid_run(grid, row, row + 1);
+    const struct proa_grid_array *a = &grid->arrays[array];
+    return (char *)proa_grid_row(grid, array, &run, 0) + column * a->strides[0] * a->size;
+}
+
 void proa_grid_row_pointers(const proa_grid *grid, int array, proa_range rows, float **pointers) {
     int64_t stride = grid->arrays[array].strides[1];
     for (int64_t row = rows.first, end = row + rows.count; row < end;) {

@@ -49,6 +49,7 @@ static inline void *proa_grid_row(const proa_grid *grid, int array, const proa_r
     return (char *)a->data + offset * a->size;
 }
 
+void *proa_grid_element(const proa_grid *grid, int array, int64_t row, int64_t column);
 void proa_grid_row_pointers(const proa_grid *grid, int array, proa_range rows, float **pointers);
 
 #endif

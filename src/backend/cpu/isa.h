@@ -79,7 +79,12 @@ typedef struct proa_isa {
     proa_primitive_loop *primitives[PROA_PRIMITIVE_COUNT]; /* NULL for the rare ones */
     void (*copy_rows)(int64_t rows, int64_t columns, const float *from, int64_t from_stride,
                       float *to, int64_t to_stride);
+    /* Returns false, having done nothing, if it has no loop for the two dtypes. */
+    bool (*cast)(proa_dtype from, proa_dtype to, int64_t count, const void *x, void *out);
     float (*sum)(int64_t count, const float *x);
+    float (*extreme)(int64_t count, const float *x, bool is_max); /* NaN if there is one */
+    /* Where the number or a NaN first occurs, or else the last index. */
+    int64_t (*find)(int64_t count, const float *x, float number);
     void (*softmax)(int64_t count, const float *x, float *y); /* y may be x */
     /* The scale and bias may be NULL. */
     void (*layer_norm)(int64_t count, const float *x, const float *scale, const float *bias,

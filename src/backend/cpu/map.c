@@ -106,14 +106,16 @@ typedef struct interpreter {
     _Alignas(PROA_CACHE_LINE) char results[PROA_MAX_CHAIN_LENGTH][BLOCK_BYTES];
 } interpreter;
 
-static bool run_instruction(const proa_isa *isa, const proa_instruction *code, int64_t count,
-                            const void *const *registers, void *out) {
-    const void *x = registers[code->x], *y = registers[code->y];
+bool proa_run_instruction(const proa_isa *isa, const proa_instruction *code, int64_t count,
+                          const void *x, const void *y, const void *z, void *out) {
     proa_primitive_loop *on_floats = isa->primitives[code->primitive];
-    if (!on_floats || code->from != PROA_F32)
-        return proa_find_loop(code)(code, count, x, y, registers[code->z], out);
-    on_floats(count, x, y, (float)code->alpha, (float)code->beta, out);
-    return true;
+    if (on_floats && code->from == PROA_F32) {
+        on_floats(count, x, y, (float)code->alpha, (float)code->beta, out);
+        return true;
+    }
+    bool is_cast = code->primitive == PROA_CAST || code->primitive == PROA_NARROW;
+    return (is_cast && isa->cast(code->from, code->to, count, x, out)) ||
+           proa_find_loop(code)(code, count, x, y, z, out);
 }
 
 static void run_block(interpreter *in, const block *b) {
@@ -129,8 +131,10 @@ static void run_block(interpreter *in, const block *b) {
     const char *last = registers[0];
     for (int i = in->first; i < chain->length; i++) {
         char *out = i == chain->length - 1 && is_dense(result, b) ? target : in->results[i];
-        if (!run_instruction(in->isa, &chain->code[i], b->rows.count * b->columns.count, registers,
-                             out)) {
+        const proa_instruction *code = &chain->code[i];
+        if (!proa_run_instruction(in->isa, code, b->rows.count * b->columns.count,
+                                  registers[code->x], registers[code->y], registers[code->z],
+                                  out)) {
             proa_fail_loop(in->grid->launch);
             return;
         }

@@ -10,6 +10,10 @@
 void proa_interpret(const proa_isa *isa, const proa_chain *chain, int first, const proa_grid *grid,
                     proa_range rows, proa_range columns);
 
+/* A proa_loop: the instruction set's own if it has one, and else the plain one. */
+bool proa_run_instruction(const proa_isa *isa, const proa_instruction *code, int64_t count,
+                          const void *x, const void *y, const void *z, void *out);
+
 /* Copies a matrix of 4-byte elements with any strides, given as {row, column}. */
 void proa_copy_matrix(const proa_isa *isa, int64_t rows, int64_t columns, const float *from,
                       const int64_t from_strides[2], float *to, const int64_t to_strides[2]);

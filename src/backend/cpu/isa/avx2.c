@@ -14,6 +14,10 @@ typedef int32_t integers __attribute__((vector_size(sizeof(vector))));
 #define smaller _mm256_min_ps
 #define square_root _mm256_sqrt_ps
 
+static inline int any_lane(integers mask) {
+    return _mm256_movemask_ps((__m256)mask);
+}
+
 static inline vector load_some(const float *from, int64_t count) {
     return _mm256_maskload_ps(from, (__m256i)((integers){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));
 }

@@ -14,6 +14,10 @@ typedef int32_t integers __attribute__((vector_size(sizeof(vector))));
 #define smaller _mm512_min_ps
 #define square_root _mm512_sqrt_ps
 
+static inline int any_lane(integers mask) {
+    return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
+}
+
 static inline vector load_some(const float *from, int64_t count) {
     return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
 }

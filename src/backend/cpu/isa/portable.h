@@ -26,6 +26,12 @@ static inline vector square_root(vector a) {
     return a;
 }
 
+static inline int any_lane(integers mask) {
+    int any = 0;
+    for (int i = 0; i < LANES; i++) any |= mask[i];
+    return any;
+}
+
 /* These two take 0 < count <= LANES. The lanes that are not loaded are 0. */
 static inline vector load_some(const float *from, int64_t count) {
     vector a = {0};

@@ -1,4 +1,5 @@
-/* The primitives, and copying. */
+/* The primitives, casts and copying. */
+#include "ops/loops.h"
 
 PROA_INLINE vector apply(proa_primitive primitive, vector x, vector y, vector alpha, vector beta) {
     switch (primitive) {
@@ -9,6 +10,28 @@ PROA_INLINE vector apply(proa_primitive primitive, vector x, vector y, vector al
     case PROA_AFFINE: return fused(x, alpha, beta);
     case PROA_CLAMP: return clamp(x, alpha, beta);
     case PROA_SQRT: return square_root(x);
+    case PROA_MINIMUM: return minimum(x, y);
+    case PROA_MAXIMUM: return maximum(x, y);
+    case PROA_PRELU: return choose(x > 0, x, x * y);
+    case PROA_POWER: return power(x, y);
+    case PROA_NEGATE: return -x;
+    case PROA_ABS: return magnitude(x);
+    case PROA_SIGN: return choose(is_nan(x), x, one_where(x > 0) - one_where(x < 0));
+    case PROA_FLOOR: return whole_below(x);
+    case PROA_CEIL: return -whole_below(-x);
+    case PROA_ROUND: return nearest_whole(x);
+    case PROA_TRUNC: return with_sign(whole_below(magnitude(x)), x);
+    case PROA_EXP: return exp_of(x);
+    case PROA_EXPM1: return expm1_of(x);
+    case PROA_LOG: return log_of(x);
+    case PROA_LOG1P: return log1p_of(x);
+    case PROA_SIN: return wave(x, false);
+    case PROA_COS: return wave(x, true);
+    case PROA_TANH: return tanh_of(x);
+    case PROA_ERF: return erf_of(x);
+    case PROA_GELU: return gelu(x);
+    case PROA_GELU_TANH: return gelu_by_tanh(x);
+    case PROA_SOFTPLUS: return softplus(x);
     case PROA_SIGMOID: return sigmoid(x);
     case PROA_SWISH: return x * sigmoid(x);
     case PROA_HARDSWISH:
@@ -29,9 +52,13 @@ PROA_INLINE void apply_to_all(proa_primitive primitive, int64_t count, const flo
                apply(primitive, load_some(x + i, rest), load_some(y + i, rest), alpha, beta), rest);
 }
 
+// clang-format off
 #define VECTOR_PRIMITIVES(X)                                                                       \
-    X(ADD)                                                                                         \
-    X(SUBTRACT) X(MULTIPLY) X(DIVIDE) X(AFFINE) X(CLAMP) X(SQRT) X(SIGMOID) X(SWISH) X(HARDSWISH)
+    X(ADD) X(SUBTRACT) X(MULTIPLY) X(DIVIDE) X(AFFINE) X(CLAMP) X(SQRT) X(MINIMUM) X(MAXIMUM)      \
+    X(PRELU) X(POWER) X(NEGATE) X(ABS) X(SIGN) X(FLOOR) X(CEIL) X(ROUND) X(TRUNC) X(EXP) X(EXPM1)  \
+    X(LOG) X(LOG1P) X(SIN) X(COS) X(TANH) X(ERF) X(GELU) X(GELU_TANH) X(SOFTPLUS) X(SIGMOID)       \
+    X(SWISH) X(HARDSWISH)
+// clang-format on
 
 #define VECTOR_LOOP(id)                                                                            \
     static void loop_##id(int64_t count, const float *x, const float *y, float alpha, float beta,  \
@@ -39,6 +66,29 @@ PROA_INLINE void apply_to_all(proa_primitive primitive, int64_t count, const flo
         apply_to_all(PROA_##id, count, x, y, splat(alpha), splat(beta), out);                      \
     }
 VECTOR_PRIMITIVES(VECTOR_LOOP)
+
+PROA_INLINE bool cast_with_floats(proa_dtype other, bool widens, int64_t count, const void *x,
+                                  void *out) {
+    if (widens)
+        proa_cast_all(other, PROA_F32, count, x, out);
+    else
+        proa_cast_all(PROA_F32, other, count, x, out);
+    return true;
+}
+
+/* The casts of quantised and 16-bit models, which the compiler vectorises. */
+static bool cast(proa_dtype from, proa_dtype to, int64_t count, const void *x, void *out) {
+    bool widens = to == PROA_F32;
+    if (!widens && from != PROA_F32) return false;
+    switch (widens ? from : to) {
+    case PROA_I8: return cast_with_floats(PROA_I8, widens, count, x, out);
+    case PROA_U8: return cast_with_floats(PROA_U8, widens, count, x, out);
+    case PROA_I32: return cast_with_floats(PROA_I32, widens, count, x, out);
+    case PROA_F16: return cast_with_floats(PROA_F16, widens, count, x, out);
+    case PROA_BF16: return cast_with_floats(PROA_BF16, widens, count, x, out);
+    default: return false;
+    }
+}
 
 static void copy_rows(int64_t rows, int64_t columns, const float *from, int64_t from_stride,
                       float *to, int64_t to_stride) {

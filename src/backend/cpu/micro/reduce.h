@@ -66,24 +66,45 @@ static float sum(int64_t count, const float *x) {
     return sum_about(count, x, 0, false);
 }
 
-PROA_INLINE float largest_of(int64_t count, const float *x) {
-    vector even = splat(-INFINITY), odd = even;
+/* Of x times a sign. A NaN in x may be lost, unless that is asked to be noticed. */
+PROA_INLINE float largest_of(int64_t count, const float *x, float sign, bool notices_nan) {
+    vector results[4] = {splat(-INFINITY), splat(-INFINITY), splat(-INFINITY), splat(-INFINITY)};
+    integers nans = {0};
     int64_t i = 0;
-    for (; i + 2 * LANES <= count; i += 2 * LANES) {
-        even = larger(even, load(x + i));
-        odd = larger(odd, load(x + i + LANES));
+    for (; i + 4 * LANES <= count; i += 4 * LANES) {
+        PROA_UNROLL
+        for (int v = 0; v < 4; v++) {
+            vector a = load(x + i + v * LANES) * sign;
+            results[v] = larger(results[v], a);
+            nans |= is_nan(a);
+        }
     }
-    for (; i < count; i += LANES)
-        even = larger(even, first_lanes(load_up_to(x + i, count - i), count - i, -INFINITY));
-    even = larger(even, odd);
-    float largest = even[0];
+    for (; i < count; i += LANES) {
+        vector a = first_lanes(load_up_to(x + i, count - i) * sign, count - i, -INFINITY);
+        results[0] = larger(results[0], a);
+        nans |= is_nan(a);
+    }
+    vector all = larger(larger(results[0], results[1]), larger(results[2], results[3]));
+    float largest = all[0];
     PROA_UNROLL
-    for (int lane = 1; lane < LANES; lane++) largest = largest > even[lane] ? largest : even[lane];
-    return largest;
+    for (int lane = 1; lane < LANES; lane++) largest = largest > all[lane] ? largest : all[lane];
+    return notices_nan && any_lane(nans) ? NAN : largest;
+}
+
+static float extreme(int64_t count, const float *x, bool is_max) {
+    return is_max ? largest_of(count, x, 1, true) : -largest_of(count, x, -1, true);
+}
+
+static int64_t find(int64_t count, const float *x, float number) {
+    int64_t i = 0;
+    while (i + LANES <= count && !any_lane((load(x + i) == number) | is_nan(load(x + i))))
+        i += LANES;
+    while (i < count - 1 && x[i] != number && !isnan(x[i])) i++;
+    return i;
 }
 
 static void softmax(int64_t count, const float *x, float *y) {
-    vector largest = splat(largest_of(count, x));
+    vector largest = splat(largest_of(count, x, 1, false));
     for (int64_t i = 0; i < count; i += LANES)
         store_up_to(y + i, exp_of_negative(load_up_to(x + i, count - i) - largest), count - i);
     loop_AFFINE(count, y, y, 1 / sum(count, y), 0, y);

@@ -2,6 +2,8 @@
  * have no include guards, since each is included once for each instruction set. */
 #include "backend/cpu/micro/vector.h"
 
+#include "backend/cpu/micro/functions.h"
+
 #include "backend/cpu/micro/depthwise.h"
 #include "backend/cpu/micro/elementwise.h"
 #include "backend/cpu/micro/gemm.h"
@@ -23,7 +25,10 @@ const proa_isa ISA = {
     .pool = pool,
     .primitives = {VECTOR_PRIMITIVES(LOOP_ENTRY)},
     .copy_rows = copy_rows,
+    .cast = cast,
     .sum = sum,
+    .extreme = extreme,
+    .find = find,
     .softmax = softmax,
     .layer_norm = layer_norm,
 };

@@ -56,6 +56,10 @@ PROA_INLINE vector choose(integers mask, vector yes, vector no) {
     return (vector)((mask & (integers)yes) | (~mask & (integers)no));
 }
 
+PROA_INLINE integers is_nan(vector x) {
+    return ~(x <= __builtin_inff());
+}
+
 /* The first `count` lanes of a, and then the filler. */
 PROA_INLINE vector first_lanes(vector a, int64_t count, float filler) {
     static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -67,25 +71,6 @@ PROA_INLINE float sum_of_lanes(vector a) {
     PROA_UNROLL
     for (int i = 0; i < LANES; i++) sums[i % 4] += a[i];
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
-}
-
-/* e^x for x <= 0, to within 2 units in the last place. Below about -87.7 it is 0. */
-PROA_INLINE vector exp_of_negative(vector x) {
-    /* Adding this rounds to a whole number n, and leaves the exponent of 2^n in the low bits. */
-    const vector rounder = splat(0x1.8p23f + 127);
-    x = larger(splat(-88), x);
-    vector shifted = fused(x, splat(1.44269504f), rounder), n = shifted - rounder;
-    vector r = fused(n, splat(2.12194440e-4f), fused(n, splat(-0.693359375f), x)); /* x - n ln 2 */
-    vector p = fused(splat(1.0f / 717), r, splat(8.37512e-3f));
-    p = fused(fused(p, r, splat(4.16662e-2f)), r, splat(0.16666415f));
-    p = fused(fused(fused(p, r, splat(0.5f)), r, splat(1)), r, splat(1));
-    return p * (vector)((bits)shifted << 23);
-}
-
-/* To within 3 units in the last place. */
-PROA_INLINE vector sigmoid(vector x) {
-    vector small = exp_of_negative((vector)((bits)x | 0x80000000U));
-    return choose(x < splat(0), small, splat(1)) / (small + splat(1));
 }
 
 PROA_INLINE void activate(vector *sums, int count, const proa_activation *activation) {

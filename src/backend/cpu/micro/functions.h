@@ -1,0 +1,219 @@
+/* Rounding and the elementary functions. The polynomials are minimax fits. An error in units means
+ * units in the last place, and infinities, NaNs and zeros behave as in C. */
+
+#include <float.h>
+#include <math.h>
+
+typedef double doubles __attribute__((vector_size(LANES * sizeof(double))));
+
+#define TO_DOUBLES(a) __builtin_convertvector(a, doubles)
+#define TO_FLOATS(a) __builtin_convertvector(a, vector)
+
+/* Adding and then subtracting this rounds a double to a whole number. */
+#define DOUBLE_ROUNDER 0x1.8p52
+
+/* The coefficients go from the highest power down. */
+#define POLYNOMIAL(x, ...)                                                                         \
+    polynomial(x, (const float[]){__VA_ARGS__}, PROA_COUNT(((const float[]){__VA_ARGS__})))
+
+PROA_INLINE vector polynomial(vector x, const float *coefficients, int count) {
+    vector sum = splat(coefficients[0]);
+    PROA_UNROLL
+    for (int i = 1; i < count; i++) sum = fused(sum, x, splat(coefficients[i]));
+    return sum;
+}
+
+PROA_INLINE vector magnitude(vector x) {
+    return (vector)((bits)x & 0x7FFFFFFFU);
+}
+
+PROA_INLINE vector with_sign(vector x, vector sign) {
+    return (vector)((bits)magnitude(x) | ((bits)sign & 0x80000000U));
+}
+
+PROA_INLINE vector one_where(integers mask) {
+    return (vector)(mask & (integers)splat(1));
+}
+
+/* These two pass on a NaN in either. */
+PROA_INLINE vector maximum(vector x, vector y) {
+    return choose(is_nan(x), x, larger(x, y));
+}
+
+PROA_INLINE vector minimum(vector x, vector y) {
+    return choose(is_nan(x), x, smaller(x, y));
+}
+
+/* ---- Rounding ---- */
+
+PROA_INLINE vector nearest_whole(vector x) {
+    vector rounder = with_sign(splat(0x1p23f), x);
+    return with_sign(choose(magnitude(x) < 0x1p23f, (x + rounder) - rounder, x), x);
+}
+
+PROA_INLINE vector whole_below(vector x) {
+    vector nearest = nearest_whole(x);
+    return nearest - one_where(nearest > x);
+}
+
+/* ---- Exponentials ---- */
+
+/* e^x as 2^n * (1 + rest). */
+typedef struct exponential {
+    integers n;
+    vector rest;
+} exponential;
+
+/* e^r - 1, for |r| <= ln(2) / 2. */
+PROA_INLINE vector small_expm1(vector r) {
+    return fused(POLYNOMIAL(r, 0.0013940653f, 0.008366403f, 0.041666403f, 0.16666545f, 0.5f), r * r,
+                 r);
+}
+
+PROA_INLINE exponential split_exp(vector x) {
+    const vector rounder = splat(0x1.8p23f); /* leaves a whole number in the low bits */
+    vector shifted = fused(x, splat(1.44269504f), rounder), n = shifted - rounder;
+    vector r = fused(n, splat(2.12194440e-4f), fused(n, splat(-0.693359375f), x)); /* x - n ln 2 */
+    return (exponential){(integers)((bits)shifted - (bits)rounder), small_expm1(r)};
+}
+
+/* For n up to 127. It is 0 for -127. */
+PROA_INLINE vector power_of_two(integers n) {
+    return (vector)(((bits)n + 127) << 23);
+}
+
+/* In two steps, so that the result may be subnormal or infinite. */
+PROA_INLINE vector join_exp(exponential e) {
+    vector half = power_of_two(e.n >> 1);
+    return fused(e.rest, half, half) * power_of_two(e.n - (e.n >> 1));
+}
+
+/* Within 2 units. */
+PROA_INLINE vector exp_of(vector x) {
+    return join_exp(split_exp(clamp(x, splat(-105), splat(90))));
+}
+
+/* For x <= 0, within 2 units. Below about -87.7 it is 0. */
+PROA_INLINE vector exp_of_negative(vector x) {
+    exponential e = split_exp(larger(splat(-88), x));
+    return (e.rest + 1) * power_of_two(e.n);
+}
+
+/* For x <= 88. */
+PROA_INLINE vector expm1_of_modest(vector x) {
+    exponential e = split_exp(larger(splat(-30), x));
+    vector scale = power_of_two(e.n);
+    return fused(e.rest, scale, scale - 1);
+}
+
+/* Within 2 units. */
+PROA_INLINE vector expm1_of(vector x) {
+    return with_sign(choose(x > 30, exp_of(x), expm1_of_modest(x)), x);
+}
+
+/* Within 3 units. */
+PROA_INLINE vector sigmoid(vector x) {
+    vector small = exp_of_negative(-magnitude(x));
+    return choose(x < 0, small, splat(1)) / (small + 1);
+}
+
+/* Within 3 units. */
+PROA_INLINE vector tanh_of(vector x) {
+    vector e = expm1_of_modest(magnitude(x) * -2);
+    return with_sign(e / (e + 2), x);
+}
+
+/* For x >= 0. The fit is best where erfc is not small, and beyond 4 it only keeps falling. */
+PROA_INLINE vector log_of_erfc(vector x) {
+    return x * POLYNOMIAL(x, -3.3273005e-05f, 0.00032804054f, -0.0011089552f, -0.00038838727f,
+                          0.019435136f, -0.102845386f, -0.6366137f, -1.1283792f);
+}
+
+/* Within 4 units. */
+PROA_INLINE vector erf_of(vector x) {
+    return with_sign(expm1_of_modest(log_of_erfc(magnitude(x))), x);
+}
+
+/* These two are within 2e-7 * |x|. */
+PROA_INLINE vector gelu(vector x) {
+    vector tail = exp_of_negative(log_of_erfc(magnitude(x) * (float)M_SQRT1_2)) * 0.5f;
+    return x * choose(x < 0, tail, 1 - tail);
+}
+
+PROA_INLINE vector gelu_by_tanh(vector x) {
+    const float slope = (float)(M_2_SQRTPI * M_SQRT2);
+    return x * sigmoid(x * POLYNOMIAL(x * x, slope * 0.044715f, slope));
+}
+
+/* ---- Logarithms and powers ---- */
+
+/* A positive, finite x as 2^n * (1 + the result), the last factor being near 1. */
+PROA_INLINE vector split_log(vector x, vector *out_n) {
+    integers is_subnormal = x < FLT_MIN;
+    bits normal = (bits)choose(is_subnormal, x * 0x1p23f, x);
+    integers n = (integers)(normal - (bits)splat((float)M_SQRT1_2)) >> 23;
+    *out_n = TO_FLOATS(n - (is_subnormal & 23));
+    return (vector)(normal - ((bits)n << 23)) - 1;
+}
+
+/* Within 2 units. */
+PROA_INLINE vector log_of(vector x) {
+    vector n, f = split_log(x, &n);
+    vector p = POLYNOMIAL(f, -0.078628555f, 0.12884045f, -0.13128579f, 0.1418083f, -0.16624546f,
+                          0.20002304f, -0.2500081f, 0.33333316f, -0.5f);
+    vector small = fused(p, f * f, n * -2.12194440e-4f) + f;
+    vector y = choose(x < INFINITY, fused(n, splat(0.693359375f), small), x);
+    return choose(x <= 0, choose(x < 0, splat(NAN), splat(-INFINITY)), y);
+}
+
+/* Within 2 units. The quotient makes up for what the sum lost. */
+PROA_INLINE vector log1p_of(vector x) {
+    vector sum = x + 1, lost = (x - (sum - 1)) / sum;
+    return with_sign(log_of(sum) + choose(is_nan(lost), splat(0), lost), x);
+}
+
+/* Within 3 units, or 0 where it would be subnormal. */
+PROA_INLINE vector softplus(vector x) {
+    return larger(x, splat(0)) + log1p_of(exp_of_negative(-magnitude(x)));
+}
+
+/* Within 2 units. The logarithm is a double, since its error is multiplied by y. */
+PROA_INLINE vector power(vector x, vector y) {
+    vector n, size = magnitude(x);
+    doubles f = TO_DOUBLES(split_log(size, &n)), s = f / (f + 2), s2 = s * s;
+    doubles series = (((s2 * (2. / 11) + 2. / 9) * s2 + 2. / 7) * s2 + 2. / 5) * s2 + 2. / 3;
+    doubles twos = ((series * s2 + 2) * s * M_LOG2E + TO_DOUBLES(n)) * TO_DOUBLES(y);
+    doubles whole = (twos + DOUBLE_ROUNDER) - DOUBLE_ROUNDER;
+    vector exponent = smaller(larger(TO_FLOATS(whole), splat(-160)), splat(160));
+    vector rest = smaller(larger(TO_FLOATS((twos - whole) * M_LN2), splat(-1)), splat(1));
+    vector result =
+        join_exp((exponential){__builtin_convertvector(exponent, integers), small_expm1(rest)});
+
+    result = choose(size == 0, choose(y > 0, size, splat(INFINITY)), result);
+    integers is_whole = nearest_whole(y) == y;
+    integers is_odd = is_whole & (nearest_whole(y * 0.5f) * 2 != y);
+    result = choose(is_odd, with_sign(result, x), result);
+    result = choose((x < 0) & ~is_whole, splat(NAN), result);
+    integers is_plain = (size < INFINITY) & (magnitude(y) < INFINITY) & (y != 0);
+    if (any_lane(~is_plain))
+        for (int i = 0; i < LANES; i++)
+            result[i] = is_plain[i] ? result[i] : (float)pow((double)x[i], (double)y[i]);
+    return result;
+}
+
+/* ---- Waves ---- */
+
+/* Within 3 units, or 2e-16 * |x| if that is more. */
+PROA_INLINE vector wave(vector x, bool is_cosine) {
+    double phase = is_cosine ? 0.5 : 0;
+    doubles n = (TO_DOUBLES(x) * M_1_PI + phase + DOUBLE_ROUNDER) - DOUBLE_ROUNDER;
+    vector r = TO_FLOATS(TO_DOUBLES(x) - (n - phase) * M_PI);
+    vector p = POLYNOMIAL(r * r, 2.6105959e-06f, -0.00019811995f, 0.008333103f, -0.16666661f);
+    vector y = with_sign(fused(p, r * r * r, r), r);
+    y = (vector)((bits)y ^ (bits)(TO_FLOATS(n) + 0x1.8p23f) << 31); /* an odd n turns it over */
+    integers is_far = magnitude(x) > 0x1p23f;
+    if (any_lane(is_far))
+        for (int i = 0; i < LANES; i++)
+            y[i] = !is_far[i] ? y[i] : is_cosine ? cosf(x[i]) : sinf(x[i]);
+    return y;
+}

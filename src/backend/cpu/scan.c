@@ -1,0 +1,143 @@
+/* The places of extremes, and running sums. Both walk one axis in order. */
+#include "backend/cpu/grid.h"
+#include "backend/cpu/kernels.h"
+#include "base/numbers.h"
+
+enum { TASK = 16 << 10, WIDEST = 256, SHORTEST_RUN = 16, RESULT = 0, OPERAND = 1 };
+
+/* Some walks that are taken side by side. Strides go from walk to walk, and steps along each. */
+typedef struct walks {
+    const void *x;
+    void *y;
+    int64_t count, length, x_stride, y_stride, x_step, y_step;
+    const proa_attrs *attrs;
+} walks;
+
+typedef void walker(const walks *w);
+
+static int64_t index_after(const walks *w, int64_t steps) {
+    return w->attrs->scan.reverse ? w->length - 1 - steps : steps;
+}
+
+/* As in NumPy, NaN beats every number. */
+#define BEATS(a, b, is_max) (!isnan((double)(b)) && !((is_max) ? (a) <= (b) : (a) >= (b)))
+
+#define WALKERS(dtype, type, least, most, ...)                                                     \
+    static void find_extremes_##dtype(const walks *w) {                                            \
+        const bool is_max = w->attrs->scan.reduction == PROA_REDUCE_MAX;                           \
+        const int64_t count = w->count, stride = w->x_stride;                                      \
+        type best[WIDEST];                                                                         \
+        int64_t places[WIDEST];                                                                    \
+        for (int64_t steps = 0; steps < w->length; steps++) {                                      \
+            int64_t index = index_after(w, steps);                                                 \
+            const type *x = (const type *)w->x + index * w->x_step;                                \
+            if (!steps)                                                                            \
+                for (int64_t i = 0; i < count; i++) best[i] = x[i * stride], places[i] = index;    \
+            for (int64_t i = 0; i < count; i++) {                                                  \
+                type number = x[i * stride];                                                       \
+                bool beats = BEATS(number, best[i], is_max);                                       \
+                best[i] = beats ? number : best[i];                                                \
+                places[i] += (index - places[i]) & -(int64_t)beats;                                \
+            }                                                                                      \
+        }                                                                                          \
+        for (int64_t i = 0; i < count && w->length; i++)                                           \
+            ((int64_t *)w->y)[i * w->y_stride] = places[i];                                        \
+    }                                                                                              \
+                                                                                                   \
+    static void add_up_##dtype(const walks *w) {                                                   \
+        const bool exclusive = w->attrs->scan.exclusive;                                           \
+        const int64_t count = w->count, x_stride = w->x_stride, y_stride = w->y_stride;            \
+        type totals[WIDEST];                                                                       \
+        for (int64_t i = 0; i < count; i++) totals[i] = 0;                                         \
+        for (int64_t steps = 0; steps < w->length; steps++) {                                      \
+            const type *x = (const type *)w->x + index_after(w, steps) * w->x_step;                \
+            type *y = (type *)w->y + index_after(w, steps) * w->y_step;                            \
+            for (int64_t i = 0; i < count; i++) {                                                  \
+                type before = totals[i], term = x[i * x_stride];                                   \
+                totals[i] = proa_is_float(dtype) ? (type)(before + term)                           \
+                            : dtype == PROA_BOOL ? (type)(before || term)                          \
+                                                 : (type)((uint64_t)before + (uint64_t)term);      \
+                y[i * y_stride] = exclusive ? before : totals[i];                                  \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
+PROA_INTEGER_DTYPES(WALKERS, )
+PROA_FLOAT_DTYPES(WALKERS, )
+
+static const struct {
+    walker *find_extremes, *add_up;
+} walkers[] = {
+#define ROW(dtype, ...) [dtype] = {find_extremes_##dtype, add_up_##dtype},
+    PROA_INTEGER_DTYPES(ROW, ) PROA_FLOAT_DTYPES(ROW, )};
+
+typedef struct job {
+    const proa_launch *launch;
+    proa_grid grid; /* of the walks' starts */
+    proa_cut columns, tasks;
+} job;
+
+static void find_in_rows(const proa_isa *isa, const walks *w) {
+    for (int64_t i = 0; i < w->count; i++) {
+        const float *x = (const float *)w->x + i * w->x_stride;
+        float extreme = isa->extreme(w->length, x, w->attrs->scan.reduction == PROA_REDUCE_MAX);
+        ((int64_t *)w->y)[i * w->y_stride] = isa->find(w->length, x, extreme);
+    }
+}
+
+static void walk(const job *j, int64_t row, proa_range columns) {
+    const proa_node *node = j->launch->node;
+    const proa_array *x = j->launch->operands, *y = j->launch->results;
+    int64_t axis = node->attrs.scan.axis;
+    walks w = {.count = columns.count,
+               .length = x->shape[axis],
+               .x = proa_grid_element(&j->grid, OPERAND, row, columns.first),
+               .y = proa_grid_element(&j->grid, RESULT, row, columns.first),
+               .x_stride = j->grid.arrays[OPERAND].strides[0],
+               .y_stride = j->grid.arrays[RESULT].strides[0],
+               .x_step = x->strides[axis],
+               .y_step = y->strides[axis],
+               .attrs = &node->attrs};
+    if (node->op == &proa_op_accumulate)
+        walkers[x->dtype].add_up(&w);
+    else if (x->dtype == PROA_F32 && w.x_step == 1 && w.length >= SHORTEST_RUN &&
+             !node->attrs.scan.reverse)
+        find_in_rows(proa_isa_of(node), &w);
+    else
+        walkers[x->dtype].find_extremes(&w);
+}
+
+static void task(void *user, int64_t index, int seat) {
+    (void)seat;
+    const job *j = user;
+    proa_range units = proa_piece(&j->tasks, index);
+    for (int64_t unit = units.first; unit < units.first + units.count; unit++)
+        walk(j, unit / j->columns.pieces, proa_piece(&j->columns, unit % j->columns.pieces));
+}
+
+static void run(const proa_launch *launch) {
+    proa_array x = *launch->operands, y = *launch->results;
+    int64_t axis = launch->node->attrs.scan.axis, length = x.shape[axis];
+    x.shape[axis] = y.shape[axis] = 1;
+    job j;
+    j.launch = launch;
+    proa_grid_start(&j.grid, &y, launch->node->results[0]->type.layout);
+    proa_grid_add(&j.grid, &x, NULL);
+    proa_grid_finish(&j.grid, true);
+    /* Walks that are far apart each need a line of the cache, and may all want the same set. */
+    bool are_near = j.grid.arrays[OPERAND].strides[0] < SHORTEST_RUN;
+    j.columns = proa_cut_at_most(j.grid.sizes[0], 1, are_near ? WIDEST : 4);
+    j.tasks = proa_cut_at_most(j.grid.rows * j.columns.pieces, 1,
+                               TASK / (proa_longest_piece(&j.columns) * length));
+    proa_parallel_for(proa_threads_for(launch, (double)proa_array_count(launch->operands) / 2),
+                      j.tasks.pieces, task, &j);
+}
+
+static bool is_sum(const proa_node *node) {
+    return node->attrs.scan.reduction == PROA_REDUCE_SUM;
+}
+
+const proa_kernel proa_cpu_arg_reduce = {&proa_op_arg_reduce, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT,
+                                         .name = "scan", .run = run};
+const proa_kernel proa_cpu_accumulate = {&proa_op_accumulate, PROA_LAYOUT_ANY,   PROA_DTYPE_COUNT,
+                                         .name = "scan",      .accepts = is_sum, .run = run};

@@ -1,0 +1,201 @@
+/* Sums, means, products and extremes over any axes. */
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/map.h"
+#include "ops/loops.h"
+
+/* Totals are taken of blocks of about BLOCK elements, and then of the blocks. That gives threads
+ * something to share, and an error that grows slowly. */
+enum { BLOCK = 8 << 10, FEWEST_TERMS = 64, WIDEST = 512, SHORTEST_RUN = 16 };
+
+typedef struct buffer {
+    _Alignas(PROA_CACHE_LINE) char bytes[WIDEST * sizeof(double)];
+} buffer;
+
+/* Two grids over the operand: the axes that are kept, with the result, and those that are joined.
+ */
+typedef struct job {
+    const proa_isa *isa;
+    proa_instruction join;
+    int64_t size; /* of an element */
+    proa_grid kept, joined;
+    bool goes_along; /* each total by itself, along memory; or else many side by side */
+    proa_cut columns, blocks, tasks;
+    char *partials; /* [kept row, block, kept column], if there are several blocks */
+    float scale;
+} job;
+
+enum { RESULT, OPERAND };
+
+static void plan(job *j, const proa_launch *launch) {
+    const proa_array *x = launch->operands;
+    const proa_attrs *attrs = &launch->node->attrs;
+    proa_layout layout = launch->node->results[0]->type.layout;
+    proa_array kept = *x, joined = *x;
+    for (int axis = 0; axis < x->rank; axis++)
+        (attrs->reduce.axes >> axis & 1 ? &kept : &joined)->shape[axis] = 1;
+    proa_grid_start(&j->kept, launch->results, layout);
+    proa_grid_add(&j->kept, &kept, NULL);
+    proa_grid_finish(&j->kept, true);
+    proa_grid_start(&j->joined, &joined, layout);
+    proa_grid_finish(&j->joined, true);
+
+    j->isa = proa_isa_of(launch->node);
+    j->join = (proa_instruction){proa_reducing_primitive(attrs->reduce.reduction), .from = x->dtype,
+                                 .to = x->dtype};
+    j->size = (int64_t)proa_dtype_size(x->dtype);
+    int64_t terms = proa_array_count(&joined), run = j->joined.sizes[0], width = j->kept.sizes[0];
+    j->scale = attrs->reduce.reduction == PROA_REDUCE_MEAN ? 1 / (float)terms : 1;
+    j->goes_along = run >= SHORTEST_RUN && (j->joined.arrays[0].strides[0] == 1 || width < 4);
+    j->columns = proa_cut_at_most(width, j->goes_along ? 1 : 16,
+                                  j->goes_along ? proa_min(BLOCK / terms, WIDEST) : WIDEST);
+    width = proa_longest_piece(&j->columns);
+    j->blocks = proa_cut_at_most(terms, 1, proa_max(BLOCK / width, FEWEST_TERMS));
+    j->tasks = proa_cut_at_most(j->kept.rows * j->columns.pieces * j->blocks.pieces, 1,
+                                BLOCK / (width * proa_longest_piece(&j->blocks)));
+    j->partials = launch->scratch;
+}
+
+static void join(const job *j, int64_t count, const void *x, const void *y, void *out) {
+    proa_run_instruction(j->isa, &j->join, count, x, y, y, out);
+}
+
+static bool adds_floats(const job *j) {
+    return j->join.from == PROA_F32 && j->join.primitive == PROA_ADD;
+}
+
+/* The total of one run of terms. */
+static void total_along(const job *j, const char *x, int64_t count, int64_t step, void *total) {
+    if (j->join.from == PROA_F32 && j->join.primitive != PROA_MULTIPLY && step == 1) {
+        const float *terms = (const float *)x;
+        *(float *)total = adds_floats(j)
+                              ? j->isa->sum(count, terms)
+                              : j->isa->extreme(count, terms, j->join.primitive == PROA_MAXIMUM);
+        return;
+    }
+    buffer totals, more;
+    int64_t width = proa_min(count, WIDEST);
+    proa_copy_strided((size_t)j->size, width, x, step, &totals, 1);
+    for (int64_t done = width; done < count; done += width) {
+        int64_t part = proa_min(width, count - done);
+        proa_copy_strided((size_t)j->size, part, x + done * step * j->size, step, &more, 1);
+        join(j, part, &totals, &more, &totals);
+    }
+    for (; width > 1; width -= width / 2)
+        join(j, width / 2, &totals, totals.bytes + (width - width / 2) * j->size, &totals);
+    memcpy(total, &totals, (size_t)j->size);
+}
+
+/* The totals of `width` runs that start `stride` apart. */
+static void total_runs(const job *j, const char *x, int64_t width, int64_t stride, int64_t count,
+                       int64_t step, bool goes_along, buffer *totals) {
+    if (goes_along) {
+        for (int64_t i = 0; i < width; i++)
+            total_along(j, x + i * stride * j->size, count, step, totals->bytes + i * j->size);
+    } else if (adds_floats(j) && stride == 1) {
+        j->isa->pool(&(proa_pooling){.x = (const float *)x,
+                                     .counts = {1, count},
+                                     .strides = {0, step},
+                                     .channels = width,
+                                     .scale = 1,
+                                     .y = (float *)totals});
+    } else {
+        buffer gathered;
+        proa_copy_strided((size_t)j->size, width, x, stride, totals, 1);
+        while (--count) {
+            x += step * j->size;
+            if (stride != 1) proa_copy_strided((size_t)j->size, width, x, stride, &gathered, 1);
+            join(j, width, totals, stride == 1 ? x : gathered.bytes, totals);
+        }
+    }
+}
+
+static void total_block(const job *j, int64_t row, proa_range columns, proa_range terms,
+                        buffer *totals) {
+    const char *corner = proa_grid_element(&j->kept, OPERAND, row, columns.first);
+    const struct proa_grid_array *joined = &j->joined.arrays[0];
+    for (int64_t done = 0, length = j->joined.sizes[0], count; done < terms.count; done += count) {
+        int64_t term = terms.first + done;
+        const char *first = proa_grid_element(&j->joined, 0, term / length, term % length);
+        count = proa_min(terms.count - done, length - term % length);
+        buffer more;
+        total_runs(j, corner + (first - (char *)joined->data), columns.count,
+                   j->kept.arrays[OPERAND].strides[0], count, joined->strides[0], j->goes_along,
+                   done ? &more : totals);
+        if (done) join(j, columns.count, totals, &more, totals);
+    }
+}
+
+static void store_totals(const job *j, int64_t row, proa_range columns, buffer *totals) {
+    float *floats = (float *)totals;
+    if (j->scale != 1)
+        j->isa->primitives[PROA_AFFINE](columns.count, floats, floats, j->scale, -0.0f, floats);
+    proa_copy_strided((size_t)j->size, columns.count, totals, 1,
+                      proa_grid_element(&j->kept, RESULT, row, columns.first),
+                      j->kept.arrays[RESULT].strides[0]);
+}
+
+static char *partial_at(const job *j, int64_t row, int64_t block, int64_t column) {
+    return j->partials + ((row * j->blocks.pieces + block) * j->kept.sizes[0] + column) * j->size;
+}
+
+static void total_blocks(void *user, int64_t task, int seat) {
+    (void)seat;
+    const job *j = user;
+    proa_range units = proa_piece(&j->tasks, task);
+    for (int64_t unit = units.first; unit < units.first + units.count; unit++) {
+        proa_range columns = proa_piece(&j->columns, unit % j->columns.pieces);
+        int64_t block = unit / j->columns.pieces % j->blocks.pieces;
+        int64_t row = unit / j->columns.pieces / j->blocks.pieces;
+        buffer totals;
+        total_block(j, row, columns, proa_piece(&j->blocks, block), &totals);
+        if (j->blocks.pieces == 1)
+            store_totals(j, row, columns, &totals);
+        else
+            memcpy(partial_at(j, row, block, columns.first), &totals,
+                   (size_t)(columns.count * j->size));
+    }
+}
+
+static void total_partials(const job *j) {
+    int64_t width = j->kept.sizes[0];
+    for (int64_t row = 0; row < j->kept.rows; row++)
+        for (int64_t first = 0; first < width; first += WIDEST) {
+            proa_range columns = {first, proa_min(WIDEST, width - first)};
+            buffer totals;
+            total_runs(j, partial_at(j, row, 0, first), columns.count, 1, j->blocks.pieces, width,
+                       width == 1, &totals);
+            store_totals(j, row, columns, &totals);
+        }
+}
+
+static size_t scratch_size(const proa_launch *launch) {
+    job j;
+    if (!proa_array_count(launch->operands)) return 0;
+    plan(&j, launch);
+    int64_t partials =
+        j.blocks.pieces > 1 ? proa_array_count(launch->results) * j.blocks.pieces : 0;
+    return (size_t)(partials * j.size);
+}
+
+static void run(const proa_launch *launch) {
+    if (!proa_array_count(launch->operands)) {
+        proa_run_reference(launch);
+        return;
+    }
+    job j;
+    plan(&j, launch);
+    proa_parallel_for(proa_threads_for(launch, (double)proa_array_count(launch->operands) / 6),
+                      j.tasks.pieces, total_blocks, &j);
+    if (j.blocks.pieces > 1) total_partials(&j);
+}
+
+/* The mean of narrow integers needs a wider sum. */
+static bool accepts(const proa_node *node) {
+    return node->attrs.reduce.reduction != PROA_REDUCE_MEAN ||
+           node->results[0]->type.dtype == PROA_F32;
+}
+
+const proa_kernel proa_cpu_reduce = {&proa_op_reduce,    PROA_LAYOUT_ANY,
+                                     PROA_DTYPE_COUNT,   .name = "totals",
+                                     .accepts = accepts, .scratch_size = scratch_size,
+                                     .run = run};
