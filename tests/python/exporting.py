@@ -1,8 +1,10 @@
 """Everything that needs Paddle. Tests reach it through the `paddle` fixture."""
 
+import contextlib
 import json
 import os
 import warnings
+from unittest import mock
 
 os.environ.setdefault("GLOG_minloglevel", "2")
 warnings.simplefilter("ignore")
@@ -10,6 +12,7 @@ warnings.simplefilter("ignore")
 import paddle  # noqa: E402
 from paddle.base.proto import framework_pb2  # noqa: E402
 
+import control_cases  # noqa: E402
 import networks  # noqa: E402
 import op_cases  # noqa: E402
 
@@ -60,6 +63,27 @@ def export_legacy_case(name, folder):
     with paddle.pir_utils.OldIrGuard():
         _save_static(op_cases.ALL_LEGACY_CASES[name], folder / "case")
     return folder / "case.pdmodel"
+
+
+def _legacy_not(x):
+    """Paddle 3's own logical_not, which its legacy `cond` calls, writes only PIR."""
+    block = paddle.static.default_main_program().current_block()
+    out = block.create_var(dtype=x.dtype, shape=x.shape)
+    block.append_op(type="logical_not", inputs={"X": x}, outputs={"Out": out})
+    return out
+
+
+@contextlib.contextmanager
+def _legacy_control_flow():
+    with paddle.pir_utils.OldIrGuard(), mock.patch.object(paddle, "logical_not", _legacy_not):
+        yield
+
+
+def export_control_case(name, legacy, folder):
+    paddle.enable_static()
+    with _legacy_control_flow() if legacy else contextlib.nullcontext():
+        _save_static(control_cases.PIR_CASES[name], folder / "case")
+    return folder / ("case.pdmodel" if legacy else "case.json")
 
 
 def translate_to_pir(program):
