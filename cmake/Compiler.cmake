@@ -11,6 +11,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla)
+# Leaving the rest of a struct zero is how this code writes its defaults.
+add_compile_options(-Wno-missing-field-initializers)
 if(PROA_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -75,7 +75,7 @@ static proa_code compile(proa_model *model, const proa_source *source, const set
     model->threads = s->threads;
     PROA_TRY(make_graph(source, s, NULL, &model->plan.graph, error));
     proa_graph *graph = model->plan.graph;
-    proa_each_region(graph, proa_isolate_outputs);
+    proa_isolate_outputs(graph);
     proa_plan_create(&model->plan, graph, s->device);
     model->inputs = proa_graph_alloc(graph, (size_t)graph->body.input_count, sizeof(proa_port));
     model->outputs = proa_graph_alloc(graph, (size_t)graph->body.output_count, sizeof(proa_port));

@@ -74,7 +74,7 @@ proa_code proa_bind_inputs(proa_context *context, const proa_tensor *inputs, siz
                            proa_error *error);
 
 /* Works out a stage's dims from its symbols, checks them, and lays out its arena. */
-proa_code proa_bind_stage(proa_context *context, int stage, proa_error *error);
+proa_code proa_bind_stage(proa_context *context, int index, proa_error *error);
 
 /* A step's launch, by the dims last bound. It is valid until the next call, and has no data. */
 proa_launch proa_bind_step(const proa_context *context, const proa_step *step);

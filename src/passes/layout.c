@@ -130,7 +130,7 @@ static proa_value *carried_by(const proa_region *region, int output) {
     return output > 0 && output <= region->carried_count ? region->inputs[output - 1] : NULL;
 }
 
-void proa_isolate_outputs(proa_graph *graph) {
+static void isolate_outputs(proa_graph *graph) {
     const proa_region *region = graph->region;
     for (int i = 0; i < region->output_count && !graph->error.code; i++) {
         proa_value **output = &region->outputs[i].value, *base = (*output)->storage.base;
@@ -144,6 +144,10 @@ void proa_isolate_outputs(proa_graph *graph) {
         if (!is_isolated) use_copy(graph, output, PROA_LAYOUT_ROWS);
     }
     graph->origin = NULL;
+}
+
+void proa_isolate_outputs(proa_graph *graph) {
+    proa_each_region(graph, isolate_outputs);
 }
 
 /* ---- Writing in place ---- */
@@ -258,6 +262,6 @@ void proa_assign_layouts(proa_graph *graph) {
         apply_rule(graph, node);
     }
     graph->cursor = NULL;
-    proa_isolate_outputs(graph);
+    isolate_outputs(graph);
     if (!graph->error.code) write_in_place(graph);
 }

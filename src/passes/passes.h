@@ -18,7 +18,8 @@ void proa_find_attention(proa_graph *graph);
 void proa_fuse(proa_graph *graph);
 void proa_assign_layouts(proa_graph *graph);
 
-/* Has each output computed into packed rows that are its own, by adding copies where needed. */
+/* Has each region's outputs computed into packed rows of their own, by adding copies where needed.
+ */
 void proa_isolate_outputs(proa_graph *graph);
 
 /* Shows each node to the rule, in order. The rule may build nodes, which go before that one, and

@@ -1,7 +1,7 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 add_library(proa_test_support STATIC
-  support/devices.c support/generator.c support/net.c support/reader.c support/testing.c
+  support/devices.c support/generator.c support/loops.c support/net.c support/reader.c support/testing.c
   support/trial.c support/wide_isa.c)
 target_include_directories(proa_test_support PUBLIC .)
 target_link_libraries(proa_test_support PUBLIC proa_core PkgConfig::cmocka)
@@ -20,6 +20,7 @@ function(proa_add_test name)
 endfunction()
 
 proa_add_test(api threads)
+proa_add_test(control)
 proa_add_test(dims)
 proa_add_test(elementwise)
 proa_add_test(fork) # ThreadSanitizer allows no new threads in the child

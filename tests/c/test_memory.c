@@ -1,6 +1,7 @@
 /* The memory plan, and allocation. The linker sends the library's allocations through this file. */
 #include "passes/passes.h"
 #include "support/generator.h"
+#include "support/loops.h"
 #include "support/reader.h"
 
 #include <stdlib.h>
@@ -96,6 +97,23 @@ TEST(a_run_allocates_nothing_after_a_larger_one) {
         }
 }
 
+TEST(a_loop_allocates_nothing_once_it_has_run) {
+    for (int seed = 0; seed < 40; seed++) {
+        set_case("seed %d", seed);
+        recipe r = random_loops(seed, ROLLED);
+        trial *t = trial_compile(&r, best_device(), NULL);
+        trial_run(t, 1);
+        size_t count = (size_t)t->net.graph->body.input_count;
+        int64_t before = 0;
+        for (int run = 0; run < 3; run++) { /* carried values trade blocks, so both must grow */
+            before = allocations;
+            assert_int_equal(proa_run(t->context, t->net.inputs, count, NULL), PROA_OK);
+        }
+        assert_int_equal(allocations, before);
+        trial_free(t);
+    }
+}
+
 /* ---- Running out ---- */
 
 /* Returns whether the allocation that was to fail was reached. */
@@ -121,7 +139,7 @@ static bool fails_cleanly(const recipe *r, const trial *wanted, int64_t nth) {
 
 TEST(any_allocation_may_fail_while_compiling_and_running) {
     for (int seed = 0; seed < 16; seed++) {
-        recipe r = random_recipe(seed);
+        recipe r = seed % 4 ? random_recipe(seed) : random_loops(seed, ROLLED);
         trial *wanted = trial_of_reference(&r);
         int64_t nth = 0;
         do set_case("seed %d, allocation %" PRId64, seed, nth);
@@ -135,6 +153,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(live_buffers_never_overlap),
         cmocka_unit_test(a_run_allocates_nothing_after_a_larger_one),
+        cmocka_unit_test(a_loop_allocates_nothing_once_it_has_run),
         cmocka_unit_test(any_allocation_may_fail_while_compiling_and_running),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
