@@ -103,7 +103,7 @@ proa_value *proa_affine_grid(proa_graph *graph, proa_value *matrices, proa_dim *
     proa_dtype dtype = matrices->type.dtype;
     proa_dim *spread[] = {shape[0], dims->one, dims->one, dims->one, dims->one};
     spread[axes + 1] = shape[1];
-    proa_value *terms[PROA_MAX_SPATIAL + 1];
+    proa_value *terms[PROA_MAX_SPATIAL + 1] = {0};
     for (int column = 0; column <= axes; column++)
         terms[column] = proa_reshape(
             graph, proa_slice(graph, matrices, 2, proa_dim_constant(dims, column), dims->one, 1),
