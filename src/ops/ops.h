@@ -110,8 +110,8 @@ proa_picking proa_start_picking(const proa_launch *launch, const proa_array *x);
 /* Fails the run, for an index that lies outside an axis of the node's first operand. */
 void proa_fail_index(const proa_launch *launch, int64_t index, int axis);
 
-/* A number that sorts as the element does. */
-uint64_t proa_sort_key(proa_dtype dtype, const void *element);
+/* 0 if the box is inside out. `extra` is added to the length of each side. */
+float proa_box_area(const float *box, float extra);
 
 /* The inputs that an output of a pool or an adaptive pool covers, along one spatial axis. */
 typedef struct proa_cells {

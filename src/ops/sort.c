@@ -1,8 +1,6 @@
 /* Ops whose results are lists of indices. */
 #include "ops/support.h"
 
-#include <string.h>
-
 static const proa_attr_field count_attrs[] = {PROA_ATTR("count", DIM, ONE, list.count), {0}};
 
 static void infer_list(proa_graph *graph, const proa_node *node, proa_type *result, int rank,
@@ -46,21 +44,6 @@ static void infer_argsort(proa_graph *graph, proa_node *node, proa_type *result)
     proa_require(graph, result->dims[result->rank - 2], PROA_AT_LEAST, node->attrs.list.count,
                  "there are too few elements to choose from");
     infer_list(graph, node, result, result->rank - 1, result->rank - 2);
-}
-
-uint64_t proa_sort_key(proa_dtype dtype, const void *element) {
-    static const uint64_t infinities[] = {[PROA_F16] = 0x7C00,
-                                          [PROA_BF16] = 0x7F80,
-                                          [PROA_F32] = 0x7F800000,
-                                          [PROA_F64] = 0x7FF0000000000000};
-    size_t width = proa_dtype_size(dtype);
-    uint64_t bits = 0, sign = (uint64_t)1 << (8 * width - 1);
-    memcpy(&bits, element, width);
-    if (dtype >= PROA_I8 && dtype <= PROA_I64) return bits ^ sign;
-    if (!proa_is_float(dtype)) return bits;
-    uint64_t magnitude = bits & ~sign;
-    if (magnitude > infinities[dtype]) return UINT64_MAX;
-    return bits & sign ? sign - magnitude : sign + magnitude;
 }
 
 /* The rows chosen so far from one matrix, with the one that sorts last at the root. */
@@ -136,11 +119,16 @@ static void infer_nonzero(proa_graph *graph, proa_node *node, proa_type *result)
 static void run_nonzero(const proa_launch *launch) {
     const proa_array *x = launch->operands, *result = launch->results;
     int64_t row = 0, *coordinates = result->data;
-    PROA_EACH_INDEX (index, x->rank, x->shape) {
-        if (!((const uint8_t *)x->data)[proa_offset(x, index.at)]) continue;
-        for (int axis = 0; axis < x->rank; axis++)
-            coordinates[row * result->strides[0] + axis * result->strides[1]] = index.at[axis];
-        if (++row == result->shape[0]) return;
+    int last = x->rank - 1;
+    PROA_EACH_INDEX (index, last, x->shape) {
+        const uint8_t *line = proa_element(x, proa_offset(x, index.at));
+        for (int64_t i = 0; i < x->shape[last]; i++) {
+            if (!line[i * x->strides[last]]) continue;
+            for (int axis = 0; axis <= last; axis++)
+                coordinates[row * result->strides[0] + axis * result->strides[1]] =
+                    axis < last ? index.at[axis] : i;
+            if (++row == result->shape[0]) return;
+        }
     }
 }
 

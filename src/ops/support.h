@@ -2,7 +2,7 @@
 #ifndef PROA_OPS_SUPPORT_H
 #define PROA_OPS_SUPPORT_H
 
-#include "base/numbers.h"
+#include "ops/array.h"
 #include "ops/ops.h"
 
 /* ---- Inference. Each returns false once the graph has an error. ---- */
@@ -45,53 +45,6 @@ void proa_identity_map(proa_graph *graph, int rank, proa_index_map *map);
         PROA_ATTR("after", DIM, PER_SPATIAL, op.window.after)
 
 /* ---- Reference kernels ---- */
-
-typedef struct proa_index {
-    int64_t at[PROA_MAX_RANK];
-    bool done;
-} proa_index;
-
-static inline proa_index proa_first_index(int rank, const int64_t *shape) {
-    proa_index index = {.done = false};
-    for (int axis = 0; axis < rank; axis++) index.done |= shape[axis] <= 0;
-    return index;
-}
-
-static inline void proa_next_index(proa_index *index, int rank, const int64_t *shape) {
-    while (rank && ++index->at[rank - 1] == shape[rank - 1]) index->at[--rank] = 0;
-    index->done = !rank;
-}
-
-#define PROA_EACH_INDEX(index, rank, shape)                                                        \
-    for (proa_index index = proa_first_index(rank, shape); !(index).done;                          \
-         proa_next_index(&(index), rank, shape))
-
-static inline int64_t proa_offset(const proa_array *array, const int64_t *at) {
-    int64_t offset = 0;
-    for (int axis = 0; axis < array->rank; axis++) offset += at[axis] * array->strides[axis];
-    return offset;
-}
-
-/* An element of an int32 or int64 array. */
-static inline int64_t proa_load_index(const proa_array *array, int64_t offset) {
-    return array->dtype == PROA_I32 ? ((const int32_t *)array->data)[offset]
-                                    : ((const int64_t *)array->data)[offset];
-}
-
-/* The array's elements, seen in the shape of another. */
-proa_array proa_broadcast_view(const proa_array *array, const proa_array *like);
-
-/* The offset, for an index of `rank` axes that the array is broadcast to. */
-static inline int64_t proa_broadcast_offset(const proa_array *array, const int64_t *at, int rank) {
-    int64_t offset = 0;
-    for (int axis = 0; axis < array->rank; axis++)
-        if (array->shape[axis] != 1) offset += at[rank - array->rank + axis] * array->strides[axis];
-    return offset;
-}
-
-static inline void *proa_element(const proa_array *array, int64_t offset) {
-    return (char *)array->data + offset * (int64_t)proa_dtype_size(array->dtype);
-}
 
 /* These take any real dtype. For exact integers, see base/numbers.h. */
 double proa_load(const proa_array *array, int64_t offset);

@@ -28,7 +28,7 @@ static bool is_live(const proa_launch *launch, proa_index group, int64_t box) {
     return *(uint8_t *)of_box(&launch->operands[1], group, box);
 }
 
-static float area(const float *box, float extra) {
+float proa_box_area(const float *box, float extra) {
     if (box[2] < box[0] || box[3] < box[1]) return 0;
     return (box[2] - box[0] + extra) * (box[3] - box[1] + extra);
 }
@@ -43,7 +43,7 @@ static float overlap(const proa_launch *launch, proa_index group, int64_t first,
     }
     if (b[0] > a[2] || b[2] < a[0] || b[1] > a[3] || b[3] < a[1]) return 0;
     float shared = (both[2] - both[0] + extra) * (both[3] - both[1] + extra);
-    return shared / (area(a, extra) + area(b, extra) - shared);
+    return shared / (proa_box_area(a, extra) + proa_box_area(b, extra) - shared);
 }
 
 /* ---- suppress ---- */

@@ -10,7 +10,7 @@ CLASSES = 5
 
 
 class BoxCase:
-    """`draw` makes the op's inputs for a run, by slot. A dim that differs between runs may change."""
+    """`draw` makes a run's inputs, by slot. A dim that differs between runs is left open."""
 
     def __init__(self, kind, draw, **attrs):
         self.kind, self._draw, self._attrs = kind, draw, attrs

@@ -12,8 +12,8 @@ warnings.simplefilter("ignore")
 import paddle  # noqa: E402
 from paddle.base.proto import framework_pb2  # noqa: E402
 
-import control_cases  # noqa: E402
 import box_cases  # noqa: E402
+import control_cases  # noqa: E402
 import networks  # noqa: E402
 import op_cases  # noqa: E402
 
@@ -85,6 +85,8 @@ def export_control_case(name, legacy, folder):
     with _legacy_control_flow() if legacy else contextlib.nullcontext():
         _save_static(control_cases.PIR_CASES[name], folder / "case")
     return folder / ("case.pdmodel" if legacy else "case.json")
+
+
 def export_box_case(name, folder):
     paddle.enable_static()
     with paddle.pir_utils.OldIrGuard():

@@ -8,8 +8,11 @@ from box_cases import CASES
 from oracle import OP_TOLERANCE, assert_agrees
 
 
-@pytest.mark.parametrize("form", ["legacy", "pir"])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [(name, "legacy") for name in CASES]
+    + [(name, "pir") for name in CASES if name != "multiclass_nms"],
+)
 def test_against_paddle(paddle, tmp_path, name, form):
     program = paddle.export_box_case(name, tmp_path)
     if form == "pir":

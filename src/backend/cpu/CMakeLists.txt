@@ -1,4 +1,5 @@
 target_sources(proa_core PRIVATE
+  blocks.c gather.c sample.c sort.c suppress.c
   attention.c conv.c cpu.c depthwise.c epilogue.c grid.c image.c map.c matmul.c pool.c product.c
   reduce.c winograd.c work.c isa/baseline.c
   scan.c totals.c)

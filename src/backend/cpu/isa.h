@@ -59,6 +59,26 @@ typedef struct proa_pooling {
     float *y;
 } proa_pooling;
 
+/* Channel c of row i of y is the sum over that row's taps of weight * x[offset + c * x_stride]. */
+typedef struct proa_blend {
+    int64_t rows, taps, channels;
+    const int64_t *offsets;
+    const float *weights;
+    const float *x;
+    int64_t x_stride;
+    float *y;
+    int64_t y_strides[2];
+} proa_blend;
+
+/* A box is four coordinates, and then its area and its largest IoU with a better box. */
+enum { PROA_BOX_AREA = 4, PROA_BOX_WORST, PROA_BOX_FIELDS };
+
+typedef struct proa_boxes {
+    int64_t count;
+    float *fields[PROA_BOX_FIELDS]; /* each is padded to whole vectors */
+    float extra;                    /* added to the length of a side */
+} proa_boxes;
+
 /* `out` may be x or y. */
 typedef void proa_primitive_loop(int64_t count, const float *x, const float *y, float alpha,
                                  float beta, float *out);
@@ -79,6 +99,14 @@ typedef struct proa_isa {
     proa_primitive_loop *primitives[PROA_PRIMITIVE_COUNT]; /* NULL for the rare ones */
     void (*copy_rows)(int64_t rows, int64_t columns, const float *from, int64_t from_stride,
                       float *to, int64_t to_stride);
+    /* Of a matrix with at least 4 rows and 4 columns. */
+    void (*transpose)(int64_t rows, int64_t columns, const float *from, int64_t from_stride,
+                      float *to, int64_t to_stride);
+    void (*blend)(const proa_blend *blend);
+    /* Whether some IoU is above that allowed, or is NaN and `by_nan`. */
+    bool (*is_covered)(const proa_boxes *boxes, const float *box, float allowed, bool by_nan);
+    /* Matrix NMS's factor. It sets the box's last field. */
+    float (*fade)(const proa_boxes *boxes, float *box, bool is_gaussian, float sigma);
     /* Returns false, having done nothing, if it has no loop for the two dtypes. */
     bool (*cast)(proa_dtype from, proa_dtype to, int64_t count, const void *x, void *out);
     float (*sum)(int64_t count, const float *x);

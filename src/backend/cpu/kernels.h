@@ -6,6 +6,8 @@
 
 #define PROA_CPU_KERNELS(X)                                                                        \
     X(map)                                                                                         \
+    X(gather) X(scatter) X(put_spans) X(pad) X(argsort) X(resample) X(sample) X(roi_align)         \
+    X(suppress) X(fade)                                                                            \
     X(copy)                                                                                        \
     X(concat)                                                                                      \
     X(matmul)                                                                                      \

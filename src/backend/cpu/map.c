@@ -20,6 +20,13 @@ static void copy_matrix(const proa_isa *isa, int64_t size, int64_t rows, int64_t
                        to_strides[0]);
         return;
     }
+    int across = from_strides[1] == 1;
+    if (size == sizeof(float) && from_strides[across] == 1 && to_strides[!across] == 1 &&
+        proa_min(rows, columns) >= 4) {
+        isa->transpose(across ? rows : columns, across ? columns : rows, (const float *)from,
+                       from_strides[!across], (float *)to, to_strides[across]);
+        return;
+    }
     int inner = columns >= 8 || columns >= rows;
     int64_t counts[2] = {rows, columns};
     for (int64_t i = 0; i < counts[!inner]; i++)
@@ -225,7 +232,7 @@ static void run_map(const proa_launch *launch) {
     run_job(launch, &job);
 }
 
-static void copy_array(const proa_launch *launch, const proa_array *to, const proa_array *from) {
+void proa_copy_array(const proa_launch *launch, const proa_array *to, const proa_array *from) {
     static const proa_chain nothing = {.input_count = 1};
     map_job job;
     job.chain = &nothing;
@@ -235,11 +242,19 @@ static void copy_array(const proa_launch *launch, const proa_array *to, const pr
 }
 
 static void run_copy(const proa_launch *launch) {
-    copy_array(launch, launch->results, launch->operands);
+    proa_copy_array(launch, launch->results, launch->operands);
 }
 
 static void run_concat(const proa_launch *launch) {
-    proa_copy_parts(launch, copy_array);
+    proa_copy_parts(launch, proa_copy_array);
+}
+
+static void run_put_spans(const proa_launch *launch) {
+    proa_copy_into_spans(launch, proa_copy_array);
+}
+
+static void run_pad(const proa_launch *launch) {
+    proa_copy_padded(launch, proa_copy_array);
 }
 
 const proa_kernel proa_cpu_map = {&proa_op_map, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT, .name = "map",
@@ -248,3 +263,7 @@ const proa_kernel proa_cpu_copy = {&proa_op_copy, PROA_LAYOUT_ANY, PROA_DTYPE_CO
                                    .run = run_copy};
 const proa_kernel proa_cpu_concat = {&proa_op_concat, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT,
                                      .name = "copy", .run = run_concat};
+const proa_kernel proa_cpu_put_spans = {&proa_op_put_spans, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT,
+                                        .name = "copy", .run = run_put_spans};
+const proa_kernel proa_cpu_pad = {&proa_op_pad, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT, .name = "copy",
+                                  .run = run_pad};

@@ -18,4 +18,6 @@ bool proa_run_instruction(const proa_isa *isa, const proa_instruction *code, int
 void proa_copy_matrix(const proa_isa *isa, int64_t rows, int64_t columns, const float *from,
                       const int64_t from_strides[2], float *to, const int64_t to_strides[2]);
 
+proa_copier proa_copy_array;
+
 #endif

@@ -89,7 +89,9 @@ void expect_same_outputs(const trial *got, const trial *wanted, double tolerance
 static void expect_kernel_chosen(const proa_plan *plan, const proa_kernel *kernel) {
     bool is_chosen = false;
     for (const proa_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        EXPECT(step->kernel->run != proa_run_reference, "%s has no fast kernel", step->label);
+        const proa_op *op = step->node->op;
+        bool only_counts = op == &proa_op_iota || op == &proa_op_dims;
+        EXPECT(only_counts || step->kernel->run != proa_run_reference, "%s has no fast kernel", step->label);
         is_chosen |= step->kernel == kernel;
     }
     EXPECT(is_chosen, "the kernel '%s' was not chosen", kernel->name);

@@ -8,6 +8,8 @@
 #include "backend/cpu/micro/elementwise.h"
 #include "backend/cpu/micro/gemm.h"
 #include "backend/cpu/micro/reduce.h"
+#include "backend/cpu/micro/sample.h"
+#include "backend/cpu/micro/transpose.h"
 #include "backend/cpu/micro/winograd.h"
 
 #define LOOP_ENTRY(id) [PROA_##id] = loop_##id,
@@ -25,6 +27,10 @@ const proa_isa ISA = {
     .pool = pool,
     .primitives = {VECTOR_PRIMITIVES(LOOP_ENTRY)},
     .copy_rows = copy_rows,
+    .transpose = transpose,
+    .blend = blend,
+    .is_covered = is_covered,
+    .fade = fade,
     .cast = cast,
     .sum = sum,
     .extreme = extreme,

@@ -1,0 +1,144 @@
+/* Sorting, and choosing the first few. Elements that beat the last one chosen so far gather in a
+ * buffer, which is sorted and cut down whenever it fills, so most are looked at only once. */
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/work.h"
+#include "ops/array.h"
+
+enum {
+    FEW = 48,  /* items, that are quicker to sort by insertion */
+    SKIP = 32, /* floats, that are ruled out together */
+    DIGITS = 256
+};
+
+typedef struct item {
+    uint64_t key;
+    int64_t index;
+} item;
+
+static void insertion_sort(item *items, int64_t count) {
+    for (int64_t i = 1, at; i < count; i++) {
+        item moved = items[i];
+        for (at = i; at > 0 && items[at - 1].key > moved.key; at--) items[at] = items[at - 1];
+        items[at] = moved;
+    }
+}
+
+/* Stable. Only the bytes in which the keys differ cost anything. */
+static void radix_sort(item *items, item *spare, int64_t count) {
+    uint64_t differences = 0;
+    for (int64_t i = 0; i < count; i++) differences |= items[i].key ^ items->key;
+    item *from = items, *to = spare;
+    for (int shift = 0; shift < 64; shift += 8) {
+        if (!(uint8_t)(differences >> shift)) continue;
+        int64_t starts[DIGITS + 1] = {0};
+        for (int64_t i = 0; i < count; i++) starts[1 + (uint8_t)(from[i].key >> shift)]++;
+        for (int digit = 1; digit < DIGITS; digit++) starts[digit] += starts[digit - 1];
+        for (int64_t i = 0; i < count; i++) to[starts[(uint8_t)(from[i].key >> shift)]++] = from[i];
+        item *sorted = to;
+        to = from;
+        from = sorted;
+    }
+    if (from != items) memcpy(items, from, (size_t)count * sizeof *items);
+}
+
+static void sort(item *items, item *spare, int64_t count) {
+    if (count <= FEW)
+        insertion_sort(items, count);
+    else
+        radix_sort(items, spare, count);
+}
+
+typedef struct job {
+    const proa_launch *launch;
+    int64_t lines, length, stride, wanted, room;
+    bool descending;
+    proa_scratch scratch;
+    proa_cut cut;
+} job;
+
+static job plan(const proa_launch *launch) {
+    const proa_array *x = launch->operands, *y = launch->results;
+    int axis = y->rank - 1;
+    job j = {launch,         1,
+             x->shape[axis], x->strides[axis],
+             y->shape[axis], .descending = launch->node->attrs.list.descending};
+    for (int i = 0; i < axis; i++) j.lines *= y->shape[i];
+    j.room = proa_min(j.length, 2 * j.wanted + (j.wanted < FEW / 2 ? 0 : DIGITS));
+    j.scratch.threads =
+        proa_threads_for(launch, (double)j.lines * (double)(j.length + 40 * j.room));
+    proa_reserve(&j.scratch.per_seat, 2 * j.room, sizeof(item));
+    return j;
+}
+
+/* A NaN on either side might. */
+static bool might_beat(const float *x, float bar, bool descending) {
+    int any = 0;
+    for (int i = 0; i < SKIP; i++) any |= descending ? !(x[i] <= bar) : !(x[i] >= bar);
+    return any;
+}
+
+PROA_INLINE void choose(const job *j, proa_dtype dtype, const char *line, item *items) {
+    int64_t count = 0, step = j->stride * (int64_t)proa_dtype_size(dtype);
+    uint64_t flip = j->descending ? UINT64_MAX : 0;
+    const item *last = NULL;
+    for (int64_t first = 0; first < j->length; first += SKIP) {
+        int64_t end = proa_min(first + SKIP, j->length);
+        if (dtype == PROA_F32 && j->stride == 1 && last && end - first == SKIP &&
+            !might_beat((const float *)line + first, ((const float *)line)[last->index],
+                        j->descending))
+            continue;
+        for (int64_t i = first; i < end; i++) {
+            items[count] = (item){proa_sort_key(dtype, line + i * step) ^ flip, i};
+            count += !last || items[count].key < last->key;
+            if (count < j->room) continue;
+            sort(items, items + j->room, count);
+            count = j->wanted;
+            last = &items[count - 1];
+        }
+    }
+    if (count > j->wanted) sort(items, items + j->room, count);
+}
+
+static void sort_lines(void *user, int64_t piece, int seat) {
+    const job *j = user;
+    const proa_array *x = j->launch->operands, *y = j->launch->results;
+    item *items = proa_seat_scratch(j->launch, &j->scratch, seat, 0);
+    proa_range lines = proa_piece(&j->cut, piece);
+    for (int64_t line = lines.first; line < lines.first + lines.count; line++) {
+        int64_t at[PROA_MAX_RANK] = {0};
+        for (int64_t axis = y->rank - 2, rest = line; axis >= 0; rest /= y->shape[axis--])
+            at[axis] = rest % y->shape[axis];
+        const char *elements = proa_element(x, proa_offset(x, at));
+        if (x->dtype == PROA_F32)
+            choose(j, PROA_F32, elements, items);
+        else
+            choose(j, x->dtype, elements, items);
+        int64_t *indices = proa_element(y, proa_offset(y, at));
+        for (int64_t i = 0; i < j->wanted; i++)
+            indices[i * y->strides[y->rank - 1]] = items[i].index;
+    }
+}
+
+static bool has_one_column(const proa_node *node) {
+    const proa_type *x = &node->operands[0]->type;
+    return proa_dim_is(x->dims[x->rank - 1], 1);
+}
+
+static size_t scratch_size(const proa_launch *launch) {
+    job j = plan(launch);
+    return proa_scratch_size(&j.scratch);
+}
+
+static void run(const proa_launch *launch) {
+    job j = plan(launch);
+    j.cut = proa_cut_at_most(j.lines, 1, proa_ceil_div(j.lines, 4 * j.scratch.threads));
+    proa_parallel_for(j.scratch.threads, j.cut.pieces, sort_lines, &j);
+}
+
+const proa_kernel proa_cpu_argsort = {&proa_op_argsort,
+                                      PROA_LAYOUT_ANY,
+                                      PROA_I64,
+                                      .name = "radix sort",
+                                      .accepts = has_one_column,
+                                      .scratch_size = scratch_size,
+                                      .run = run};
