@@ -173,10 +173,10 @@ static proa_code read_attribute(reader *r, const scope *s, const Onnx__Attribute
 
 /* ---- Nodes ---- */
 
-/* The place of a word among those that spaces or '=' separate, or -1. */
+/* The place of a word among those in one of a rule's lists, aliases included, or -1. */
 static int word_index(const char *words, const char *word) {
     for (int index = 0; *words; index++) {
-        size_t length = strcspn(words, " =");
+        size_t length = strcspn(words, " =|");
         if (length == strlen(word) && !memcmp(words, word, length)) return index;
         words += length + !!words[length];
     }

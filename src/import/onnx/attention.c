@@ -1,0 +1,168 @@
+/* ONNX's attention, built in the pieces that the passes fuse, and its rotary embedding. */
+#include "import/onnx/rules.h"
+
+#include <math.h>
+
+/* [batch, heads, time, size], from that or from [batch, time, heads * size]. */
+static proa_value *read_heads(proa_call *call, const char *name, const char *heads_name) {
+    int rank = call->x->type.rank;
+    proa_value *x = proa_onnx_ranked(call, name, rank == 4 ? 4 : 3, rank == 4 ? 4 : 3);
+    if (!x || rank == 4) return x;
+    proa_dim *heads = proa_onnx_dim(call, heads_name, NULL), *const *from = x->type.dims;
+    proa_dim *shape[] = {from[0], from[1], heads, proa_dim_div(call->dims, from[2], heads)};
+    return proa_move_axis(call->graph, proa_reshape(call->graph, x, shape, 4), 2, 1);
+}
+
+static proa_value *join_heads(proa_call *call, proa_value *y) {
+    if (!y || call->x->type.rank == 4) return y;
+    proa_dim *const *from = y->type.dims;
+    proa_dim *shape[] = {from[0], from[2], proa_dim_mul(call->dims, from[1], from[3])};
+    return proa_reshape(call->graph, proa_move_axis(call->graph, y, 1, 2), shape, 3);
+}
+
+/* Each head serves a run of query heads. */
+static proa_value *share_heads(proa_call *call, proa_value *x, proa_dim *heads) {
+    if (!x || x->type.dims[1] == heads) return x;
+    proa_dim *const *from = x->type.dims;
+    proa_dim *spread[] = {from[0], from[1], proa_dim_div(call->dims, heads, from[1]), from[2],
+                          from[3]};
+    x = proa_broadcast(call->graph, proa_insert_axis(call->graph, x, 2), spread, 5);
+    return proa_reshape(call->graph, x, (proa_dim *[]){from[0], heads, from[2], from[3]}, 4);
+}
+
+static proa_value *after_past(proa_call *call, const char *name, proa_value *x) {
+    proa_value *past = proa_arg_optional_tensor(call, name);
+    return past ? proa_concat(call->graph, (proa_value *[]){past, x}, 2, 2) : x;
+}
+
+static proa_value *both(proa_graph *graph, proa_value *first, proa_value *second) {
+    return first ? proa_binary(graph, PROA_AND, first, second) : second;
+}
+
+/* Which keys each query may see, by their places alone. NULL for all of them. */
+static proa_value *visible_keys(proa_call *call, proa_dim *queries, proa_dim *keys,
+                                proa_dim *past) {
+    proa_graph *graph = call->graph;
+    int64_t left = proa_arg_int(call, "left_window_size", -1);
+    int64_t right =
+        proa_arg_int(call, "is_causal", 0) ? 0 : proa_arg_int(call, "right_window_size", -1);
+    proa_value *lengths = proa_onnx_along(call, proa_arg_optional_tensor(call, "lengths"), 0, 4);
+    proa_value *key = proa_iota(graph, keys);
+    proa_value *visible = lengths ? proa_binary(graph, PROA_LESS, key, lengths) : NULL;
+    proa_value *first = lengths
+                            ? subtract(graph, lengths, proa_onnx_dim_value(call, queries, PROA_I64))
+                            : proa_onnx_dim_value(call, past, PROA_I64);
+    proa_value *query = add(graph, proa_onnx_along(call, proa_iota(graph, queries), 0, 2), first);
+    if (left >= 0)
+        visible = both(
+            graph, visible,
+            proa_with_number(graph, PROA_LESS_EQUAL, subtract(graph, query, key), (double)left));
+    if (right >= 0)
+        visible = both(
+            graph, visible,
+            proa_with_number(graph, PROA_LESS_EQUAL, subtract(graph, key, query), (double)right));
+    return visible;
+}
+
+/* What is added to the scores; NULL for nothing. A short mask hides the keys past its end. */
+static proa_value *read_bias(proa_call *call, proa_dim *keys, proa_value *visible) {
+    proa_graph *graph = call->graph;
+    proa_dtype dtype = call->x->type.dtype;
+    proa_value *bias = proa_scalar(graph, dtype, 0), *hidden = proa_scalar(graph, dtype, -INFINITY);
+    if (proa_arg_given(call, "mask")) {
+        proa_value *mask = proa_onnx_ranked(call, "mask", 1, 4);
+        if (!mask) return NULL;
+        proa_dim *zero = call->dims->zero, *before[] = {zero, zero, zero, zero};
+        proa_dim *after[] = {zero, zero, zero, zero};
+        int last = mask->type.rank - 1;
+        after[last] =
+            proa_dim_max(call->dims, proa_dim_sub(call->dims, keys, mask->type.dims[last]), zero);
+        bias = mask->type.dtype == PROA_BOOL ? proa_select(graph, mask, bias, hidden)
+                                             : proa_cast(graph, mask, dtype);
+        bias = proa_pad(graph, bias, before, after, PROA_PAD_CONSTANT, hidden);
+    } else if (!visible) {
+        return NULL;
+    }
+    return visible ? proa_select(graph, visible, bias, hidden) : bias;
+}
+
+static proa_value *score(proa_call *call, proa_value *query, proa_value *key) {
+    proa_graph *graph = call->graph;
+    proa_value *scores = proa_matmul(graph, query, proa_swap_last_axes(graph, key));
+    proa_dim *size = query->type.dims[3];
+    if (proa_arg_given(call, "scale") || proa_dim_is_constant(size))
+        return proa_affine(graph, scores,
+                           proa_arg_real(call, "scale", 1 / sqrt((double)size->number)), -0.0);
+    return divide(graph, scores,
+                  proa_unary(graph, PROA_SQRT, proa_onnx_dim_value(call, size, query->type.dtype)));
+}
+
+proa_value *proa_onnx_attention(proa_call *call) {
+    enum { PRODUCT, CAPPED, BIASED, WEIGHTS, STAGE_COUNT };
+    proa_graph *graph = call->graph;
+    proa_value *query = read_heads(call, "x", "q_num_heads");
+    proa_value *fresh = read_heads(call, "key", "kv_num_heads");
+    proa_value *key = call->more_results[1] = after_past(call, "past_key", fresh);
+    proa_value *value = call->more_results[2] =
+        after_past(call, "past_value", read_heads(call, "value", "kv_num_heads"));
+    int64_t shown = proa_arg_int(call, "qk_matmul_output_mode", PRODUCT);
+    if (shown < 0 || shown >= STAGE_COUNT) PROA_INVALID(call, "'qk_matmul_output_mode' is unknown");
+    if (proa_call_failed(call)) return NULL;
+    proa_dim *heads = query->type.dims[1], *keys = key->type.dims[2];
+    proa_dim *past = proa_dim_sub(call->dims, keys, fresh->type.dims[2]);
+    proa_value *bias = read_bias(call, keys, visible_keys(call, query->type.dims[2], keys, past));
+
+    proa_value *stages[STAGE_COUNT], *scores = score(call, query, share_heads(call, key, heads));
+    stages[PRODUCT] = scores;
+    double cap = proa_arg_real(call, "softcap", 0);
+    if (cap > 0) {
+        scores = proa_unary(graph, PROA_TANH, proa_affine(graph, scores, 1 / cap, -0.0));
+        scores = proa_affine(graph, scores, cap, -0.0);
+    }
+    stages[CAPPED] = scores;
+    stages[BIASED] = scores = proa_onnx_apply_optional(call, PROA_ADD, scores, bias);
+    stages[WEIGHTS] = proa_build(graph, &proa_op_softmax, &scores, 1, &(proa_attrs){.axis = 3});
+    proa_value *y = proa_matmul(graph, stages[WEIGHTS], share_heads(call, value, heads));
+    if (bias) { /* a query that sees no key gives zeros */
+        proa_value *most = proa_reduce(graph, bias, 1 << (bias->type.rank - 1), PROA_REDUCE_MAX);
+        proa_value *is_blind = proa_with_number(graph, PROA_EQUAL_TO, most, -INFINITY);
+        proa_value *zero = proa_scalar(graph, query->type.dtype, 0);
+        stages[WEIGHTS] = proa_select(graph, is_blind, zero, stages[WEIGHTS]);
+        y = proa_select(graph, is_blind, zero, y);
+    }
+    call->more_results[3] = stages[shown];
+    return join_heads(call, y);
+}
+
+/* [batch, 1, time, pairs] */
+static proa_value *read_angles(proa_call *call, const char *name) {
+    proa_value *positions = proa_arg_optional_tensor(call, "positions");
+    proa_value *table = proa_onnx_ranked(call, name, positions ? 2 : 3, positions ? 2 : 3);
+    if (positions)
+        table = proa_gather(call->graph, table, proa_onnx_ranked(call, "positions", 2, 2), 0);
+    return proa_insert_axis(call->graph, table, 1);
+}
+
+proa_value *proa_onnx_rotary_embedding(proa_call *call) {
+    proa_graph *graph = call->graph;
+    proa_dims *dims = call->dims;
+    proa_value *x = read_heads(call, "x", "num_heads");
+    proa_value *cosine = read_angles(call, "cos"), *sine = read_angles(call, "sin");
+    proa_dim *rotated = proa_onnx_dim(call, "rotary_embedding_dim", dims->zero);
+    if (proa_call_failed(call)) return NULL;
+    proa_dim *const *shape = x->type.dims;
+    if (rotated == dims->zero) rotated = shape[3];
+    proa_dim *pairs = proa_dim_div(dims, rotated, proa_dim_constant(dims, 2));
+    int is_interleaved = proa_arg_int(call, "interleaved", 0) != 0;
+    proa_value *a = proa_slice(graph, x, 3, dims->zero, pairs, 1 + is_interleaved);
+    proa_value *b =
+        proa_slice(graph, x, 3, is_interleaved ? dims->one : pairs, pairs, 1 + is_interleaved);
+    proa_value *parts[] = {subtract(graph, multiply(graph, a, cosine), multiply(graph, b, sine)),
+                           add(graph, multiply(graph, a, sine), multiply(graph, b, cosine))};
+    for (int i = 0; is_interleaved && i < 2; i++) parts[i] = proa_insert_axis(graph, parts[i], 4);
+    parts[0] = proa_reshape(graph, proa_concat(graph, parts, 2, 3 + is_interleaved),
+                            (proa_dim *[]){shape[0], shape[1], shape[2], rotated}, 4);
+    if (rotated == shape[3]) return join_heads(call, parts[0]);
+    parts[1] = proa_slice(graph, x, 3, rotated, proa_dim_sub(dims, shape[3], rotated), 1);
+    return join_heads(call, proa_concat(graph, parts, 2, 3));
+}

@@ -1,0 +1,254 @@
+/* ONNX's matrix products, normalisations and recurrent layers. */
+#include "ops/layers.h"
+#include "import/onnx/rules.h"
+
+#include <string.h>
+#include <strings.h>
+
+proa_value *proa_onnx_matmul(proa_call *call) {
+    return proa_matmul(call->graph, call->x, proa_arg_tensor(call, "y"));
+}
+
+static proa_value *read_matrix(proa_call *call, const char *name, const char *transposes) {
+    proa_value *x = proa_onnx_ranked(call, name, 2, 2);
+    return proa_arg_int(call, transposes, 0) ? proa_swap_last_axes(call->graph, x) : x;
+}
+
+static proa_value *scaled(proa_call *call, proa_value *x, const char *name) {
+    double factor = proa_arg_real(call, name, 1);
+    return factor == 1 ? x : proa_affine(call->graph, x, factor, -0.0);
+}
+
+proa_value *proa_onnx_gemm(proa_call *call) {
+    proa_value *a = read_matrix(call, "x", "transA"), *b = read_matrix(call, "y", "transB");
+    proa_value *product = scaled(call, proa_matmul(call->graph, a, b), "alpha");
+    if (!proa_arg_given(call, "bias") || proa_arg_real(call, "beta", 1) == 0) return product;
+    return add(call->graph, product, scaled(call, proa_onnx_ranked(call, "bias", 0, 2), "beta"));
+}
+
+proa_value *proa_onnx_einsum(proa_call *call) {
+    const proa_attribute *equation = proa_arg_attribute(call, "equation");
+    proa_list list = proa_arg_tensors(call, "inputs");
+    if (!equation || !equation->text) return PROA_INVALID(call, "'equation' is missing");
+    return proa_einsum(call->graph, equation->text, list.items, list.count);
+}
+
+/* ---- Normalisations ---- */
+
+/* Statistics and parameters may be wider than a 16-bit x, so the work is all done widened. */
+static proa_value *parameter(proa_call *call, const char *name) {
+    proa_value *given = proa_arg_optional_tensor(call, name);
+    if (!given) return NULL;
+    proa_dtype dtype = call->x->type.dtype == PROA_F64 ? PROA_F64 : PROA_F32;
+    return proa_cast(call->graph, proa_widen(call->graph, given), dtype);
+}
+
+static proa_value *like_x(proa_call *call, proa_value *result) {
+    return proa_narrow(call->graph, result, call->x->type.dtype);
+}
+
+static double read_epsilon(proa_call *call) {
+    return proa_arg_real(call, "epsilon", 1e-5F);
+}
+
+typedef struct moments {
+    proa_value *mean, *centred, *variance;
+} moments;
+
+static moments measure(proa_graph *graph, proa_value *x, int64_t axes) {
+    moments m = {.mean = proa_reduce(graph, x, axes, PROA_REDUCE_MEAN)};
+    m.centred = subtract(graph, x, m.mean);
+    m.variance = proa_reduce(graph, multiply(graph, m.centred, m.centred), axes, PROA_REDUCE_MEAN);
+    return m;
+}
+
+static proa_value *blend(proa_call *call, proa_value *running, proa_value *current) {
+    double momentum = proa_arg_real(call, "momentum", 0.9F);
+    return add(call->graph, proa_affine(call->graph, running, momentum, 0),
+               proa_affine(call->graph, current, 1 - momentum, 0));
+}
+
+proa_value *proa_onnx_batch_norm(proa_call *call) {
+    proa_graph *graph = call->graph;
+    proa_value *x = proa_widen(graph, proa_onnx_ranked(call, "x", 2, PROA_MAX_RANK));
+    proa_value *mean = parameter(call, "mean"), *variance = parameter(call, "variance");
+    if (!x || !mean || !variance) return PROA_INVALID(call, "the statistics are missing");
+    if (!proa_arg_int(call, "spatial", 1)) return PROA_REFUSE(call, "spatial 0 is not supported");
+    if (proa_arg_int(call, "training_mode", 0)) {
+        moments m = measure(graph, x, ((1 << x->type.rank) - 1) & ~(1 << 1));
+        m.mean = proa_onnx_as_vector(call, m.mean);
+        m.variance = proa_onnx_as_vector(call, m.variance);
+        call->more_results[1] = blend(call, mean, m.mean);
+        call->more_results[2] = blend(call, variance, m.variance);
+        mean = m.mean, variance = m.variance;
+    } else if (proa_onnx_wants_result(call, 1)) {
+        return PROA_REFUSE(call, "it is in training mode");
+    }
+    return like_x(call, proa_batch_norm(graph, x, mean, variance, parameter(call, "scale"),
+                                        parameter(call, "bias"), read_epsilon(call)));
+}
+
+static proa_value *group_norm(proa_call *call, proa_dim *groups) {
+    return like_x(call, proa_group_norm(call->graph, proa_widen(call->graph, call->x), groups,
+                                        parameter(call, "scale"), parameter(call, "bias"),
+                                        read_epsilon(call)));
+}
+
+proa_value *proa_onnx_instance_norm(proa_call *call) {
+    proa_value *x = proa_onnx_ranked(call, "x", 3, PROA_MAX_RANK);
+    return x ? group_norm(call, x->type.dims[1]) : NULL;
+}
+
+proa_value *proa_onnx_group_norm(proa_call *call) {
+    if (call->op->version < 21)
+        return PROA_REFUSE(call, "its form before opset 21, which ONNX withdrew, is not supported");
+    return group_norm(call, proa_onnx_dim(call, "num_groups", NULL));
+}
+
+/* The variant says whether it is centred. */
+proa_value *proa_onnx_layer_norm(proa_call *call) {
+    proa_graph *graph = call->graph;
+    proa_value *x = proa_widen(graph, call->x);
+    int axis = proa_onnx_axis(call, -1);
+    if (call->variant && call->op->result_count > 1) {
+        proa_dtype dtype = proa_onnx_dtype_named(call, "stash_type", PROA_F32);
+        moments m =
+            measure(graph, proa_cast(graph, x, dtype), (1 << call->x->type.rank) - (1 << axis));
+        proa_value *spread =
+            proa_unary(graph, PROA_SQRT, proa_affine(graph, m.variance, 1, read_epsilon(call)));
+        call->more_results[1] = m.mean;
+        call->more_results[2] = divide(graph, proa_scalar(graph, dtype, 1), spread);
+    }
+    return like_x(call,
+                  proa_layer_norm(graph, x, axis, parameter(call, "scale"), parameter(call, "bias"),
+                                  read_epsilon(call), call->variant));
+}
+
+proa_value *proa_onnx_skip_layer_norm(proa_call *call) {
+    proa_graph *graph = call->graph;
+    proa_value *sum = add(graph, call->x, proa_arg_tensor(call, "skip"));
+    sum =
+        proa_onnx_apply_optional(call, PROA_ADD, sum, proa_arg_optional_tensor(call, "skip_bias"));
+    call->more_results[3] = sum;
+    return like_x(call, proa_layer_norm(graph, proa_widen(graph, sum), proa_onnx_axis(call, -1),
+                                        parameter(call, "scale"), parameter(call, "bias"),
+                                        proa_arg_real(call, "epsilon", 1e-12F), call->variant));
+}
+
+proa_value *proa_onnx_lp_norm(proa_call *call) {
+    proa_graph *graph = call->graph;
+    proa_value *x = call->x;
+    int64_t p = proa_arg_int(call, "p", 2);
+    if (p != 1 && p != 2) return PROA_INVALID(call, "'p' must be 1 or 2");
+    proa_value *norm = p == 1 ? proa_unary(graph, PROA_ABS, x) : multiply(graph, x, x);
+    norm = proa_reduce(graph, norm, 1 << proa_onnx_axis(call, -1), PROA_REDUCE_SUM);
+    if (p == 2) norm = proa_unary(graph, PROA_SQRT, norm);
+    return proa_select(graph, proa_with_number(graph, PROA_EQUAL_TO, norm, 0), norm,
+                       divide(graph, x, norm));
+}
+
+proa_value *proa_onnx_mean_variance_norm(proa_call *call) {
+    proa_graph *graph = call->graph;
+    int64_t listed[PROA_MAX_RANK] = {0, 2, 3}, axes = 0;
+    int count = proa_arg_attribute(call, "axes") ? proa_arg_ints(call, "axes", listed) : 3;
+    for (int i = 0; i < count; i++)
+        axes |= 1 << proa_call_axis(call, listed[i], call->x->type.rank);
+    moments m = measure(graph, call->x, count ? axes : (1 << call->x->type.rank) - 1);
+    proa_value *spread = proa_unary(graph, PROA_SQRT, m.variance);
+    return divide(graph, m.centred,
+                  proa_affine(graph, spread, 1, proa_arg_real(call, "epsilon", 1e-9F)));
+}
+
+/* ---- Recurrent layers. The variant is the cell. ---- */
+
+static const struct {
+    int gate_count, order[4]; /* ONNX's place for each of proa's gates */
+    const char *activations;
+} cells[] = {[PROA_CELL_PLAIN] = {1, {0}, "Tanh"},
+             [PROA_CELL_GRU] = {3, {1, 0, 2}, "Sigmoid,Tanh"},
+             [PROA_CELL_LSTM] = {4, {0, 2, 3, 1}, "Sigmoid,Tanh,Tanh"}};
+
+/* Whether a list of activations is `each` over and over. */
+static bool repeats(const char *list, const char *each) {
+    size_t length = strlen(each);
+    while (!strncasecmp(list, each, length)) {
+        if (list[length] != ',') return !list[length];
+        list += length + 1;
+    }
+    return false;
+}
+
+static bool uses_relu(proa_call *call) {
+    const proa_attribute *given = proa_arg_attribute(call, "activations");
+    const char *list = given ? given->text : NULL;
+    if (!list || !*list || repeats(list, cells[call->variant].activations)) return false;
+    if (call->variant != PROA_CELL_PLAIN || !repeats(list, "Relu"))
+        PROA_REFUSE(call, "the activations '%s' are not supported", list);
+    return true;
+}
+
+/* `x` has `total` blocks along its first axis. Takes `count` from `first` on, in another order. */
+static proa_value *pick_gates(proa_call *call, proa_value *x, int total, int first, int count,
+                              const int *order) {
+    if (!x) return NULL;
+    proa_dims *dims = call->dims;
+    proa_dim *size = proa_dim_div(dims, x->type.dims[0], proa_dim_constant(dims, total));
+    proa_require(call->graph, x->type.dims[0], PROA_EQUAL, proa_dim_linear(dims, size, total, 0),
+                 "the weights do not fit the gates");
+    proa_value *gates[4];
+    for (int i = 0; i < count; i++)
+        gates[i] = proa_slice(call->graph, x, 0, proa_dim_linear(dims, size, first + order[i], 0),
+                              size, 1);
+    return proa_concat(call->graph, gates, count, 0);
+}
+
+static proa_value *of_direction(proa_call *call, const char *name, int rank, int axis, int index) {
+    if (!proa_arg_given(call, name)) return NULL;
+    return proa_onnx_item(call, proa_onnx_ranked(call, name, rank, rank), axis, index);
+}
+
+static void read_direction(proa_call *call, int index, int state_axis, proa_recurrence *how) {
+    int count = cells[how->cell].gate_count;
+    const int *order = cells[how->cell].order;
+    proa_value *bias = of_direction(call, "B", 2, 0, index);
+    how->input_weights =
+        pick_gates(call, of_direction(call, "W", 3, 0, index), count, 0, count, order);
+    how->state_weights =
+        pick_gates(call, of_direction(call, "R", 3, 0, index), count, 0, count, order);
+    how->input_bias = pick_gates(call, bias, 2 * count, 0, count, order);
+    how->state_bias = pick_gates(call, bias, 2 * count, count, count, order);
+    how->peepholes =
+        pick_gates(call, of_direction(call, "P", 2, 0, index), 3, 0, 3, (int[]){0, 2, 1});
+    how->state = of_direction(call, "state", 3, state_axis, index);
+    how->memory = of_direction(call, "memory", 3, state_axis, index);
+    if (!how->input_weights || !how->state_weights) PROA_INVALID(call, "the weights are missing");
+}
+
+proa_value *proa_onnx_recur(proa_call *call) {
+    static const char *const directions[] = {"forward", "reverse", "bidirectional", NULL};
+    enum { FORWARD, REVERSE, BOTH };
+    proa_graph *graph = call->graph;
+    int direction = proa_arg_choice(call, "direction", directions), count = 1 + (direction == BOTH);
+    int is_batch_first = proa_arg_int(call, "layout", 0) != 0;
+    if (proa_arg_int(call, "input_forget", 0))
+        return PROA_REFUSE(call, "input_forget is not supported");
+    proa_value *x = proa_move_axis(graph, proa_onnx_ranked(call, "x", 3, 3), is_batch_first, 0);
+    proa_recurrence how = {.cell = call->variant,
+                           .uses_relu = uses_relu(call),
+                           .resets_first = call->variant == PROA_CELL_GRU &&
+                                           !proa_arg_int(call, "linear_before_reset", 0),
+                           .lengths = proa_arg_optional_tensor(call, "lengths")};
+    proa_value *steps[2], *states[2], *memories[2];
+    for (int i = 0; i < count; i++) {
+        how.reverse = i || direction == REVERSE;
+        read_direction(call, i, is_batch_first, &how);
+        proa_recurred result = proa_recur(graph, x, &how);
+        steps[i] = proa_insert_axis(graph, result.steps, 1);
+        states[i] = proa_insert_axis(graph, result.state, is_batch_first);
+        memories[i] = result.memory ? proa_insert_axis(graph, result.memory, is_batch_first) : NULL;
+    }
+    call->more_results[1] = proa_concat(graph, states, count, is_batch_first);
+    if (*memories) call->more_results[2] = proa_concat(graph, memories, count, is_batch_first);
+    proa_value *all = proa_concat(graph, steps, count, 1);
+    return is_batch_first ? proa_move_axis(graph, all, 2, 0) : all;
+}

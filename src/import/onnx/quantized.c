@@ -1,0 +1,138 @@
+/* ONNX's quantised ops. In those with two operands, the second is named w. */
+#include "import/onnx/rules.h"
+
+/* A scale or zero point, for all of x, for each place along an axis, or for each block of them. */
+static proa_value *read_per_block(proa_call *call, const char *name) {
+    proa_graph *graph = call->graph;
+    proa_value *given = proa_arg_optional_tensor(call, name);
+    int64_t block = proa_arg_int(call, "block_size", 0);
+    if (!given) return NULL;
+    if (proa_static_count(&given->type) == 1) return proa_reshape(graph, given, NULL, 0);
+    int axis = proa_onnx_axis(call, 1);
+    if (proa_call_failed(call)) return NULL;
+    if (block <= 0) return proa_onnx_along(call, given, axis, call->x->type.rank);
+    proa_value *places = proa_iota(graph, call->x->type.dims[axis]);
+    return proa_gather(graph, given, proa_with_number(graph, PROA_DIVIDE, places, (double)block),
+                       axis);
+}
+
+proa_value *proa_onnx_quantize(proa_call *call) {
+    proa_graph *graph = call->graph;
+    proa_value *scale = read_per_block(call, "scale"), *zero = read_per_block(call, "zero");
+    if (!scale) return PROA_INVALID(call, "the operand 'scale' is missing");
+    if (!zero) zero = proa_scalar(graph, proa_onnx_dtype_named(call, "output_dtype", PROA_U8), 0);
+    proa_dtype precision = proa_onnx_dtype_named(call, "precision", scale->type.dtype);
+    return proa_quantize(graph, proa_cast(graph, call->x, precision),
+                         proa_cast(graph, scale, precision), zero);
+}
+
+proa_value *proa_onnx_dequantize(proa_call *call) {
+    proa_value *scale = read_per_block(call, "scale");
+    if (!scale) return PROA_INVALID(call, "the operand 'scale' is missing");
+    proa_value *y = proa_dequantize(call->graph, call->x, scale, read_per_block(call, "zero"));
+    return proa_cast(call->graph, y,
+                     proa_onnx_dtype_named(call, "output_dtype", scale->type.dtype));
+}
+
+static proa_value *extreme_with_zero(proa_call *call, int reduction, proa_primitive primitive) {
+    proa_value *x = proa_reduce(call->graph, call->x, (1 << call->x->type.rank) - 1, reduction);
+    return proa_with_number(call->graph, primitive, proa_reshape(call->graph, x, NULL, 0), 0);
+}
+
+proa_value *proa_onnx_dynamic_quantize(proa_call *call) {
+    proa_graph *graph = call->graph;
+    proa_value *least = extreme_with_zero(call, PROA_REDUCE_MIN, PROA_MINIMUM);
+    proa_value *range =
+        subtract(graph, extreme_with_zero(call, PROA_REDUCE_MAX, PROA_MAXIMUM), least);
+    proa_value *scale = call->more_results[1] =
+        proa_select(graph, proa_with_number(graph, PROA_EQUAL_TO, range, 0),
+                    proa_scalar(graph, call->x->type.dtype, 1),
+                    proa_with_number(graph, PROA_DIVIDE, range, 255));
+    call->more_results[2] = proa_quantize(graph, proa_unary(graph, PROA_NEGATE, least), scale,
+                                          proa_scalar(graph, PROA_U8, 0));
+    return proa_quantize(graph, call->x, scale, call->more_results[2]);
+}
+
+/* ---- Products ---- */
+
+/* A vector goes along the axis that has `later` axes after it. */
+static proa_value *read_per_axis(proa_call *call, const char *name, int later) {
+    proa_value *given = proa_arg_optional_tensor(call, name);
+    if (!given || given->type.rank != 1) return given;
+    if (proa_static_count(&given->type) == 1) return proa_reshape(call->graph, given, NULL, 0);
+    return proa_onnx_along(call, given, 0, later + 1);
+}
+
+proa_value *proa_onnx_integer_matmul(proa_call *call) {
+    return proa_integer_matmul(call->graph, call->x, read_per_axis(call, "x_zero", 1),
+                               proa_arg_tensor(call, "w"), read_per_axis(call, "w_zero", 0));
+}
+
+proa_value *proa_onnx_integer_conv(proa_call *call) {
+    proa_value *filter = proa_arg_tensor(call, "w");
+    proa_attrs attrs;
+    if (!proa_onnx_read_conv(call, filter, &attrs)) return NULL;
+    return proa_integer_conv(call->graph, call->x, read_per_axis(call, "x_zero", 0), filter,
+                             read_per_axis(call, "w_zero", filter->type.rank - 1), &attrs);
+}
+
+static proa_value *read_scale(proa_call *call, const char *name, int later) {
+    if (!proa_arg_tensor(call, name)) return NULL;
+    return proa_cast(call->graph, read_per_axis(call, name, later), PROA_F32);
+}
+
+static proa_value *quantize_result(proa_call *call, proa_value *y, proa_value *scale) {
+    proa_value *zero = read_per_axis(call, "y_zero", 0);
+    return proa_quantize(call->graph, y, scale,
+                         zero ? zero : proa_scalar(call->graph, call->x->type.dtype, 0));
+}
+
+/* The sums are multiplied by one combined scale, as in ONNX Runtime. */
+static proa_value *requantize(proa_call *call, proa_value *sums, int x_later, int w_later) {
+    proa_graph *graph = call->graph;
+    proa_value *scale =
+        multiply(graph, read_scale(call, "x_scale", x_later), read_scale(call, "w_scale", w_later));
+    scale = divide(graph, scale, read_scale(call, "y_scale", x_later));
+    return quantize_result(call, multiply(graph, proa_cast(graph, sums, PROA_F32), scale),
+                           proa_scalar(graph, PROA_F32, 1));
+}
+
+proa_value *proa_onnx_quantized_matmul(proa_call *call) {
+    return requantize(call, proa_onnx_integer_matmul(call), 1, 0);
+}
+
+proa_value *proa_onnx_quantized_conv(proa_call *call) {
+    proa_value *sums = proa_onnx_integer_conv(call);
+    if (!sums) return NULL;
+    int spatial = sums->type.rank - 2;
+    sums = proa_onnx_apply_optional(call, PROA_ADD, sums, read_per_axis(call, "bias", spatial));
+    return requantize(call, sums, 0, spatial);
+}
+
+/* ---- What ONNX Runtime's quantiser writes for other ops ---- */
+
+static proa_value *real_x(proa_call *call) {
+    return proa_dequantize(call->graph, call->x, read_scale(call, "x_scale", 0),
+                           read_per_axis(call, "x_zero", 0));
+}
+
+proa_value *proa_onnx_quantized_unary(proa_call *call) {
+    proa_value *y = proa_unary(call->graph, call->variant, real_x(call));
+    return quantize_result(call, y, read_scale(call, "y_scale", 0));
+}
+
+proa_value *proa_onnx_quantized_binary(proa_call *call) {
+    proa_value *w =
+        proa_dequantize(call->graph, proa_arg_tensor(call, "w"), read_scale(call, "w_scale", 0),
+                        read_per_axis(call, "w_zero", 0));
+    proa_value *y = proa_binary(call->graph, call->variant, real_x(call), w);
+    return quantize_result(call, y, read_scale(call, "y_scale", 0));
+}
+
+proa_value *proa_onnx_quantized_global_pool(proa_call *call) {
+    if (!proa_onnx_ranked(call, "x", 3, PROA_MAX_RANK)) return NULL;
+    int64_t axes = (1 << (call->x->type.rank - 2)) - 1;
+    axes <<= proa_arg_int(call, "channels_last", 0) ? 1 : 2;
+    proa_value *y = proa_reduce(call->graph, real_x(call), axes, PROA_REDUCE_MEAN);
+    return quantize_result(call, y, read_scale(call, "y_scale", 0));
+}

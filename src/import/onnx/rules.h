@@ -1,0 +1,102 @@
+/* The translators of ONNX's ops, and what they share. To add an op, give it a row in rules.def.
+ *
+ * ONNX passes axes, sizes and the like as tensors, which may be known only as the model runs. They
+ * are read as dims, and worked on by dims' arithmetic, all of which vanishes if they are constants.
+ */
+#ifndef PROA_IMPORT_ONNX_RULES_H
+#define PROA_IMPORT_ONNX_RULES_H
+
+#include "import/call.h"
+#include "ops/control.h"
+#include "ops/indexing.h"
+#include "ops/math.h"
+
+#define RULE(name, translator, ...) proa_translator translator;
+#include "import/onnx/rules.def"
+
+/* The variants of proa_onnx_reduce, beyond those of enum proa_reduction. */
+enum {
+    PROA_ONNX_L1 = 100,
+    PROA_ONNX_L2,
+    PROA_ONNX_LOG_SUM,
+    PROA_ONNX_LOG_SUM_EXP,
+    PROA_ONNX_SQUARES
+};
+
+/* ---- Arguments ---- */
+
+/* Returns how many there are, which is 0 if the argument is absent, and after an error. */
+int proa_onnx_dims(proa_call *call, const char *name, proa_dim **dims, int room);
+proa_dim *proa_onnx_dim(proa_call *call, const char *name, proa_dim *fallback);
+
+/* Distinct axes of a tensor of this rank, counted from 0. */
+int proa_onnx_axes(proa_call *call, const char *name, int rank, proa_dim *axes[PROA_MAX_RANK]);
+/* The same, save that no axes mean all of them. */
+int proa_onnx_axes_or_all(proa_call *call, int rank, proa_dim *axes[PROA_MAX_RANK]);
+/* The attribute "axis", of x. */
+int proa_onnx_axis(proa_call *call, int64_t fallback);
+
+/* A tensor of rank 0, from an attribute or from a tensor with one element. */
+proa_value *proa_onnx_number(proa_call *call, const char *name, proa_dtype dtype, double fallback);
+proa_dtype proa_onnx_dtype_named(proa_call *call, const char *name, proa_dtype fallback);
+
+/* NULL unless the operand is there, and has a rank in this range. */
+proa_value *proa_onnx_ranked(proa_call *call, const char *name, int least, int most);
+
+/* An operand that is absent or, as exporters write it, empty, gives NULL. */
+proa_value *proa_onnx_unless_empty(proa_call *call, const char *name);
+
+bool proa_onnx_wants_result(const proa_call *call, size_t index);
+
+/* Fills in the attributes of a convolution of x. */
+bool proa_onnx_read_conv(proa_call *call, const proa_value *filter, proa_attrs *attrs);
+
+/* ---- Dims. A condition is a dim that is 0 or 1. ---- */
+
+proa_dim *proa_onnx_is_equal(proa_dims *dims, proa_dim *a, int64_t number);
+proa_dim *proa_onnx_either(proa_dims *dims, proa_dim *condition, proa_dim *yes, proa_dim *no);
+proa_dim *proa_onnx_is_listed(proa_dims *dims, int axis, proa_dim *const *axes, int count);
+
+/* The one of `items` that goes with `axis` in `axes`, or else `fallback`. */
+proa_dim *proa_onnx_for_axis(proa_dims *dims, int axis, proa_dim *const *axes,
+                             proa_dim *const *items, int count, proa_dim *fallback);
+
+/* ---- Tensors ---- */
+
+proa_value *proa_onnx_dim_value(proa_call *call, proa_dim *dim, proa_dtype dtype); /* of rank 0 */
+proa_value *proa_onnx_as_vector(proa_call *call, proa_value *x);
+
+/* x's elements in a shape that broadcasts along one axis of a tensor of this rank. */
+proa_value *proa_onnx_along(proa_call *call, proa_value *x, int axis, int rank);
+
+/* x as [before, length, after] around an axis, which may change from run to run. */
+proa_value *proa_onnx_around(proa_call *call, proa_value *x, proa_dim *axis);
+
+/* One place along an axis, which is dropped. */
+proa_value *proa_onnx_item(proa_call *call, proa_value *x, int axis, int64_t index);
+
+/* x without the listed axes, which must have size 1. */
+proa_value *proa_onnx_without_axes(proa_call *call, proa_value *x, proa_dim *const *axes,
+                                   int count);
+
+/* x + y or x * y, unless y is NULL. */
+proa_value *proa_onnx_apply_optional(proa_call *call, proa_primitive primitive, proa_value *x,
+                                     proa_value *y);
+
+static inline proa_value *add(proa_graph *graph, proa_value *x, proa_value *y) {
+    return proa_binary(graph, PROA_ADD, x, y);
+}
+
+static inline proa_value *subtract(proa_graph *graph, proa_value *x, proa_value *y) {
+    return proa_binary(graph, PROA_SUBTRACT, x, y);
+}
+
+static inline proa_value *multiply(proa_graph *graph, proa_value *x, proa_value *y) {
+    return proa_binary(graph, PROA_MULTIPLY, x, y);
+}
+
+static inline proa_value *divide(proa_graph *graph, proa_value *x, proa_value *y) {
+    return proa_binary(graph, PROA_DIVIDE, x, y);
+}
+
+#endif
