@@ -86,15 +86,13 @@ static proa_value *read_bias(proa_call *call, proa_dim *keys, proa_value *visibl
     return visible ? proa_select(graph, visible, bias, hidden) : bias;
 }
 
-static proa_value *score(proa_call *call, proa_value *query, proa_value *key) {
+/* A scale of 0 stands for 1 / sqrt(size). */
+static proa_value *apply_scale(proa_call *call, proa_value *x, double scale, proa_dim *size) {
     proa_graph *graph = call->graph;
-    proa_value *scores = proa_matmul(graph, query, proa_swap_last_axes(graph, key));
-    proa_dim *size = query->type.dims[3];
-    if (proa_arg_given(call, "scale") || proa_dim_is_constant(size))
-        return proa_affine(graph, scores,
-                           proa_arg_real(call, "scale", 1 / sqrt((double)size->number)), -0.0);
-    return divide(graph, scores,
-                  proa_unary(graph, PROA_SQRT, proa_onnx_dim_value(call, size, query->type.dtype)));
+    if (!scale && proa_dim_is_constant(size)) scale = 1 / sqrt((double)size->number);
+    if (scale || !x) return proa_affine(graph, x, scale, -0.0);
+    return divide(graph, x,
+                  proa_unary(graph, PROA_SQRT, proa_onnx_dim_value(call, size, x->type.dtype)));
 }
 
 proa_value *proa_onnx_attention(proa_call *call) {
@@ -112,8 +110,11 @@ proa_value *proa_onnx_attention(proa_call *call) {
     proa_dim *past = proa_dim_sub(call->dims, keys, fresh->type.dims[2]);
     proa_value *bias = read_bias(call, keys, visible_keys(call, query->type.dims[2], keys, past));
 
-    proa_value *stages[STAGE_COUNT], *scores = score(call, query, share_heads(call, key, heads));
-    stages[PRODUCT] = scores;
+    proa_value *stages[STAGE_COUNT];
+    proa_value *scores =
+        proa_matmul(graph, query, proa_swap_last_axes(graph, share_heads(call, key, heads)));
+    stages[PRODUCT] = scores =
+        apply_scale(call, scores, proa_arg_real(call, "scale", 0), query->type.dims[3]);
     double cap = proa_arg_real(call, "softcap", 0);
     if (cap > 0) {
         scores = proa_unary(graph, PROA_TANH, proa_affine(graph, scores, 1 / cap, -0.0));
@@ -125,7 +126,7 @@ proa_value *proa_onnx_attention(proa_call *call) {
     proa_value *y = proa_matmul(graph, stages[WEIGHTS], share_heads(call, value, heads));
     if (bias) { /* a query that sees no key gives zeros */
         proa_value *most = proa_reduce(graph, bias, 1 << (bias->type.rank - 1), PROA_REDUCE_MAX);
-        proa_value *is_blind = proa_with_number(graph, PROA_EQUAL_TO, most, -INFINITY);
+        proa_value *is_blind = proa_with_number(graph, PROA_EQUAL, most, -INFINITY);
         proa_value *zero = proa_scalar(graph, query->type.dtype, 0);
         stages[WEIGHTS] = proa_select(graph, is_blind, zero, stages[WEIGHTS]);
         y = proa_select(graph, is_blind, zero, y);
@@ -133,6 +134,67 @@ proa_value *proa_onnx_attention(proa_call *call) {
     call->more_results[3] = stages[shown];
     return join_heads(call, y);
 }
+
+/* ---- Linear attention, whose state is [batch, heads, key size, value size] ---- */
+
+/* Each is [batch, heads, time, size]; the last two may be NULL. */
+typedef struct linear_inputs {
+    proa_value *query, *key, *value, *decay, *beta;
+} linear_inputs;
+
+/* Carries the state, and the array of what was read from it. */
+static proa_value *attend_linearly(proa_call *call, proa_value *index, proa_value **carried,
+                                   const void *user) {
+    const linear_inputs *in = user;
+    proa_graph *graph = call->graph;
+    proa_value *state = carried[0], *now = proa_onnx_as_vector(call, index);
+    proa_value *key = proa_gather(graph, in->key, now, 2);
+    proa_value *value = proa_gather(graph, in->value, now, 2);
+    if (in->decay)
+        state = multiply(graph, state,
+                         proa_swap_last_axes(graph, proa_gather(graph, in->decay, now, 2)));
+    if (in->beta)
+        value = multiply(graph, proa_gather(graph, in->beta, now, 2),
+                         subtract(graph, value, proa_matmul(graph, key, state)));
+    carried[0] = add(graph, state, multiply(graph, proa_swap_last_axes(graph, key), value));
+    proa_value *read = proa_matmul(graph, proa_gather(graph, in->query, now, 2),
+                                   share_heads(call, carried[0], in->query->type.dims[1]));
+    carried[1] = proa_array_write(graph, carried[1], index, read);
+    return NULL;
+}
+
+proa_value *proa_onnx_linear_attention(proa_call *call) {
+    static const char *const rules[] = {"gated_delta", "gated", "delta", "linear", NULL};
+    enum { GATED_DELTA, GATED, DELTA };
+    proa_graph *graph = call->graph;
+    int rule = proa_arg_choice(call, "update_rule", rules);
+    if (!proa_onnx_ranked(call, "x", 3, 3)) return NULL;
+    linear_inputs in = {proa_widen(graph, read_heads(call, "x", "q_num_heads")),
+                        proa_widen(graph, read_heads(call, "key", "kv_num_heads")),
+                        proa_widen(graph, read_heads(call, "value", "kv_num_heads")), NULL, NULL};
+    if (rule <= GATED)
+        in.decay = proa_unary(graph, PROA_EXP,
+                              proa_widen(graph, read_heads(call, "decay", "kv_num_heads")));
+    if (rule == GATED_DELTA || rule == DELTA) {
+        in.beta = proa_move_axis(graph, proa_onnx_ranked(call, "beta", 3, 3), 2, 1);
+        in.beta = proa_widen(graph, proa_insert_axis(graph, in.beta, 3));
+    }
+    if (proa_call_failed(call)) return NULL;
+    proa_dim *const *key = in.key->type.dims;
+    proa_value *past = proa_arg_optional_tensor(call, "state");
+    proa_value *state = past ? proa_widen(graph, past) : proa_scalar(graph, in.key->type.dtype, 0);
+    state = proa_broadcast(graph, state,
+                           (proa_dim *[]){key[0], key[1], key[3], in.value->type.dims[3]}, 4);
+    proa_value *carried[] = {state, proa_array_create(graph)};
+    proa_value *steps = proa_onnx_dim_value(call, key[2], PROA_I64);
+    proa_onnx_repeat(call, (proa_onnx_loop_plan){attend_linearly, &in, steps, NULL}, carried, 2);
+    call->more_results[1] = proa_narrow(graph, carried[0], (past ? past : call->x)->type.dtype);
+    proa_value *y = proa_array_join(graph, carried[1], 2, false);
+    y = apply_scale(call, y, proa_arg_real(call, "scale", 0), key[3]);
+    return proa_narrow(graph, join_heads(call, y), call->x->type.dtype);
+}
+
+/* ---- Rotary embedding ---- */
 
 /* [batch, 1, time, pairs] */
 static proa_value *read_angles(proa_call *call, const char *name) {

@@ -37,7 +37,7 @@ proa_value *proa_onnx_eye_like(proa_call *call) {
     if (!x) return NULL;
     proa_value *rows = proa_onnx_along(call, proa_iota(graph, x->type.dims[0]), 0, 2);
     rows = add(graph, rows, proa_onnx_number(call, "k", PROA_I64, 0));
-    proa_value *eye = proa_binary(graph, PROA_EQUAL_TO, rows, proa_iota(graph, x->type.dims[1]));
+    proa_value *eye = proa_binary(graph, PROA_EQUAL, rows, proa_iota(graph, x->type.dims[1]));
     return proa_cast(graph, eye, proa_onnx_dtype_named(call, "dtype", x->type.dtype));
 }
 
@@ -52,7 +52,7 @@ proa_value *proa_onnx_one_hot(proa_call *call) {
     index = proa_select(graph, proa_with_number(graph, PROA_LESS, index, 0),
                         add(graph, index, proa_onnx_dim_value(call, depth, PROA_I64)), index);
     proa_value *places = proa_onnx_along(call, proa_iota(graph, depth), axis, rank);
-    return proa_select(graph, proa_binary(graph, PROA_EQUAL_TO, index, places),
+    return proa_select(graph, proa_binary(graph, PROA_EQUAL, index, places),
                        proa_onnx_item(call, values, 0, 1), proa_onnx_item(call, values, 0, 0));
 }
 

@@ -95,8 +95,8 @@ proa_value *proa_onnx_is_inf(proa_call *call) {
     proa_graph *graph = call->graph;
     double above = proa_arg_int(call, "detect_positive", 1) ? INFINITY : NAN;
     double below = proa_arg_int(call, "detect_negative", 1) ? -INFINITY : NAN;
-    return proa_binary(graph, PROA_OR, proa_with_number(graph, PROA_EQUAL_TO, call->x, above),
-                       proa_with_number(graph, PROA_EQUAL_TO, call->x, below));
+    return proa_binary(graph, PROA_OR, proa_with_number(graph, PROA_EQUAL, call->x, above),
+                       proa_with_number(graph, PROA_EQUAL, call->x, below));
 }
 
 proa_value *proa_onnx_is_nan(proa_call *call) {

@@ -143,7 +143,7 @@ proa_value *proa_onnx_lp_norm(proa_call *call) {
     proa_value *norm = p == 1 ? proa_unary(graph, PROA_ABS, x) : multiply(graph, x, x);
     norm = proa_reduce(graph, norm, 1 << proa_onnx_axis(call, -1), PROA_REDUCE_SUM);
     if (p == 2) norm = proa_unary(graph, PROA_SQRT, norm);
-    return proa_select(graph, proa_with_number(graph, PROA_EQUAL_TO, norm, 0), norm,
+    return proa_select(graph, proa_with_number(graph, PROA_EQUAL, norm, 0), norm,
                        divide(graph, x, norm));
 }
 

@@ -45,7 +45,7 @@ proa_value *proa_onnx_dynamic_quantize(proa_call *call) {
     proa_value *range =
         subtract(graph, extreme_with_zero(call, PROA_REDUCE_MAX, PROA_MAXIMUM), least);
     proa_value *scale = call->more_results[1] =
-        proa_select(graph, proa_with_number(graph, PROA_EQUAL_TO, range, 0),
+        proa_select(graph, proa_with_number(graph, PROA_EQUAL, range, 0),
                     proa_scalar(graph, call->x->type.dtype, 1),
                     proa_with_number(graph, PROA_DIVIDE, range, 255));
     call->more_results[2] = proa_quantize(graph, proa_unary(graph, PROA_NEGATE, least), scale,

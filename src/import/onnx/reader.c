@@ -27,6 +27,7 @@ typedef struct scope {
     size_t binding_count;
     int suffix, depth;
     int64_t opset;
+    size_t block; /* where its ops go */
 } scope;
 
 proa_code proa_onnx_spend(reader *r, size_t bytes) {
@@ -71,6 +72,7 @@ static const char *resolve(reader *r, const scope *s, const char *name) {
 static proa_code open_scope(reader *r, const scope *outer, size_t room, scope *s) {
     *s = (scope){.outer = outer, .suffix = ++r->suffix_count, .depth = outer->depth + 1};
     s->opset = outer->opset;
+    s->block = outer->block;
     if (s->depth > PROA_MAX_NESTING)
         return proa_fail(r->error, PROA_UNSUPPORTED,
                          "blocks and functions are nested more than %d deep", PROA_MAX_NESTING);
@@ -148,18 +150,11 @@ static proa_code read_tensor(reader *r, const Onnx__Attribute *a, const char *na
     return proa_onnx_add_weight(r, *variable, a->tensor, a->sparse);
 }
 
-static proa_code read_subgraph(reader *r, const scope *outer, int depth, const Onnx__Graph *graph);
-
-static proa_code read_attribute(reader *r, const scope *s, const Onnx__Attribute *given,
+static proa_code read_attribute(reader *r, const char *name, const Onnx__Attribute *a,
                                 proa_program_op *op) {
-    const scope *where = s;
-    const Onnx__Attribute *a = follow(r, given, &where);
-    PROA_TRY(proa_onnx_spend(r, strlen(given->name) + 1));
-    if (!a) return PROA_OK;
-    if (a->graph) return read_subgraph(r, where, s->depth, a->graph);
-    if (a->tensor || a->sparse) return read_tensor(r, a, given->name, op);
+    if (a->tensor || a->sparse) return read_tensor(r, a, name, op);
     proa_attribute *attribute = &op->attributes[op->attribute_count++];
-    attribute->name = given->name;
+    attribute->name = name;
     switch (a->kind) {
     case TEXT: attribute->text = a->text; return PROA_OK;
     case TEXTS: return read_texts(r, a, attribute);
@@ -169,6 +164,35 @@ static proa_code read_attribute(reader *r, const scope *s, const Onnx__Attribute
     case INTEGERS: return read_numbers(r, a, attribute);
     default: return PROA_OK;
     }
+}
+
+typedef struct subgraph {
+    const Onnx__Graph *graph;
+    const scope *written_in;
+} subgraph;
+
+static proa_code read_subgraph(reader *r, subgraph given, int depth, size_t block);
+
+/* Those that are graphs become the op's blocks, of which a then_branch is the first. */
+static proa_code read_attributes(reader *r, const scope *s, const Onnx__Node *node,
+                                 proa_program_op *op) {
+    subgraph *graphs = allocate(r, node->n_attributes, sizeof *graphs);
+    if (!graphs) return r->error->code;
+    for (size_t i = 0; i < node->n_attributes; i++) {
+        const char *name = node->attributes[i]->name;
+        const scope *where = s;
+        const Onnx__Attribute *a = follow(r, node->attributes[i], &where);
+        PROA_TRY(proa_onnx_spend(r, strlen(name) + 1));
+        if (a && !a->graph) PROA_TRY(read_attribute(r, name, a, op));
+        if (!a || !a->graph) continue;
+        size_t place = strcmp(name, "then_branch") ? op->block_count : 0;
+        graphs[op->block_count++] = graphs[place];
+        graphs[place] = (subgraph){a->graph, where};
+    }
+    PROA_TRY(proa_program_add_blocks(r->program, op->block_count, &op->first_block, r->error));
+    for (size_t i = 0; i < op->block_count; i++)
+        PROA_TRY(read_subgraph(r, graphs[i], s->depth, op->first_block + i));
+    return PROA_OK;
 }
 
 /* ---- Nodes ---- */
@@ -190,8 +214,10 @@ static proa_slot *read_slots(reader *r, const scope *s, char *const *names, size
     proa_slot *slots = allocate(r, count + spare, sizeof *slots);
     if (!variables || !slots) return NULL;
     for (size_t i = 0; i < count; i++) {
-        if (!(variables[i] = resolve(r, s, names[i]))) return NULL;
         bool is_listed = list_start >= 0 && i >= (size_t)list_start;
+        variables[i] = is_listed && !*names[i] ? with_suffix(r, "", ++r->suffix_count)
+                                               : resolve(r, s, names[i]);
+        if (!variables[i]) return NULL;
         if (!is_listed || i == (size_t)list_start)
             slots[(*out_count)++] = (proa_slot){.variables = &variables[i]};
         slots[*out_count - 1].count += is_listed || *variables[i];
@@ -225,7 +251,7 @@ static proa_code name_op(reader *r, const Onnx__Node *node, proa_program_op *op)
 }
 
 static proa_code read_op(reader *r, const scope *s, const Onnx__Node *node) {
-    proa_program_op op = {.version = (int)proa_max(s->opset, 0)};
+    proa_program_op op = {.version = (int)proa_max(s->opset, 0), .block = s->block};
     PROA_TRY(name_op(r, node, &op));
     if (is_standard(node->domain) && !op.version)
         return proa_fail(r->error, PROA_BAD_MODEL, "the file is truncated, or names no opset");
@@ -237,8 +263,7 @@ static proa_code read_op(reader *r, const scope *s, const Onnx__Node *node) {
         read_slots(r, s, node->outputs, node->n_outputs, listed_results, 0, &op.result_count);
     op.attributes = allocate(r, node->n_attributes, sizeof(proa_attribute));
     if (!op.operands || !op.results || !op.attributes) return r->error->code;
-    for (size_t i = 0; i < node->n_attributes; i++)
-        PROA_TRY(read_attribute(r, s, node->attributes[i], &op));
+    PROA_TRY(read_attributes(r, s, node, &op));
     return proa_program_add_op(r->program, &op, r->error);
 }
 
@@ -330,13 +355,28 @@ static size_t list_names(const Onnx__Graph *graph, binding *list) {
     return count;
 }
 
+static proa_code name_ports(reader *r, const scope *s, Onnx__Port *const *ports, size_t count,
+                            proa_slot *slot) {
+    const char **variables = allocate(r, count, sizeof(char *));
+    if (!variables) return r->error->code;
+    for (size_t i = 0; i < count; i++)
+        if (!(variables[i] = resolve(r, s, ports[i]->name))) return r->error->code;
+    *slot = (proa_slot){NULL, variables, count};
+    return PROA_OK;
+}
+
 /* A graph that was passed to a function sees the caller's names, but lies at the callee's depth. */
-static proa_code read_subgraph(reader *r, const scope *outer, int depth, const Onnx__Graph *graph) {
-    scope around = *outer, s;
+static proa_code read_subgraph(reader *r, subgraph given, int depth, size_t block) {
+    const Onnx__Graph *graph = given.graph;
+    scope around = *given.written_in, s;
+    around.block = block;
     around.depth = depth;
     PROA_TRY(open_scope(r, &around, list_names(graph, NULL), &s));
     s.binding_count = list_names(graph, s.bindings);
     qsort(s.bindings, s.binding_count, sizeof(binding), by_name);
+    proa_program_block *own = &r->program->blocks[block];
+    PROA_TRY(name_ports(r, &s, graph->inputs, graph->n_inputs, &own->arguments));
+    PROA_TRY(name_ports(r, &s, graph->outputs, graph->n_outputs, &own->results));
     PROA_TRY(read_initializers(r, &s, graph));
     return read_nodes(r, &s, graph->nodes, graph->n_nodes);
 }

@@ -83,6 +83,22 @@ proa_value *proa_onnx_without_axes(proa_call *call, proa_value *x, proa_dim *con
 proa_value *proa_onnx_apply_optional(proa_call *call, proa_primitive primitive, proa_value *x,
                                      proa_value *y);
 
+/* ---- Loops ---- */
+
+/* Builds one turn of a loop: changes `carried` in place, and returns whether to go on, or NULL for
+ * yes. `index` is an int64 of rank 0. */
+typedef proa_value *proa_onnx_turn(proa_call *call, proa_value *index, proa_value **carried,
+                                   const void *user);
+
+typedef struct proa_onnx_loop_plan {
+    proa_onnx_turn *turn;
+    const void *user;
+    proa_value *limit, *condition; /* the most turns, and whether to start; either may be NULL */
+} proa_onnx_loop_plan;
+
+/* `carried` holds the first values, and is set to the last. */
+void proa_onnx_repeat(proa_call *call, proa_onnx_loop_plan plan, proa_value **carried, int count);
+
 static inline proa_value *add(proa_graph *graph, proa_value *x, proa_value *y) {
     return proa_binary(graph, PROA_ADD, x, y);
 }

@@ -138,7 +138,7 @@ static proa_value *source_positions(proa_call *call, enum mapping mapping,
     proa_value *i = proa_cast(graph, proa_iota(graph, axis->to), PROA_F32);
     proa_value *from = as_float(call, axis->from), *to = as_float(call, axis->to);
     proa_value *last = proa_affine(graph, from, 1, -1), *last_out = proa_affine(graph, to, 1, -1);
-    proa_value *is_lone = proa_with_number(graph, PROA_EQUAL_TO, to, 1);
+    proa_value *is_lone = proa_with_number(graph, PROA_EQUAL, to, 1);
     proa_value *centres = divide(graph, proa_affine(graph, i, 1, 0.5), axis->scale);
     proa_value *zero = proa_scalar(graph, PROA_F32, 0),
                *plain = proa_affine(graph, centres, 1, -0.5);
