@@ -47,7 +47,7 @@ static void *allocate(reader *r, size_t count, size_t size) {
 }
 
 static const char *with_suffix(reader *r, const char *name, int suffix) {
-    size_t size = strlen(name) + sizeof "@2147483647";
+    size_t size = strlen(name) + sizeof "@-2147483648";
     char *text = allocate(r, size, 1);
     if (text) snprintf(text, size, "%s@%d", name, suffix);
     return text;
