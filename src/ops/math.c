@@ -96,7 +96,7 @@ proa_value *proa_log_softmax(proa_graph *graph, proa_value *x, int axis) {
 
 proa_value *proa_arg_reduce(proa_graph *graph, proa_value *x, int axis, int reduction, bool last) {
     return proa_build(graph, &proa_op_arg_reduce, &x, 1,
-                      &(proa_attrs){.scan = {axis, reduction, last}});
+                      &(proa_attrs){.scan = {axis, reduction, last, false}});
 }
 
 proa_value *proa_accumulate(proa_graph *graph, proa_value *x, int axis, int reduction,

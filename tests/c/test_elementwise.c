@@ -175,7 +175,7 @@ TEST(vector_functions_are_as_accurate_as_stated) {
         {PROA_FLOOR, .units = 0},     {PROA_CEIL, .units = 0},    {PROA_ROUND, .units = 0},
         {PROA_TRUNC, .units = 0},     {PROA_EXP, .units = 2},     {PROA_EXPM1, .units = 2},
         {PROA_LOG, .units = 2},       {PROA_LOG1P, .units = 2},   {PROA_POWER, .units = 2},
-        {PROA_TANH, .units = 3},      {PROA_ERF, .units = 4},     {PROA_SOFTPLUS, 3, 0, FLT_MIN},
+        {PROA_TANH, .units = 3},      {PROA_ERF, .units = 6},     {PROA_SOFTPLUS, 3, 0, FLT_MIN},
         {PROA_SIN, 3, 2e-16, 0},      {PROA_COS, 3, 2e-16, 0},    {PROA_GELU, 1, 2e-7, 0},
         {PROA_GELU_TANH, 1, 2e-7, 0},
     };

@@ -44,9 +44,9 @@ static int64_t index_after(const walks *w, int64_t steps) {
             ((int64_t *)w->y)[i * w->y_stride] = places[i];                                        \
     }                                                                                              \
                                                                                                    \
-    static void add_up_##dtype(const walks *w) {                                                   \
+    PROA_INLINE void add_walks_##dtype(const walks *w, int64_t count) {                            \
         const bool exclusive = w->attrs->scan.exclusive;                                           \
-        const int64_t count = w->count, x_stride = w->x_stride, y_stride = w->y_stride;            \
+        const int64_t x_stride = w->x_stride, y_stride = w->y_stride;                              \
         type totals[WIDEST];                                                                       \
         for (int64_t i = 0; i < count; i++) totals[i] = 0;                                         \
         for (int64_t steps = 0; steps < w->length; steps++) {                                      \
@@ -60,6 +60,13 @@ static int64_t index_after(const walks *w, int64_t steps) {
                 y[i * y_stride] = exclusive ? before : totals[i];                                  \
             }                                                                                      \
         }                                                                                          \
+    }                                                                                              \
+                                                                                                   \
+    static void add_up_##dtype(const walks *w) {                                                   \
+        if (w->count == 1) /* then the total stays in a register */                                \
+            add_walks_##dtype(w, 1);                                                               \
+        else                                                                                       \
+            add_walks_##dtype(w, w->count);                                                        \
     }
 
 PROA_INTEGER_DTYPES(WALKERS, )

@@ -26,6 +26,10 @@ typedef struct job {
 
 enum { RESULT, OPERAND };
 
+static bool adds_floats(const job *j) {
+    return j->join.from == PROA_F32 && j->join.primitive == PROA_ADD;
+}
+
 static void plan(job *j, const proa_launch *launch) {
     const proa_array *x = launch->operands;
     const proa_attrs *attrs = &launch->node->attrs;
@@ -45,7 +49,8 @@ static void plan(job *j, const proa_launch *launch) {
     j->size = (int64_t)proa_dtype_size(x->dtype);
     int64_t terms = proa_array_count(&joined), run = j->joined.sizes[0], width = j->kept.sizes[0];
     j->scale = attrs->reduce.reduction == PROA_REDUCE_MEAN ? 1 / (float)terms : 1;
-    j->goes_along = run >= SHORTEST_RUN && (j->joined.arrays[0].strides[0] == 1 || width < 4);
+    bool is_narrow = width < (adds_floats(j) ? 2 : 8);
+    j->goes_along = run >= SHORTEST_RUN && (j->joined.arrays[0].strides[0] == 1 || is_narrow);
     j->columns = proa_cut_at_most(width, j->goes_along ? 1 : 16,
                                   j->goes_along ? proa_min(BLOCK / terms, WIDEST) : WIDEST);
     width = proa_longest_piece(&j->columns);
@@ -57,10 +62,6 @@ static void plan(job *j, const proa_launch *launch) {
 
 static void join(const job *j, int64_t count, const void *x, const void *y, void *out) {
     proa_run_instruction(j->isa, &j->join, count, x, y, y, out);
-}
-
-static bool adds_floats(const job *j) {
-    return j->join.from == PROA_F32 && j->join.primitive == PROA_ADD;
 }
 
 /* The total of one run of terms. */

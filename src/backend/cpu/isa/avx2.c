@@ -14,7 +14,7 @@ typedef int32_t integers __attribute__((vector_size(sizeof(vector))));
 #define smaller _mm256_min_ps
 #define square_root _mm256_sqrt_ps
 
-static inline int any_lane(integers mask) {
+static inline int true_lanes(integers mask) {
     return _mm256_movemask_ps((__m256)mask);
 }
 

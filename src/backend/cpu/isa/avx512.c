@@ -14,7 +14,7 @@ typedef int32_t integers __attribute__((vector_size(sizeof(vector))));
 #define smaller _mm512_min_ps
 #define square_root _mm512_sqrt_ps
 
-static inline int any_lane(integers mask) {
+static inline int true_lanes(integers mask) {
     return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
 }
 

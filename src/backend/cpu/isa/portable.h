@@ -26,10 +26,11 @@ static inline vector square_root(vector a) {
     return a;
 }
 
-static inline int any_lane(integers mask) {
-    int any = 0;
-    for (int i = 0; i < LANES; i++) any |= mask[i];
-    return any;
+/* A bit for each. */
+static inline int true_lanes(integers mask) {
+    int set = 0;
+    for (int i = 0; i < LANES; i++) set |= mask[i] & 1 << i;
+    return set;
 }
 
 /* These two take 0 < count <= LANES. The lanes that are not loaded are 0. */

@@ -16,10 +16,14 @@ typedef double doubles __attribute__((vector_size(LANES * sizeof(double))));
 #define POLYNOMIAL(x, ...)                                                                         \
     polynomial(x, (const float[]){__VA_ARGS__}, PROA_COUNT(((const float[]){__VA_ARGS__})))
 
+/* Two terms at a time, since a chain of half the length is what sets the speed. */
 PROA_INLINE vector polynomial(vector x, const float *coefficients, int count) {
-    vector sum = splat(coefficients[0]);
+    const float *c = coefficients;
+    vector sum = splat(c[0]);
+    if (count % 2 == 0) sum = fused(sum, x, splat(c[1]));
     PROA_UNROLL
-    for (int i = 1; i < count; i++) sum = fused(sum, x, splat(coefficients[i]));
+    for (int i = 2 - count % 2; i < count; i += 2)
+        sum = fused(sum, x * x, fused(splat(c[i]), x, splat(c[i + 1])));
     return sum;
 }
 
@@ -96,7 +100,7 @@ PROA_INLINE vector exp_of(vector x) {
 /* For x <= 0, within 2 units. Below about -87.7 it is 0. */
 PROA_INLINE vector exp_of_negative(vector x) {
     exponential e = split_exp(larger(splat(-88), x));
-    return (e.rest + 1) * power_of_two(e.n);
+    return fused(e.rest, power_of_two(e.n), power_of_two(e.n));
 }
 
 /* For x <= 88. */
@@ -123,21 +127,19 @@ PROA_INLINE vector tanh_of(vector x) {
     return with_sign(e / (e + 2), x);
 }
 
-/* For x >= 0. The fit is best where erfc is not small, and beyond 4 it only keeps falling. */
-PROA_INLINE vector log_of_erfc(vector x) {
-    return x * POLYNOMIAL(x, -3.3273005e-05f, 0.00032804054f, -0.0011089552f, -0.00038838727f,
-                          0.019435136f, -0.102845386f, -0.6366137f, -1.1283792f);
-}
-
-/* Within 4 units. */
+/* Within 6 units. Beyond 3.92 it rounds to 1, and a quotient has fewer steps than an exponential.
+ */
 PROA_INLINE vector erf_of(vector x) {
-    return with_sign(expm1_of_modest(log_of_erfc(magnitude(x))), x);
+    vector top = x * POLYNOMIAL(x * x, 2.0500877e-06f, 0.00028488346f, 0.0037656366f, 0.052748784f,
+                                0.19040689f, 1.1283791f);
+    vector bottom = POLYNOMIAL(x * x, 3.8091755e-05f, 0.0011625407f, 0.014969256f, 0.11410929f,
+                               0.50207645f, 1.0f);
+    return choose(magnitude(x) > 3.92f, with_sign(splat(1), x), top / bottom);
 }
 
 /* These two are within 2e-7 * |x|. */
 PROA_INLINE vector gelu(vector x) {
-    vector tail = exp_of_negative(log_of_erfc(magnitude(x) * (float)M_SQRT1_2)) * 0.5f;
-    return x * choose(x < 0, tail, 1 - tail);
+    return fused(erf_of(x * (float)M_SQRT1_2), splat(0.5f), splat(0.5f)) * x;
 }
 
 PROA_INLINE vector gelu_by_tanh(vector x) {
@@ -195,7 +197,7 @@ PROA_INLINE vector power(vector x, vector y) {
     result = choose(is_odd, with_sign(result, x), result);
     result = choose((x < 0) & ~is_whole, splat(NAN), result);
     integers is_plain = (size < INFINITY) & (magnitude(y) < INFINITY) & (y != 0);
-    if (any_lane(~is_plain))
+    if (true_lanes(~is_plain))
         for (int i = 0; i < LANES; i++)
             result[i] = is_plain[i] ? result[i] : (float)pow((double)x[i], (double)y[i]);
     return result;
@@ -212,7 +214,7 @@ PROA_INLINE vector wave(vector x, bool is_cosine) {
     vector y = with_sign(fused(p, r * r * r, r), r);
     y = (vector)((bits)y ^ (bits)(TO_FLOATS(n) + 0x1.8p23f) << 31); /* an odd n turns it over */
     integers is_far = magnitude(x) > 0x1p23f;
-    if (any_lane(is_far))
+    if (true_lanes(is_far))
         for (int i = 0; i < LANES; i++)
             y[i] = !is_far[i] ? y[i] : is_cosine ? cosf(x[i]) : sinf(x[i]);
     return y;

@@ -88,7 +88,7 @@ PROA_INLINE float largest_of(int64_t count, const float *x, float sign, bool not
     float largest = all[0];
     PROA_UNROLL
     for (int lane = 1; lane < LANES; lane++) largest = largest > all[lane] ? largest : all[lane];
-    return notices_nan && any_lane(nans) ? NAN : largest;
+    return notices_nan && true_lanes(nans) ? NAN : largest;
 }
 
 static float extreme(int64_t count, const float *x, bool is_max) {
@@ -96,11 +96,12 @@ static float extreme(int64_t count, const float *x, bool is_max) {
 }
 
 static int64_t find(int64_t count, const float *x, float number) {
-    int64_t i = 0;
-    while (i + LANES <= count && !any_lane((load(x + i) == number) | is_nan(load(x + i))))
-        i += LANES;
-    while (i < count - 1 && x[i] != number && !isnan(x[i])) i++;
-    return i;
+    for (int64_t i = 0; i < count; i += LANES) {
+        vector a = load_up_to(x + i, count - i);
+        int hits = true_lanes((a == number) | is_nan(a));
+        if (hits) return proa_min(i + __builtin_ctz((unsigned)hits), count - 1);
+    }
+    return count - 1;
 }
 
 static void softmax(int64_t count, const float *x, float *y) {
