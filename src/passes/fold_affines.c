@@ -92,10 +92,11 @@ static proa_value *fold(proa_graph *graph, proa_node *node, void *unused) {
     for (int i = 0; sole && i < node->operand_count; i++) {
         const proa_node *linear = linear_producer(node->operands[i]);
         if (!linear) continue;
-        if (sole->primitive == PROA_AFFINE)
+        proa_line line = proa_line_of(node->results[0]);
+        if (line.x == node->operands[i])
             return absorb(
                 graph, linear,
-                &(channel_affine){&(float){(float)sole->alpha}, &(float){(float)sole->beta}, 0, 0});
+                &(channel_affine){&(float){(float)line.alpha}, &(float){(float)line.beta}, 0, 0});
         const proa_value *other = node->operands[node->operand_count - 1 - i];
         int64_t step = channel_step(other, linear);
         if (step >= 0 && sole->primitive == PROA_ADD)

@@ -101,6 +101,18 @@ static void interleave_heads(proa_graph *graph, proa_value *value) {
     value->storage.strides[2] = proa_dim_mul(&graph->dims, dims[1], dims[3]);
 }
 
+static void make_channels_adjacent(proa_graph *graph, proa_value **x) {
+    if (!has_adjacent_channels(*x) && !proa_is_packed(graph, *x, PROA_LAYOUT_CHANNELS_LAST))
+        use_copy(graph, x, PROA_LAYOUT_CHANNELS_LAST);
+}
+
+/* A picture's few channels are best read where they lie, but not those of a planar feature map. */
+static bool repays_copy(const proa_node *node) {
+    enum { MANY_CHANNELS = 16 };
+    return (node->op == &proa_op_conv && node->attrs.conv.groups > 1) ||
+           node->operands[0]->type.dims[1]->least >= MANY_CHANNELS;
+}
+
 static void apply_rule(proa_graph *graph, proa_node *node) {
     proa_value **x = &node->operands[0];
     proa_layout layout = PROA_LAYOUT_ROWS;
@@ -112,14 +124,16 @@ static void apply_rule(proa_graph *graph, proa_node *node) {
     case PROA_RULE_TO_HEADS: interleave_heads(graph, node->results[0]); return;
     case PROA_RULE_FOLLOW: layout = layout_of_largest(node); break;
     case PROA_RULE_TO_ROWS: break;
-    case PROA_RULE_TO_CHANNELS_LAST: layout = PROA_LAYOUT_CHANNELS_LAST; break;
+    case PROA_RULE_TO_CHANNELS_LAST:
+        layout = PROA_LAYOUT_CHANNELS_LAST;
+        if (repays_copy(node)) make_channels_adjacent(graph, x);
+        break;
     case PROA_RULE_ROWS:
         if (!proa_is_packed(graph, *x, layout)) use_copy(graph, x, layout);
         break;
     case PROA_RULE_CHANNELS_LAST:
         layout = PROA_LAYOUT_CHANNELS_LAST;
-        if (!has_adjacent_channels(*x) && !proa_is_packed(graph, *x, layout))
-            use_copy(graph, x, layout);
+        make_channels_adjacent(graph, x);
         break;
     }
     proa_set_layout(graph, node->results[0], layout);

@@ -10,9 +10,13 @@
 proa_code proa_run_passes(proa_graph *graph, const char *skip, const char *last);
 
 void proa_remove_dead_code(proa_graph *graph);
+void proa_lower_windows(proa_graph *graph);
 void proa_fold_constants(proa_graph *graph);
 void proa_merge_common_subexpressions(proa_graph *graph);
 void proa_simplify(proa_graph *graph);
+void proa_find_activations(proa_graph *graph);
+void proa_find_norms(proa_graph *graph);
+void proa_hoist_maps(proa_graph *graph);
 void proa_fold_affines(proa_graph *graph);
 void proa_find_attention(proa_graph *graph);
 void proa_fuse(proa_graph *graph);
@@ -37,5 +41,20 @@ proa_node *proa_private_producer(const proa_value *value, const proa_op *op);
 
 /* The instruction that makes a value, if that is this primitive alone. */
 const proa_instruction *proa_made_by(const proa_value *value, proa_primitive primitive);
+
+/* A value as x * alpha + beta. Division by a number is one too, but only a pattern may treat it so:
+ * a product with the reciprocal may round to the other side of a whole number. */
+typedef struct proa_line {
+    proa_value *x;
+    double alpha, beta;
+} proa_line;
+proa_line proa_line_of(proa_value *value);
+
+/* An operand of the instruction that makes a value: 0 is its x, 1 its y and 2 its z. */
+proa_value *proa_operand_of(const proa_value *value, int index);
+
+/* A constant with the same elements, which must be as many as the dims ask for. */
+proa_value *proa_reshape_constant(proa_graph *graph, proa_value *constant, proa_dim *const *dims,
+                                  int rank);
 
 #endif

@@ -8,9 +8,13 @@ static const struct {
     void (*run)(proa_graph *graph);
 } passes[] = {
     {"dead_code", proa_remove_dead_code},
+    {"lower_windows", proa_lower_windows},
     {"fold_constants", proa_fold_constants},
     {"common_subexpressions", proa_merge_common_subexpressions},
     {"simplify", proa_simplify},
+    {"activations", proa_find_activations},
+    {"norms", proa_find_norms},
+    {"hoist_maps", proa_hoist_maps},
     {"fold_affines", proa_fold_affines},
     {"attention", proa_find_attention},
     {"fuse", proa_fuse},

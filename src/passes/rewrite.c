@@ -2,7 +2,9 @@
  * value points to its successor, and each later node is brought up to date when it is reached. */
 #include "passes/passes.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 void proa_remove_node(proa_graph *graph, proa_node *node) {
     proa_unlink_node(graph->region, node);
@@ -55,4 +57,46 @@ proa_node *proa_private_producer(const proa_value *value, const proa_op *op) {
 const proa_instruction *proa_made_by(const proa_value *value, proa_primitive primitive) {
     const proa_instruction *sole = proa_sole_instruction(value->producer);
     return sole && sole->primitive == primitive ? sole : NULL;
+}
+
+proa_value *proa_operand_of(const proa_value *value, int index) {
+    const proa_instruction *sole = value->producer->chain->code;
+    return value->producer->operands[index == 0 ? sole->x : index == 1 ? sole->y : sole->z];
+}
+
+static bool is_step_of_line(const proa_value *value, double *alpha, double *beta) {
+    const proa_instruction *affine = proa_made_by(value, PROA_AFFINE);
+    *alpha = affine ? affine->alpha : 1;
+    *beta = affine ? affine->beta : 0;
+    if (affine) return true;
+    if (!proa_made_by(value, PROA_DIVIDE) || !proa_is_float(value->type.dtype) ||
+        proa_operand_of(value, 0)->type.rank != value->type.rank ||
+        proa_known_numbers(proa_operand_of(value, 1), alpha, 1) != 1)
+        return false;
+    *alpha = 1 / *alpha;
+    return true;
+}
+
+proa_line proa_line_of(proa_value *value) {
+    enum { MOST_STEPS = 8 };
+    proa_line line = {value, 1, 0};
+    double alpha, beta;
+    for (int i = 0; i < MOST_STEPS && is_step_of_line(line.x, &alpha, &beta); i++) {
+        alpha *= line.alpha;
+        beta = beta * line.alpha + line.beta;
+        if (!isnormal((float)alpha) || !isfinite((float)beta)) break;
+        line = (proa_line){proa_operand_of(line.x, 0), alpha, beta};
+    }
+    return line;
+}
+
+proa_value *proa_reshape_constant(proa_graph *graph, proa_value *constant, proa_dim *const *dims,
+                                  int rank) {
+    proa_type type = {.dtype = constant->type.dtype, .rank = rank};
+    for (int axis = 0; axis < rank; axis++) type.dims[axis] = dims[axis];
+    proa_value *copy = proa_add_blank_constant(graph, &type);
+    if (copy)
+        memcpy(copy->data, constant->data,
+               (size_t)proa_static_count(&type) * proa_dtype_size(type.dtype));
+    return copy;
 }

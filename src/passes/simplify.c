@@ -1,38 +1,98 @@
 /* Small algebraic identities, which also leave the later passes fewer forms to know. */
+#include "ops/indexing.h"
 #include "passes/passes.h"
 
+#include <float.h>
 #include <math.h>
 
-static proa_value *simplify_affine(proa_graph *graph, proa_value *x,
-                                   const proa_instruction *outer) {
-    if (outer->alpha == 1 && outer->beta == 0) return x;
+/* ---- Arithmetic with numbers ---- */
+
+/* What is left of x / 6 * 6 is a rounding of the exporter's. */
+static bool is_one(double number, proa_dtype dtype) {
+    return fabs(number - 1) <= (dtype == PROA_F32 ? 2 * FLT_EPSILON : 0);
+}
+
+static proa_value *simplify_affine(proa_graph *graph, proa_value *x, double alpha, double beta) {
+    if (is_one(alpha, x->type.dtype) && beta == 0) return x;
     const proa_instruction *inner = proa_made_by(x, PROA_AFFINE);
     if (!inner) return NULL;
-    double alpha = inner->alpha * outer->alpha, beta = inner->beta * outer->alpha + outer->beta;
+    beta += inner->beta * alpha;
+    alpha *= inner->alpha;
     if (!isnormal((float)alpha) || !isfinite((float)beta)) return NULL;
     return proa_affine(graph, x->producer->operands[0], alpha, beta);
 }
 
-/* `x` and `y` are the operands of an add or a multiply, in either order. */
-static proa_value *simplify_pair(proa_graph *graph, const proa_node *node, proa_value *x,
-                                 const proa_value *y) {
-    bool is_add = node->chain->code[0].primitive == PROA_ADD;
-    double number;
-    if (proa_known_numbers(y, &number, 1) == 1 && y->type.rank <= x->type.rank)
-        return proa_affine(graph, x, is_add ? 1 : number, is_add ? number : -0.0);
-    if (!is_add && proa_made_by(y, PROA_SIGMOID) && y->producer->operands[0] == x)
-        return proa_unary(graph, PROA_SWISH, x);
-    return NULL;
+static proa_value *simplify_clamp(proa_graph *graph, proa_value *x, double least, double most) {
+    const proa_instruction *inner = proa_made_by(x, PROA_CLAMP);
+    if (!inner || !(least <= inner->beta && inner->alpha <= most && inner->alpha <= inner->beta))
+        return NULL;
+    return proa_clamp(graph, x->producer->operands[0], fmax(least, inner->alpha),
+                      fmin(most, inner->beta));
+}
+
+/* The roots differ from pow for -0 and for minus infinity alone. */
+static proa_value *small_power(proa_graph *graph, proa_value *x, double power) {
+    if (power == 1) return x;
+    if (power == 0.5) return proa_unary(graph, PROA_SQRT, x);
+    if (power == 2 || power == 3)
+        return proa_binary(graph, PROA_MULTIPLY, small_power(graph, x, power - 1), x);
+    if (power == 4) return small_power(graph, small_power(graph, x, 2), 2);
+    if (power != -0.5 && power != -1 && power != -2) return NULL;
+    return proa_binary(graph, PROA_DIVIDE, proa_scalar(graph, x->type.dtype, 1),
+                       small_power(graph, x, -power));
+}
+
+/* `y` is the primitive's second operand, or its first if `is_swapped`. */
+static proa_value *with_number(proa_graph *graph, proa_primitive primitive, proa_value *x,
+                               const proa_value *y, bool is_swapped) {
+    double n;
+    if (proa_known_numbers(y, &n, 1) != 1 || y->type.rank > x->type.rank || isnan(n)) return NULL;
+    switch (primitive) {
+    case PROA_ADD: return proa_affine(graph, x, 1, n);
+    case PROA_SUBTRACT: return proa_affine(graph, x, is_swapped ? -1 : 1, is_swapped ? n : -n);
+    case PROA_MULTIPLY: return proa_affine(graph, x, n, -0.0);
+    case PROA_DIVIDE: /* only a power of two has an exact reciprocal */
+        return !is_swapped && fabs(frexp(n, &(int){0})) == 0.5 && isnormal((float)(1 / n))
+                   ? proa_affine(graph, x, 1 / n, -0.0)
+                   : NULL;
+    case PROA_MINIMUM: return proa_clamp(graph, x, -INFINITY, n);
+    case PROA_MAXIMUM: return proa_clamp(graph, x, n, INFINITY);
+    case PROA_POWER: return is_swapped ? NULL : small_power(graph, x, n);
+    default: return NULL;
+    }
 }
 
 static proa_value *simplify_map(proa_graph *graph, const proa_node *node) {
     const proa_instruction *sole = proa_sole_instruction(node);
-    if (!sole || !proa_is_float(node->results[0]->type.dtype)) return NULL;
+    if (!sole || !proa_is_float(sole->from) || sole->to != sole->from) return NULL;
     proa_value *x = node->operands[sole->x], *y = node->operands[sole->y];
-    if (sole->primitive == PROA_AFFINE) return simplify_affine(graph, x, sole);
-    if (sole->primitive != PROA_ADD && sole->primitive != PROA_MULTIPLY) return NULL;
-    proa_value *simpler = simplify_pair(graph, node, x, y);
-    return simpler ? simpler : simplify_pair(graph, node, y, x);
+    if (sole->primitive == PROA_AFFINE) return simplify_affine(graph, x, sole->alpha, sole->beta);
+    if (sole->primitive == PROA_CLAMP) return simplify_clamp(graph, x, sole->alpha, sole->beta);
+    proa_value *simpler = with_number(graph, sole->primitive, x, y, false);
+    return simpler ? simpler : with_number(graph, sole->primitive, y, x, true);
+}
+
+/* ---- Other ops ---- */
+
+static proa_value *without_padding(proa_graph *graph, const proa_node *conv) {
+    const proa_node *pad = conv->operands[0]->producer;
+    double filler;
+    if (!pad || pad->op != &proa_op_pad || pad->attrs.pad.mode != PROA_PAD_CONSTANT ||
+        conv->chain || proa_known_numbers(pad->operands[1], &filler, 1) != 1 || filler != 0)
+        return NULL;
+    proa_attrs attrs = conv->attrs;
+    proa_dim *const *given[] = {pad->attrs.pad.before, pad->attrs.pad.after};
+    proa_dim **own[] = {attrs.conv.window.before, attrs.conv.window.after};
+    for (int side = 0; side < 2; side++) {
+        if (!proa_dim_is(given[side][0], 0) || !proa_dim_is(given[side][1], 0)) return NULL;
+        for (int i = 0; i < conv->results[0]->type.rank - 2; i++) {
+            own[side][i] = proa_dim_add(&graph->dims, own[side][i], given[side][2 + i]);
+            if (own[side][i]->most > PROA_MAX_WINDOW) return NULL;
+        }
+    }
+    proa_value *operands[] = {pad->operands[0], conv->operands[1],
+                              conv->operands[conv->operand_count - 1]};
+    return proa_build(graph, conv->op, operands, conv->operand_count, &attrs);
 }
 
 /* Softmax is fast along the last axis alone, and two transposes cost less than any other. */
@@ -50,6 +110,7 @@ static proa_value *simplify(proa_graph *graph, proa_node *node, void *unused) {
     (void)unused;
     if (node->op == &proa_op_map) return simplify_map(graph, node);
     if (node->op == &proa_op_softmax) return softmax_along_last_axis(graph, node);
+    if (node->op == &proa_op_conv) return without_padding(graph, node);
 
     const proa_node *inner = node->operands[0]->producer;
     const proa_type *result = &node->results[0]->type;

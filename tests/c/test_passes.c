@@ -63,8 +63,7 @@ static proa_value *twins(net *n, proa_value *x) {
 
 static proa_value *identities(net *n, proa_value *x) {
     x = proa_swap_last_axes(n->graph, proa_swap_last_axes(n->graph, x));
-    x = proa_affine(n->graph, proa_affine(n->graph, x, 2, 2), 0.5, -1);
-    return proa_binary(n->graph, PROA_MULTIPLY, x, proa_unary(n->graph, PROA_SIGMOID, x));
+    return relu(n, proa_affine(n->graph, proa_affine(n->graph, x, 2, 2), 0.5, -1));
 }
 
 static proa_value *batch_norm(net *n, proa_value *x) {
@@ -106,23 +105,12 @@ static void build_case(net *n, const void *row, int variant) {
     net_output(n, ((const pass_case *)row)->build(n, net_input(n, SHAPE(1, 4, 6, 6))));
 }
 
-static void expect_labels(const proa_graph *graph, const char *wanted) {
-    char labels[256] = "";
-    FILE *out = fmemopen(labels, sizeof labels - 1, "w");
-    PROA_EACH_NODE (node, &graph->body) {
-        proa_node_print_label(out, node);
-        if (node->next) fputc(' ', out);
-    }
-    fclose(out);
-    assert_string_equal(labels, wanted);
-}
-
 TEST(each_pass_does_its_job) {
     static const pass_case cases[] = {
         {"dead_code", unused_branch, "clamp"},
         {"fold_constants", computed_weights, "matmul"},
         {"common_subexpressions", twins, "clamp matmul"},
-        {"simplify", identities, "swish"},
+        {"simplify", identities, "clamp"},
         {"fold_affines", batch_norm, "conv"},
         {"fold_affines", shared_weights, "matmul matmul"},
         {"attention", self_attention, "transpose attention"},

@@ -149,7 +149,7 @@ TEST(window_conv) {
          {{2, 1, 5, 0, 0}, VALID(1, 4)}},
         {"groups", SIZES(2, 6, 6, 8), 15, 3, {SAME(3, 1), SAME(3, 1)}},
         {"grouped 1x1", SIZES(1, 8, 4, 4), 68, 2, {ONE, ONE}},
-        {"a channel multiplier", SIZES(1, 5, 6, 6), 10, 5, {SAME(3, 1), SAME(3, 1)}},
+        {"two channels in a group", SIZES(1, 10, 6, 6), 10, 5, {SAME(3, 1), SAME(3, 1)}},
         {"dilation", SIZES(1, 4, 11, 13), 5, 1, {{3, 2, 2, 1, 2}, {2, 1, 4, 3, 0}}},
         {"padding beyond the window", SIZES(2, 3, 2, 3), 4, 1, {{2, 1, 1, 5, 4}, {3, 2, 1, 0, 9}}},
         {"tasks of padding alone", SIZES(1, 2, 1, 2), 4, 1, {{1, 1, 1, 0, 1}, {2, 1, 1, 200, 201}}},
@@ -214,6 +214,16 @@ TEST(winograd_conv) {
     };
     /* A clamp shrinks the outputs that the tolerance is measured by, and not their errors. */
     try_convs(cases, PROA_COUNT(cases), &proa_cpu_winograd, 1e-4);
+}
+
+TEST(line_winograd_conv) {
+    static const conv_case cases[] = {
+        {"three taps", SIZES(2, 33, 19), 35, 1, {SAME(3, 1)}},
+        {"five taps, dilated", SIZES(1, 32, 101), 32, 1, {{5, 1, 6, 12, 12}}},
+        {"two groups, in several tasks", SIZES(1, 32, 420), 32, 1, {{7, 1, 5, 40, 0}}},
+        {"a last group of five, on rows", SIZES(1, 32, 2, 25), 32, 1, {VALID(1, 1), VALID(9, 1)}},
+    };
+    try_convs(cases, PROA_COUNT(cases), &proa_cpu_line_winograd, 1e-4);
 }
 
 /* ---- Matrix products ---- */
@@ -288,10 +298,11 @@ TEST(matmul_at_every_edge) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(pointwise_conv),        cmocka_unit_test(window_conv),
-        cmocka_unit_test(transposed_conv),       cmocka_unit_test(depthwise_conv),
-        cmocka_unit_test(winograd_conv),         cmocka_unit_test(matmul_by_weights),
-        cmocka_unit_test(matmul_of_activations), cmocka_unit_test(matmul_at_every_edge),
+        cmocka_unit_test(pointwise_conv),       cmocka_unit_test(window_conv),
+        cmocka_unit_test(transposed_conv),      cmocka_unit_test(depthwise_conv),
+        cmocka_unit_test(winograd_conv),        cmocka_unit_test(line_winograd_conv),
+        cmocka_unit_test(matmul_by_weights),    cmocka_unit_test(matmul_of_activations),
+        cmocka_unit_test(matmul_at_every_edge),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

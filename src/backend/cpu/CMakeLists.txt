@@ -1,8 +1,7 @@
 target_sources(proa_core PRIVATE
-  blocks.c gather.c sample.c sort.c suppress.c
-  attention.c conv.c cpu.c depthwise.c epilogue.c grid.c image.c map.c matmul.c pool.c product.c
-  reduce.c winograd.c work.c isa/baseline.c
-  scan.c totals.c)
+  attention.c blocks.c conv.c cpu.c depthwise.c epilogue.c gather.c grid.c image.c isa/baseline.c
+  line_winograd.c map.c matmul.c points.c pool.c product.c recur.c reduce.c sample.c scan.c sort.c
+  suppress.c totals.c winograd.c work.c)
 
 # Only these two objects may need more than the baseline.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -1,5 +1,7 @@
 #include "backend/cpu/epilogue.h"
 
+#include "ops/build.h"
+
 #include <math.h>
 
 static int running_register(const proa_chain *chain, int length) {
@@ -18,13 +20,23 @@ static const proa_instruction *next_is(const proa_chain *chain, int length, proa
     return fits ? next : NULL;
 }
 
+/* The operand that an instruction combines with the head's result, or 0 if it reads none. */
+static int other_input(const proa_chain *chain, int length, const proa_instruction *code) {
+    int input = code->x + code->y - running_register(chain, length);
+    return input < chain->input_count ? input : 0;
+}
+
+static const proa_value *input_value(const proa_node *node, int input) {
+    return node->operands[node->operand_count - node->chain->input_count + input];
+}
+
 static int take_addend(const proa_node *node, int column_axis, proa_epilogue *e) {
     const proa_chain *chain = node->chain;
     const proa_instruction *add = next_is(chain, e->head_length, PROA_ADD);
     if (!add || column_axis < 0) return 0;
-    int input = add->x + add->y - running_register(chain, e->head_length);
-    if (input == 0 || input >= chain->input_count) return 0;
-    const proa_value *addend = node->operands[node->operand_count - chain->input_count + input];
+    int input = other_input(chain, e->head_length, add);
+    if (!input) return 0;
+    const proa_value *addend = input_value(node, input);
     const proa_type *result = &node->results[0]->type;
     int axis = column_axis - (result->rank - addend->type.rank);
     if (axis < 0 || addend->type.dims[axis] != result->dims[column_axis] ||
@@ -34,12 +46,24 @@ static int take_addend(const proa_node *node, int column_axis, proa_epilogue *e)
     return 1 + input;
 }
 
-static void take_activation(const proa_chain *chain, proa_epilogue *e) {
+static bool is_leaky(const proa_node *node, int length, double *slope) {
+    const proa_instruction *prelu = next_is(node->chain, length, PROA_PRELU);
+    int input = prelu ? other_input(node->chain, length, prelu) : 0;
+    return input && input == prelu->y &&
+           proa_known_numbers(input_value(node, input), slope, 1) == 1;
+}
+
+static void take_activation(const proa_node *node, proa_epilogue *e) {
+    const proa_chain *chain = node->chain;
+    double slope;
     const proa_instruction *next = next_is(chain, e->head_length, PROA_CLAMP);
     if (next) {
         e->head_length++;
         e->activation = (proa_activation){PROA_ACTIVATE_CLAMP, .least = (float)next->alpha,
                                           .most = (float)next->beta};
+    } else if (is_leaky(node, e->head_length, &slope)) {
+        e->head_length++;
+        e->activation = (proa_activation){PROA_ACTIVATE_LEAKY, .slope = (float)slope};
     } else if (next_is(chain, e->head_length, PROA_HARDSWISH)) {
         next = next_is(chain, ++e->head_length, PROA_AFFINE);
         if (next && !isfinite((float)next->alpha)) next = NULL;
@@ -56,7 +80,7 @@ proa_epilogue proa_split_epilogue(const proa_node *node, int column_axis) {
     proa_epilogue e = {0};
     if (!node->chain) return e;
     e.addend_before = take_addend(node, column_axis, &e);
-    take_activation(node->chain, &e);
+    take_activation(node, &e);
     e.addend_after = take_addend(node, column_axis, &e);
     if (e.head_length < node->chain->length) e.tail = node->chain;
     return e;

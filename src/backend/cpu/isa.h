@@ -11,6 +11,7 @@ typedef struct proa_activation {
     enum {
         PROA_ACTIVATE_NONE,
         PROA_ACTIVATE_CLAMP, /* clamp(x, least, most) */
+        PROA_ACTIVATE_LEAKY, /* x if it is positive, or else x * slope */
         PROA_ACTIVATE_GATE   /* x * clamp(x * slope + intercept, least, most) + shift */
     } kind;
     float least, most, slope, intercept, shift;
@@ -49,6 +50,15 @@ enum { PROA_DEPTHWISE_TILE = 8 };
 
 /* Winograd's F(4x4, 3x3) turns a 6x6 tile into 36 points, and their products into a 4x4 tile. */
 enum { PROA_WINOGRAD_IN = 6, PROA_WINOGRAD_OUT = 4, PROA_WINOGRAD_POINTS = 36 };
+/* F(4, 5) turns 8 pixels of a line into as many points, and their products into 4 pixels. */
+enum { PROA_LINE_POINTS = 8 };
+
+/* Points are `stride` apart, and padded to whole vectors. */
+typedef void proa_to_points(const float *const *pixels, int64_t channels, float *points,
+                            int64_t stride);
+typedef void proa_from_points(const float *points, int64_t stride, int64_t channels,
+                              const float *bias, const proa_activation *activation,
+                              float *const *pixels);
 
 /* y[c] = scale * the sum, or else the maximum, of x[i * strides[0] + j * strides[1] + c]. */
 typedef struct proa_pooling {
@@ -90,11 +100,8 @@ typedef struct proa_isa {
     void (*gemm)(const proa_gemm *gemm);
     void (*gemm_row)(const proa_gemm *gemm); /* one row, by `row_panels` whole panels */
     void (*depthwise)(const proa_depthwise *depthwise);
-    /* Points are `stride` apart, and padded to whole vectors. */
-    void (*winograd_in)(const float *const *pixels, int64_t channels, float *points,
-                        int64_t stride);
-    void (*winograd_out)(const float *points, int64_t stride, int64_t channels, const float *bias,
-                         const proa_activation *activation, float *const *pixels);
+    proa_to_points *winograd_in, *line_in;
+    proa_from_points *winograd_out, *line_out;
     void (*pool)(const proa_pooling *pooling);
     proa_primitive_loop *primitives[PROA_PRIMITIVE_COUNT]; /* NULL for the rare ones */
     void (*copy_rows)(int64_t rows, int64_t columns, const float *from, int64_t from_stride,

@@ -1,23 +1,15 @@
 /* 3x3 convolution by Winograd's F(4x4, 3x3), which needs a quarter of the multiplications: a matrix
  * product at each of 36 points, between transforms of the image and of the result. Rounding errors
  * are larger than the plain sum's: 3e-6 of the largest output at 16 channels, and 1e-5 at 256. */
-#include "backend/cpu/image.h"
 #include "backend/cpu/kernels.h"
-#include "backend/cpu/product.h"
+#include "backend/cpu/points.h"
 
 enum { IN = PROA_WINOGRAD_IN, OUT = PROA_WINOGRAD_OUT, POINTS = PROA_WINOGRAD_POINTS };
 
 enum {
-    FEWEST_CHANNELS = 16,     /* with fewer, the transforms cost more than is saved */
-    MOST_FILTERS = 256 * 256, /* the weights grow fourfold, and such layers have small images */
-    PATCHES = 24              /* 4x4 patches in one task */
+    FEWEST_CHANNELS = 16, /* with fewer, the transforms cost more than is saved */
+    PATCHES = 24          /* 4x4 patches in one task */
 };
-
-typedef struct prepared {
-    proa_epilogue epilogue;
-    proa_packed filters[POINTS];
-    float *bias, *zeros;
-} prepared;
 
 typedef struct job {
     const proa_launch *launch;
@@ -26,9 +18,7 @@ typedef struct job {
     proa_grid grid;
     int64_t down, across; /* patches in an image */
     proa_cut patches;
-    int64_t widths[2], strides[2]; /* between patches and between points: of x, then of y */
-    proa_scratch scratch;
-    size_t products_at, discard_at;
+    proa_point_memory memory;
 } job;
 
 static void plan(job *j, const proa_launch *launch) {
@@ -45,20 +35,8 @@ static void plan(job *j, const proa_launch *launch) {
                                                (double)j->x.channels / 4);
     j->patches = proa_cut_at_most(j->y.batch * j->down * j->across, 4, PATCHES);
     proa_cut_for_threads(&j->patches, 1, threads);
-
-    for (int side = 0; side < 2; side++) {
-        j->widths[side] =
-            proa_round_up(side ? j->y.channels : j->x.channels, proa_isa_of(launch->node)->lanes);
-        /* An odd number of cache lines, so that the points do not compete for one set. */
-        j->strides[side] =
-            proa_round_up(proa_longest_piece(&j->patches) * j->widths[side], 32) + 16;
-    }
-    proa_scratch *s = &j->scratch;
-    *s = (proa_scratch){.threads = threads};
-    proa_reserve(&s->shared, j->x.channels, sizeof(int64_t));
-    proa_reserve(&s->per_seat, POINTS * j->strides[0], sizeof(float));
-    j->products_at = proa_reserve(&s->per_seat, POINTS * j->strides[1], sizeof(float));
-    j->discard_at = proa_reserve(&s->per_seat, j->y.channels, sizeof(float));
+    int64_t most = proa_longest_piece(&j->patches);
+    j->memory = proa_plan_points(launch, threads, (int64_t[]){most, most});
 }
 
 static proa_tile patch_at(const job *j, int64_t index) {
@@ -69,37 +47,28 @@ static proa_tile patch_at(const job *j, int64_t index) {
 
 static void task(void *user, int64_t index, int seat) {
     const job *j = user;
-    const prepared *s = j->launch->state;
-    const proa_isa *isa = s->filters[0].isa;
+    const proa_point_filters *s = j->launch->state;
+    const proa_isa *isa = s->at->isa;
     proa_range patches = proa_piece(&j->patches, index);
-    float *points = proa_seat_scratch(j->launch, &j->scratch, seat, 0), *pixels[POINTS];
-    float *products = proa_seat_scratch(j->launch, &j->scratch, seat, j->products_at);
-    float *discard = proa_seat_scratch(j->launch, &j->scratch, seat, j->discard_at);
+    const proa_point_memory *m = &j->memory;
+    proa_points points = proa_points_of(j->launch, m, seat);
+    float *pixels[POINTS];
 
     for (int64_t i = 0; i < patches.count; i++) {
         proa_tile patch = patch_at(j, patches.first + i);
         proa_point_at_pixels(
             &j->x, patch.n, (proa_range){patch.rows.first - j->window.before[0], IN},
             (proa_range){patch.columns.first - j->window.before[1], IN}, s->zeros, pixels);
-        isa->winograd_in((const float *const *)pixels, j->x.channels, points + i * j->widths[0],
-                         j->strides[0]);
+        isa->winograd_in((const float *const *)pixels, j->x.channels,
+                         points.image + i * m->widths[0], m->strides[0]);
     }
 
-    proa_product product;
-    proa_start_product(&product, j->launch->scratch, NULL);
-    product.rows = patches.count;
-    for (int point = 0; point < POINTS; point++) {
-        for (int64_t i = 0; i < patches.count; i++) {
-            product.a[i] = points + point * j->strides[0] + i * j->widths[0];
-            product.c[i] = products + point * j->strides[1] + i * j->widths[1];
-        }
-        proa_multiply_all(&product, &s->filters[point]);
-    }
+    proa_multiply_points(j->launch, m, &points, patches.count);
 
     for (int64_t i = 0, run = 1; i < patches.count; i++, run++) {
         proa_tile patch = patch_at(j, patches.first + i);
-        proa_point_at_pixels(&j->y, patch.n, patch.rows, patch.columns, discard, pixels);
-        isa->winograd_out(products + i * j->widths[1], j->strides[1], j->y.channels, s->bias,
+        proa_point_at_pixels(&j->y, patch.n, patch.rows, patch.columns, points.discard, pixels);
+        isa->winograd_out(points.products + i * m->widths[1], m->strides[1], j->y.channels, s->bias,
                           &s->epilogue.activation, pixels);
         if (i + 1 < patches.count && patch.columns.first + OUT < j->y.size[1]) continue;
         proa_range columns = {patch.columns.first - (run - 1) * OUT, run * OUT};
@@ -112,14 +81,14 @@ static void task(void *user, int64_t index, int seat) {
 static size_t scratch_size(const proa_launch *launch) {
     job j;
     plan(&j, launch);
-    return proa_scratch_size(&j.scratch);
+    return proa_scratch_size(&j.memory.scratch);
 }
 
 static void run(const proa_launch *launch) {
     job j;
     plan(&j, launch);
     proa_fill_offsets(launch->scratch, j.x.channels, 1);
-    proa_parallel_sums(j.scratch.threads, j.patches.pieces, task, &j);
+    proa_parallel_sums(j.memory.scratch.threads, j.patches.pieces, task, &j);
 }
 
 static void taps_to_points(double a, double b, double c, double *points) {
@@ -134,48 +103,29 @@ static void taps_to_points(double a, double b, double c, double *points) {
 static bool prepare(proa_preparation *p) {
     const proa_value *filter = p->node->operands[1];
     int64_t outputs = filter->type.dims[0]->number, inputs = filter->type.dims[1]->number;
-    int64_t padded = proa_round_up(outputs, proa_isa_of(p->node)->lanes);
-    prepared *s = proa_store_allocate(p->store, sizeof *s);
-    if (!(p->state = s) ||
-        !(s->zeros = proa_store_allocate(p->store, (size_t)inputs * sizeof(float))) ||
-        !(s->bias = proa_store_allocate(p->store, (size_t)padded * sizeof(float))))
-        return false;
-    /* Whole vectors of outputs, which the transform then reads with no partial loads. */
-    for (int point = 0; point < POINTS; point++)
-        if (!(s->filters[point] = proa_packed_in_store(p, inputs, padded)).panels) return false;
-    s->epilogue = proa_split_epilogue(p->node, -1);
-    proa_copy_bias(p->node, NULL, (proa_range){0, outputs}, s->bias);
-    proa_absorb_weights(p);
-
+    proa_point_filters *s = proa_prepare_points(p, POINTS, inputs);
+    if (!s) return false;
     for (int64_t in = 0; in < inputs; in++)
-        for (int64_t out = 0, step; out < outputs; out++) {
+        for (int64_t out = 0; out < outputs; out++) {
             const float *taps = (const float *)filter->data + (out * inputs + in) * 9;
-            int64_t at = proa_packed_column(&s->filters[0], out, &step) - s->filters[0].panels;
-            double columns[3][IN], row[IN];
+            double columns[3][IN], points[POINTS];
             for (int x = 0; x < 3; x++)
                 taps_to_points(taps[x], taps[3 + x], taps[6 + x], columns[x]);
-            for (int y = 0; y < IN; y++) {
-                taps_to_points(columns[0][y], columns[1][y], columns[2][y], row);
-                for (int x = 0; x < IN; x++)
-                    s->filters[y * IN + x].panels[at + in * step] = (float)row[x];
-            }
+            for (int y = 0; y < IN; y++)
+                taps_to_points(columns[0][y], columns[1][y], columns[2][y], points + y * IN);
+            proa_set_points(s, in, out, points);
         }
     return true;
 }
 
 static bool accepts(const proa_node *node) {
-    if (!proa_is_plain_conv(node) || !proa_has_constant_weights(node) ||
-        node->attrs.conv.groups != 1 || node->attrs.conv.is_exact)
-        return false;
+    if (!proa_suits_points(node, FEWEST_CHANNELS)) return false;
     proa_window_2d w = proa_window_of(node, &node->attrs.conv.window, NULL);
     for (int axis = 0; axis < 2; axis++)
-        if (w.size[axis] != 3 || w.stride[axis] != 1 || w.dilation[axis] != 1 ||
+        if (w.size[axis] != 3 || w.dilation[axis] != 1 ||
             node->results[0]->type.dims[2 + axis]->most < 3)
             return false;
-    proa_dim *const *filter = node->operands[1]->type.dims;
-    return proa_min(filter[0]->number, filter[1]->number) >= FEWEST_CHANNELS &&
-           filter[0]->number * filter[1]->number <= MOST_FILTERS &&
-           proa_has_adjacent_channels(node->operands[0]);
+    return true;
 }
 
 const proa_kernel proa_cpu_winograd = {

@@ -121,3 +121,14 @@ void expect_kernel_agrees(const recipe *r, const proa_kernel *kernel, double tol
     }
     trial_free(wanted);
 }
+
+void expect_labels(const proa_graph *graph, const char *wanted) {
+    char labels[256] = "";
+    FILE *out = fmemopen(labels, sizeof labels - 1, "w");
+    PROA_EACH_NODE (node, &graph->body) {
+        proa_node_print_label(out, node);
+        if (node->next) fputc(' ', out);
+    }
+    fclose(out);
+    assert_string_equal(labels, wanted);
+}

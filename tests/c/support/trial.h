@@ -34,6 +34,9 @@ trial *trial_of_reference(const recipe *r);
  */
 void expect_same_outputs(const trial *got, const trial *wanted, double tolerance);
 
+/* The labels of a graph's nodes, in order and joined by spaces. */
+void expect_labels(const proa_graph *graph, const char *wanted);
+
 /* On every CPU device, the kernel must run, the reference must not, and the two must agree. One
  * thread and three must give the same bits. */
 void expect_kernel_agrees(const recipe *r, const proa_kernel *kernel, double tolerance);

@@ -78,6 +78,11 @@ PROA_INLINE void activate(vector *sums, int count, const proa_activation *activa
         vector least = splat(activation->least), most = splat(activation->most);
         PROA_UNROLL
         for (int i = 0; i < count; i++) sums[i] = clamp(sums[i], least, most);
+    } else if (activation->kind == PROA_ACTIVATE_LEAKY) {
+        vector slope = splat(activation->slope);
+        PROA_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] = choose(sums[i] > splat(0), sums[i], sums[i] * slope);
     } else if (activation->kind == PROA_ACTIVATE_GATE) {
         vector least = splat(activation->least), most = splat(activation->most);
         vector slope = splat(activation->slope), intercept = splat(activation->intercept);

@@ -69,3 +69,51 @@ static void winograd_out(const float *points, int64_t stride, int64_t channels, 
         }
     }
 }
+
+/* ---- F(4, 5) along a line, at the points 0, 1, -1, 2, -2, 1/2, -1/2 and infinity ---- */
+
+static void line_in(const float *const *pixels, int64_t channels, float *points, int64_t stride) {
+    for (int64_t channel = 0; channel < channels; channel += LANES, points += LANES) {
+        vector d[PROA_LINE_POINTS];
+        PROA_UNROLL
+        for (int i = 0; i < PROA_LINE_POINTS; i++)
+            d[i] = load_up_to(pixels[i] + channel, channels - channel);
+        vector middle = d[3] * splat(-2.5f);
+        vector evens[] = {fused(splat(-4.25f), d[4], d[2] + d[6]),
+                          fused(splat(-1.25f), d[4], fused(splat(0.25f), d[2], d[6])),
+                          fused(splat(-5), d[4], fused(splat(4), d[2], d[6]))};
+        vector odds[] = {fused(splat(-4.25f), d[3], d[1] + d[5]),
+                         fused(splat(0.5f), d[1], fused(splat(2), d[5], middle)),
+                         fused(splat(2), d[1], fused(splat(0.5f), d[5], middle))};
+        store(points, fused(splat(5.25f), d[4] - d[2], d[0] - d[6]));
+        PROA_UNROLL
+        for (int i = 0; i < 3; i++) {
+            store(points + (2 * i + 1) * stride, evens[i] + odds[i]);
+            store(points + (2 * i + 2) * stride, evens[i] - odds[i]);
+        }
+        store(points + 7 * stride, fused(splat(5.25f), d[3] - d[5], d[7] - d[1]));
+    }
+}
+
+static void line_out(const float *points, int64_t stride, int64_t channels, const float *bias,
+                     const proa_activation *activation, float *const *pixels) {
+    for (int64_t channel = 0; channel < channels; channel += LANES, points += LANES) {
+        vector sums[3], gaps[3];
+        PROA_UNROLL
+        for (int i = 0; i < 3; i++) {
+            vector plus = load(points + (2 * i + 1) * stride),
+                   minus = load(points + (2 * i + 2) * stride);
+            sums[i] = plus + minus;
+            gaps[i] = plus - minus;
+        }
+        vector even = sums[0] + load(bias + channel), odd = gaps[0] + load(bias + channel);
+        vector y[OUT] = {even + load(points) + (sums[1] + sums[2]),
+                         fused(splat(2), gaps[1], fused(splat(0.5f), gaps[2], odd)),
+                         fused(splat(4), sums[1], fused(splat(0.25f), sums[2], even)),
+                         fused(splat(8), gaps[1], fused(splat(0.125f), gaps[2], odd)) +
+                             load(points + 7 * stride)};
+        activate(y, OUT, activation);
+        PROA_UNROLL
+        for (int x = 0; x < OUT; x++) store_up_to(pixels[x] + channel, y[x], channels - channel);
+    }
+}

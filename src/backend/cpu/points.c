@@ -1,0 +1,75 @@
+#include "backend/cpu/points.h"
+
+/* The weights grow as much as fourfold, and larger layers have small images. */
+enum { MOST_FILTERS = 256 * 256 };
+
+bool proa_suits_points(const proa_node *node, int64_t fewest_channels) {
+    if (!proa_is_plain_conv(node) || !proa_has_constant_weights(node)) return false;
+    proa_window_2d w = proa_window_of(node, &node->attrs.conv.window, NULL);
+    proa_dim *const *filter = node->operands[1]->type.dims;
+    return node->attrs.conv.groups == 1 && w.stride[0] == 1 && w.stride[1] == 1 &&
+           proa_min(filter[0]->number, filter[1]->number) >= fewest_channels &&
+           filter[0]->number * filter[1]->number <= MOST_FILTERS &&
+           proa_has_adjacent_channels(node->operands[0]);
+}
+
+proa_point_filters *proa_prepare_points(proa_preparation *p, int count, int64_t depth) {
+    int64_t outputs = p->node->operands[1]->type.dims[0]->number;
+    /* Whole vectors of outputs, which the transform then reads with no partial loads. */
+    int64_t padded = proa_round_up(outputs, proa_isa_of(p->node)->lanes);
+    proa_point_filters *f = proa_store_allocate(p->store, sizeof *f);
+    if (!(p->state = f) ||
+        !(f->zeros = proa_store_allocate(p->store, (size_t)depth * sizeof(float))) ||
+        !(f->bias = proa_store_allocate(p->store, (size_t)padded * sizeof(float))))
+        return NULL;
+    for (; f->count < count; f->count++)
+        if (!(f->at[f->count] = proa_packed_in_store(p, depth, padded)).panels) return NULL;
+    f->epilogue = proa_split_epilogue(p->node, -1);
+    proa_copy_bias(p->node, NULL, (proa_range){0, outputs}, f->bias);
+    proa_absorb_weights(p);
+    return f;
+}
+
+void proa_set_points(proa_point_filters *f, int64_t row, int64_t column, const double *points) {
+    int64_t step, at = proa_packed_column(f->at, column, &step) - f->at->panels;
+    for (int point = 0; point < f->count; point++)
+        f->at[point].panels[at + row * step] = (float)points[point];
+}
+
+proa_point_memory proa_plan_points(const proa_launch *launch, int threads,
+                                   const int64_t patches[2]) {
+    const proa_point_filters *f = launch->state;
+    proa_point_memory m = {.scratch.threads = threads};
+    proa_reserve(&m.scratch.shared, f->at->depth, sizeof(int64_t));
+    for (int side = 0; side < 2; side++) {
+        m.widths[side] =
+            proa_round_up((side ? launch->results : launch->operands)->shape[1], f->at->isa->lanes);
+        /* An odd number of cache lines, so that the points do not compete for one set. */
+        m.strides[side] = proa_round_up(patches[side] * m.widths[side], 32) + 16;
+        m.starts[side] =
+            proa_reserve(&m.scratch.per_seat, f->count * m.strides[side], sizeof(float));
+    }
+    m.discard_at = proa_reserve(&m.scratch.per_seat, m.widths[1], sizeof(float));
+    return m;
+}
+
+proa_points proa_points_of(const proa_launch *launch, const proa_point_memory *m, int seat) {
+    return (proa_points){proa_seat_scratch(launch, &m->scratch, seat, m->starts[0]),
+                         proa_seat_scratch(launch, &m->scratch, seat, m->starts[1]),
+                         proa_seat_scratch(launch, &m->scratch, seat, m->discard_at)};
+}
+
+void proa_multiply_points(const proa_launch *launch, const proa_point_memory *m,
+                          const proa_points *points, int64_t patches) {
+    const proa_point_filters *f = launch->state;
+    proa_product product;
+    proa_start_product(&product, launch->scratch, NULL);
+    product.rows = patches;
+    for (int point = 0; point < f->count; point++) {
+        for (int64_t i = 0; i < patches; i++) {
+            product.a[i] = points->image + point * m->strides[0] + i * m->widths[0];
+            product.c[i] = points->products + point * m->strides[1] + i * m->widths[1];
+        }
+        proa_multiply_all(&product, &f->at[point]);
+    }
+}

@@ -1,0 +1,43 @@
+/* What the two Winograd convolutions share: patches of pixels become points, with a matrix product
+ * at each point. */
+#ifndef PROA_BACKEND_CPU_POINTS_H
+#define PROA_BACKEND_CPU_POINTS_H
+
+#include "backend/cpu/image.h"
+#include "backend/cpu/product.h"
+
+typedef struct proa_point_filters {
+    proa_epilogue epilogue;
+    int count;
+    proa_packed at[PROA_WINOGRAD_POINTS];
+    float *bias, *zeros;
+} proa_point_filters;
+
+/* Whether a convolution has constant weights, one group, no strides and adjacent channels, of which
+ * there are enough to repay the transforms. */
+bool proa_suits_points(const proa_node *node, int64_t fewest_channels);
+
+/* Becomes the kernel's state, with all but its matrices filled in. NULL if memory runs out. */
+proa_point_filters *proa_prepare_points(proa_preparation *preparation, int count, int64_t depth);
+void proa_set_points(proa_point_filters *filters, int64_t row, int64_t column,
+                     const double *points);
+
+/* Where a task keeps its patches: [0] as points of the image, and [1] as their products. */
+typedef struct proa_point_memory {
+    proa_scratch scratch;          /* the shared part holds the product's offsets */
+    int64_t widths[2], strides[2]; /* between patches, and between points */
+    size_t starts[2], discard_at;
+} proa_point_memory;
+
+proa_point_memory proa_plan_points(const proa_launch *launch, int threads,
+                                   const int64_t patches[2]);
+
+typedef struct proa_points {
+    float *image, *products, *discard; /* the last is room for a pixel */
+} proa_points;
+
+proa_points proa_points_of(const proa_launch *launch, const proa_point_memory *memory, int seat);
+void proa_multiply_points(const proa_launch *launch, const proa_point_memory *memory,
+                          const proa_points *points, int64_t patches);
+
+#endif
