@@ -14,6 +14,7 @@ from paddle.base.proto import framework_pb2  # noqa: E402
 
 import box_cases  # noqa: E402
 import control_cases  # noqa: E402
+import api_table  # noqa: E402
 import networks  # noqa: E402
 import op_cases  # noqa: E402
 
@@ -25,6 +26,7 @@ def run(program, feeds):
     config.disable_glog_info()
     config.disable_onednn()
     config.switch_ir_optim(False)
+    config.delete_pass("common_subexpression_elimination_pass")  # it loses outputs
     predictor = paddle.inference.create_predictor(config)
     answers = []
     for feed in feeds:
@@ -55,7 +57,7 @@ def _save_static(case, prefix):
 
 def export_api_case(name, folder):
     paddle.enable_static()
-    _save_static(op_cases.API_CASES[name], folder / "case")
+    _save_static((op_cases.API_CASES | api_table.TABLE)[name], folder / "case")
     return folder / "case.json"
 
 

@@ -10,10 +10,12 @@ SIZES = [{"n": 1, "h": 9, "w": 14}, {"n": 3, "h": 12, "w": 7}]
 
 
 class Case:
-    """An input is written as "n,3,h,w" or "int64:n,2". A letter is a dim that changes."""
+    """An input is written as "n,3,h,w" or "int64:n,2". A letter is a dim that changes. Its values
+    are normally distributed, unless it has a shaper, which turns those into others."""
 
-    def __init__(self, build, *inputs):
+    def __init__(self, build, *inputs, shapers=()):
         self.build = build
+        self.shapers = {f"x{number}": shaper for number, shaper in enumerate(shapers) if shaper}
         self.inputs = {}
         for number, text in enumerate(inputs or ["n,4,h,w"]):
             dtype, _, dims = text.rpartition(":")
@@ -27,13 +29,13 @@ class Case:
 
     def feeds(self):
         random = np.random.default_rng(1)
-        return [
-            {
-                name: np.asarray(random.normal(0, 3, [int(sizes.get(d, d)) for d in dims]), dtype)
-                for name, (dtype, dims) in self.inputs.items()
-            }
-            for sizes in SIZES
-        ]
+
+        def draw(name, sizes):
+            dtype, dims = self.inputs[name]
+            values = random.normal(0, 3, [int(sizes.get(dim, dim)) for dim in dims])
+            return np.asarray(self.shapers.get(name, np.asarray)(values), dtype)
+
+        return [{name: draw(name, sizes) for name in self.inputs} for sizes in SIZES]
 
 
 class Lazy:
