@@ -32,17 +32,33 @@ target_sources(proa_core PRIVATE
   source.c
   summary.c
   translate.c
-  paddle/constants.c paddle/control.c
+  paddle/activations.c
+  paddle/arguments.c
   paddle/boxes.c
+  paddle/constants.c
+  paddle/control.c
+  paddle/convolution.c
+  paddle/diagonals.c
   paddle/dtypes.c
   paddle/elementwise.c
-  paddle/images.c
-  paddle/layers.c
+  paddle/gathers.c
   paddle/legacy.c
+  paddle/losses.c
+  paddle/norms.c
   paddle/parts.c
   paddle/pir.c
+  paddle/pixels.c
+  paddle/pooling.c
+  paddle/products.c
+  paddle/recurrent.c
+  paddle/reductions.c
+  paddle/resizing.c
   paddle/rules.c
   paddle/shapes.c
-  paddle/weights.c)
+  paddle/slices.c
+  paddle/sorting.c
+  paddle/special.c
+  paddle/weights.c
+  paddle/windows.c)
 target_include_directories(proa_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(proa_core PUBLIC PkgConfig::jansson PkgConfig::protobuf_c)

@@ -181,6 +181,7 @@ static void bind_argument(translation *t, proa_call *call, char *entry, const pr
             argument->attribute = proa_find_attribute(op, alias);
     }
     argument->slot = chosen;
+    if (*argument->name == '_') return;
     if (chosen && (argument->tensors = read_slot(t, chosen)) && argument->tensors->count > 1)
         t->listed_tensors += argument->tensors->count;
     if (!strcmp(argument->name, "x")) call->x = proa_arg_tensor(call, "x");
@@ -243,7 +244,8 @@ static void overwrite_operand(translation *t, const proa_call *call, proa_list v
 
 static void write_results(translation *t, const proa_call *call, proa_value *value) {
     const proa_program_op *op = call->op;
-    proa_list results = call->results.items ? call->results : list_of_one(t, value);
+    bool is_list = call->results.items && !call->results_index;
+    proa_list results = is_list ? call->results : list_of_one(t, value);
     const variable_list *shared = &t->shared[op - t->program->ops];
     results.count -= shared->count;
     for (int i = 0; i < shared->count; i++)
@@ -255,6 +257,7 @@ static void write_results(translation *t, const proa_call *call, proa_value *val
         if (i)
             results =
                 call->more_results[i] ? list_of_one(t, call->more_results[i]) : (proa_list){0};
+        if (i && i == call->results_index) results = call->results;
         if (slot && slot->count && results.count) write_slot(t, slot, results);
     }
 }

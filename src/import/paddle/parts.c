@@ -1,5 +1,5 @@
 /* Paddle's ops that take tensors apart and put them together. */
-#include "import/paddle/rules.h"
+#include "import/paddle/shorthand.h"
 
 #include <inttypes.h>
 
@@ -32,49 +32,15 @@ proa_value *proa_pd_stack(proa_call *call) {
     int64_t axis = proa_arg_int(call, "axis", 0);
     proa_value **parts = proa_graph_alloc(call->graph, (size_t)list.count, sizeof(proa_value *));
     for (int i = 0; parts && i < list.count; i++)
-        parts[i] = proa_pd_insert_axis(call, list.items[i], axis);
+        parts[i] = proa_insert_axis(call->graph, list.items[i],
+                                    proa_call_axis(call, axis, list.items[i]->type.rank + 1));
     return join(call, parts, list.count);
 }
 
-/* As in Python: a negative index counts from the end, and then none lies outside. */
-static proa_dim *place_index(proa_dims *dims, proa_dim *index, proa_dim *size) {
-    if (index->least >= PROA_MAX_DIM) return size;
-    if (index->most <= -PROA_MAX_DIM) return dims->zero;
-    proa_dim *below_zero = proa_dim_max(dims, proa_dim_linear(dims, index, -1, 0), dims->zero);
-    proa_dim *is_negative = proa_dim_min(dims, below_zero, dims->one);
-    index = proa_dim_add(dims, index, proa_dim_mul(dims, is_negative, size));
-    return proa_dim_min(dims, proa_dim_max(dims, index, dims->zero), size);
-}
-
-proa_value *proa_pd_slice(proa_call *call) {
-    proa_dims *dims = call->dims;
-    proa_value *x = call->x;
-    int64_t axes[PROA_MAX_RANK], dropped = proa_pd_axes(call, "decrease_axis");
-    proa_dim *starts[PROA_MAX_RANK], *ends[PROA_MAX_RANK];
-    int count = proa_arg_ints(call, "axes", axes);
-    if (proa_arg_dims(call, "starts", starts) != count ||
-        proa_arg_dims(call, "ends", ends) != count)
-        return PROA_INVALID(call, "'starts', 'ends' and 'axes' differ in length");
-    for (int i = 0; x && i < count; i++) {
-        int axis = proa_call_axis(call, axes[i], x->type.rank);
-        if (proa_call_failed(call)) return NULL;
-        proa_dim *extent = x->type.dims[axis], *start = place_index(dims, starts[i], extent);
-        bool is_dropped = dropped >> axis & 1;
-        /* Indexing with a tensor i is written as i to i + 1, even when i is -1. */
-        bool is_last = is_dropped && proa_dim_is(starts[i], -1) && proa_dim_is(ends[i], 0);
-        proa_dim *end = is_last ? extent : place_index(dims, ends[i], extent);
-        proa_dim *size = proa_dim_max(dims, proa_dim_sub(dims, end, start), dims->zero);
-        if (is_dropped)
-            proa_require(call->graph, size, PROA_EQUAL, dims->one, "an index is out of range");
-        x = proa_slice(call->graph, x, axis, start, is_dropped ? dims->one : size, 1);
-    }
-    return proa_pd_drop_axes(call, x, dropped);
-}
-
 /* One section may be -1, for all that the others leave. */
-static int read_sections(proa_call *call, proa_dim *extent, proa_dim *sections[PROA_MAX_RANK]) {
-    int count = proa_arg_dims(call, "sections", sections), open = -1;
-    proa_dim *rest = extent;
+static int read_sections(proa_call *call, proa_dim *extent, proa_dim ***out_sections) {
+    int count = proa_pd_many_dims(call, "sections", out_sections), open = -1;
+    proa_dim *rest = extent, **sections = *out_sections;
     for (int i = 0; i < count; i++) {
         if (open < 0 && proa_dim_is(sections[i], -1))
             open = i;
@@ -88,11 +54,11 @@ static int read_sections(proa_call *call, proa_dim *extent, proa_dim *sections[P
 /* Into `num` equal parts, or else into `sections`. */
 proa_value *proa_pd_split(proa_call *call) {
     proa_dims *dims = call->dims;
-    int axis = proa_call_axis(call, proa_arg_int(call, "axis", 0), call->x->type.rank);
+    int axis = proa_pd_axis(call, "axis", 0);
     int64_t equal_parts = proa_arg_int(call, "num", 0);
     if (proa_call_failed(call)) return NULL;
-    proa_dim *extent = call->x->type.dims[axis], *sections[PROA_MAX_RANK], *start = dims->zero;
-    int64_t count = equal_parts > 0 ? equal_parts : read_sections(call, extent, sections);
+    proa_dim *extent = call->x->type.dims[axis], **sections = NULL, *start = dims->zero;
+    int64_t count = equal_parts > 0 ? equal_parts : read_sections(call, extent, &sections);
     proa_value **parts = proa_call_results(call, count);
     for (int i = 0; parts && i < count; i++) {
         proa_dim *size = equal_parts > 0
@@ -106,15 +72,16 @@ proa_value *proa_pd_split(proa_call *call) {
 }
 
 proa_value *proa_pd_unbind(proa_call *call) {
-    int axis = proa_call_axis(call, proa_arg_int(call, "axis", 0), call->x->type.rank);
+    int axis = proa_pd_axis(call, "axis", 0);
     if (proa_call_failed(call)) return NULL;
-    const proa_dim *extent = call->x->type.dims[axis];
+    proa_dim *extent = call->x->type.dims[axis];
+    if (proa_arg_int(call, "num", 0) > 0) {
+        proa_dim *stated = proa_pd_dim(call, "num", 0);
+        proa_require(call->graph, extent, PROA_EQUAL, stated, "the axis has the wrong size");
+        extent = stated;
+    }
     if (!proa_dim_is_constant(extent)) return PROA_REFUSE(call, "the axis must have a fixed size");
     proa_value **parts = proa_call_results(call, extent->number);
-    for (int i = 0; parts && i < extent->number; i++) {
-        proa_dim *start = proa_dim_constant(call->dims, i);
-        proa_value *part = proa_slice(call->graph, call->x, axis, start, call->dims->one, 1);
-        parts[i] = proa_pd_drop_axes(call, part, 1 << axis);
-    }
+    for (int i = 0; parts && i < extent->number; i++) parts[i] = item_of(call, call->x, axis, i);
     return NULL;
 }
