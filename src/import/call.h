@@ -14,7 +14,8 @@ typedef proa_value *proa_translator(proa_call *call);
 
 /* The arguments are lists of "name=Alias|Alias", joined by spaces. The aliases are the names of
  * slots or attributes, strongest first; weakest of all is the attribute with the argument's own
- * name, so one that has no other name needs no entry. One whose name starts with "_" is not read. */
+ * name, so one that has no other name needs no entry. One whose name starts with "_" is not read.
+ */
 typedef struct proa_rule {
     proa_translator *translate;
     int variant;            /* for a translator that serves several ops */
@@ -43,8 +44,8 @@ struct proa_call {
     proa_dims *dims;
     const proa_program_op *op;
     int variant;
-    proa_value *x;     /* the argument "x", which is never NULL if the rule has one */
-    proa_list results; /* set by proa_call_results */
+    proa_value *x;        /* the argument "x", which is never NULL if the rule has one */
+    proa_list results;    /* set by proa_call_results */
     size_t results_index; /* which of the op's results that list is */
     /* An op's further results, from index 1. The program may not read one that is left NULL. */
     proa_value *more_results[PROA_MAX_RESULTS];

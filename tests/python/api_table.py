@@ -56,7 +56,7 @@ def later(tensor, change):
     """What is read from a tensor before and after `change` has written to it."""
     tensor = tensor * 2
     before = tensor + 1
-    return before, change(tensor), tensor + 1
+    return before, P.assign(change(tensor)), tensor + 1
 
 
 NAMES = {

@@ -47,7 +47,7 @@ def _call_by_name(module, function, arguments):
 def error_of(actual, expected):
     """What is not an ordinary number, such as the -FLT_MAX of an empty window, must be equal."""
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    ordinary = (np.abs(expected) < 1e30) & (expected.dtype.kind == "f")
+    ordinary = (np.abs(expected) < np.float32(1e30)) & (expected.dtype.kind == "f")
     np.testing.assert_array_equal(actual[~ordinary], expected[~ordinary])
     if not ordinary.any():
         return 0.0

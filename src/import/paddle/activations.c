@@ -20,8 +20,7 @@ proa_value *proa_pd_hardsigmoid(proa_call *call) {
 proa_value *proa_pd_dropout(proa_call *call) {
     static const char *const modes[] = {"downgrade_in_infer", "upscale_in_train", NULL};
     double p = proa_arg_real(call, "p", 0.5);
-    if (!proa_arg_int(call, "is_test", 0) && p != 0)
-        return proa_pd_refuse_training(call);
+    if (!proa_arg_int(call, "is_test", 0) && p != 0) return proa_pd_refuse_training(call);
     bool was_upscaled = proa_arg_choice(call, "mode", modes);
     return was_upscaled ? call->x : scaled(call, call->x, 1 - p);
 }
@@ -37,7 +36,8 @@ proa_value *proa_pd_leaky_relu(proa_call *call) {
 
 proa_value *proa_pd_rrelu(proa_call *call) {
     if (!proa_arg_int(call, "is_test", 0)) return proa_pd_refuse_training(call);
-    double lower = proa_arg_real(call, "lower", 1. / 8), upper = proa_arg_real(call, "upper", 1. / 3);
+    double lower = proa_arg_real(call, "lower", 1. / 8),
+           upper = proa_arg_real(call, "upper", 1. / 3);
     return with(call, PROA_PRELU, call->x, (lower + upper) / 2);
 }
 
@@ -54,7 +54,8 @@ proa_value *proa_pd_prelu(proa_call *call) {
         slope = proa_reshape(graph, slope, type->dims + 1, type->rank - 1);
     else
         slope = flat(call, slope);
-    for (int axis = 2; mode == CHANNEL && !proa_pd_is_channels_last(call) && axis < type->rank; axis++)
+    for (int axis = 2; mode == CHANNEL && !proa_pd_is_channels_last(call) && axis < type->rank;
+         axis++)
         slope = proa_insert_axis(graph, slope, 1);
     return proa_binary(graph, PROA_PRELU, call->x, slope);
 }

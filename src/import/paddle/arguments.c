@@ -61,9 +61,9 @@ int proa_pd_many_dims(proa_call *call, const char *name, proa_dim ***out_dims) {
         PROA_REFUSE(call, "'%s' must have a fixed length of up to %d", name, PROA_MAX_LIST);
     proa_dim **dims = *out_dims = proa_graph_alloc(call->graph, (size_t)count, sizeof(proa_dim *));
     for (int i = 0; dims && i < count; i++)
-        dims[i] = attribute
-                      ? proa_dim_constant(call->dims, attribute->numbers[i].integer)
-                      : proa_dim_of(call->graph, vector ? item_of(call, vector, 0, i) : list.items[i]);
+        dims[i] = attribute ? proa_dim_constant(call->dims, attribute->numbers[i].integer)
+                            : proa_dim_of(call->graph,
+                                          vector ? item_of(call, vector, 0, i) : list.items[i]);
     return proa_call_failed(call) ? 0 : (int)count;
 }
 
@@ -112,4 +112,15 @@ void *proa_pd_refuse_training(proa_call *call) {
 proa_dim *proa_pd_is_negative(proa_dims *dims, proa_dim *dim) {
     proa_dim *below_zero = proa_dim_max(dims, proa_dim_linear(dims, dim, -1, 0), dims->zero);
     return proa_dim_min(dims, below_zero, dims->one);
+}
+
+/* No other can be this far below 0. */
+bool proa_pd_is_from_data(const proa_dim *dim) {
+    return dim->least < -PROA_MAX_DIM && !proa_dim_is_constant(dim);
+}
+
+proa_dim *proa_pd_size_or(proa_dims *dims, proa_dim *size, proa_dim *otherwise) {
+    if (!proa_pd_is_from_data(size)) return proa_dim_is(size, -1) ? otherwise : size;
+    proa_dim *change = proa_dim_sub(dims, otherwise, size);
+    return proa_dim_add(dims, size, proa_dim_mul(dims, proa_pd_is_negative(dims, size), change));
 }

@@ -116,5 +116,6 @@ proa_value *proa_pd_linspace(proa_call *call) {
 proa_value *proa_pd_logspace(proa_call *call) {
     proa_dtype dtype = proa_pd_dtype(call, PROA_F32);
     proa_value *base = cast(call, proa_pd_number(call, "base", dtype, 10), PROA_F64);
-    return cast(call, proa_binary(call->graph, PROA_POWER, base, evenly_spaced(call, dtype)), dtype);
+    return cast(call, proa_binary(call->graph, PROA_POWER, base, evenly_spaced(call, dtype)),
+                dtype);
 }

@@ -19,7 +19,8 @@ proa_value *proa_pd_conv(proa_call *call) {
     proa_value *operands[2];
     proa_attrs attrs = {0};
     if (!read_conv(call, operands, &attrs)) return NULL;
-    return proa_pd_restore_format(call, proa_build(call->graph, &proa_op_conv, operands, 2, &attrs));
+    return proa_pd_restore_format(call,
+                                  proa_build(call->graph, &proa_op_conv, operands, 2, &attrs));
 }
 
 /* How far `wanted` is past what a transposed convolution gives by itself. */
@@ -56,4 +57,3 @@ proa_value *proa_pd_conv_transpose(proa_call *call) {
     proa_value *result = proa_build(call->graph, &proa_op_conv_transpose, operands, 2, &attrs);
     return proa_pd_restore_format(call, result);
 }
-

@@ -3,7 +3,10 @@
 #include "ops/control.h"
 
 proa_value *proa_pd_eye_of(proa_call *call, proa_dim *rows, proa_dim *columns, proa_dtype dtype) {
-    return cast(call, is_equal(call, proa_iota_along(call->graph, rows, 0, 2), proa_iota(call->graph, columns)), dtype);
+    return cast(
+        call,
+        is_equal(call, proa_iota_along(call->graph, rows, 0, 2), proa_iota(call->graph, columns)),
+        dtype);
 }
 
 proa_value *proa_pd_eye(proa_call *call) {
@@ -12,7 +15,8 @@ proa_value *proa_pd_eye(proa_call *call) {
     for (int i = 0; i < 2; i++) /* they may have come as floats */
         sizes[i] = proa_dim_of(call->graph, proa_pd_number(call, names[i], PROA_I64, -1));
     if (proa_call_failed(call)) return NULL;
-    return proa_pd_eye_of(call, sizes[0], sizes[sizes[1]->most >= 0], proa_pd_dtype(call, PROA_F32));
+    return proa_pd_eye_of(call, sizes[0], sizes[sizes[1]->most >= 0],
+                          proa_pd_dtype(call, PROA_F32));
 }
 
 /* The variant says whether it is the upper one, unless the op does. */
@@ -26,7 +30,8 @@ proa_value *proa_pd_triangle_indices(proa_call *call) {
     proa_dim *dims[] = {proa_pd_dim(call, "rows", 0), proa_pd_dim(call, "cols", 0)};
     proa_value *mask = proa_triangle(graph, filled(call, PROA_BOOL, 1, dims, 2),
                                      proa_pd_dim(call, "offset", 0), call->variant);
-    return cast(call, proa_swap_last_axes(graph, proa_nonzero(graph, mask)), proa_pd_dtype(call, PROA_I64));
+    return cast(call, proa_swap_last_axes(graph, proa_nonzero(graph, mask)),
+                proa_pd_dtype(call, PROA_I64));
 }
 
 /* An order of axes that puts the op's two last, and its inverse. */
@@ -54,8 +59,10 @@ static bool find_diagonal(proa_call *call, const proa_value *x, proa_value *indi
     proa_dim *offset = proa_pd_dim(call, "offset", 0), *room[2];
     proa_dim *skipped[] = {proa_dim_max(dims, proa_dim_linear(dims, offset, -1, 0), dims->zero),
                            proa_dim_max(dims, offset, dims->zero)};
-    for (int i = 0; i < 2; i++) room[i] = proa_dim_sub(dims, x->type.dims[x->type.rank - 2 + i], skipped[i]);
-    proa_value *places = proa_iota(call->graph, proa_dim_max(dims, proa_dim_min(dims, room[0], room[1]), dims->zero));
+    for (int i = 0; i < 2; i++)
+        room[i] = proa_dim_sub(dims, x->type.dims[x->type.rank - 2 + i], skipped[i]);
+    proa_value *places = proa_iota(
+        call->graph, proa_dim_max(dims, proa_dim_min(dims, room[0], room[1]), dims->zero));
     for (int i = 0; i < 2; i++) indices[i] = plus(call, places, dim_as(call, PROA_I64, skipped[i]));
     return !proa_call_failed(call);
 }
@@ -64,12 +71,14 @@ proa_value *proa_pd_diagonal(proa_call *call) {
     int rank = call->x->type.rank;
     matrix_axes axes = read_matrix_axes(call, rank);
     proa_value *x = proa_transpose(call->graph, call->x, axes.order), *indices[2];
-    return find_diagonal(call, x, indices) ? proa_gather_each(call->graph, x, indices, 2, rank - 2) : NULL;
+    return find_diagonal(call, x, indices) ? proa_gather_each(call->graph, x, indices, 2, rank - 2)
+                                           : NULL;
 }
 
 proa_value *proa_pd_trace(proa_call *call) {
     proa_value *diagonal = proa_pd_diagonal(call);
-    return diagonal ? reduced(call, diagonal, 1 << (diagonal->type.rank - 1), PROA_REDUCE_SUM) : NULL;
+    return diagonal ? reduced(call, diagonal, 1 << (diagonal->type.rank - 1), PROA_REDUCE_SUM)
+                    : NULL;
 }
 
 /* x has the matrix axes last, and the result has them in place. */
@@ -96,7 +105,8 @@ proa_value *proa_pd_diag_embed(proa_call *call) {
     side[0] = side[1] = proa_dim_add(call->dims, side[0], offset);
     matrix_axes axes = read_matrix_axes(call, ++type.rank);
     double padding = proa_arg_real(call, "padding_value", 0);
-    return put_diagonal(call, filled(call, type.dtype, padding, type.dims, type.rank), &axes, call->x);
+    return put_diagonal(call, filled(call, type.dtype, padding, type.dims, type.rank), &axes,
+                        call->x);
 }
 
 proa_value *proa_pd_diag(proa_call *call) {

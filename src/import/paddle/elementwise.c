@@ -54,19 +54,15 @@ proa_value *proa_pd_logit(proa_call *call) {
 
 proa_value *proa_pd_round(proa_call *call) {
     double decimals = proa_arg_real(call, "decimals", 0), unit = pow(10, fabs(decimals));
-    if (decimals == 0 || !proa_is_float(call->x->type.dtype)) return apply(call, PROA_ROUND, call->x);
+    if (decimals == 0 || !proa_is_float(call->x->type.dtype))
+        return apply(call, PROA_ROUND, call->x);
     proa_value *x = with(call, decimals > 0 ? PROA_MULTIPLY : PROA_DIVIDE, call->x, unit);
     return with(call, decimals > 0 ? PROA_DIVIDE : PROA_MULTIPLY, apply(call, PROA_ROUND, x), unit);
 }
 
-proa_value *proa_pd_sign(proa_call *call) {
-    return number_where(call, is_nan(call, call->x), 0, apply(call, PROA_SIGN, call->x));
-}
-
 proa_value *proa_pd_angle(proa_call *call) {
-    proa_value *x = call->x, *zero = times(call, apply(call, PROA_ABS, apply(call, PROA_SIGN, x)),
-                                           number_like(call, x, 0)); /* or NaN */
-    return number_where(call, with(call, PROA_LESS, x, 0), M_PI, zero);
+    return proa_binary(call->graph, PROA_ATAN2, number_like(call, call->x, 0),
+                       with(call, PROA_ADD, call->x, 0)); /* which makes -0 positive */
 }
 
 proa_value *proa_pd_isnan(proa_call *call) {

@@ -28,7 +28,8 @@ proa_value *proa_pd_gather(proa_call *call) {
 }
 
 proa_value *proa_pd_index_select(proa_call *call) {
-    return proa_gather(call->graph, call->x, flat(call, read_index(call)), proa_pd_axis(call, "axis", 0));
+    return proa_gather(call->graph, call->x, flat(call, read_index(call)),
+                       proa_pd_axis(call, "axis", 0));
 }
 
 proa_value *proa_pd_gather_nd(proa_call *call) {
@@ -36,12 +37,14 @@ proa_value *proa_pd_gather_nd(proa_call *call) {
 }
 
 proa_value *proa_pd_take_along_axis(proa_call *call) {
-    return proa_gather_elements(call->graph, call->x, read_index(call), proa_pd_axis(call, "axis", 1));
+    return proa_gather_elements(call->graph, call->x, read_index(call),
+                                proa_pd_axis(call, "axis", 1));
 }
 
 /* x broadcast as it would be in arithmetic with `other`. */
 static proa_value *broadcast_with(proa_call *call, proa_value *x, proa_value *other) {
-    return broadcast_like(call, x, both(call, cast(call, x, PROA_BOOL), cast(call, other, PROA_BOOL)));
+    return broadcast_like(call, x,
+                          both(call, cast(call, x, PROA_BOOL), cast(call, other, PROA_BOOL)));
 }
 
 proa_value *proa_pd_masked_select(proa_call *call) {
@@ -68,14 +71,16 @@ proa_value *proa_pd_repeat_interleave(proa_call *call) {
         counts = proa_broadcast(graph, cast(call, counts, PROA_I64), &type.dims[axis], 1);
         proa_dim *total = proa_dim_of(graph, wholly_reduced(call, counts, PROA_REDUCE_SUM));
         proa_value *ends = proa_accumulate(graph, counts, 0, PROA_REDUCE_SUM, false, false);
-        return proa_gather(graph, call->x, proa_pd_search(call, ends, proa_iota(graph, total), true), axis);
+        return proa_gather(graph, call->x,
+                           proa_pd_search(call, ends, proa_iota(graph, total), true), axis);
     }
     proa_value *x = proa_insert_axis(graph, call->x, axis + 1);
     if (!x) return NULL;
     proa_type spread = x->type;
     spread.dims[axis + 1] = proa_pd_dim(call, "repeats", 1);
     type.dims[axis] = proa_dim_mul(call->dims, type.dims[axis], spread.dims[axis + 1]);
-    return proa_reshape(graph, proa_broadcast(graph, x, spread.dims, spread.rank), type.dims, type.rank);
+    return proa_reshape(graph, proa_broadcast(graph, x, spread.dims, spread.rank), type.dims,
+                        type.rank);
 }
 
 /* ---- Words and classes ---- */
@@ -85,8 +90,10 @@ proa_value *proa_pd_embedding(proa_call *call) {
     proa_graph *graph = call->graph;
     proa_value *ids = call->x, *table = proa_arg_tensor(call, "weight");
     if (!table || table->type.rank != 2) return PROA_INVALID(call, "the table is not a matrix");
-    if (call->variant) ids = proa_drop_axes(graph, ids, 1 << proa_call_axis(call, -1, ids->type.rank));
-    proa_value *rows = proa_gather(graph, table, proa_pd_strict_indices(call, ids, table->type.dims[0]), 0);
+    if (call->variant)
+        ids = proa_drop_axes(graph, ids, 1 << proa_call_axis(call, -1, ids->type.rank));
+    proa_value *rows =
+        proa_gather(graph, table, proa_pd_strict_indices(call, ids, table->type.dims[0]), 0);
     double padding = proa_arg_real(call, "padding_idx", -1);
     if (!rows || padding == -1) return rows;
     proa_value *is_padding = with(call, PROA_EQUAL, ids, padding);
@@ -112,15 +119,18 @@ proa_value *proa_pd_one_hot(proa_call *call) {
 proa_value *proa_pd_sequence_mask(proa_call *call) {
     proa_dim *size = proa_pd_dim(call, "max_len", -1);
     if (size->most < 0)
-        size = proa_dim_of(call->graph, wholly_reduced(call, cast(call, call->x, PROA_I64), PROA_REDUCE_MAX));
-    return cast(call, compare_with_places(call, PROA_LESS, size, call->x), proa_pd_dtype(call, PROA_I64));
+        size = proa_dim_of(call->graph,
+                           wholly_reduced(call, cast(call, call->x, PROA_I64), PROA_REDUCE_MAX));
+    return cast(call, compare_with_places(call, PROA_LESS, size, call->x),
+                proa_pd_dtype(call, PROA_I64));
 }
 
 proa_value *proa_pd_shard_index(proa_call *call) {
     double size = ceil(proa_arg_real(call, "index_num", 0) / proa_arg_real(call, "nshards", 1));
     proa_value *shard = with(call, PROA_DIVIDE, call->x, size);
     return number_where(call, with(call, PROA_NOT_EQUAL, shard, proa_arg_real(call, "shard_id", 0)),
-                        proa_arg_real(call, "ignore_value", -1), with(call, PROA_FMOD, call->x, size));
+                        proa_arg_real(call, "ignore_value", -1),
+                        with(call, PROA_FMOD, call->x, size));
 }
 
 /* ---- Writing ---- */
@@ -150,7 +160,8 @@ proa_value *proa_pd_index_add(proa_call *call) {
 }
 
 proa_value *proa_pd_put_along_axis(proa_call *call) {
-    static const char *const names[] = {"assign", "mean", "add", "mul", "multiply", "amin", "amax", NULL};
+    static const char *const names[] = {"assign",   "mean", "add",  "mul",
+                                        "multiply", "amin", "amax", NULL};
     enum { ASSIGN, MEAN };
     static const struct {
         proa_update update;
@@ -186,12 +197,13 @@ proa_value *proa_pd_index_put(proa_call *call) {
         proa_value *index = given.items[i];
         bool is_mask = index->type.dtype == PROA_BOOL;
         int axes = is_mask ? index->type.rank : 1;
-        if (count + axes > call->x->type.rank) return PROA_INVALID(call, "there are too many indices");
+        if (count + axes > call->x->type.rank)
+            return PROA_INVALID(call, "there are too many indices");
         proa_value *places = is_mask ? proa_nonzero(graph, index) : NULL;
         for (int axis = 0; axis < axes; axis++)
             indices[count++] = is_mask ? item_of(call, places, 1, axis) : index;
     }
-    return proa_scatter_each(graph, call->x, indices, count,
-                             cast_like(call, proa_arg_tensor(call, "value"), call->x), 0,
-                             proa_arg_int(call, "accumulate", 0) ? PROA_UPDATE_ADD : PROA_UPDATE_SET);
+    return proa_scatter_each(
+        graph, call->x, indices, count, cast_like(call, proa_arg_tensor(call, "value"), call->x), 0,
+        proa_arg_int(call, "accumulate", 0) ? PROA_UPDATE_ADD : PROA_UPDATE_SET);
 }

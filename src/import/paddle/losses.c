@@ -25,7 +25,8 @@ static proa_value *complement(proa_call *call, proa_value *x) {
 /* -(label * yes + (1 - label) * no), for the logarithms of two probabilities. */
 static proa_value *binary_entropy(proa_call *call, proa_value *yes, proa_value *no) {
     proa_value *label = read_label(call);
-    return scaled(call, plus(call, times(call, label, yes), times(call, complement(call, label), no)), -1);
+    return scaled(
+        call, plus(call, times(call, label, yes), times(call, complement(call, label), no)), -1);
 }
 
 static proa_value *log_at_least(proa_call *call, proa_value *x, double least) {
@@ -39,8 +40,9 @@ proa_value *proa_pd_bce_loss(proa_call *call) {
 
 proa_value *proa_pd_log_loss(proa_call *call) {
     double epsilon = proa_arg_real(call, "epsilon", 1e-4);
-    return binary_entropy(call, apply(call, PROA_LOG, proa_affine(call->graph, call->x, 1, epsilon)),
-                          apply(call, PROA_LOG, proa_affine(call->graph, call->x, -1, 1 + epsilon)));
+    return binary_entropy(
+        call, apply(call, PROA_LOG, proa_affine(call->graph, call->x, 1, epsilon)),
+        apply(call, PROA_LOG, proa_affine(call->graph, call->x, -1, 1 + epsilon)));
 }
 
 proa_value *proa_pd_sigmoid_cross_entropy(proa_call *call) {
@@ -48,9 +50,11 @@ proa_value *proa_pd_sigmoid_cross_entropy(proa_call *call) {
     proa_value *yes = scaled(call, apply(call, PROA_SOFTPLUS, scaled(call, call->x, -1)), -1);
     proa_value *weight = proa_arg_optional_tensor(call, "pos_weight");
     proa_value *skipped = is_ignored(call, read_label(call));
-    proa_value *loss = number_where(call, skipped, 0, binary_entropy(call, weight ? times(call, yes, weight) : yes, no));
+    proa_value *loss = number_where(
+        call, skipped, 0, binary_entropy(call, weight ? times(call, yes, weight) : yes, no));
     if (!proa_arg_int(call, "normalize", 0)) return loss;
-    proa_value *count = wholly_reduced(call, cast_like(call, apply(call, PROA_NOT, skipped), loss), PROA_REDUCE_SUM);
+    proa_value *count = wholly_reduced(call, cast_like(call, apply(call, PROA_NOT, skipped), loss),
+                                       PROA_REDUCE_SUM);
     return over(call, loss, with(call, PROA_MAXIMUM, count, 1e-5));
 }
 
@@ -78,7 +82,8 @@ proa_value *proa_pd_kldiv_loss(proa_call *call) {
 static proa_value *at_labels(proa_call *call, proa_value *x, proa_value *labels, int axis) {
     if (!x) return NULL;
     proa_value *skipped = is_ignored(call, labels);
-    labels = proa_pd_strict_indices(call, number_where(call, skipped, 0, labels), x->type.dims[axis]);
+    labels =
+        proa_pd_strict_indices(call, number_where(call, skipped, 0, labels), x->type.dims[axis]);
     return number_where(call, skipped, 0, proa_gather_elements(call->graph, x, labels, axis));
 }
 
@@ -87,8 +92,10 @@ proa_value *proa_pd_nll_loss(proa_call *call) {
     proa_value *x = call->x, *labels = proa_insert_axis(graph, read_label(call), 1);
     if (!labels || x->type.rank < 2) return PROA_INVALID(call, "the input has no axis of classes");
     proa_value *weights = proa_arg_optional_tensor(call, "weight");
-    for (int axis = 2; weights && axis < x->type.rank; axis++) weights = proa_insert_axis(graph, weights, 1);
-    weights = at_labels(call, broadcast_like(call, weights ? weights : number_like(call, x, 1), x), labels, 1);
+    for (int axis = 2; weights && axis < x->type.rank; axis++)
+        weights = proa_insert_axis(graph, weights, 1);
+    weights = at_labels(call, broadcast_like(call, weights ? weights : number_like(call, x, 1), x),
+                        labels, 1);
     proa_value *loss = scaled(call, times(call, at_labels(call, x, labels, 1), weights), -1);
     enum reduction reduction = read_reduction(call);
     if (reduction == NONE) return proa_drop_axes(graph, loss, 2);
@@ -101,13 +108,16 @@ proa_value *proa_pd_nll_loss(proa_call *call) {
 /* Gives the probabilities, and then the loss. */
 proa_value *proa_pd_cross_entropy(proa_call *call) {
     int axis = proa_pd_axis(call, "axis", -1);
-    proa_value *logs = proa_arg_int(call, "use_softmax", 1) ? proa_log_softmax(call->graph, call->x, axis)
-                                                            : apply(call, PROA_LOG, call->x);
+    proa_value *logs = proa_arg_int(call, "use_softmax", 1)
+                           ? proa_log_softmax(call->graph, call->x, axis)
+                           : apply(call, PROA_LOG, call->x);
     proa_value *label = read_label(call);
-    if (label && label->type.rank < call->x->type.rank) label = proa_insert_axis(call->graph, label, axis);
-    proa_value *score = proa_arg_int(call, "soft_label", 0)
-                            ? proa_reduce(call->graph, times(call, logs, label), 1 << axis, PROA_REDUCE_SUM)
-                            : at_labels(call, logs, label, axis);
+    if (label && label->type.rank < call->x->type.rank)
+        label = proa_insert_axis(call->graph, label, axis);
+    proa_value *score =
+        proa_arg_int(call, "soft_label", 0)
+            ? proa_reduce(call->graph, times(call, logs, label), 1 << axis, PROA_REDUCE_SUM)
+            : at_labels(call, logs, label, axis);
     call->more_results[1] = scaled(call, score, -1);
     return apply(call, PROA_EXP, logs);
 }
@@ -117,6 +127,7 @@ proa_value *proa_pd_label_smooth(proa_call *call) {
     double epsilon = proa_arg_real(call, "epsilon", 0);
     int axis = proa_call_axis(call, -1, x->type.rank);
     if (proa_call_failed(call)) return NULL;
-    prior = prior ? flat(call, prior) : reciprocal(call, dim_as(call, x->type.dtype, x->type.dims[axis]));
+    prior = prior ? flat(call, prior)
+                  : reciprocal(call, dim_as(call, x->type.dtype, x->type.dims[axis]));
     return plus(call, scaled(call, x, 1 - epsilon), scaled(call, prior, epsilon));
 }

@@ -17,10 +17,10 @@ proa_value *proa_pd_batch_norm(proa_call *call) {
         proa_arg_int(call, "is_test", 0) && !proa_arg_int(call, "trainable_statistics", 0);
     if (!is_frozen && !proa_arg_int(call, "use_global_stats", 0))
         return proa_pd_refuse_training(call);
-    proa_value *x = proa_batch_norm(call->graph, proa_pd_channels_first(call),
-                                    proa_arg_tensor(call, "mean"), proa_arg_tensor(call, "variance"),
-                                    proa_arg_optional_tensor(call, "scale"),
-                                    proa_arg_optional_tensor(call, "bias"), epsilon(call));
+    proa_value *x =
+        proa_batch_norm(call->graph, proa_pd_channels_first(call), proa_arg_tensor(call, "mean"),
+                        proa_arg_tensor(call, "variance"), proa_arg_optional_tensor(call, "scale"),
+                        proa_arg_optional_tensor(call, "bias"), epsilon(call));
     return proa_pd_restore_format(call, x);
 }
 
@@ -35,7 +35,8 @@ proa_value *proa_pd_layer_norm(proa_call *call) {
 proa_value *proa_pd_group_norm(proa_call *call) {
     proa_value *x = proa_pd_channels_first(call);
     if (!x) return NULL;
-    proa_dim *groups = proa_arg_given(call, "groups") ? proa_pd_dim(call, "groups", 1) : x->type.dims[1];
+    proa_dim *groups =
+        proa_arg_given(call, "groups") ? proa_pd_dim(call, "groups", 1) : x->type.dims[1];
     x = proa_group_norm(call->graph, x, groups, proa_arg_optional_tensor(call, "scale"),
                         proa_arg_optional_tensor(call, "bias"), epsilon(call));
     return proa_pd_restore_format(call, x);
@@ -55,7 +56,8 @@ proa_value *proa_pd_spectral_norm(proa_call *call) {
     proa_value *matrix = proa_move_axis(graph, call->x, proa_pd_axis(call, "dim", 0), 0);
     if (!matrix) return NULL;
     matrix = proa_pd_as_matrix(call, matrix, 1);
-    proa_value *u = flat(call, proa_arg_tensor(call, "u")), *v = flat(call, proa_arg_tensor(call, "v"));
+    proa_value *u = flat(call, proa_arg_tensor(call, "u")),
+               *v = flat(call, proa_arg_tensor(call, "v"));
     for (int64_t i = 0; i < steps; i++) {
         v = normalised(call, proa_matmul(graph, u, matrix));
         u = normalised(call, proa_matmul(graph, matrix, v));

@@ -39,15 +39,12 @@ proa_value *proa_pd_stack(proa_call *call) {
 
 /* One section may be -1, for all that the others leave. */
 static int read_sections(proa_call *call, proa_dim *extent, proa_dim ***out_sections) {
-    int count = proa_pd_many_dims(call, "sections", out_sections), open = -1;
+    int count = proa_pd_many_dims(call, "sections", out_sections);
+    proa_dims *dims = call->dims;
     proa_dim *rest = extent, **sections = *out_sections;
-    for (int i = 0; i < count; i++) {
-        if (open < 0 && proa_dim_is(sections[i], -1))
-            open = i;
-        else
-            rest = proa_dim_sub(call->dims, rest, sections[i]);
-    }
-    if (open >= 0) sections[open] = rest;
+    for (int i = 0; i < count; i++)
+        rest = proa_dim_sub(dims, rest, proa_pd_size_or(dims, sections[i], dims->zero));
+    for (int i = 0; i < count; i++) sections[i] = proa_pd_size_or(dims, sections[i], rest);
     return count;
 }
 

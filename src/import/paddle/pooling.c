@@ -9,7 +9,8 @@ static int64_t spatial_axes(const proa_call *call) {
 /* Here the kernel size is the size of the result. */
 static proa_value *pool_adaptively(proa_call *call, proa_value *x, int reduction) {
     proa_dim *size[PROA_MAX_RANK];
-    if (!proa_pd_is_per_axis(call, "kernel_size", proa_arg_dims(call, "kernel_size", size))) return NULL;
+    if (!proa_pd_is_per_axis(call, "kernel_size", proa_arg_dims(call, "kernel_size", size)))
+        return NULL;
     proa_attrs attrs = {.adaptive_pool.reduction = reduction};
     bool is_whole = true;
     for (int i = 0; i < call->variant; i++) {
@@ -58,7 +59,8 @@ static proa_value *pool_windows(proa_call *call, proa_value *x, int reduction) {
 
 proa_value *proa_pd_pool(proa_call *call) {
     static const char *const types[] = {"max", "avg", NULL};
-    int reduction = proa_arg_choice(call, "pooling_type", types) ? PROA_REDUCE_MEAN : PROA_REDUCE_MAX;
+    int reduction =
+        proa_arg_choice(call, "pooling_type", types) ? PROA_REDUCE_MEAN : PROA_REDUCE_MAX;
     bool is_global = proa_arg_int(call, "global_pooling", 0);
     bool is_adaptive = proa_arg_int(call, "adaptive", 0);
     proa_value *x = proa_pd_image(call);
@@ -156,13 +158,14 @@ static proa_value *pool_ranges(proa_call *call, proa_value *x, const char *count
     places = broadcast_like(call, proa_reshape(graph, places, sizes, call->variant), x);
     for (int i = call->variant - 1, axis = i + 2; i >= 0; i--, axis--) {
         ranges r = find(call, sizes[i], count[i], i);
-        proa_value *cells =
-            smaller(call, plus(call, proa_insert_axis(graph, r.first, 1), proa_iota(graph, r.longest)),
-                    proa_insert_axis(graph, r.last, 1));
+        proa_value *cells = smaller(
+            call, plus(call, proa_insert_axis(graph, r.first, 1), proa_iota(graph, r.longest)),
+            proa_insert_axis(graph, r.last, 1));
         x = proa_gather(graph, x, cells, axis);
         proa_value *best = proa_arg_reduce(graph, x, axis + 1, PROA_REDUCE_MAX, false);
         x = reduced(call, x, 2 << axis, PROA_REDUCE_MAX);
-        places = proa_gather_elements(graph, proa_gather(graph, places, cells, axis), best, axis + 1);
+        places =
+            proa_gather_elements(graph, proa_gather(graph, places, cells, axis), best, axis + 1);
         places = proa_drop_axes(graph, places, 2 << axis);
     }
     call->more_results[1] = cast(call, places, PROA_I32);
@@ -197,7 +200,8 @@ proa_value *proa_pd_unpool(proa_call *call) {
     if (!proa_pd_is_per_axis(call, "output_size", proa_arg_dims(call, "output_size", dims + 2)))
         return NULL;
     dims[0] = x->type.dims[0], dims[1] = x->type.dims[1];
-    proa_dim *from[] = {dims[0], dims[1], proa_dim_product(call->dims, x->type.dims + 2, call->variant)};
+    proa_dim *from[] = {dims[0], dims[1],
+                        proa_dim_product(call->dims, x->type.dims + 2, call->variant)};
     proa_dim *to[] = {dims[0], dims[1], proa_dim_product(call->dims, dims + 2, call->variant)};
     proa_value *places = proa_reshape(graph, proa_arg_tensor(call, "indices"), from, 3);
     proa_value *image = proa_scatter_elements(graph, filled(call, x->type.dtype, 0, to, 3), places,

@@ -79,7 +79,8 @@ proa_value *proa_pd_bilinear(proa_call *call) {
 
 proa_value *proa_pd_dot(proa_call *call) {
     int axis = proa_call_axis(call, -1, call->x->type.rank);
-    return reduced(call, times(call, call->x, proa_arg_tensor(call, "y")), 1 << axis, PROA_REDUCE_SUM);
+    return reduced(call, times(call, call->x, proa_arg_tensor(call, "y")), 1 << axis,
+                   PROA_REDUCE_SUM);
 }
 
 /* x moved back by `shift` places along an axis of size 3. */

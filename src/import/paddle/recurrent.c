@@ -17,9 +17,11 @@ proa_value *proa_pd_rnn(proa_call *call) {
     int mode = proa_arg_choice(call, "mode", modes);
     int directions = proa_arg_int(call, "is_bidirec", 0) ? 2 : 1;
     int64_t layers = proa_arg_int(call, "num_layers", 1);
-    proa_list weights = proa_arg_tensors(call, "weights"), starts = proa_arg_tensors(call, "states");
+    proa_list weights = proa_arg_tensors(call, "weights"),
+              starts = proa_arg_tensors(call, "states");
     int count = weights.count / 4;
-    if (!proa_arg_int(call, "is_test", 0) && proa_arg_real(call, "dropout_prob", 0) != 0 && layers > 1)
+    if (!proa_arg_int(call, "is_test", 0) && proa_arg_real(call, "dropout_prob", 0) != 0 &&
+        layers > 1)
         return proa_pd_refuse_training(call);
     if (!count || weights.count % (4 * directions) || count / directions != layers ||
         starts.count != 1 + (mode == LSTM))
@@ -32,7 +34,9 @@ proa_value *proa_pd_rnn(proa_call *call) {
     proa_value **biases = matrices + weights.count / 2;
     for (int i = 0; i < count; i++, matrices += 2, biases += 2) {
         proa_recurrence how = {
-            .cell = mode == LSTM ? PROA_CELL_LSTM : mode == GRU ? PROA_CELL_GRU : PROA_CELL_PLAIN,
+            .cell = mode == LSTM  ? PROA_CELL_LSTM
+                    : mode == GRU ? PROA_CELL_GRU
+                                  : PROA_CELL_PLAIN,
             .reverse = i % directions,
             .uses_relu = mode == RELU,
             .input_weights = matrices[0],
@@ -59,7 +63,8 @@ enum { STEP, BEAMS, PATHS, CARRIED };
 static void trace_back(proa_graph *graph, proa_value *const *carried, proa_value **results,
                        void *user) {
     proa_call *call = user;
-    proa_value **next = results + 1, *step = next[STEP] = with(call, PROA_SUBTRACT, carried[STEP], 1);
+    proa_value **next = results + 1,
+               *step = next[STEP] = with(call, PROA_SUBTRACT, carried[STEP], 1);
     proa_value *ids = proa_gather(graph, call->x, step, 0);
     proa_value *parents = proa_gather(graph, proa_arg_tensor(call, "parents"), step, 0);
     ids = proa_gather_elements(graph, ids, carried[BEAMS], 1);
@@ -74,8 +79,11 @@ proa_value *proa_pd_gather_tree(proa_call *call) {
     if (type->rank != 3) return PROA_INVALID(call, "the ids have rank %d, not 3", type->rank);
     proa_value *carried[CARRIED] = {
         [STEP] = dim_as(call, PROA_I64, type->dims[0]),
-        [BEAMS] = proa_broadcast(call->graph, proa_iota(call->graph, type->dims[2]), type->dims + 1, 2),
+        [BEAMS] =
+            proa_broadcast(call->graph, proa_iota(call->graph, type->dims[2]), type->dims + 1, 2),
         [PATHS] = call->x};
     proa_value *has_steps = with(call, PROA_NOT_EQUAL, carried[STEP], 0);
-    return proa_build_while(call->graph, has_steps, trace_back, call, carried, CARRIED) ? carried[PATHS] : NULL;
+    return proa_build_while(call->graph, has_steps, trace_back, call, carried, CARRIED)
+               ? carried[PATHS]
+               : NULL;
 }

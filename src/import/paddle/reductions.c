@@ -24,6 +24,11 @@ proa_value *proa_pd_reduce(proa_call *call) {
     return reduce_as_dtype(call, call->x->type.dtype);
 }
 
+proa_value *proa_pd_mean(proa_call *call) {
+    proa_dtype dtype = call->x->type.dtype;
+    return cast(call, reduce_as_dtype(call, dtype == PROA_BOOL ? PROA_F32 : dtype), dtype);
+}
+
 proa_value *proa_pd_sum(proa_call *call) {
     proa_dtype dtype = call->x->type.dtype;
     return reduce_as_dtype(call, proa_pd_dtype(call, proa_is_float(dtype) ? dtype : PROA_I64));
@@ -45,7 +50,7 @@ proa_value *proa_pd_reduce_as(proa_call *call) {
     int64_t axes = 0;
     for (int axis = 0; target && axis < x->type.rank; axis++) {
         int own = axis - (x->type.rank - target->type.rank);
-        if (own < 0 || proa_dim_is(target->type.dims[own], 1)) axes |= 1 << axis;
+        if (own < 0 || target->type.dims[own]->most <= 1) axes |= 1 << axis;
     }
     return reshape_like(call, proa_reduce(call->graph, x, axes, PROA_REDUCE_SUM), target);
 }
@@ -54,7 +59,8 @@ proa_value *proa_pd_reduce_as(proa_call *call) {
 proa_value *proa_pd_arg_reduce(proa_call *call) {
     int rank = call->x->type.rank, axis = proa_pd_working_axis(call, -1);
     proa_value *index = proa_arg_reduce(call->graph, call->x, axis, call->variant, false);
-    index = proa_drop_axes(call->graph, cast(call, index, proa_pd_dtype(call, PROA_I64)), 1 << axis);
+    index =
+        proa_drop_axes(call->graph, cast(call, index, proa_pd_dtype(call, PROA_I64)), 1 << axis);
     while (index && proa_arg_int(call, "keepdims", 0) && index->type.rank < rank)
         index = proa_insert_axis(call->graph, index, axis);
     return index;
@@ -67,7 +73,8 @@ proa_value *proa_pd_vector_norm(proa_call *call, proa_value *x, int64_t axes, do
     if (order == 2)
         return apply(call, PROA_SQRT, proa_reduce(graph, times(call, x, x), axes, PROA_REDUCE_SUM));
     x = apply(call, PROA_ABS, x);
-    if (isinf(order)) return proa_reduce(graph, x, axes, order > 0 ? PROA_REDUCE_MAX : PROA_REDUCE_MIN);
+    if (isinf(order))
+        return proa_reduce(graph, x, axes, order > 0 ? PROA_REDUCE_MAX : PROA_REDUCE_MIN);
     if (order == 0) x = cast_like(call, cast(call, x, PROA_BOOL), x);
     if (order == 0 || order == 1) return proa_reduce(graph, x, axes, PROA_REDUCE_SUM);
     x = proa_reduce(graph, with(call, PROA_POWER, x, order), axes, PROA_REDUCE_SUM);
@@ -111,7 +118,8 @@ proa_value *proa_pd_running_best(proa_call *call) {
     places = choose(call, either(call, is_equal(call, x, best), is_nan(call, x)), places,
                     number_like(call, places, 0));
     places = proa_accumulate(graph, places, axis, PROA_REDUCE_MAX, false, false);
-    call->more_results[1] = shaped_as_input(call, cast(call, places, proa_pd_dtype(call, PROA_I64)));
+    call->more_results[1] =
+        shaped_as_input(call, cast(call, places, proa_pd_dtype(call, PROA_I64)));
     return shaped_as_input(call, best);
 }
 
@@ -127,7 +135,8 @@ proa_value *proa_pd_logcumsumexp(proa_call *call) {
         proa_binary(graph, proa_arg_int(call, "exclusive", 0) ? PROA_LESS_EQUAL : PROA_LESS,
                     proa_iota_along(graph, size, axis + reverse, rank),
                     proa_iota_along(graph, size, axis + !reverse, rank));
-    proa_value *sums = proa_log_sum_exp(graph, number_where(call, is_left_out, -INFINITY, terms), 2 << axis);
+    proa_value *sums =
+        proa_log_sum_exp(graph, number_where(call, is_left_out, -INFINITY, terms), 2 << axis);
     return shaped_as_input(call, proa_drop_axes(graph, sums, 2 << axis));
 }
 
@@ -159,16 +168,19 @@ proa_value *proa_pd_histogram(proa_call *call) {
     proa_value *low = proa_pd_number(call, "min", x->type.dtype, 0);
     proa_value *high = proa_pd_number(call, "max", x->type.dtype, 0);
     if (proa_arg_real(call, "min", 0) == proa_arg_real(call, "max", 0)) {
-        low = wholly_reduced(call, x, PROA_REDUCE_MIN), high = wholly_reduced(call, x, PROA_REDUCE_MAX);
+        low = wholly_reduced(call, x, PROA_REDUCE_MIN),
+        high = wholly_reduced(call, x, PROA_REDUCE_MAX);
         proa_value *margin = cast_like(call, is_equal(call, low, high), x);
         low = minus(call, low, margin), high = plus(call, high, margin);
     }
     proa_value *range = minus(call, high, low);
     proa_value *at = over(call, scaled(call, minus(call, x, low), bins), range);
     at = cast(call, proa_clamp(call->graph, at, 0, bins - 1), PROA_I64);
-    proa_value *weights = cast(call, both(call, is_at_most(call, low, x), is_at_most(call, x, high)), PROA_I64);
+    proa_value *weights =
+        cast(call, both(call, is_at_most(call, low, x), is_at_most(call, x, high)), PROA_I64);
     proa_value *given = proa_arg_optional_tensor(call, "weight");
-    if (given) weights = times(call, as_float(call, weights), cast(call, flat(call, given), PROA_F32));
+    if (given)
+        weights = times(call, as_float(call, weights), cast(call, flat(call, given), PROA_F32));
     proa_value *counts = tally(call, proa_pd_dim(call, "bins", 100), at, weights);
     if (!proa_arg_int(call, "density", 0)) return counts;
     counts = as_float(call, counts);

@@ -55,15 +55,17 @@ static proa_value *spacing(proa_call *call, const resizing *r, proa_dim *size, i
     if (r->attrs.resize.align_corners)
         return over(call, with(call, PROA_SUBTRACT, in, 1),
                     with(call, PROA_MAXIMUM, with(call, PROA_SUBTRACT, out, 1), 1));
-    if (scale == 0) return over(call, in, out);
-    return number_where(call, r->is_same_size, 1, number_like(call, in, 1 / scale));
+    proa_value *ratio = scale == 0 ? over(call, in, out) : number_like(call, in, 1 / scale);
+    if (!r->is_antialiased) ratio = number_where(call, with(call, PROA_EQUAL, out, 1), 0, ratio);
+    return number_where(call, r->is_same_size, 1, ratio);
 }
 
 static proa_value *resample_axis(proa_call *call, const resizing *r, proa_value *x, int axis) {
     proa_value *ratio = spacing(call, r, x->type.dims[2 + axis], axis);
     proa_value *at = cast(call, proa_iota(call->graph, r->attrs.resize.size[axis]), PROA_F32);
-    bool is_centred = !r->attrs.resize.align_corners && (r->method == BICUBIC || r->is_antialiased ||
-                                                         !proa_arg_int(call, "align_mode", 1));
+    bool is_centred =
+        !r->attrs.resize.align_corners &&
+        (r->method == BICUBIC || r->is_antialiased || !proa_arg_int(call, "align_mode", 1));
     if (is_centred) at = with(call, PROA_ADD, at, 0.5);
     at = times(call, at, ratio);
     if (is_centred) at = with(call, PROA_SUBTRACT, at, 0.5);
@@ -88,7 +90,8 @@ proa_value *proa_pd_interpolate(proa_call *call) {
     proa_value *x = proa_pd_image(call);
     if (!x || !read_size(call, x, &r.attrs)) return NULL;
     if (r.method == NEAREST)
-        return proa_pd_restore_format(call, proa_build(call->graph, &proa_op_resize, &x, 1, &r.attrs));
+        return proa_pd_restore_format(call,
+                                      proa_build(call->graph, &proa_op_resize, &x, 1, &r.attrs));
 
     proa_value *in = proa_dims_vector(call->graph, PROA_I64, x->type.dims + 2, call->variant);
     proa_value *out = proa_dims_vector(call->graph, PROA_I64, r.attrs.resize.size, call->variant);

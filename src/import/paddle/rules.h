@@ -44,6 +44,12 @@ void *proa_pd_refuse_training(proa_call *call);
 /* 1 or 0. */
 proa_dim *proa_pd_is_negative(proa_dims *dims, proa_dim *dim);
 
+/* Whether a dim is read from a tensor's elements, so that only a run tells if it is 0 or -1. */
+bool proa_pd_is_from_data(const proa_dim *dim);
+
+/* `size`, unless that is -1. */
+proa_dim *proa_pd_size_or(proa_dims *dims, proa_dim *size, proa_dim *otherwise);
+
 /* ---- windows.c. The call's variant is the number of spatial axes. ---- */
 
 /* The op's x, channels first. */

@@ -17,11 +17,6 @@ static proa_dim *product_of_sizes(proa_call *call, proa_dim *const *dims, int ra
     return product;
 }
 
-/* Only a dim that is read from a tensor's data can be this far below 0. */
-static bool is_from_data(const proa_dim *dim) {
-    return dim->least < -PROA_MAX_DIM && !proa_dim_is_constant(dim);
-}
-
 /* 1 or 0, for a dim that is not negative. */
 static proa_dim *is_zero(proa_dims *dims, proa_dim *dim) {
     return proa_dim_sub(dims, dims->one, proa_dim_min(dims, dim, dims->one));
@@ -46,13 +41,15 @@ static proa_value *reshape_by_data(proa_call *call, proa_dim **shape, int rank) 
         shape[i] = proa_dim_max(dims, shape[i], is_open[i]);
         if (i >= type->rank) continue;
         proa_dim *copied = proa_dim_min(dims, type->dims[i], total);
-        shape[i] = proa_dim_add(dims, shape[i], proa_dim_mul(dims, is_zero(dims, shape[i]), copied));
+        shape[i] =
+            proa_dim_add(dims, shape[i], proa_dim_mul(dims, is_zero(dims, shape[i]), copied));
     }
     proa_dim *others = proa_dim_product(dims, shape, rank);
     proa_dim *rest = proa_dim_div(dims, product_of_nonzeros(dims, type->dims, type->rank),
                                   product_of_nonzeros(dims, shape, rank));
-    rest = proa_dim_mul(dims, rest,
-                        proa_dim_max(dims, proa_dim_min(dims, total, dims->one), is_zero(dims, others)));
+    rest = proa_dim_mul(
+        dims, rest,
+        proa_dim_max(dims, proa_dim_min(dims, total, dims->one), is_zero(dims, others)));
     for (int i = 0; i < rank; i++)
         shape[i] = proa_dim_add(dims, shape[i],
                                 proa_dim_mul(dims, is_open[i], proa_dim_linear(dims, rest, 1, -1)));
@@ -66,7 +63,7 @@ proa_value *proa_pd_reshape(proa_call *call) {
     proa_dim *dims[PROA_MAX_RANK];
     int rank = proa_arg_dims(call, "shape", dims), open = -1, zeros_before, zeros_after;
     for (int i = 0; i < rank; i++)
-        if (is_from_data(dims[i])) return reshape_by_data(call, dims, rank);
+        if (proa_pd_is_from_data(dims[i])) return reshape_by_data(call, dims, rank);
     proa_dim *total = product_of_sizes(call, type->dims, type->rank, &zeros_before);
     for (int i = 0; i < rank; i++) {
         if (proa_dim_is(dims[i], 0) && !zeros_before) {
@@ -152,12 +149,8 @@ proa_value *proa_pd_expand(proa_call *call) {
     proa_dim *dims[PROA_MAX_RANK];
     int rank = proa_arg_dims(call, "shape", dims), added = rank - type->rank;
     if (added < 0) return PROA_INVALID(call, "rank %d cannot expand to rank %d", type->rank, rank);
-    for (int i = added; i < rank; i++) {
-        if (!proa_dim_is(dims[i], -1) && !is_from_data(dims[i])) continue;
-        proa_dim *is_kept = proa_pd_is_negative(call->dims, dims[i]);
-        proa_dim *change = proa_dim_linear(call->dims, type->dims[i - added], 1, 1);
-        dims[i] = proa_dim_add(call->dims, dims[i], proa_dim_mul(call->dims, is_kept, change));
-    }
+    for (int i = added; i < rank; i++)
+        dims[i] = proa_pd_size_or(call->dims, dims[i], type->dims[i - added]);
     return proa_broadcast(call->graph, call->x, dims, rank);
 }
 
@@ -230,7 +223,8 @@ proa_value *proa_pd_roll(proa_call *call) {
         if (proa_call_failed(call)) return NULL;
         proa_dim *size = x->type.dims[axis], *period = proa_dim_max(dims, size, dims->one);
         proa_dim *turns = proa_dim_mul(dims, proa_dim_div(dims, shifts[i], period), period);
-        proa_dim *tail = proa_dim_sub(dims, shifts[i], turns), *head = proa_dim_sub(dims, size, tail);
+        proa_dim *tail = proa_dim_sub(dims, shifts[i], turns),
+                 *head = proa_dim_sub(dims, size, tail);
         proa_value *parts[] = {proa_slice(call->graph, x, axis, head, tail, 1),
                                proa_slice(call->graph, x, axis, dims->zero, head, 1)};
         x = proa_concat(call->graph, parts, 2, axis);

@@ -73,19 +73,21 @@ proa_value *proa_pd_crop(proa_call *call) {
     proa_value *x = call->x;
     proa_dim *sizes[PROA_MAX_RANK], *offsets[PROA_MAX_RANK];
     int rank = x->type.rank;
-    if (proa_arg_dims(call, "shape", sizes) != rank || proa_arg_dims(call, "offsets", offsets) != rank)
+    if (proa_arg_dims(call, "shape", sizes) != rank ||
+        proa_arg_dims(call, "offsets", offsets) != rank)
         return PROA_INVALID(call, "'shape' and 'offsets' must have %d items", rank);
     for (int axis = 0; axis < rank; axis++) {
-        if (proa_dim_is(sizes[axis], -1))
-            sizes[axis] = proa_dim_sub(call->dims, call->x->type.dims[axis], offsets[axis]);
-        x = proa_slice(call->graph, x, axis, offsets[axis], sizes[axis], 1);
+        proa_dim *rest = proa_dim_sub(call->dims, call->x->type.dims[axis], offsets[axis]);
+        x = proa_slice(call->graph, x, axis, offsets[axis],
+                       proa_pd_size_or(call->dims, sizes[axis], rest), 1);
     }
     return x;
 }
 
 /* "paddings" has a pair for each of `count` axes, from `first` in steps of `step`. */
 static proa_value *pad_axes(proa_call *call, int first, int step, int count) {
-    static const char *const names[] = {"constant", "replicate", "edge", "reflect", "circular", NULL};
+    static const char *const names[] = {"constant", "replicate", "edge",
+                                        "reflect",  "circular",  NULL};
     static const proa_padding modes[] = {PROA_PAD_CONSTANT, PROA_PAD_EDGE, PROA_PAD_EDGE,
                                          PROA_PAD_REFLECT, PROA_PAD_WRAP};
     proa_dim **given = NULL, *before[PROA_MAX_RANK], *after[PROA_MAX_RANK];
@@ -93,7 +95,8 @@ static proa_value *pad_axes(proa_call *call, int first, int step, int count) {
         return PROA_INVALID(call, "'paddings' must have %d items", 2 * count);
     for (int axis = 0; axis < PROA_MAX_RANK; axis++) before[axis] = after[axis] = call->dims->zero;
     for (int axis = first; count--; axis += step) before[axis] = *given++, after[axis] = *given++;
-    return proa_pad(call->graph, call->x, before, after, modes[proa_arg_choice(call, "mode", names)],
+    return proa_pad(call->graph, call->x, before, after,
+                    modes[proa_arg_choice(call, "mode", names)],
                     proa_pd_number(call, "pad_value", call->x->type.dtype, 0));
 }
 

@@ -19,13 +19,15 @@ static proa_value *finish(proa_call *call, proa_value *values, int axis, bool ke
 proa_value *proa_pd_argsort(proa_call *call) {
     int axis = proa_pd_working_axis(call, -1);
     proa_dim *count = call->x->type.dims[axis];
-    return finish(call, first_sorted(call, axis, count, proa_arg_int(call, "descending", 0)), axis, true);
+    return finish(call, first_sorted(call, axis, count, proa_arg_int(call, "descending", 0)), axis,
+                  true);
 }
 
 proa_value *proa_pd_topk(proa_call *call) {
     int axis = proa_pd_working_axis(call, -1);
     proa_dim *count = proa_pd_dim(call, "k", 1);
-    return finish(call, first_sorted(call, axis, count, proa_arg_int(call, "largest", 1)), axis, true);
+    return finish(call, first_sorted(call, axis, count, proa_arg_int(call, "largest", 1)), axis,
+                  true);
 }
 
 /* Narrows sorted values, and their indices, to those at `places` along the axis. */
@@ -38,8 +40,10 @@ proa_value *proa_pd_kthvalue(proa_call *call) {
     proa_graph *graph = call->graph;
     int axis = proa_pd_working_axis(call, -1);
     proa_dim *count = proa_pd_dim(call, "k", 1), *last = proa_dim_linear(call->dims, count, 1, -1);
-    proa_value *values = proa_slice(graph, first_sorted(call, axis, count, false), axis, last, call->dims->one, 1);
-    call->more_results[1] = proa_slice(graph, call->more_results[1], axis, last, call->dims->one, 1);
+    proa_value *values =
+        proa_slice(graph, first_sorted(call, axis, count, false), axis, last, call->dims->one, 1);
+    call->more_results[1] =
+        proa_slice(graph, call->more_results[1], axis, last, call->dims->one, 1);
     return finish(call, values, axis, proa_arg_int(call, "keepdim", 0));
 }
 
@@ -60,7 +64,8 @@ proa_value *proa_pd_mode(proa_call *call) {
     proa_value *is_repeat = is_equal(call, sorted, previous(call, sorted, places, axis));
     proa_value *starts = proa_accumulate(graph, number_where(call, is_repeat, 0, places), axis,
                                          PROA_REDUCE_MAX, false, false);
-    proa_value *best = proa_arg_reduce(graph, minus(call, places, starts), axis, PROA_REDUCE_MAX, false);
+    proa_value *best =
+        proa_arg_reduce(graph, minus(call, places, starts), axis, PROA_REDUCE_MAX, false);
     return finish(call, pick(call, sorted, best, axis), axis, proa_arg_int(call, "keepdim", 0));
 }
 
@@ -89,14 +94,17 @@ proa_value *proa_pd_median(proa_call *call) {
     proa_value *x = call->x = rows_to_reduce(call, &result);
     if (!x) return NULL;
     proa_value *sorted = first_sorted(call, 1, x->type.dims[1], false);
-    proa_value *count = proa_reduce(graph, cast(call, is_equal(call, x, x), PROA_I64), 2, PROA_REDUCE_SUM);
+    proa_value *count =
+        proa_reduce(graph, cast(call, is_equal(call, x, x), PROA_I64), 2, PROA_REDUCE_SUM);
     proa_value *low = with(call, PROA_DIVIDE, with(call, PROA_SUBTRACT, count, 1), 2);
     if (!call->variant)
-        low = choose(call, is_less(call, count, dim_as(call, PROA_I64, x->type.dims[1])), count, low);
+        low =
+            choose(call, is_less(call, count, dim_as(call, PROA_I64, x->type.dims[1])), count, low);
     proa_value *median = pick(call, sorted, low, 1), *index = call->more_results[1];
     call->more_results[1] = is_lower ? proa_reshape(graph, index, result.dims, result.rank) : NULL;
     if (!is_lower) {
-        proa_value *high = proa_gather_elements(graph, sorted, with(call, PROA_DIVIDE, count, 2), 1);
+        proa_value *high =
+            proa_gather_elements(graph, sorted, with(call, PROA_DIVIDE, count, 2), 1);
         median = scaled(call, plus(call, as_float(call, median), as_float(call, high)), 0.5);
     }
     return proa_reshape(graph, median, result.dims, result.rank);
@@ -114,7 +122,8 @@ proa_value *proa_pd_search(proa_call *call, proa_value *sequences, proa_value *v
     for (int64_t step = PROA_MAX_DIM; step; step /= 2) {
         if (step > size->most) continue;
         proa_value *tried = smaller(call, with(call, PROA_ADD, passed, (double)step), length);
-        proa_value *met = proa_gather_elements(graph, sequences, with(call, PROA_SUBTRACT, tried, 1), axis);
+        proa_value *met =
+            proa_gather_elements(graph, sequences, with(call, PROA_SUBTRACT, tried, 1), axis);
         passed = choose(call, (right ? is_less : is_at_most)(call, sought, met), passed, tried);
     }
     return reshape_like(call, passed, values);
@@ -141,7 +150,8 @@ static int axis_of_unique(proa_call *call) {
 proa_value *proa_pd_unique(proa_call *call) {
     int axis = axis_of_unique(call);
     proa_dtype dtype = proa_pd_dtype(call, PROA_I64);
-    proa_distinct found = proa_unique(call->graph, call->x, axis, proa_arg_int(call, "is_sorted", 0));
+    proa_distinct found =
+        proa_unique(call->graph, call->x, axis, proa_arg_int(call, "is_sorted", 0));
     call->more_results[1] = cast(call, found.first, dtype);
     call->more_results[2] = cast(call, found.inverse, dtype);
     call->more_results[3] = cast(call, found.counts, dtype);
@@ -156,10 +166,13 @@ proa_value *proa_pd_unique_consecutive(proa_call *call) {
     proa_value *x = call->x, *places = proa_iota(graph, x->type.dims[axis]);
     proa_value *is_new = reduced(call, differs(call, x, previous(call, x, places, axis)),
                                  every_axis(x) & ~(1 << axis), PROA_REDUCE_MAX);
-    proa_value *runs = proa_accumulate(graph, cast(call, is_new, dtype), 0, PROA_REDUCE_SUM, false, false);
-    proa_value *first = flat(call, proa_nonzero(graph, either(call, is_new, with(call, PROA_EQUAL, places, 0))));
+    proa_value *runs =
+        proa_accumulate(graph, cast(call, is_new, dtype), 0, PROA_REDUCE_SUM, false, false);
+    proa_value *first =
+        flat(call, proa_nonzero(graph, either(call, is_new, with(call, PROA_EQUAL, places, 0))));
     call->more_results[1] = runs;
-    call->more_results[2] = proa_scatter(graph, broadcast_like(call, number_like(call, runs, 0), first), runs,
-                                         number_like(call, runs, 1), 0, PROA_UPDATE_ADD);
+    call->more_results[2] =
+        proa_scatter(graph, broadcast_like(call, number_like(call, runs, 0), first), runs,
+                     number_like(call, runs, 1), 0, PROA_UPDATE_ADD);
     return proa_gather(graph, x, first, axis);
 }

@@ -15,7 +15,8 @@ static proa_value *damped_bessel(proa_call *call, proa_value *x, int order) {
     enum { LARGE = 20, NEAR_TERMS = 40, FAR_TERMS = 20 };
     proa_value *square = times(call, x, x), *inverse = reciprocal(call, x);
     proa_value *near = number_like(call, x, 1), *far = near;
-    for (int k = NEAR_TERMS; k > 0; k--) near = horner(call, near, square, 0.25 / (k * (k + order)));
+    for (int k = NEAR_TERMS; k > 0; k--)
+        near = horner(call, near, square, 0.25 / (k * (k + order)));
     for (int k = FAR_TERMS; k > 0; k--)
         far = horner(call, far, inverse, ((2 * k - 1) * (2 * k - 1) - 4 * order) / (8.0 * k));
     if (order) near = times(call, near, scaled(call, x, 0.5));
@@ -54,7 +55,8 @@ proa_value *proa_pd_digamma(proa_call *call) {
     x = choose(call, is_low, proa_affine(call->graph, x, -1, 1), x);
     for (int i = 0; i < STEPS; i++, x = with(call, PROA_ADD, x, 1))
         excess = plus(call, excess, reciprocal(call, x));
-    proa_value *inverse = reciprocal(call, x), *square = times(call, inverse, inverse), *tail = zero;
+    proa_value *inverse = reciprocal(call, x), *square = times(call, inverse, inverse),
+               *tail = zero;
     for (int i = 0; i < PROA_COUNT(series); i++)
         tail = times(call, with(call, PROA_ADD, tail, series[i]), square);
     excess = plus(call, excess, plus(call, tail, scaled(call, inverse, 0.5)));

@@ -66,4 +66,3 @@ void proa_pd_read_window(proa_call *call, const proa_value *x, proa_window *wind
 proa_dim *proa_pd_padding(proa_dims *dims, const proa_window *window, int axis) {
     return proa_dim_add(dims, window->before[axis], window->after[axis]);
 }
-
