@@ -12,9 +12,9 @@ warnings.simplefilter("ignore")
 import paddle  # noqa: E402
 from paddle.base.proto import framework_pb2  # noqa: E402
 
-import box_cases  # noqa: E402
-import control_cases  # noqa: E402
 import api_table  # noqa: E402
+import box_cases  # noqa: E402
+import control_cases  # noqa: E402  # noqa: E402
 import networks  # noqa: E402
 import op_cases  # noqa: E402
 

@@ -383,14 +383,14 @@ LEGACY_ONLY_CASES = {
 
 # With what the error must say.
 REFUSED_CASES = {
-    "cast of data from float32 to int32": Case(lambda x: op("cast", X=x, in_dtype=5, out_dtype=2)),
+    "gaussian_random": Case(lambda x: op("sum", X=[x, op("gaussian_random", shape=[3])]), "3"),
     "side result of layer_norm": Case(lambda x: op("layer_norm", X=x, result="Mean")),
-    "interp_method 'bilinear'": Case(partial(resize, scale=[2.0, 2.0], interp_method="bilinear")),
-    "'shape' must .* not depend on tensor data": Case(
-        lambda x, y: reshape(x, [-1, 2], Shape=y), "n,4", "int32:2"
+    "a negative power": Case(lambda x: op("matrix_power", X=x, n=-1), "3,3"),
+    "'axis' must be known before the model runs": Case(
+        lambda x, y: op("concat", X=[x, x], AxisTensor=y), "n,4", "int32:1"
     ),
     "the rank would depend on the input": Case(lambda x: op("squeeze2", X=x, axes=[])),
-    "float16": Case(lambda x: op("softmax", X=x), "float16:n,4"),
+    "complex64": Case(lambda x: op("exp", X=x), "complex64:n,4"),
 }
 
 ALL_LEGACY_CASES = LEGACY_CASES | LEGACY_ONLY_CASES | REFUSED_CASES

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import proa
+from api_table import TABLE
 from op_cases import API_CASES, LEGACY_CASES, LEGACY_ONLY_CASES, REFUSED_CASES
 from oracle import OP_TOLERANCE, assert_agrees
 
@@ -16,9 +17,9 @@ def check(paddle, program, case):
         assert_agrees(proa.load(program, skip_passes=skipped), feeds, answers, OP_TOLERANCE)
 
 
-@pytest.mark.parametrize("name", API_CASES)
+@pytest.mark.parametrize("name", API_CASES | TABLE)
 def test_pir_from_the_python_api(paddle, tmp_path, name):
-    check(paddle, paddle.export_api_case(name, tmp_path), API_CASES[name])
+    check(paddle, paddle.export_api_case(name, tmp_path), (API_CASES | TABLE)[name])
 
 
 @pytest.mark.parametrize("name", LEGACY_CASES | LEGACY_ONLY_CASES)

@@ -61,8 +61,8 @@ proa_value *proa_pd_round(proa_call *call) {
 }
 
 proa_value *proa_pd_angle(proa_call *call) {
-    return proa_binary(call->graph, PROA_ATAN2, number_like(call, call->x, 0),
-                       with(call, PROA_ADD, call->x, 0)); /* which makes -0 positive */
+    proa_value *x = call->x, *zero = choose(call, is_nan(call, x), x, number_like(call, x, 0));
+    return number_where(call, with(call, PROA_LESS, x, 0), M_PI, zero);
 }
 
 proa_value *proa_pd_isnan(proa_call *call) {
