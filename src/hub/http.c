@@ -60,7 +60,7 @@ static proa_code read_header(exchange *x, const char *bytes, size_t count) {
 
     char *relation = starts_with(line, "link:") ? strstr(line, "rel=\"next\"") : NULL;
     char *link = relation ? memrchr(line, '<', (size_t)(relation - line)) : NULL;
-    if (link++) x->body->next_page = strsep(&link, ">");
+    if (link) x->body->next_page = strsep(&link, ">") + 1;
     return PROA_OK;
 }
 

@@ -27,8 +27,11 @@ class Request(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.log.append((unquote(self.path), self.headers))
+        self.server.answer(self)
+
+    def handle(self):
         with contextlib.suppress(ConnectionError):
-            self.server.answer(self)
+            super().handle()
 
     def reply(self, status, body=b"", headers=None, cut_after=None):
         self.send_response(status)

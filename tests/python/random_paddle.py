@@ -170,13 +170,14 @@ class Writer:
         return paddle.static.nn.cond(condition, *blocks)
 
     def loop(self, steps, *first, body):
+        """The first values are copied, or Paddle frees them while others still need them."""
         return paddle.static.nn.while_loop(
             lambda number, *_: number < steps,
             lambda number, *carried: [number + 1, *self.block(body, number, *carried)],
             [
                 paddle.zeros([1], "int64"),
                 *map(paddle.assign, first),
-            ],  # or Paddle frees them too soon
+            ],
         )[1:]
 
 
