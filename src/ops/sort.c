@@ -104,7 +104,7 @@ const proa_op proa_op_argsort = {
     .attrs = (const proa_attr_field[]){PROA_ATTR("count", DIM, ONE, list.count),
                                        PROA_ATTR("descending", INT, ONE, list.descending),
                                        {0}},
-    .layout_rule = PROA_RULE_TO_ROWS,
+    .layout_rule = PROA_RULE_ROWS,
     .infer = infer_argsort,
     .reference = run_argsort,
 };

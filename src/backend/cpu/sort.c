@@ -50,7 +50,7 @@ static void sort(item *items, item *spare, int64_t count) {
 
 typedef struct job {
     const proa_launch *launch;
-    int64_t lines, length, stride, wanted, room;
+    int64_t lines, length, wanted, room;
     bool descending;
     proa_scratch scratch;
     proa_cut cut;
@@ -59,10 +59,8 @@ typedef struct job {
 static job plan(const proa_launch *launch) {
     const proa_array *x = launch->operands, *y = launch->results;
     int axis = y->rank - 1;
-    job j = {launch,         1,
-             x->shape[axis], x->strides[axis],
-             y->shape[axis], .descending = launch->node->attrs.list.descending};
-    for (int i = 0; i < axis; i++) j.lines *= y->shape[i];
+    job j = {launch, proa_array_count(y) / y->shape[axis], x->shape[axis], y->shape[axis],
+             .descending = launch->node->attrs.list.descending};
     j.room = proa_min(j.length, 2 * j.wanted + (j.wanted < FEW / 2 ? 0 : DIGITS));
     j.scratch.threads =
         proa_threads_for(launch, (double)j.lines * (double)(j.length + 40 * j.room));
@@ -78,17 +76,17 @@ static bool might_beat(const float *x, float bar, bool descending) {
 }
 
 PROA_INLINE void choose(const job *j, proa_dtype dtype, const char *line, item *items) {
-    int64_t count = 0, step = j->stride * (int64_t)proa_dtype_size(dtype);
+    int64_t count = 0, size = (int64_t)proa_dtype_size(dtype);
     uint64_t flip = j->descending ? UINT64_MAX : 0;
     const item *last = NULL;
     for (int64_t first = 0; first < j->length; first += SKIP) {
         int64_t end = proa_min(first + SKIP, j->length);
-        if (dtype == PROA_F32 && j->stride == 1 && last && end - first == SKIP &&
+        if (dtype == PROA_F32 && last && end - first == SKIP &&
             !might_beat((const float *)line + first, ((const float *)line)[last->index],
                         j->descending))
             continue;
         for (int64_t i = first; i < end; i++) {
-            items[count] = (item){proa_sort_key(dtype, line + i * step) ^ flip, i};
+            items[count] = (item){proa_sort_key(dtype, line + i * size) ^ flip, i};
             count += !last || items[count].key < last->key;
             if (count < j->room) continue;
             sort(items, items + j->room, count);
@@ -105,17 +103,13 @@ static void sort_lines(void *user, int64_t piece, int seat) {
     item *items = proa_seat_scratch(j->launch, &j->scratch, seat, 0);
     proa_range lines = proa_piece(&j->cut, piece);
     for (int64_t line = lines.first; line < lines.first + lines.count; line++) {
-        int64_t at[PROA_MAX_RANK] = {0};
-        for (int64_t axis = y->rank - 2, rest = line; axis >= 0; rest /= y->shape[axis--])
-            at[axis] = rest % y->shape[axis];
-        const char *elements = proa_element(x, proa_offset(x, at));
+        const char *elements = proa_element(x, line * j->length);
         if (x->dtype == PROA_F32)
             choose(j, PROA_F32, elements, items);
         else
             choose(j, x->dtype, elements, items);
-        int64_t *indices = proa_element(y, proa_offset(y, at));
-        for (int64_t i = 0; i < j->wanted; i++)
-            indices[i * y->strides[y->rank - 1]] = items[i].index;
+        int64_t *indices = proa_element(y, line * j->wanted);
+        for (int64_t i = 0; i < j->wanted; i++) indices[i] = items[i].index;
     }
 }
 
