@@ -1,5 +1,5 @@
 target_sources(proa_core PRIVATE
-  attention.c blocks.c conv.c cpu.c depthwise.c epilogue.c gather.c grid.c image.c isa/baseline.c
+  attention.c blocks.c copy.c conv.c cpu.c depthwise.c epilogue.c gather.c grid.c image.c isa/baseline.c
   line_winograd.c map.c matmul.c points.c pool.c product.c recur.c reduce.c sample.c scan.c sort.c
   suppress.c totals.c winograd.c work.c)
 

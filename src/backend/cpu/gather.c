@@ -1,8 +1,8 @@
 /* Gather and scatter. The indices of a block become a list of offsets, and then whole rows move if
  * the indices are the same along them, and single elements if not. */
 #include "backend/cpu/blocks.h"
+#include "backend/cpu/copy.h"
 #include "backend/cpu/kernels.h"
-#include "backend/cpu/map.h"
 #include "ops/array.h"
 #include "ops/indexing.h"
 #include "ops/loops.h"

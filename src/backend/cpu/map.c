@@ -12,35 +12,6 @@ enum {
     TASK = 16 << 10     /* elements */
 };
 
-static void copy_matrix(const proa_isa *isa, int64_t size, int64_t rows, int64_t columns,
-                        const char *from, const int64_t from_strides[2], char *to,
-                        const int64_t to_strides[2]) {
-    if (size == sizeof(float) && from_strides[1] == 1 && to_strides[1] == 1 && columns >= 4) {
-        isa->copy_rows(rows, columns, (const float *)from, from_strides[0], (float *)to,
-                       to_strides[0]);
-        return;
-    }
-    int across = from_strides[1] == 1;
-    if (size == sizeof(float) && from_strides[across] == 1 && to_strides[!across] == 1 &&
-        proa_min(rows, columns) >= 4) {
-        isa->transpose(across ? rows : columns, across ? columns : rows, (const float *)from,
-                       from_strides[!across], (float *)to, to_strides[across]);
-        return;
-    }
-    int inner = columns >= 8 || columns >= rows;
-    int64_t counts[2] = {rows, columns};
-    for (int64_t i = 0; i < counts[!inner]; i++)
-        proa_copy_strided((size_t)size, counts[inner], from + i * from_strides[!inner] * size,
-                          from_strides[inner], to + i * to_strides[!inner] * size,
-                          to_strides[inner]);
-}
-
-void proa_copy_matrix(const proa_isa *isa, int64_t rows, int64_t columns, const float *from,
-                      const int64_t from_strides[2], float *to, const int64_t to_strides[2]) {
-    copy_matrix(isa, sizeof(float), rows, columns, (const char *)from, from_strides, (char *)to,
-                to_strides);
-}
-
 typedef struct block {
     proa_run_of_rows rows;
     proa_range columns;
@@ -79,7 +50,7 @@ static const void *fetch(const proa_isa *isa, const proa_grid *grid, int array, 
 
     int64_t strides[2] = {a->strides[1], a->strides[0]}, packed[2] = {columns, 1};
     if (!a->stretch[0] && !a->stretch[1]) {
-        copy_matrix(isa, a->size, rows, columns, source, strides, g->elements, packed);
+        proa_copy_elements(isa, a->size, rows, columns, source, strides, g->elements, packed);
         return g->elements;
     }
     strides[0] = 0;
@@ -89,16 +60,18 @@ static const void *fetch(const proa_isa *isa, const proa_grid *grid, int array, 
         copies = proa_min(rows - row, period - ((b->rows.at[1] + row) & (period - 1)));
         source = proa_grid_row(grid, array, &b->rows, row);
         if (!a->stretch[0]) {
-            copy_matrix(isa, a->size, copies, columns,
-                        source + b->columns.first * strides[1] * a->size, strides, to, packed);
+            proa_copy_elements(isa, a->size, copies, columns,
+                               source + b->columns.first * strides[1] * a->size, strides, to,
+                               packed);
             continue;
         }
         /* Columns that are a period apart come from neighbours. */
         period = 1 << a->stretch[0];
         for (int64_t i = 0; i < proa_min(period, columns); i++)
-            copy_matrix(isa, a->size, copies, proa_ceil_div(columns - i, period),
-                        source + ((b->columns.first + i) >> a->stretch[0]) * strides[1] * a->size,
-                        strides, to + i * a->size, (int64_t[]){columns, period});
+            proa_copy_elements(isa, a->size, copies, proa_ceil_div(columns - i, period),
+                               source +
+                                   ((b->columns.first + i) >> a->stretch[0]) * strides[1] * a->size,
+                               strides, to + i * a->size, (int64_t[]){columns, period});
     }
     return g->elements;
 }
@@ -148,9 +121,9 @@ static void run_block(interpreter *in, const block *b) {
         last = registers[chain->input_count + i] = out;
     }
     if (last != target)
-        copy_matrix(in->isa, result->size, b->rows.count, b->columns.count, last,
-                    (int64_t[]){b->columns.count, 1}, target,
-                    (int64_t[]){result->strides[1], result->strides[0]});
+        proa_copy_elements(in->isa, result->size, b->rows.count, b->columns.count, last,
+                           (int64_t[]){b->columns.count, 1}, target,
+                           (int64_t[]){result->strides[1], result->strides[0]});
 }
 
 static int64_t block_size(const proa_chain *chain, const proa_grid *grid) {
@@ -210,60 +183,22 @@ static void map_task(void *user, int64_t index, int seat) {
                    proa_piece(&job->columns, index % job->columns.pieces));
 }
 
-static void run_job(const proa_launch *launch, map_job *job) {
-    proa_grid *grid = &job->grid;
+static void run_map(const proa_launch *launch) {
+    map_job job; /* too large to clear */
+    job.chain = launch->node->chain;
+    proa_grid *grid = &job.grid;
+    proa_grid_start(grid, launch->results, launch->node->results[0]->type.layout);
+    proa_grid_add_inputs(grid, launch);
     proa_grid_finish(grid, true);
     double count = (double)grid->rows * (double)grid->sizes[0];
-    int threads = proa_threads_for(launch, count * (2 + job->chain->length) / 8);
-    job->isa = proa_isa_of(launch->node);
-    job->columns =
-        proa_cut_at_most(grid->sizes[0], BLOCK, block_width(grid) < BLOCK ? BLOCK : TASK);
-    job->rows = proa_cut_at_most(grid->rows, 1, TASK / proa_longest_piece(&job->columns));
-    proa_cut_for_threads(&job->rows, job->columns.pieces, threads);
-    proa_cut_for_threads(&job->columns, job->rows.pieces, threads);
-    proa_parallel_for(threads, job->rows.pieces * job->columns.pieces, map_task, job);
-}
-
-static void run_map(const proa_launch *launch) {
-    map_job job;
-    job.chain = launch->node->chain;
-    proa_grid_start(&job.grid, launch->results, launch->node->results[0]->type.layout);
-    proa_grid_add_inputs(&job.grid, launch);
-    run_job(launch, &job);
-}
-
-void proa_copy_array(const proa_launch *launch, const proa_array *to, const proa_array *from) {
-    static const proa_chain nothing = {.input_count = 1};
-    map_job job;
-    job.chain = &nothing;
-    proa_grid_start(&job.grid, to, launch->node->results[0]->type.layout);
-    proa_grid_add(&job.grid, from, NULL);
-    run_job(launch, &job);
-}
-
-static void run_copy(const proa_launch *launch) {
-    proa_copy_array(launch, launch->results, launch->operands);
-}
-
-static void run_concat(const proa_launch *launch) {
-    proa_copy_parts(launch, proa_copy_array);
-}
-
-static void run_put_spans(const proa_launch *launch) {
-    proa_copy_into_spans(launch, proa_copy_array);
-}
-
-static void run_pad(const proa_launch *launch) {
-    proa_copy_padded(launch, proa_copy_array);
+    int threads = proa_threads_for(launch, count * (2 + job.chain->length) / 8);
+    job.isa = proa_isa_of(launch->node);
+    job.columns = proa_cut_at_most(grid->sizes[0], BLOCK, block_width(grid) < BLOCK ? BLOCK : TASK);
+    job.rows = proa_cut_at_most(grid->rows, 1, TASK / proa_longest_piece(&job.columns));
+    proa_cut_for_threads(&job.rows, job.columns.pieces, threads);
+    proa_cut_for_threads(&job.columns, job.rows.pieces, threads);
+    proa_parallel_for(threads, job.rows.pieces * job.columns.pieces, map_task, &job);
 }
 
 const proa_kernel proa_cpu_map = {&proa_op_map, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT, .name = "map",
                                   .run = run_map};
-const proa_kernel proa_cpu_copy = {&proa_op_copy, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT, .name = "copy",
-                                   .run = run_copy};
-const proa_kernel proa_cpu_concat = {&proa_op_concat, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT,
-                                     .name = "copy", .run = run_concat};
-const proa_kernel proa_cpu_put_spans = {&proa_op_put_spans, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT,
-                                        .name = "copy", .run = run_put_spans};
-const proa_kernel proa_cpu_pad = {&proa_op_pad, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT, .name = "copy",
-                                  .run = run_pad};

@@ -3,6 +3,7 @@
 #ifndef PROA_BACKEND_CPU_MAP_H
 #define PROA_BACKEND_CPU_MAP_H
 
+#include "backend/cpu/copy.h"
 #include "backend/cpu/grid.h"
 
 /* Runs a chain from the instruction `first`, over part of a grid that has the chain's inputs. If
@@ -13,11 +14,5 @@ void proa_interpret(const proa_isa *isa, const proa_chain *chain, int first, con
 /* A proa_loop: the instruction set's own if it has one, and else the plain one. */
 bool proa_run_instruction(const proa_isa *isa, const proa_instruction *code, int64_t count,
                           const void *x, const void *y, const void *z, void *out);
-
-/* Copies a matrix of 4-byte elements with any strides, given as {row, column}. */
-void proa_copy_matrix(const proa_isa *isa, int64_t rows, int64_t columns, const float *from,
-                      const int64_t from_strides[2], float *to, const int64_t to_strides[2]);
-
-proa_copier proa_copy_array;
 
 #endif

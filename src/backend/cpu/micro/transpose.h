@@ -24,11 +24,14 @@ PROA_INLINE void transpose_tile(const float *from, int64_t from_stride, float *t
 
 static void transpose(int64_t rows, int64_t columns, const float *from, int64_t from_stride,
                       float *to, int64_t to_stride) {
-    for (int64_t i = 0; i < rows; i += 4) {
-        for (int64_t j = 0; j < columns; j += 4) {
-            int64_t row = proa_min(i, rows - 4), column = proa_min(j, columns - 4);
-            transpose_tile(from + row * from_stride + column, from_stride,
-                           to + column * to_stride + row, to_stride);
+    for (int64_t band = 0; band < columns;
+         band += LINE) { /* whole lines are read, and few are open for writing */
+        for (int64_t i = 0; i < rows; i += 4) {
+            for (int64_t j = band; j < proa_min(band + LINE, columns); j += 4) {
+                int64_t row = proa_min(i, rows - 4), column = proa_min(j, columns - 4);
+                transpose_tile(from + row * from_stride + column, from_stride,
+                               to + column * to_stride + row, to_stride);
+            }
         }
     }
 }
