@@ -44,7 +44,7 @@ static bool find_product(proa_value *value, int length, path *p) {
     p->steps[length].scale = p->scale;
     for (int i = 0; i < 2; i++) {
         proa_value *scores = proa_operand_of(value, p->steps[length].scores = i);
-        if (scores != proa_operand_of(value, !i) && proa_same_shape(&scores->type, &value->type) &&
+        if (scores != proa_operand_of(value, !i) && scores->type.rank == value->type.rank &&
             find_product(scores, length + 1, p))
             return true;
     }
@@ -83,6 +83,13 @@ static masking gather_masks(proa_graph *graph, const path *p) {
     return m;
 }
 
+/* A mask may stretch the scores, for all that symbolic dims tell. Stretching a factor along all but
+ * its depth does the same, and costs nothing. */
+static proa_value *stretched(proa_graph *graph, proa_value *factor, proa_type scores, int back) {
+    scores.dims[scores.rank - back] = factor->type.dims[factor->type.rank - back];
+    return proa_broadcast(graph, factor, scores.dims, scores.rank);
+}
+
 static proa_value *find(proa_graph *graph, proa_node *node, void *unused) {
     (void)unused;
     if (!multiplies_activations(node) || node->chain) return NULL;
@@ -94,6 +101,11 @@ static proa_value *find(proa_graph *graph, proa_node *node, void *unused) {
     masking m = gather_masks(graph, &p);
     proa_value *q = unscaled(p.product->operands[0], &m.scale);
     proa_value *k = unscaled(p.product->operands[1], &m.scale);
+    const proa_type *scores = &softmax->operands[0]->type;
+    if (!proa_same_shape(scores, &p.product->results[0]->type)) {
+        q = stretched(graph, q, *scores, 1);
+        k = stretched(graph, k, *scores, 2);
+    }
     return proa_build(graph, &proa_op_attention,
                       (proa_value *[]){q, k, node->operands[1], m.mask, m.keep},
                       3 + !!m.mask + !!m.keep, &(proa_attrs){.scale = m.scale});

@@ -95,6 +95,23 @@ static proa_value *without_padding(proa_graph *graph, const proa_node *conv) {
     return proa_build(graph, conv->op, operands, conv->operand_count, &attrs);
 }
 
+/* A product's vectors run along its rows, so a column or two are better seen as rows. */
+static proa_value *weights_on_the_right(proa_graph *graph, const proa_node *matmul) {
+    enum { FEW_COLUMNS = 8 };
+    proa_value *weights = matmul->operands[0], *x = matmul->operands[1];
+    if (!weights->data || weights->type.rank != 2 || x->is_constant || matmul->operand_count > 2 ||
+        x->type.dims[x->type.rank - 1]->most > FEW_COLUMNS)
+        return NULL;
+    proa_node turn = {
+        .op = &proa_op_transpose, .operands = &weights, .operand_count = 1, .attrs.order = {1, 0}};
+    proa_value *turned = proa_add_node(graph, &turn);
+    if (!turned) return NULL;
+    weights = proa_fold(graph, turned->producer);
+    proa_remove_node(graph, turned->producer);
+    proa_value *operands[] = {proa_swap_last_axes(graph, x), weights};
+    return proa_swap_last_axes(graph, proa_build(graph, matmul->op, operands, 2, &matmul->attrs));
+}
+
 /* Softmax is fast along the last axis alone, and two transposes cost less than any other. */
 static proa_value *softmax_along_last_axis(proa_graph *graph, const proa_node *node) {
     int64_t axis = node->attrs.axis, last = node->results[0]->type.rank - 1;
@@ -110,6 +127,7 @@ static proa_value *simplify(proa_graph *graph, proa_node *node, void *unused) {
     (void)unused;
     if (node->op == &proa_op_map) return simplify_map(graph, node);
     if (node->op == &proa_op_softmax) return softmax_along_last_axis(graph, node);
+    if (node->op == &proa_op_matmul) return weights_on_the_right(graph, node);
     if (node->op == &proa_op_conv) return without_padding(graph, node);
 
     const proa_node *inner = node->operands[0]->producer;

@@ -144,6 +144,8 @@ TEST(pool) {
          SIZES(1, 1),
          {{3, 2, 1, 1, 0}, {3, 2, 1, 0, 0}}},
         {"dilation", SIZES(1, 3, 8, 9), MAX, SIZES(0, 2), {{2, 1, 3, 1, 2}, {3, 3, 2, 1, 1}}},
+        {"runs of pixels", SIZES(1, 11, 3, 23), PADDED,
+         .spans = {{2, 1, 1, 0, 1}, {3, 2, 1, 1, 1}}},
         {"empty windows", SIZES(1, 5, 2, 2), MAX, .spans = {{2, 1, 1, 3, 3}, {1, 1, 1, 0, 2}}},
         {"empty means", SIZES(1, 5, 2, 2), MEAN, .spans = {{2, 1, 1, 3, 3}, {1, 1, 1, 0, 2}}},
         {"threads", SIZES(2, 32, 30, 30), MAX, .spans = {{1, 3, 1, 0, 0}, {2, 2, 1, 0, 0}}},

@@ -67,6 +67,7 @@ static proa_value *word_value(machine *m, const char *word) {
     if (IS("channels")) return net_weights(n, SHAPE(4, 1));
     if (IS("matrix")) return net_weights(n, SHAPE(6, 6));
     if (IS("mask")) return net_input(n, SHAPE(2, 1, 1, 6));
+    if (IS("masks")) return net_input(n, SHAPE(2, 4, 1, 6));
     if (IS("relu6")) return proa_clamp(graph, pop(m), 0, 6);
     if (IS("unit")) return proa_clamp(graph, pop(m), 0, 1);
     if (IS("mean")) return proa_reduce(graph, pop(m), 8, PROA_REDUCE_MEAN);
@@ -181,6 +182,7 @@ TEST(norms) {
 TEST(work_around_a_product) {
     static const pattern patterns[] = {
         {"x 0 pad conv", "conv"},
+        {"matrix x matmul relu6", "transpose matmul clamp transpose"},
         {"x 1 pad conv", "pad conv"},
         {"x conv squeeze channels * channels + relu6", "conv clamp reshape"},
         {"x conv squeeze turn 2 *", "conv reshape transpose"},
@@ -193,6 +195,8 @@ TEST(attention) {
     static const pattern patterns[] = {
         {"x x turn matmul 9 / softmax x matmul", "transpose attention"},
         {"x .3 * x turn .3 * matmul mask + softmax x matmul", "transpose attention"},
+        {"x channel_mean save saved turn matmul masks + softmax x matmul",
+         "reduce transpose broadcast broadcast attention"},
         {"x x turn matmul mask + .1 * softmax x matmul", "transpose affine attention"},
         {"-1e4 x x turn matmul .1 * where softmax x matmul",
          "transpose less select select attention"},

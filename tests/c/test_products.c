@@ -149,6 +149,7 @@ TEST(window_conv) {
          {{2, 1, 5, 0, 0}, VALID(1, 4)}},
         {"groups", SIZES(2, 6, 6, 8), 15, 3, {SAME(3, 1), SAME(3, 1)}},
         {"grouped 1x1", SIZES(1, 8, 4, 4), 68, 2, {ONE, ONE}},
+        {"rows read in place", SIZES(1, 4, 5, 141), 6, 2, {{2, 2, 1, 1, 0}, {3, 2, 2, 3, 2}}},
         {"two channels in a group", SIZES(1, 10, 6, 6), 10, 5, {SAME(3, 1), SAME(3, 1)}},
         {"dilation", SIZES(1, 4, 11, 13), 5, 1, {{3, 2, 2, 1, 2}, {2, 1, 4, 3, 0}}},
         {"padding beyond the window", SIZES(2, 3, 2, 3), 4, 1, {{2, 1, 1, 5, 4}, {3, 2, 1, 0, 9}}},

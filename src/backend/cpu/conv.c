@@ -1,5 +1,6 @@
 /* Convolution as a matrix product. A task copies the window under its tile, padding and all, and
- * the product reads each output's taps from there by a table of offsets.
+ * the product reads each output's taps from there by a table of offsets. Where a copy would cost
+ * much beside the product, the pixels that need no padding read the image itself.
  *
  * A transposed convolution of stride s is the same thing: each of the s * s phases of its result is
  * an ordinary convolution by every s-th tap. The phases are computed side by side as channels, and
@@ -10,7 +11,7 @@
 
 #include <string.h>
 
-enum { WINDOW_BYTES = 128 << 10, PHASES_BYTES = 64 << 10 };
+enum { WINDOW_BYTES = 128 << 10, PHASES_BYTES = 64 << 10, LIGHT_FILTER = 16 << 10, WIDE_TILE = 64 };
 
 typedef struct prepared {
     proa_epilogue epilogue;
@@ -35,8 +36,8 @@ typedef struct job {
     int64_t tile_count;
     proa_image window; /* the strides of a task's copy */
     proa_scratch scratch;
-    size_t filters_at;
-    size_t window_bytes; /* a seat has its window, and then its phases */
+    size_t filters_at, image_offsets_at; /* the window's offsets come first */
+    size_t window_bytes;                 /* a seat has its window, and then its phases */
 } job;
 
 /* ---- Packing ---- */
@@ -152,6 +153,7 @@ static void plan(job *j, const proa_launch *launch) {
         j->window = (proa_image){.channel_stride = rows * pitch, .strides = {pitch, 1}};
     j->scratch = (proa_scratch){.threads = threads};
     proa_reserve(&j->scratch.shared, depth, sizeof(int64_t));
+    j->image_offsets_at = proa_reserve(&j->scratch.shared, depth, sizeof(int64_t));
     j->filters = s->filter.panels;
     j->filters_at = proa_reserve(&j->scratch.shared, j->filters ? 0 : s->groups * filter_size(s),
                                  sizeof(float));
@@ -159,6 +161,30 @@ static void plan(job *j, const proa_launch *launch) {
     j->window_bytes = j->scratch.per_seat;
     if (s->is_transposed)
         proa_reserve(&j->scratch.per_seat, height * width * s->filter.columns, sizeof(float));
+}
+
+static proa_range inputs_under(const job *j, int axis, proa_range outputs) {
+    return (proa_range){j->origin[axis] + outputs.first * j->state->window.stride[axis],
+                        proa_reach(&j->state->window, axis, outputs.count)};
+}
+
+/* The part of some outputs that reads no padding. */
+static proa_range unpadded(const job *j, int axis, proa_range outputs) {
+    int64_t stride = j->state->window.stride[axis];
+    proa_range inputs = inputs_under(j, axis, outputs);
+    int64_t lead = proa_ceil_div(proa_max(-inputs.first, 0), stride);
+    int64_t trail =
+        proa_ceil_div(proa_max(inputs.first + inputs.count - j->x.size[axis], 0), stride);
+    return (proa_range){outputs.first + lead, proa_max(outputs.count - lead - trail, 0)};
+}
+
+static void clear_window(const job *j, const proa_tile *tile, const proa_image *window) {
+    const prepared *s = j->state;
+    size_t bytes = (size_t)(proa_reach(&s->window, 1, tile->columns.count) * window->strides[1]) *
+                   sizeof(float);
+    for (int64_t plane = 0; plane < s->inputs; plane += window->strides[1])
+        for (int64_t row = 0; row < proa_reach(&s->window, 0, tile->rows.count); row++)
+            memset(proa_pixel(window, 0, row, 0) + plane * window->channel_stride, 0, bytes);
 }
 
 static void copy_window(const job *j, const proa_tile *tile, int64_t group,
@@ -171,13 +197,12 @@ static void copy_window(const job *j, const proa_tile *tile, int64_t group,
     int64_t lead[2];
     bool is_padded = false;
     for (int axis = 0; axis < 2; axis++) {
-        proa_range wanted = {j->origin[axis] + outputs[axis]->first * s->window.stride[axis],
-                             proa_reach(&s->window, axis, outputs[axis]->count)};
+        proa_range wanted = inputs_under(j, axis, *outputs[axis]);
         inside[axis] = proa_inside(wanted, x->size[axis]);
         lead[axis] = inside[axis].first - wanted.first;
         is_padded |= inside[axis].count < wanted.count;
     }
-    if (is_padded) memset(window->data, 0, j->window_bytes);
+    if (is_padded) clear_window(j, tile, window);
 
     for (int64_t row = 0; row < inside[0].count && inside[1].count; row++) {
         const float *from = proa_pixel(x, tile->n, inside[0].first + row, inside[1].first) +
@@ -221,19 +246,27 @@ static void deal_phases(const job *j, const proa_tile *tile, int64_t group, cons
                      (proa_range){group * s->outputs, s->outputs});
 }
 
-static void task(void *user, int64_t index, int seat) {
-    const job *j = user;
+static int64_t *offsets_at(const job *j, size_t start) {
+    return (void *)((char *)j->launch->scratch + start);
+}
+
+static void convolve(const job *j, proa_tile tile, bool in_place, int seat) {
     const prepared *s = j->state;
-    proa_tile tile = proa_tile_at(&j->tiling, index);
     int64_t group = tile.n % s->groups;
     tile.n /= s->groups;
     proa_packed filter = filter_of(s, j->filters, group);
-    proa_image window = j->window;
-    window.data = proa_seat_scratch(j->launch, &j->scratch, seat, 0);
-    copy_window(j, &tile, group, &window);
+    proa_image window = in_place ? j->x : j->window;
+    if (in_place) {
+        window.data = proa_pixel(&j->x, tile.n, inputs_under(j, 0, tile.rows).first,
+                                 inputs_under(j, 1, tile.columns).first) +
+                      group * s->inputs * j->x.channel_stride;
+    } else {
+        window.data = proa_seat_scratch(j->launch, &j->scratch, seat, 0);
+        copy_window(j, &tile, group, &window);
+    }
 
     proa_product product;
-    proa_start_product(&product, j->launch->scratch, &s->epilogue);
+    proa_start_product(&product, offsets_at(j, in_place ? j->image_offsets_at : 0), &s->epilogue);
     int64_t step = s->window.stride[1] * window.strides[1], count = 0;
     for (int64_t row = 0; row < tile.rows.count; row++) {
         float *first = proa_pixel(&window, 0, row * s->window.stride[0], 0);
@@ -258,6 +291,32 @@ static void task(void *user, int64_t index, int seat) {
                      channels);
 }
 
+static void task(void *user, int64_t index, int seat) {
+    const job *j = user;
+    const proa_packed *filter = &j->state->filter;
+    proa_tile tile = proa_tile_at(&j->tiling, index);
+    proa_range all = tile.columns, middle = unpadded(j, 1, all);
+    if (filter->depth * filter->columns > LIGHT_FILTER || middle.count < WIDE_TILE ||
+        unpadded(j, 0, tile.rows).count < tile.rows.count) {
+        convolve(j, tile, false, seat);
+        return;
+    }
+    int64_t edges[] = {all.first, middle.first, middle.first + middle.count, all.first + all.count};
+    for (int part = 0; part < 3; part++) {
+        tile.columns = (proa_range){edges[part], edges[part + 1] - edges[part]};
+        if (tile.columns.count) convolve(j, tile, part == 1, seat);
+    }
+}
+
+static void fill_offsets(const prepared *s, const proa_image *image, int64_t *offsets) {
+    const proa_window_2d *w = &s->window;
+    for (int64_t y = 0; y < w->size[0]; y++)
+        for (int64_t x = 0; x < w->size[1]; x++)
+            for (int64_t c = 0; c < s->inputs; c++)
+                *offsets++ = y * w->dilation[0] * image->strides[0] +
+                             x * w->dilation[1] * image->strides[1] + c * image->channel_stride;
+}
+
 static size_t scratch_size(const proa_launch *launch) {
     job j;
     plan(&j, launch);
@@ -272,13 +331,8 @@ static void run(const proa_launch *launch) {
             memset((char *)launch->scratch + j.filters_at, 0, j.scratch.shared - j.filters_at);
         pack(launch->node, launch, j.state, j.filters);
     }
-    const proa_window_2d *w = &j.state->window;
-    int64_t *offset = launch->scratch;
-    for (int64_t y = 0; y < w->size[0]; y++)
-        for (int64_t x = 0; x < w->size[1]; x++)
-            for (int64_t c = 0; c < j.state->inputs; c++)
-                *offset++ = y * w->dilation[0] * j.window.strides[0] +
-                            x * w->dilation[1] * j.window.strides[1] + c * j.window.channel_stride;
+    fill_offsets(j.state, &j.window, offsets_at(&j, 0));
+    fill_offsets(j.state, &j.x, offsets_at(&j, j.image_offsets_at));
     proa_parallel_sums(j.scratch.threads, j.tile_count, task, &j);
 }
 

@@ -67,6 +67,7 @@ typedef struct proa_pooling {
     bool is_max;
     float scale;
     float *y;
+    int64_t more_pixels, x_step, y_step; /* the same again, each time a step further on */
 } proa_pooling;
 
 /* Channel c of row i of y is the sum over that row's taps of weight * x[offset + c * x_stride]. */

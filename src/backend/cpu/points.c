@@ -1,15 +1,11 @@
 #include "backend/cpu/points.h"
 
-/* The weights grow as much as fourfold, and larger layers have small images. */
-enum { MOST_FILTERS = 256 * 256 };
-
 bool proa_suits_points(const proa_node *node, int64_t fewest_channels) {
     if (!proa_is_plain_conv(node) || !proa_has_constant_weights(node)) return false;
     proa_window_2d w = proa_window_of(node, &node->attrs.conv.window, NULL);
     proa_dim *const *filter = node->operands[1]->type.dims;
-    return node->attrs.conv.groups == 1 && w.stride[0] == 1 && w.stride[1] == 1 &&
-           proa_min(filter[0]->number, filter[1]->number) >= fewest_channels &&
-           filter[0]->number * filter[1]->number <= MOST_FILTERS &&
+    return !node->attrs.conv.is_exact && node->attrs.conv.groups == 1 && w.stride[0] == 1 &&
+           w.stride[1] == 1 && proa_min(filter[0]->number, filter[1]->number) >= fewest_channels &&
            proa_has_adjacent_channels(node->operands[0]);
 }
 

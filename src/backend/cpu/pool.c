@@ -24,20 +24,38 @@ static proa_cells cells_of(const job *j, int axis, int64_t index) {
     return proa_pooled_cells(j->launch, spatial_axis(j, axis), index);
 }
 
-/* The cells of each column are the same in every row, so they are listed once, in scratch. */
+/* Columns whose cells differ only by evenly spaced starts. They are the same in every row, so they
+ * are listed once, in scratch. */
+typedef struct run_of_columns {
+    proa_cells cells;
+    int64_t count, step;
+} run_of_columns;
+
+static bool extend_run(run_of_columns *run, proa_cells next) {
+    int64_t distance = next.first - run->cells.first;
+    if (next.count != run->cells.count || next.divisor != run->cells.divisor ||
+        (run->count > 1 && distance != run->count * run->step))
+        return false;
+    run->step = distance / run->count++;
+    return true;
+}
+
 static void pool_row(void *user, int64_t index, int seat) {
     (void)seat;
     const job *j = user;
     const proa_isa *isa = proa_isa_of(j->launch->node);
-    const proa_cells *columns = j->launch->scratch;
+    const run_of_columns *run = j->launch->scratch;
     int64_t n = index / j->y.size[0], row = index % j->y.size[0];
     proa_cells down = cells_of(j, 0, row);
     proa_pooling p = {.counts = {down.count},
-                      .strides = {down.step * j->x.strides[0], columns->step * j->x.strides[1]},
+                      .strides = {down.step * j->x.strides[0], run->cells.step * j->x.strides[1]},
                       .channels = j->x.channels,
+                      .y_step = j->y.strides[1],
                       .is_max = proa_pool_reduction(j->launch->node) == PROA_REDUCE_MAX};
-    for (int64_t column = 0; column < j->y.size[1]; column++) {
-        const proa_cells *across = &columns[column];
+    for (int64_t column = 0; column < j->y.size[1]; column += run++->count) {
+        const proa_cells *across = &run->cells;
+        p.more_pixels = run->count - 1;
+        p.x_step = run->step * j->x.strides[1];
         p.counts[1] = across->count;
         p.x = down.count && across->count ? proa_pixel(&j->x, n, down.first, across->first) : NULL;
         p.scale = 1 / (float)(down.divisor * across->divisor);
@@ -47,13 +65,17 @@ static void pool_row(void *user, int64_t index, int seat) {
 }
 
 static size_t cells_size(const proa_launch *launch) {
-    return (size_t)proa_image_of(launch->results).size[1] * sizeof(proa_cells);
+    return (size_t)proa_image_of(launch->results).size[1] * sizeof(run_of_columns);
 }
 
 static void run_pool(const proa_launch *launch) {
     int last = launch->results->rank - 1;
-    for (int64_t i = 0; i < launch->results->shape[last]; i++)
-        ((proa_cells *)launch->scratch)[i] = proa_pooled_cells(launch, last - 2, i);
+    run_of_columns *runs = launch->scratch;
+    for (int64_t i = 0, count = 0; i < launch->results->shape[last]; i++) {
+        proa_cells cells = proa_pooled_cells(launch, last - 2, i);
+        if (!count || !extend_run(&runs[count - 1], cells))
+            runs[count++] = (run_of_columns){cells, 1, 0};
+    }
     run_rows(launch, pool_row);
 }
 

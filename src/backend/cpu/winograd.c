@@ -7,8 +7,9 @@
 enum { IN = PROA_WINOGRAD_IN, OUT = PROA_WINOGRAD_OUT, POINTS = PROA_WINOGRAD_POINTS };
 
 enum {
-    FEWEST_CHANNELS = 16, /* with fewer, the transforms cost more than is saved */
-    PATCHES = 24          /* 4x4 patches in one task */
+    FEWEST_CHANNELS = 16,     /* with fewer, the transforms cost more than is saved */
+    MOST_FILTERS = 256 * 256, /* the weights grow fourfold, and such layers have small images */
+    PATCHES = 24              /* 4x4 patches in one task */
 };
 
 typedef struct job {
@@ -125,7 +126,7 @@ static bool accepts(const proa_node *node) {
         if (w.size[axis] != 3 || w.dilation[axis] != 1 ||
             node->results[0]->type.dims[2 + axis]->most < 3)
             return false;
-    return true;
+    return proa_static_count(&node->operands[1]->type) / 9 <= MOST_FILTERS;
 }
 
 const proa_kernel proa_cpu_winograd = {

@@ -127,19 +127,37 @@ PROA_INLINE vector tanh_of(vector x) {
     return with_sign(e / (e + 2), x);
 }
 
-/* Within 6 units. Beyond 3.92 it rounds to 1, and a quotient has fewer steps than an exponential.
- */
+/* erf(x) rounds to 1 beyond this. */
+#define ERF_LIMIT 3.92f
+
+/* factor * erf(x) / x, where x * x is square * scale. The numbers fold into the coefficients. A
+ * quotient has fewer steps than an exponential. */
+PROA_INLINE vector erf_slope(vector square, float scale, float factor) {
+    static const float tops[] = {2.0500877e-06f, 0.00028488346f, 0.0037656366f,
+                                 0.052748784f,   0.19040689f,    1.1283791f};
+    static const float bottoms[] = {3.8091755e-05f, 0.0011625407f, 0.014969256f,
+                                    0.11410929f,    0.50207645f,   1};
+    float power = scale * scale * scale * scale * scale;
+    vector top = splat(tops[0] * power * factor), bottom = splat(bottoms[0] * power);
+    PROA_UNROLL
+    for (int i = 1; i < PROA_COUNT(tops); i++) {
+        power /= scale;
+        top = fused(top, square, splat(tops[i] * power * factor));
+        bottom = fused(bottom, square, splat(bottoms[i] * power));
+    }
+    return top / bottom;
+}
+
+/* Within 6 units. */
 PROA_INLINE vector erf_of(vector x) {
-    vector top = x * POLYNOMIAL(x * x, 2.0500877e-06f, 0.00028488346f, 0.0037656366f, 0.052748784f,
-                                0.19040689f, 1.1283791f);
-    vector bottom = POLYNOMIAL(x * x, 3.8091755e-05f, 0.0011625407f, 0.014969256f, 0.11410929f,
-                               0.50207645f, 1.0f);
-    return choose(magnitude(x) > 3.92f, with_sign(splat(1), x), top / bottom);
+    return choose(magnitude(x) > ERF_LIMIT, with_sign(splat(1), x), x * erf_slope(x * x, 1, 1));
 }
 
 /* These two are within 2e-7 * |x|. */
 PROA_INLINE vector gelu(vector x) {
-    return fused(erf_of(x * (float)M_SQRT1_2), splat(0.5f), splat(0.5f)) * x;
+    vector square = smaller(x * x, splat(2 * ERF_LIMIT * ERF_LIMIT));
+    vector gate = fused(x, erf_slope(square, 0.5f, (float)M_SQRT1_2 / 2), splat(0.5f));
+    return x * clamp(gate, splat(0), splat(1));
 }
 
 PROA_INLINE vector gelu_by_tanh(vector x) {

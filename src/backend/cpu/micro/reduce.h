@@ -4,32 +4,42 @@
 
 enum { POOLED_VECTORS = 4 };
 
-PROA_INLINE void pool_vectors(const proa_pooling *p, int64_t channel, int vectors, int64_t lanes,
-                              bool is_max) {
+/* The vectors are adjacent channels of one pixel, or else one of each of several pixels. */
+PROA_INLINE void pool_vectors(const proa_pooling *p, int64_t pixel, int64_t channel, int vectors,
+                              bool across_pixels, int64_t lanes, bool is_max) {
     vector results[POOLED_VECTORS];
+    int64_t x_step = across_pixels ? p->x_step : LANES, y_step = across_pixels ? p->y_step : LANES;
     PROA_UNROLL
     for (int v = 0; v < vectors; v++) results[v] = splat(is_max ? -FLT_MAX : 0);
     for (int64_t i = 0; i < p->counts[0]; i++)
         for (int64_t j = 0; j < p->counts[1]; j++) {
-            const float *cell = p->x + i * p->strides[0] + j * p->strides[1] + channel;
+            const float *cell =
+                p->x + pixel * p->x_step + i * p->strides[0] + j * p->strides[1] + channel;
             PROA_UNROLL
             for (int v = 0; v < vectors; v++) {
-                vector x = load_up_to(cell + v * LANES, lanes);
+                vector x = load_up_to(cell + v * x_step, lanes);
                 results[v] = is_max ? (vector)larger(results[v], x) : results[v] + x;
             }
         }
+    float *y = p->y + pixel * p->y_step + channel;
     PROA_UNROLL
     for (int v = 0; v < vectors; v++)
-        store_up_to(p->y + channel + v * LANES, is_max ? results[v] : results[v] * splat(p->scale),
-                    lanes);
+        store_up_to(y + v * y_step, is_max ? results[v] : results[v] * splat(p->scale), lanes);
 }
 
-PROA_INLINE void pool_channels(const proa_pooling *p, bool is_max) {
-    int64_t channel = 0;
-    for (; channel + POOLED_VECTORS * LANES <= p->channels; channel += POOLED_VECTORS * LANES)
-        pool_vectors(p, channel, POOLED_VECTORS, LANES, is_max);
-    for (; channel < p->channels; channel += LANES)
-        pool_vectors(p, channel, 1, p->channels - channel, is_max);
+PROA_INLINE void pool_channels(const proa_pooling *given, bool is_max) {
+    const proa_pooling p = *given; /* a copy, which the compiler knows that no store changes */
+    int64_t pixel = 0, channel;
+    for (; pixel + POOLED_VECTORS <= p.more_pixels + 1; pixel += POOLED_VECTORS)
+        for (channel = 0; channel < p.channels; channel += LANES)
+            pool_vectors(&p, pixel, channel, POOLED_VECTORS, true, p.channels - channel, is_max);
+    for (; pixel <= p.more_pixels; pixel++) {
+        for (channel = 0; channel + POOLED_VECTORS * LANES <= p.channels;
+             channel += POOLED_VECTORS * LANES)
+            pool_vectors(&p, pixel, channel, POOLED_VECTORS, false, LANES, is_max);
+        for (; channel < p.channels; channel += LANES)
+            pool_vectors(&p, pixel, channel, 1, false, p.channels - channel, is_max);
+    }
 }
 
 static void pool(const proa_pooling *p) {
