@@ -123,9 +123,35 @@ static proa_value *softmax_along_last_axis(proa_graph *graph, const proa_node *n
                           swap);
 }
 
+/* Deformable attention turns [n, pixels, heads * c] into images [n * heads, c, h, w] to sample. If
+ * the heads move first, the channels stay side by side in memory. */
+static proa_value *sample_channels_last(proa_graph *graph, const proa_node *node) {
+    const proa_node *split = node->operands[0]->producer;
+    const proa_node *turn =
+        split && split->op == &proa_op_reshape ? split->operands[0]->producer : NULL;
+    if (!turn || turn->op != &proa_op_transpose) return NULL;
+    const proa_type *tokens = &turn->operands[0]->type, *images = &node->operands[0]->type;
+    if (tokens->rank != 3 || images->rank != 4 || turn->attrs.order[0] != 0 ||
+        turn->attrs.order[1] != 2)
+        return NULL;
+    proa_dim *const *dims = images->dims,
+                    *heads = proa_dim_div(&graph->dims, tokens->dims[2], dims[1]);
+    if (proa_dim_mul(&graph->dims, heads, dims[1]) != tokens->dims[2] ||
+        proa_dim_mul(&graph->dims, dims[2], dims[3]) != tokens->dims[1])
+        return NULL;
+    proa_value *x =
+        proa_reshape(graph, turn->operands[0],
+                     (proa_dim *[]){tokens->dims[0], tokens->dims[1], heads, dims[1]}, 4);
+    x = proa_reshape(graph, proa_transpose(graph, x, (int64_t[]){0, 2, 1, 3}),
+                     (proa_dim *[]){dims[0], dims[2], dims[3], dims[1]}, 4);
+    x = proa_transpose(graph, x, (int64_t[]){0, 3, 1, 2});
+    return proa_build(graph, node->op, (proa_value *[]){x, node->operands[1]}, 2, &node->attrs);
+}
+
 static proa_value *simplify(proa_graph *graph, proa_node *node, void *unused) {
     (void)unused;
     if (node->op == &proa_op_map) return simplify_map(graph, node);
+    if (node->op == &proa_op_sample) return sample_channels_last(graph, node);
     if (node->op == &proa_op_softmax) return softmax_along_last_axis(graph, node);
     if (node->op == &proa_op_matmul) return weights_on_the_right(graph, node);
     if (node->op == &proa_op_conv) return without_padding(graph, node);

@@ -220,6 +220,23 @@ TEST(sample) {
     TRY_ROWS(rows, build_sample, &proa_cpu_sample, 1e-5);
 }
 
+/* The images are the heads of x, which is [n, pixels, heads * channels]. */
+static proa_value *build_sample_of_heads(net *n, proa_value *x, const row *r, int variant) {
+    proa_dims *dims = &n->graph->dims;
+    proa_dim *images[] = {proa_dim_linear(dims, x->type.dims[0], 3, 0), net_fixed_dim(n, 5),
+                          net_fixed_dim(n, 4), net_fixed_dim(n, 6)};
+    x = proa_reshape(n->graph, x,
+                     (proa_dim *[]){x->type.dims[0], net_fixed_dim(n, 24), net_fixed_dim(n, 15)},
+                     3);
+    return build_sample(n, proa_reshape(n->graph, proa_swap_last_axes(n->graph, x), images, 4), r,
+                        variant);
+}
+
+TEST(sample_of_heads) {
+    static const row rows[] = {{"heads", SIZES(2, 24, 15), 0, SIZES(6, 7, 4, 2), PROA_LINEAR}};
+    TRY_ROWS(rows, build_sample_of_heads, &proa_cpu_sample, 1e-5);
+}
+
 static proa_value *build_roi_align(net *n, proa_value *x, const row *r, int variant) {
     proa_value *images =
         proa_unary(n->graph, PROA_ABS, any_indices(n, SHAPE(r->other.sizes[0]), r->x.sizes[0]));
@@ -340,6 +357,7 @@ int main(void) {
         cmocka_unit_test(argsort),
         cmocka_unit_test(resample),
         cmocka_unit_test(sample),
+        cmocka_unit_test(sample_of_heads),
         cmocka_unit_test(roi_align),
         cmocka_unit_test(boxes),
         cmocka_unit_test(each_index_is_checked_on_its_own_axis),

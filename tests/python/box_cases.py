@@ -12,8 +12,8 @@ CLASSES = 5
 class BoxCase:
     """`draw` makes a run's inputs, by slot. A dim that differs between runs is left open."""
 
-    def __init__(self, kind, draw, **attrs):
-        self.kind, self._draw, self._attrs = kind, draw, attrs
+    def __init__(self, kind, draw, results=None, **attrs):
+        self.kind, self._draw, self._results, self._attrs = kind, draw, results, attrs
 
     def feeds(self):
         random = np.random.default_rng(1)
@@ -40,7 +40,7 @@ class BoxCase:
         block.append_op(
             type=self.kind, inputs={x.name: x for x in inputs}, outputs=outputs, attrs=self._attrs
         )
-        return list(outputs.values())
+        return list(outputs.values())[: self._results]
 
 
 def boxes(random, *shape):
@@ -134,6 +134,7 @@ CASES = {
     "multiclass_nms3 adaptive": suppression("multiclass_nms3", nms_threshold=0.8, nms_eta=0.9),
     "multiclass_nms3 with ties": suppression("multiclass_nms3", ties_and_points, **LIMITS),
     "multiclass_nms3 of proposals": suppression("multiclass_nms3", proposals, **LIMITS),
+    "multiclass_nms3 without counts": suppression("multiclass_nms3", results=2),
     "multiclass_nms": suppression("multiclass_nms", **LIMITS),
     "matrix_nms": suppression("matrix_nms", post_threshold=0.2),
     "matrix_nms gaussian": suppression("matrix_nms", use_gaussian=True, normalized=False, **LIMITS),

@@ -23,6 +23,15 @@ def test_against_paddle(paddle, tmp_path, name, form):
         assert_agrees(proa.load(program, skip_passes=skipped), feeds, answers, OP_TOLERANCE)
 
 
+def test_multiclass_nms2(paddle, tmp_path):
+    """Paddle 3 has dropped it. It is multiclass_nms3 without the counts."""
+    name = "multiclass_nms3 without counts"
+    program, feeds = paddle.export_box_case(name, tmp_path), CASES[name].feeds()
+    answers = paddle.run(program, feeds)
+    paddle.rename_legacy_ops(program, {"multiclass_nms3": "multiclass_nms2"}, program)
+    assert_agrees(proa.load(program), feeds, answers, OP_TOLERANCE)
+
+
 def test_images_without_boxes(paddle, tmp_path):
     model = proa.load(paddle.export_box_case("multiclass_nms3 with limits", tmp_path))
     _, one_empty, all_empty = (

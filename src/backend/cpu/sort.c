@@ -1,5 +1,5 @@
 /* Sorting, and choosing the first few. Elements that beat the last one chosen so far gather in a
- * buffer, which is sorted and cut down whenever it fills, so most are looked at only once. */
+ * buffer, which is cut down whenever it fills, so most are looked at only once. */
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/work.h"
 #include "ops/array.h"
@@ -23,10 +23,15 @@ static void insertion_sort(item *items, int64_t count) {
     }
 }
 
-/* Stable. Only the bytes in which the keys differ cost anything. */
-static void radix_sort(item *items, item *spare, int64_t count) {
+static uint64_t differing_bits(const item *items, int64_t count) {
     uint64_t differences = 0;
     for (int64_t i = 0; i < count; i++) differences |= items[i].key ^ items->key;
+    return differences;
+}
+
+/* Stable. Only the bytes in which the keys differ cost anything. */
+static void radix_sort(item *items, item *spare, int64_t count) {
+    uint64_t differences = differing_bits(items, count);
     item *from = items, *to = spare;
     for (int shift = 0; shift < 64; shift += 8) {
         if (!(uint8_t)(differences >> shift)) continue;
@@ -41,11 +46,34 @@ static void radix_sort(item *items, item *spare, int64_t count) {
     if (from != items) memcpy(items, from, (size_t)count * sizeof *items);
 }
 
-static void sort(item *items, item *spare, int64_t count) {
-    if (count <= FEW)
+/* The item that a stable sort would put at `rank`. */
+static item select_rank(const item *items, item *spare, int64_t count, int64_t rank) {
+    for (uint64_t differences; (differences = differing_bits(items, count)); items = spare) {
+        int shift = (int)proa_max(56 - __builtin_clzll(differences), 0), digit = 0;
+        int64_t totals[DIGITS] = {0}, left = 0;
+        for (int64_t i = 0; i < count; i++) totals[(uint8_t)(items[i].key >> shift)]++;
+        while (rank >= totals[digit]) rank -= totals[digit++];
+        for (int64_t i = 0; i < count; i++) {
+            spare[left] = items[i];
+            left += (uint8_t)(items[i].key >> shift) == digit;
+        }
+        count = left;
+    }
+    return items[rank];
+}
+
+/* Keeps the `wanted` that sort first, with ties still in order. Returns the last of them. */
+static item cut_down(item *items, item *spare, int64_t count, int64_t wanted) {
+    if (count <= FEW) {
         insertion_sort(items, count);
-    else
-        radix_sort(items, spare, count);
+        return items[wanted - 1];
+    }
+    item last = select_rank(items, spare, count, wanted - 1);
+    for (int64_t i = 0, kept = 0; i < count; i++) {
+        item next = items[kept] = items[i];
+        kept += (next.key < last.key) | ((next.key == last.key) & (next.index <= last.index));
+    }
+    return last;
 }
 
 typedef struct job {
@@ -70,31 +98,38 @@ static job plan(const proa_launch *launch) {
 
 /* A NaN on either side might. */
 static bool might_beat(const float *x, float bar, bool descending) {
-    int any = 0;
-    for (int i = 0; i < SKIP; i++) any |= descending ? !(x[i] <= bar) : !(x[i] >= bar);
-    return any;
+    int32_t beaten = 0;
+    float sign = descending ? 1 : -1;
+    _Pragma("GCC unroll 1") /* or GCC unrolls it before it can vectorise it */
+        for (int i = 0; i < SKIP; i++) beaten += x[i] * sign <= bar * sign;
+    return beaten < SKIP;
 }
 
 PROA_INLINE void choose(const job *j, proa_dtype dtype, const char *line, item *items) {
     int64_t count = 0, size = (int64_t)proa_dtype_size(dtype);
     uint64_t flip = j->descending ? UINT64_MAX : 0;
-    const item *last = NULL;
+    item last = {.index = -1}, *spare = items + j->room;
     for (int64_t first = 0; first < j->length; first += SKIP) {
         int64_t end = proa_min(first + SKIP, j->length);
-        if (dtype == PROA_F32 && last && end - first == SKIP &&
-            !might_beat((const float *)line + first, ((const float *)line)[last->index],
+        if (dtype == PROA_F32 && last.index >= 0 && end - first == SKIP &&
+            !might_beat((const float *)line + first, ((const float *)line)[last.index],
                         j->descending))
             continue;
         for (int64_t i = first; i < end; i++) {
-            items[count] = (item){proa_sort_key(dtype, line + i * size) ^ flip, i};
-            count += !last || items[count].key < last->key;
-            if (count < j->room) continue;
-            sort(items, items + j->room, count);
-            count = j->wanted;
-            last = &items[count - 1];
+            if (count == j->room) {
+                last = cut_down(items, spare, count, j->wanted);
+                count = j->wanted;
+            }
+            uint64_t key = proa_sort_key(dtype, line + i * size) ^ flip;
+            items[count] = (item){key, i};
+            count += (last.index < 0) | (key < last.key);
         }
     }
-    if (count > j->wanted) sort(items, items + j->room, count);
+    if (count > j->wanted) cut_down(items, spare, count, j->wanted);
+    if (j->wanted <= FEW)
+        insertion_sort(items, j->wanted);
+    else
+        radix_sort(items, spare, j->wanted);
 }
 
 static void sort_lines(void *user, int64_t piece, int seat) {
