@@ -3,12 +3,13 @@
 #   make          the library, the command and the examples, in build/release
 #   make demo     reads a line of text with the bundled model
 #   make test     every test and check
+#   make test-large   the models that are too large for `make test`
 #   make bench    proa beside its peers; ARGS=--help lists the options
 #   make lint     the static checks alone
 #   make format   rewrites the sources as `make lint` wants them
 #   make clean
 
-.PHONY: all demo test test-c test-python bench bench-shapes lint format clean
+.PHONY: all demo test test-c test-python test-large bench bench-shapes lint format clean
 .PHONY: build-tools python-tools test-tools test-venv bench-venv
 .NOTPARALLEL:
 
@@ -86,6 +87,10 @@ test-python: test-venv build-gcc build-asan
 	build/venv/bin/pytest -q
 	PROA_COMMAND=build/asan/bin/proa $(fixed-addresses) \
 	    build/venv/bin/pytest -q tests/python/test_cli.py tests/python/test_hub.py
+
+test-large: test-venv
+	$(call install-package,build/venv)
+	PROA_LARGE_MODELS=1 build/venv/bin/pytest -q tests/python/test_onnx_models.py
 
 lint: test-venv build-asan
 	scripts/lint build/venv build/asan

@@ -192,11 +192,20 @@ static PyObject *describe_ports(const proa_model *model,
     return ports;
 }
 
+static PyObject *describe_metadata(const proa_model *model) {
+    PyObject *entries = PyList_New(0);
+    const proa_metadata *entry;
+    for (size_t i = 0; entries && (entry = proa_model_metadata(model, i)); i++)
+        entries = with_item(entries, Py_BuildValue("NN", decode(entry->key), decode(entry->value)));
+    return entries;
+}
+
 static PyObject *model_describe(PyObject *self, PyObject *Py_UNUSED(arguments)) {
     const proa_model *model = ((model_object *)self)->model;
     PyObject *inputs = describe_ports(model, proa_model_input);
     PyObject *outputs = inputs ? describe_ports(model, proa_model_output) : NULL;
-    return Py_BuildValue("NNsi", inputs, outputs, proa_model_device(model),
+    PyObject *metadata = outputs ? describe_metadata(model) : NULL;
+    return Py_BuildValue("NNNsi", inputs, outputs, metadata, proa_model_device(model),
                          proa_model_threads(model));
 }
 

@@ -31,9 +31,10 @@ class Model:
     """A compiled model, from `load`. Any number of threads may run it at once."""
 
     def __init__(self, native: _native.Model) -> None:
-        inputs, outputs, device, threads = native.describe()
+        inputs, outputs, metadata, device, threads = native.describe()
         self.inputs = tuple(_port(*fields) for fields in inputs)
         self.outputs = tuple(_port(*fields) for fields in outputs)
+        self.metadata = dict(metadata)
         self.device = device
         self.threads = threads
         self._native = native

@@ -165,18 +165,20 @@ proa_value *proa_pad(proa_graph *graph, proa_value *x, proa_dim *const *before,
     proa_dims *dims = &graph->dims;
     proa_attrs attrs = {.pad.mode = mode};
     proa_span kept[PROA_MAX_RANK];
-    bool grows = false;
+    bool grows = false, crops_last = mode == PROA_PAD_CONSTANT; /* so it may crop padding too */
     for (int axis = 0; axis < x->type.rank; axis++) {
         proa_dim *first = attrs.pad.before[axis] = proa_dim_max(dims, before[axis], dims->zero);
         proa_dim *last = attrs.pad.after[axis] = proa_dim_max(dims, after[axis], dims->zero);
         proa_dim *start = proa_dim_sub(dims, first, before[axis]);
         proa_dim *cut = proa_dim_add(dims, start, proa_dim_sub(dims, last, after[axis]));
+        if (crops_last) cut = proa_dim_sub(dims, cut, proa_dim_add(dims, first, last));
         kept[axis] = (proa_span){start, proa_dim_sub(dims, x->type.dims[axis], cut), dims->one};
         grows |= first != dims->zero || last != dims->zero;
     }
     filler = filler ? proa_reshape(graph, filler, NULL, 0) : proa_zero(graph, x->type.dtype);
-    x = proa_take_spans(graph, x, kept);
-    return grows ? proa_build(graph, &proa_op_pad, (proa_value *[]){x, filler}, 2, &attrs) : x;
+    if (!crops_last) x = proa_take_spans(graph, x, kept);
+    if (grows) x = proa_build(graph, &proa_op_pad, (proa_value *[]){x, filler}, 2, &attrs);
+    return crops_last ? proa_take_spans(graph, x, kept) : x;
 }
 
 /* ---- Gathering and scattering ---- */

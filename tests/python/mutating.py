@@ -5,6 +5,9 @@ import json
 import random
 import resource
 
+import numpy as np
+import onnx
+
 import proa
 
 ODD_VALUES = [
@@ -26,6 +29,8 @@ ODD_VALUES = [
     [],
     {},
 ]
+
+ONNX_OPS = sorted(schema.name for schema in onnx.defs.get_all_schemas())
 
 # A damaged size may ask for any amount of memory.
 resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
@@ -60,6 +65,35 @@ def change_field(data, chance):
     return json.dumps(tree).encode()
 
 
+def change_node(data, chance):
+    """Gives an ONNX node another type or other operands, or puts an odd number in it."""
+    model = onnx.load_from_string(data)
+    graph, number = model.graph, chance.choice([x for x in ODD_VALUES if type(x) is int])
+    node = chance.choice(graph.node)
+    names = ["", *(name for other in graph.node for name in other.input)]
+    match chance.randrange(5):
+        case 0:
+            node.op_type, node.domain = chance.choice(ONNX_OPS), ""
+            node.ClearField("attribute")
+        case 1 if node.input:
+            node.input[chance.randrange(len(node.input))] = chance.choice(names)
+        case 2 if node.attribute:
+            attribute = chance.choice(node.attribute)
+            attribute.i = attribute.f = number
+            attribute.ints[chance.randrange(4) :] = [number] * chance.randrange(3)
+        case 3 if graph.initializer:
+            weight = chance.choice(graph.initializer)
+            shape = chance.choice([weight.dims, [], [0], [1], [2, 1]])
+            odd = np.full(shape, number).astype(onnx.numpy_helper.to_array(weight).dtype)
+            weight.CopyFrom(onnx.numpy_helper.from_array(odd, weight.name))
+        case _:
+            node.input[chance.randrange(4) :] = chance.choices(names, k=chance.randrange(3))
+    return model.SerializeToString()
+
+
+CHANGES = {"bytes": change_bytes, "fields": change_field, "nodes": change_node}
+
+
 def count_survivors(program, weights, feed, how, trials):
     """How many of the damaged models still ran. Each other must raise one of proa's own errors."""
     survivors = 0
@@ -68,7 +102,7 @@ def count_survivors(program, weights, feed, how, trials):
         if how == "weights":
             files = program, change_bytes(weights, chance)
         else:
-            files = (change_field if how == "fields" else change_bytes)(program, chance), weights
+            files = CHANGES[how](program, chance), weights
         with contextlib.suppress(
             proa.ModelError, proa.UnsupportedError, proa.InputError, proa.OutOfMemoryError
         ):

@@ -164,7 +164,6 @@ static proa_value *scanned_output(proa_call *call, proa_value *array, int index)
 }
 
 proa_value *proa_onnx_scan(proa_call *call) {
-    if (call->op->version < 9) return PROA_REFUSE(call, "its form in opset 8 is not supported");
     proa_list given = proa_arg_tensors(call, "inputs");
     int64_t scanned = proa_arg_int(call, "num_scan_inputs", 0);
     if (scanned < 1 || scanned > given.count)

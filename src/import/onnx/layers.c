@@ -9,9 +9,9 @@ proa_value *proa_onnx_matmul(proa_call *call) {
     return proa_matmul(call->graph, call->x, proa_arg_tensor(call, "y"));
 }
 
-static proa_value *read_matrix(proa_call *call, const char *name, const char *transposes) {
-    proa_value *x = proa_onnx_ranked(call, name, 2, 2);
-    return proa_arg_int(call, transposes, 0) ? proa_swap_last_axes(call->graph, x) : x;
+static proa_value *transposed(proa_call *call, proa_value *x, const char *flag) {
+    bool swaps = x && x->type.rank > 1 && proa_arg_int(call, flag, 0);
+    return swaps ? proa_swap_last_axes(call->graph, x) : x;
 }
 
 static proa_value *scaled(proa_call *call, proa_value *x, const char *name) {
@@ -20,10 +20,12 @@ static proa_value *scaled(proa_call *call, proa_value *x, const char *name) {
 }
 
 proa_value *proa_onnx_gemm(proa_call *call) {
-    proa_value *a = read_matrix(call, "x", "transA"), *b = read_matrix(call, "y", "transB");
+    proa_value *a = transposed(call, call->x, "transA");
+    proa_value *b = transposed(call, proa_onnx_ranked(call, "y", 2, 2), "transB");
     proa_value *product = scaled(call, proa_matmul(call->graph, a, b), "alpha");
     if (!proa_arg_given(call, "bias") || proa_arg_real(call, "beta", 1) == 0) return product;
-    return add(call->graph, product, scaled(call, proa_onnx_ranked(call, "bias", 0, 2), "beta"));
+    proa_value *bias = proa_onnx_ranked(call, "bias", 0, call->x->type.rank);
+    return add(call->graph, product, scaled(call, bias, "beta"));
 }
 
 proa_value *proa_onnx_einsum(proa_call *call) {
@@ -100,8 +102,6 @@ proa_value *proa_onnx_instance_norm(proa_call *call) {
 }
 
 proa_value *proa_onnx_group_norm(proa_call *call) {
-    if (call->op->version < 21)
-        return PROA_REFUSE(call, "its form before opset 21, which ONNX withdrew, is not supported");
     return group_norm(call, proa_onnx_dim(call, "num_groups", NULL));
 }
 

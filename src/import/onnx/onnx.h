@@ -18,6 +18,9 @@ proa_code proa_open_external_data(const proa_source *source, proa_program *progr
  * unsupported. */
 const struct proa_rule *proa_onnx_rule(const char *type);
 
+/* Whether the op meant something else in this opset, which its rule does not cover. */
+bool proa_onnx_is_obsolete(const char *type, int opset);
+
 typedef struct proa_onnx_dtype {
     const char *name;
     proa_dtype dtype; /* may be PROA_NO_DTYPE */

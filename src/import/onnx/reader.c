@@ -245,6 +245,9 @@ static proa_code name_op(reader *r, const Onnx__Node *node, proa_program_op *op)
     if (unknown) {
         op->rule = NULL;
         op->type = proa_heap_printf(r->heap, "%s with %s", op->type, unknown);
+    } else if (op->rule && proa_onnx_is_obsolete(op->type, op->version)) {
+        op->rule = NULL;
+        op->type = proa_heap_printf(r->heap, "%s of opset %d", op->type, op->version);
     }
     return op->type ? proa_onnx_spend(r, sizeof *op + strlen(op->type))
                     : proa_fail_memory(r->error);

@@ -13,6 +13,8 @@ static enum auto_pad read_auto_pad(proa_call *call) {
 
 /* The number of x's spatial axes; 0 after an error. */
 static int count_spatial(proa_call *call) {
+    if (call->x->type.rank > 2 + PROA_MAX_SPATIAL)
+        PROA_REFUSE(call, "more than %d spatial axes are not supported", PROA_MAX_SPATIAL);
     proa_value *x = proa_onnx_ranked(call, "x", 3, 2 + PROA_MAX_SPATIAL);
     return x ? x->type.rank - 2 : 0;
 }
@@ -160,6 +162,7 @@ proa_value *proa_onnx_causal_conv(proa_call *call) {
                            (proa_dim *[]){x->type.dims[0], x->type.dims[1], kept}, 3);
     proa_value *whole = proa_concat(graph, (proa_value *[]){state, x}, 2, 2);
     call->more_results[1] = proa_slice(graph, whole, 2, x->type.dims[2], kept, 1);
+    if (x->type.dims[2] == call->dims->zero) return x;
     proa_value *y = convolve(call, &proa_op_conv, whole, &attrs);
     return proa_arg_choice(call, "activation", activations) ? proa_unary(graph, PROA_SWISH, y) : y;
 }

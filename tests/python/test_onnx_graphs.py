@@ -1,0 +1,259 @@
+"""What ONNX's node tests leave out, against ONNX Runtime: subgraphs, functions, sequences, older
+opsets, ONNX Runtime's own ops, and graphs of 16-bit floats."""
+
+import numpy as np
+import onnx
+import pytest
+
+import proa
+from onnx_tools import parse, run_onnxruntime
+from oracle import OP_TOLERANCE, assert_agrees
+
+
+def normal(*shape, dtype=np.float32):
+    return np.random.default_rng(shape).normal(size=shape).astype(dtype)
+
+
+def octets(*shape, dtype=np.uint8):
+    return np.random.default_rng(shape).integers(0, 256, shape).astype(dtype)
+
+
+def case(body, shape="N, 4", opset=21, functions="", outputs="float y", **weights):
+    """From a float x. Each N is 3 in one run, and 6 in another."""
+    model = parse(f"g (float[{shape}] x) => ({outputs}) {{ {body} }} {functions}", opset, **weights)
+    for output in model.graph.output:
+        output.type.tensor_type.ClearField("shape")
+    sizes = [[n if dim == "N" else int(dim) for dim in shape.split(", ")] for n in (3, 6)]
+    return model, [{"x": normal(*size)} for size in sizes]
+
+
+def function(text, opset=21):
+    return f'<domain: "local", opset_import: ["" : {opset}, "local" : 1]> {text}'
+
+
+SCALE, ZERO, YES = np.float32(0.03), np.uint8(120), np.bool_(True)
+QUANTIZE = "q = QuantizeLinear(x, s, z)"
+IMAGE = "1, 2, N, 5"
+
+CASES = {
+    "branches that use one name, and differ in shape": case(
+        """n = Size(x)  c = Less(n, limit)
+        y = If(c) <then_branch = a () => (float[?, ?] t) { t = Concat <axis = 0> (x, x) },
+                   else_branch = b () => (float[?, ?] t) <float[1] w = {2}> { t = Mul(x, w) }>""",
+        limit=np.int64(20),
+    ),
+    "a loop that its data ends, with a growing value": case(
+        """y, sums = Loop("", yes, x) <body = b (int64 i, bool c, float[?, 4] v)
+                                              => (bool d, float[?, 4] w, float sum) {
+            a = Abs(v)  w = Concat <axis = 0> (a, x)
+            sum = ReduceSum <keepdims = 0> (w)  d = Less(sum, limit) }>""",
+        outputs="float y, float sums",
+        yes=YES,
+        limit=np.float32(70),
+    ),
+    "a branch in a loop in a loop": case(
+        """y = Loop(three, yes, x) <body = b (int64 i, bool c, float[?, 4] v) => (bool c, float[?, 4] w) {
+            w = Loop(i, c, v) <body = b (int64 j, bool e, float[?, 4] u) => (bool e, float[?, 4] t) {
+                odd = Cast <to = 9> (j)
+                t = If(odd) <then_branch = p () => (float[?, 4] r) { r = Mul(u, x) },
+                             else_branch = q () => (float[?, 4] r) { r = Sin(u) }> }> }>""",
+        three=np.int64(3),
+        yes=YES,
+    ),
+    "a loop with no turns": case(
+        """y, all = Loop(zero, yes, x) <body = b (int64 i, bool c, float[?, 4] v)
+                                              => (bool c, float[?, 4] w, float[4] s) {
+            w = Neg(v)  s = ReduceSum <keepdims = 0> (v, axes) }>""",
+        outputs="float y, float all",
+        zero=np.int64(0),
+        yes=YES,
+        axes=[0],
+    ),
+    "a scan with axes and directions": case(
+        """last, y = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [1],
+            scan_input_directions = [1], scan_output_axes = [-1], scan_output_directions = [1],
+            body = b (float[4] s, float[4] v) => (float[4] t, float[4] u) { t = Add(s, v) u = Sin(t) }>""",
+        shape="4, N",
+        outputs="float y, float last",
+        start=normal(4),
+    ),
+    "sequences": case(
+        """s = SplitToSequence <keepdims = 0> (x)  first = SequenceAt(s, zero)  a = Neg(first)
+        t = SequenceInsert(s, a, back)  u = SequenceErase(t, zero)  v = SequenceInsert(u, first)
+        n = SequenceLength(v)  y = ConcatFromSequence <axis = -1, new_axis = 1> (v)""",
+        outputs="float y, int64 n",
+        zero=np.int64(0),
+        back=np.int64(-1),
+    ),
+    "ragged sequences": case(
+        """s = SplitToSequence(x, two)  t = SequenceErase(s)  a = ConcatFromSequence <axis = 0> (t)
+        u = SplitToSequence <axis = 1> (a, sizes)  b = SequenceAt(u, back)
+        v = SequenceConstruct(b, a)  y = ConcatFromSequence <axis = 1> (v)""",
+        two=np.int64(2),
+        sizes=[1, 3],
+        back=np.int64(-1),
+    ),
+    "a sequence filled by a loop": case(
+        """e = SequenceEmpty()
+        s = Loop(three, yes, e) <body = b (int64 i, bool c, seq(float[?, 4]) v)
+                                        => (bool c, seq(float[?, 4]) w) {
+            f = Cast <to = 1> (i)  t = Mul(x, f)  w = SequenceInsert(v, t) }>
+        y = ConcatFromSequence <axis = 0> (s)""",
+        three=np.int64(3),
+        yes=YES,
+    ),
+    "functions with attributes, defaults and absent inputs": case(
+        "t = local.Twice <slope = 0.3> (x)  u = local.Leak(t)  y = local.Leak(u, most)",
+        functions=function(
+            "Twice <slope> (x) => (y) { t = local.Leak <a: float = @slope> (x)  y = Add(t, t) }"
+        )
+        + function(
+            """Leak <a: float = 0.5> (x, high) => (y) {
+            t = LeakyRelu <alpha: float = @a> (x)  y = Clip(t, "", high) }"""
+        ),
+        most=np.float32(0.7),
+    ),
+    "attributes of opset 9": case(
+        """a = Slice <starts = [1], ends = [100], axes = [2]> (x)  b = Clip <min = -0.5> (a)
+        c = Pad <pads = [0, 0, 1, 0, 0, 0, 0, 2], value = 2.0> (b)  d = Softmax <axis = 2> (c)
+        e = Unsqueeze <axes = [0, 3]> (d)  f = Squeeze <axes = [3]> (e)
+        g, h = Split <axis = 4, split = [3, 4]> (f)  i, j = TopK <k = 2> (h)
+        y = ReduceSum <axes = [2], keepdims = 0> (i)""",
+        shape=IMAGE,
+        opset=9,
+    ),
+    "Upsample of opset 7": case(
+        'y = Upsample <mode = "linear", scales = [1.0, 1.0, 2.0, 1.5]> (x)', IMAGE, opset=7
+    ),
+    "Resize of opset 10": case(
+        "y = Resize(x, s)", IMAGE, opset=10, s=np.float32([1, 1, 1.7, 0.7])
+    ),
+    "Resize that repeats pixels": case(
+        'y = Resize(x, "", s)', IMAGE, s=np.float32([1, 1, 4, 2])
+    ),
+    "Resize by a scale that a float holds badly": case(
+        'y = Resize <mode = "linear"> (x, "", s)', "1, 1, N, 2", s=np.float32([1, 1, 5 / 3, 1])
+    ),
+    "a backward slice from before the start": case(
+        "y = Slice(x, starts, ends, axes, steps)",
+        starts=[-5], ends=[-(2**63)], axes=[0], steps=[-2]
+    ),
+    "SAME padding of a varying image": case(
+        """a = Conv <auto_pad = "SAME_LOWER", strides = [2, 2]> (x, w)
+        b = MaxPool <auto_pad = "SAME_UPPER", kernel_shape = [2, 2]> (a)
+        y = ConvTranspose <auto_pad = "SAME_UPPER", strides = [2, 2]> (b, w)""",
+        IMAGE,
+        w=normal(3, 2, 3, 3),
+    ),
+    "indices of a pool in three dimensions": case(
+        "y, i = MaxPool <kernel_shape = [2, 2, 2], storage_order = 1> (x)",
+        "2, 2, N, 4, 5",
+        outputs="float y, int64 i",
+    ),
+    "an LSTM both ways, with lengths": case(
+        """y, h, c = LSTM <direction = "bidirectional", hidden_size = 3> (x, W, R, B, n, h0, h0, P)""",
+        "N, 2, 4",
+        outputs="float y, float h, float c",
+        W=normal(2, 12, 4), R=normal(2, 12, 3), B=normal(2, 24), P=normal(2, 9),
+        n=np.int32([3, 2]), h0=normal(2, 2, 3),
+    ),
+    "a GRU backwards": case(
+        """y, h = GRU <direction = "reverse", hidden_size = 3, linear_before_reset = 1> (x, W, R, B)""",
+        "N, 2, 4",
+        outputs="float y, float h",
+        W=normal(1, 9, 4), R=normal(1, 9, 3), B=normal(1, 18),
+    ),
+    "QLinearConv by channel, with a bias": case(
+        f"""{QUANTIZE}  r = QLinearConv <pads = [1, 1, 1, 1]> (q, s, z, w, ws, wz, s, z, b)
+        y = DequantizeLinear(r, s, z)""",
+        IMAGE,
+        s=SCALE, z=ZERO, w=octets(3, 2, 3, 3), ws=np.float32([1e-3, 2e-3, 3e-3]),
+        wz=np.uint8([128] * 3), b=np.int32([900, -2000, 0]),
+    ),
+    "ONNX Runtime's quantised ops": case(
+        f"""{QUANTIZE}  a = com.microsoft.QLinearSigmoid(q, s, z, t, z)
+        b = com.microsoft.QLinearMul(a, t, z, q, s, z, s, z)
+        c = com.microsoft.QLinearAdd(b, s, z, a, t, z, s, z)
+        d = com.microsoft.QLinearGlobalAveragePool <channels_last = 0> (c, s, z, t, z)
+        y = DequantizeLinear(d, t, z)""",
+        IMAGE,
+        s=SCALE, z=ZERO, t=np.float32(0.0113),
+    ),
+    "ONNX Runtime's activations": case(
+        """a = com.microsoft.BiasGelu(x, w)  b = com.microsoft.FastGelu(a, w)
+        c = com.microsoft.QuickGelu(b)  y = com.microsoft.Gelu(c)""",
+        w=normal(4),
+    ),
+    "ONNX Runtime's norms": case(
+        """a, "", "", sum = com.microsoft.SkipLayerNormalization(x, x, w, v, w)
+        b = com.microsoft.SkipSimplifiedLayerNormalization <epsilon = 1e-6> (a, sum, w)
+        y = SimplifiedLayerNormalization(b, w)""",
+        "2, N, 4",
+        w=normal(4), v=normal(4) ** 2,
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_agrees_with_onnxruntime(name):
+    model, feeds = CASES[name]
+    answers = run_onnxruntime(model, feeds, optimise=False)
+    assert_agrees(proa.load_bytes(model.SerializeToString()), feeds, answers, OP_TOLERANCE)
+
+
+def test_a_model_in_float16():
+    model, feeds = case(
+        """h = Cast <to = 10> (x)  a = Conv(h, w)  b = BatchNormalization(a, v, v, v, v)
+        c = HardSwish(b)  d = MatMul(c, m)  e = LayerNormalization(d, v, v)  y = Softmax(e)""",
+        IMAGE,
+        outputs="float16 y",
+        w=normal(3, 2, 2, 2, dtype=np.float16),
+        m=normal(4, 3, dtype=np.float16),
+        v=np.float16([0.5, 1, 2]),
+    )
+    answers = run_onnxruntime(model, feeds)
+    tolerance = 2 * np.finfo(np.float16).eps
+    assert_agrees(proa.load_bytes(model.SerializeToString()), feeds, answers, tolerance)
+
+
+def test_computed_shapes_are_known_before_the_run(tmp_path):
+    model, _ = case(
+        """s = Shape(x)  n = Gather(s, zero)  m = Unsqueeze(n, axes)  t = Concat <axis = 0> (m, rest)
+        a = Reshape(x, t)  b = Slice(a, axes, m, axes)  y = ReduceMax <keepdims = 0> (b, axes)""",
+        zero=np.int64(0),
+        axes=[0],
+        rest=[2, -1],
+    )
+    onnx.save(model, tmp_path / "model.onnx")
+    assert proa.load(tmp_path).outputs[0].shape == (2, 2)
+    assert "read_dims" not in proa.inspect(tmp_path, "graph")
+
+
+@pytest.mark.parametrize(
+    ("op", "mean", "deviation"),
+    [("RandomNormal <mean = 2.0, scale = 3.0,", 2, 3), ("RandomUniform <low = -1.0,", 0, 3**-0.5)],
+)
+def test_noise_has_its_distribution(op, mean, deviation):
+    draw = f"{op} shape = [100000]> ()"
+    model = parse(f"g () => (float[?] a, float[?] b) {{ a = {draw}  b = {draw} }}")
+    a, b = proa.load_bytes(model.SerializeToString())()
+    assert np.allclose([a.mean(), a.std()], [mean, deviation], atol=0.02 * deviation)
+    assert np.abs(np.corrcoef([a[1:], a[:-1], b[1:]]) - np.eye(3)).max() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("body", "bad", "message"),
+    [
+        ("y = Gather(x, i)", [3], "Gather y: index 3"),
+        ("y = ReduceSum(x, i)", [2], "axis is out of range"),
+        ("y = Squeeze(x, i)", [0], "must have size 1"),
+        ("y = Unsqueeze(x, i)", [1, -3], "listed twice"),
+        ("y = Reshape(x, i)", [5, -1], "wrong number of elements"),
+        ("y = Slice(x, i, i, i, i)", [0], "step"),
+    ],
+)
+def test_bad_arguments_fail_the_run(body, bad, message):
+    model = parse(f"g (float[3, 4] x, int64[{len(bad)}] i) => (float y) {{ {body} }}")
+    loaded = proa.load_bytes(model.SerializeToString())
+    with pytest.raises(proa.InputError, match=message):
+        loaded(normal(3, 4), np.array(bad))
