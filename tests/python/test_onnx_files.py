@@ -36,13 +36,16 @@ def constant_model(dense=None, sparse=None):
 
 
 @pytest.mark.parametrize(
-    "dtype", "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64".split()
+    "dtype",
+    "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64".split(),
 )
 @pytest.mark.parametrize("raw", [False, True])
 def test_a_weight_as_bytes_or_as_numbers(dtype, raw):
     weight = np.array([[0, 1, -2], [100, -70000, 2**40]]).clip(-60000, 60000).astype(dtype)
     code = helper.np_dtype_to_tensor_dtype(weight.dtype)
-    tensor = helper.make_tensor("w", code, (2, 3), weight.tobytes() if raw else weight.flatten(), raw)
+    tensor = helper.make_tensor(
+        "w", code, (2, 3), weight.tobytes() if raw else weight.flatten(), raw
+    )
     np.testing.assert_array_equal(load(constant_model(tensor))(), weight, strict=True)
 
 
@@ -248,6 +251,8 @@ def test_damage_never_crashes(how):
     files = [(m.SerializeToString(), feeds[0]) for m, feeds in CASES.values()]
     with Child("mutating") as child:
         survivors = sum(
-            child.count_survivors(data, b"", feed, how, 150) for data, feed in files if b"Loop" not in data
+            child.count_survivors(data, b"", feed, how, 150)
+            for data, feed in files
+            if b"Loop" not in data
         )
     assert 0 < survivors < 150 * len(files)

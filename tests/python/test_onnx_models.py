@@ -46,7 +46,9 @@ def from_wheel(requirement, file):
     folder = CACHE / requirement
     if not any(folder.glob("*.whl")):
         options = ["--quiet", "--no-deps", "--only-binary=:all:", "--dest", folder]
-        if subprocess.run([sys.executable, "-m", "pip", "download", *options, requirement]).returncode:
+        if subprocess.run(
+            [sys.executable, "-m", "pip", "download", *options, requirement]
+        ).returncode:
             pytest.skip(f"{requirement} cannot be downloaded")
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
         return wheel.read(next(name for name in wheel.namelist() if name.endswith(f"/{file}")))
@@ -95,7 +97,9 @@ def test_vision_model(wheel, file):
     for name in answers[0]:  # the runs go together, since a detector finds nothing in some
         actual, expected = ([run[name] for run in runs] for runs in (results, answers))
         assert [x.shape for x in actual] == [x.shape for x in expected]
-        assert error_of(np.concatenate(actual, None), np.concatenate(expected, None)) < MODEL_TOLERANCE
+        assert (
+            error_of(np.concatenate(actual, None), np.concatenate(expected, None)) < MODEL_TOLERANCE
+        )
 
 
 def test_a_recogniser_carries_its_dictionary():
@@ -181,5 +185,7 @@ def test_kokoro(from_hub, monkeypatch, record_property):
     model.graph.initializer.append(onnx.numpy_helper.from_array(expected[phases], phases))
     actual = proa.load_bytes(model.SerializeToString()).run(feed)
     for name in [spectrum, "waveform"]:
-        record_property(name, (cosine(actual[name], expected[name]), error_of(actual[name], expected[name])))
+        record_property(
+            name, (cosine(actual[name], expected[name]), error_of(actual[name], expected[name]))
+        )
         assert cosine(actual[name], expected[name]) > 0.9999

@@ -26,8 +26,15 @@ bool proa_onnx_is_obsolete(const char *type, int opset) {
     static const struct {
         const char *name;
         int first_opset;
-    } redefined[] = {{"BatchNormalization", 7}, {"Dropout", 7}, {"GRU", 7}, {"GroupNormalization", 21},
-                     {"LSTM", 7}, {"PRelu", 7}, {"RNN", 7}, {"Scan", 9}, {"Selu", 6}};
+    } redefined[] = {{"BatchNormalization", 7},
+                     {"Dropout", 7},
+                     {"GRU", 7},
+                     {"GroupNormalization", 21},
+                     {"LSTM", 7},
+                     {"PRelu", 7},
+                     {"RNN", 7},
+                     {"Scan", 9},
+                     {"Selu", 6}};
     for (int i = 0; i < PROA_COUNT(redefined); i++)
         if (!strcmp(redefined[i].name, type)) return opset < redefined[i].first_opset;
     return false;

@@ -237,8 +237,13 @@ proa_value *proa_onnx_affine_grid(proa_call *call) {
     proa_value *x = proa_onnx_ranked(call, "x", 3, 3);
     proa_dim *size[2 + PROA_MAX_SPATIAL];
     int count = proa_onnx_dims(call, "size", size, PROA_COUNT(size));
-    if (!x || count < 3 || !proa_dim_is(x->type.dims[1], count - 2))
-        return PROA_INVALID(call, "'size' does not fit the matrices");
+    if (!x || count < 3) return PROA_INVALID(call, "'size' is too short");
+    proa_dim *shape[] = {x->type.dims[0], proa_dim_constant(call->dims, count - 2),
+                         proa_dim_constant(call->dims, count - 1)};
+    for (int i = 1; i < 3; i++)
+        proa_require(call->graph, x->type.dims[i], PROA_EQUAL, shape[i],
+                     "the size does not fit the matrices");
+    x = proa_reshape(call->graph, x, shape, 3);
     return proa_affine_grid(call->graph, x, size + 2, proa_arg_int(call, "align_corners", 0));
 }
 
