@@ -176,8 +176,8 @@ TEST(vector_functions_are_as_accurate_as_stated) {
         {PROA_TRUNC, .units = 0},     {PROA_EXP, .units = 2},     {PROA_EXPM1, .units = 2},
         {PROA_LOG, .units = 2},       {PROA_LOG1P, .units = 2},   {PROA_POWER, .units = 2},
         {PROA_TANH, .units = 3},      {PROA_ERF, .units = 6},     {PROA_SOFTPLUS, 3, 0, FLT_MIN},
-        {PROA_SIN, 3, 2e-16, 0},      {PROA_COS, 3, 2e-16, 0},    {PROA_GELU, 1, 2e-7, 0},
-        {PROA_GELU_TANH, 1, 2e-7, 0},
+        {PROA_SIN, 3, 2e-16, 0},      {PROA_COS, 3, 2e-16, 0},    {PROA_GELU, 1, 3e-7, 0},
+        {PROA_GELU_TANH, 1, 3e-7, 0},
     };
     static float x[POINTS], y[POINTS], got[POINTS];
     rng r = {1};

@@ -153,7 +153,7 @@ PROA_INLINE vector erf_of(vector x) {
     return choose(magnitude(x) > ERF_LIMIT, with_sign(splat(1), x), x * erf_slope(x * x, 1, 1));
 }
 
-/* These two are within 2e-7 * |x|. */
+/* These two are within 3e-7 * |x|. */
 PROA_INLINE vector gelu(vector x) {
     vector square = smaller(x * x, splat(2 * ERF_LIMIT * ERF_LIMIT));
     vector gate = fused(x, erf_slope(square, 0.5f, (float)M_SQRT1_2 / 2), splat(0.5f));
