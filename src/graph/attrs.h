@@ -30,8 +30,12 @@ typedef union proa_attrs {
     struct {
         proa_window window;
         int64_t groups;
-        int64_t is_exact; /* whole numbers must stay whole, so only plain sums will do */
+        int64_t is_exact; /* see matmul */
     } conv;
+    struct {
+        /* The operands are whole numbers of at most 255 in size, and each sum must be exact. */
+        int64_t is_exact;
+    } matmul;
     struct {
         proa_window window;
         proa_dim *overhang[PROA_MAX_SPATIAL]; /* added to `after`, but not counted in a mean */
@@ -81,7 +85,7 @@ typedef union proa_attrs {
     struct {
         proa_dim *count;
         int64_t descending; /* argsort alone */
-    } list; /* iota, argsort and nonzero */
+    } list;                 /* iota, argsort and nonzero */
     struct {
         int64_t filter, border, units; /* as in ops/vision.h and ops/sample.h */
     } sample;

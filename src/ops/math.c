@@ -107,15 +107,20 @@ proa_value *proa_accumulate(proa_graph *graph, proa_value *x, int axis, int redu
 
 /* ---- Products ---- */
 
-proa_value *proa_matmul(proa_graph *graph, proa_value *a, proa_value *b) {
+proa_value *proa_matmul_with(proa_graph *graph, proa_value *a, proa_value *b,
+                             const proa_attrs *attrs) {
     if (graph->error.code) return NULL;
     bool is_row = a->type.rank == 1, is_column = b->type.rank == 1;
     proa_dim *one = graph->dims.one;
     if (is_row) a = proa_reshape(graph, a, (proa_dim *[]){one, a->type.dims[0]}, 2);
     if (is_column) b = proa_reshape(graph, b, (proa_dim *[]){b->type.dims[0], one}, 2);
-    proa_value *product = proa_build(graph, &proa_op_matmul, (proa_value *[]){a, b}, 2, NULL);
+    proa_value *product = proa_build(graph, &proa_op_matmul, (proa_value *[]){a, b}, 2, attrs);
     if (!product) return NULL;
     proa_type type = product->type;
     if (is_row) type.dims[type.rank - 2] = type.dims[type.rank - 1];
     return proa_reshape(graph, product, type.dims, type.rank - is_row - is_column);
+}
+
+proa_value *proa_matmul(proa_graph *graph, proa_value *a, proa_value *b) {
+    return proa_matmul_with(graph, a, b, NULL);
 }

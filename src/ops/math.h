@@ -39,6 +39,8 @@ proa_value *proa_accumulate(proa_graph *graph, proa_value *x, int axis, int redu
 
 /* NumPy's matmul, vectors included. Integers are exact, and wrap around. */
 proa_value *proa_matmul(proa_graph *graph, proa_value *a, proa_value *b);
+proa_value *proa_matmul_with(proa_graph *graph, proa_value *a, proa_value *b,
+                             const proa_attrs *attrs);
 proa_value *proa_einsum(proa_graph *graph, const char *equation, proa_value *const *operands,
                         int count);
 

@@ -92,6 +92,7 @@ const proa_op proa_op_matmul = {
     .name = "matmul",
     .fewest_operands = 2,
     .most_operands = 3,
+    .attrs = (const proa_attr_field[]){PROA_ATTR("is_exact", INT, ONE, matmul.is_exact), {0}},
     .fusion = PROA_FUSE_ANCHOR,
     .layout_rule = PROA_RULE_TO_ROWS,
     .infer = infer_matmul,

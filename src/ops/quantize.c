@@ -1,7 +1,8 @@
 /* Quantised tensors, and their exact products.
  *
  * A float32 holds every whole number up to 2^24. So a product of 8-bit numbers is cut along its
- * depth into slabs whose sums cannot pass that, and each slab is an ordinary float32 product. */
+ * depth into slabs whose sums cannot pass that, and each slab is a float32 product, which a
+ * device may compute on narrower numbers. */
 #include "ops/math.h"
 #include "ops/support.h"
 
@@ -111,10 +112,11 @@ static int right_depth_axis(const proa_value *b) {
 
 static proa_value *multiply_matrices(proa_graph *graph, proa_value *a, proa_value *b, int64_t first,
                                      int64_t count, const proa_attrs *attrs) {
-    (void)attrs;
-    if (!count) return proa_matmul(graph, a, b);
-    a = part(graph, a, a->type.rank - 1, first, count);
-    return proa_matmul(graph, a, part(graph, b, right_depth_axis(b), first, count));
+    if (count) {
+        a = part(graph, a, a->type.rank - 1, first, count);
+        b = part(graph, b, right_depth_axis(b), first, count);
+    }
+    return proa_matmul_with(graph, a, b, attrs);
 }
 
 proa_value *proa_integer_matmul(proa_graph *graph, proa_value *a, proa_value *a_zero, proa_value *b,
@@ -127,7 +129,7 @@ proa_value *proa_integer_matmul(proa_graph *graph, proa_value *a, proa_value *a_
     proa_dim *height = right.value->type.dims[right_depth_axis(right.value)];
     proa_require(graph, width, PROA_EQUAL, height, "the matrices' inner sizes differ");
     return sum_slabs(graph, left, right, proa_dim_is_constant(width) ? width : height, 1,
-                     multiply_matrices, NULL);
+                     multiply_matrices, &(proa_attrs){.matmul.is_exact = true});
 }
 
 /* The same channels of each group. */

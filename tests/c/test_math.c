@@ -232,8 +232,8 @@ static proa_value *centred(net *n, proa_value *x, proa_value *zero, proa_dtype d
 static void build_integer_matmul(net *n, const void *row, int depth) {
     (void)row;
     proa_graph *graph = n->graph;
-    proa_value *a = large_bytes(n, net_input(n, SHAPE(2, 3, depth)), PROA_U8);
-    proa_value *b = large_bytes(n, net_weights(n, SHAPE(depth, 19)), PROA_I8);
+    proa_value *a = large_bytes(n, net_input(n, SHAPE(5, 3, depth)), PROA_U8);
+    proa_value *b = large_bytes(n, net_weights(n, SHAPE(depth, 35)), PROA_I8);
     proa_value *a_zero = proa_cast(graph, net_input(n, SHAPE(3, 1)), PROA_U8);
     proa_value *b_zero = proa_scalar(graph, PROA_I8, depth % 2 ? 127 : 0);
     net_output(n, proa_integer_matmul(graph, a, a_zero, b, b_zero));
@@ -242,12 +242,12 @@ static void build_integer_matmul(net *n, const void *row, int depth) {
 }
 
 static void build_integer_conv(net *n, const void *row, int groups) {
-    (void)row;
     proa_graph *graph = n->graph;
-    static const span same[] = {{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}};
-    proa_attrs attrs = {.conv = {net_window(n, 2, same), .groups = groups}};
+    const span *s = row;
+    proa_attrs attrs = {.conv = {net_window(n, 2, (span[]){*s, *s}), .groups = groups}};
     proa_value *x = large_bytes(n, net_input(n, SHAPE(1, 70, 5, 6)), PROA_U8);
-    proa_value *filter = large_bytes(n, net_weights(n, SHAPE(70, 70 / groups, 3, 3)), PROA_U8);
+    proa_value *filter =
+        large_bytes(n, net_weights(n, SHAPE(70, 70 / groups, s->size, s->size)), PROA_U8);
     proa_value *zero = proa_scalar(graph, PROA_U8, 2);
     net_output(n, proa_integer_conv(graph, x, zero, filter, zero, &attrs));
     proa_value *wide[] = {centred(n, x, zero, PROA_F64), centred(n, filter, zero, PROA_F64)};
@@ -255,11 +255,13 @@ static void build_integer_conv(net *n, const void *row, int groups) {
 }
 
 TEST(integer_products_are_exact) {
+    static const span same = {3, 1, 1, 1, 1}, point = {1, 2, 1, 0, 0};
     static const recipe recipes[] = {
-        {build_integer_matmul, .variant = 0},   {build_integer_matmul, .variant = 514},
-        {build_integer_matmul, .variant = 259}, {build_integer_matmul, .variant = 1536},
-        {build_integer_conv, .variant = 1},     {build_integer_conv, .variant = 2},
-        {build_integer_conv, .variant = 70}};
+        {build_integer_matmul, .variant = 0},      {build_integer_matmul, .variant = 514},
+        {build_integer_matmul, .variant = 257},    {build_integer_matmul, .variant = 259},
+        {build_integer_matmul, .variant = 1536},   {build_integer_conv, &same, .variant = 1},
+        {build_integer_conv, &same, .variant = 2}, {build_integer_conv, &same, .variant = 70},
+        {build_integer_conv, &point, .variant = 1}};
     EACH_DEVICE (device)
         EACH_ROW (r, recipes) {
             trial *t = trial_compile(r, device, NULL);

@@ -100,6 +100,12 @@ typedef struct proa_isa {
     int row_panels;
     void (*gemm)(const proa_gemm *gemm);
     void (*gemm_row)(const proa_gemm *gemm); /* one row, by `row_panels` whole panels */
+    /* NULL if it would be no faster. Each element of a and b is two int16s, for two steps of the
+     * depth, and the offsets count up by 1. `pair_up` makes such a row of whole numbers, and fills
+     * any gap at its end with 0. */
+    void (*gemm_pairs)(const proa_gemm *gemm);
+    void (*pair_up)(int64_t count, const float *x, int64_t stride, float *pairs,
+                    int64_t pair_stride);
     void (*depthwise)(const proa_depthwise *depthwise);
     proa_to_points *winograd_in, *line_in;
     proa_from_points *winograd_out, *line_out;

@@ -11,7 +11,7 @@ int64_t proa_packed_size(const proa_isa *isa, int64_t depth, int64_t columns) {
 
 proa_packed proa_packed_at(const proa_isa *isa, int64_t depth, int64_t columns, float *memory) {
     return (proa_packed){isa, depth, columns, memory,
-                         memory + proa_packed_size(isa, depth - 1, columns)};
+                         .bias = memory + proa_packed_size(isa, depth - 1, columns)};
 }
 
 proa_packed proa_packed_in_store(proa_preparation *preparation, int64_t depth, int64_t columns) {
@@ -93,12 +93,14 @@ void proa_multiply(const proa_product *p, const proa_packed *b, proa_range panel
             .activation = &e->activation};
         for (int64_t panel = panels.first, width, count; panel < end; panel += count) {
             proa_range columns = one_panel(b, panel, &width);
-            count = p->rows == 1 && panel + isa->row_panels <= end_of_whole ? isa->row_panels : 1;
+            count = p->rows == 1 && !b->is_paired && panel + isa->row_panels <= end_of_whole
+                        ? isa->row_panels
+                        : 1;
             g.columns = columns.count * count;
             g.column = p->column + columns.first;
             g.b = b->panels + columns.first * b->depth + k * width;
             g.bias = k ? NULL : b->bias + columns.first;
-            (count > 1 ? isa->gemm_row : isa->gemm)(&g);
+            (count > 1 ? isa->gemm_row : b->is_paired ? isa->gemm_pairs : isa->gemm)(&g);
         }
     } while ((k += slab) < b->depth);
 }

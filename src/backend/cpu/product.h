@@ -9,6 +9,7 @@ typedef struct proa_packed {
     const proa_isa *isa;
     int64_t depth, columns;
     float *panels, *bias;
+    bool is_paired; /* see gemm_pairs; the depth then counts pairs */
 } proa_packed;
 
 /* The floats that the bias and the panels take, and the matrix in such memory. */

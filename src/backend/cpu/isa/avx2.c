@@ -14,6 +14,9 @@ typedef int32_t integers __attribute__((vector_size(sizeof(vector))));
 #define smaller _mm256_min_ps
 #define square_root _mm256_sqrt_ps
 
+/* Multiplies int16s, and adds each product to its neighbour. */
+#define MULTIPLY_PAIRS(a, b) ((integers)_mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
+
 static inline int true_lanes(integers mask) {
     return _mm256_movemask_ps((__m256)mask);
 }

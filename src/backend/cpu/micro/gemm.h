@@ -1,4 +1,5 @@
 /* The matrix product: a tile of sums stays in registers along the whole depth. */
+#include <string.h>
 
 #if REGISTERS == 32
 enum { PANEL_VECTORS = 4, MOST_VECTORS = 4 };
@@ -23,9 +24,8 @@ PROA_INLINE void add_rows(vector *sums, int rows, int vectors, const proa_gemm *
                               lanes_in(g, i % vectors, vectors));
 }
 
-PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int rows,
-                           int vectors) {
-    vector sums[MOST_SUMS];
+PROA_INLINE void sum_products(vector *sums, const proa_gemm *g, uintptr_t share, int64_t row,
+                              int rows, int vectors) {
     const float *a[MOST_TILE_ROWS], *b = g->b;
     int width = vectors == ROW_VECTORS ? PANEL_VECTORS : vectors; /* of one panel */
     PROA_UNROLL
@@ -64,7 +64,43 @@ PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int
                 sums[r * vectors + v] = fused(x, weights[v], sums[r * vectors + v]);
         }
     }
+}
 
+#ifdef MULTIPLY_PAIRS
+PROA_INLINE void sum_pairs(vector *sums, const proa_gemm *g, int64_t row, int rows, int vectors) {
+    integers totals[MOST_SUMS];
+    PROA_UNROLL
+    for (int i = 0; i < rows * vectors; i++) totals[i] = (integers){0};
+    const float *const *a = g->a + row, *b = g->b;
+    for (int64_t k = g->offsets[0], end = k + g->depth; k < end; k++, b += vectors * LANES) {
+        PROA_UNROLL
+        for (int r = 0; r < rows; r++) {
+            int32_t pair;
+            memcpy(&pair, a[r] + k, sizeof pair);
+            PROA_UNROLL
+            for (int v = 0; v < vectors; v++) {
+                totals[r * vectors + v] +=
+                    MULTIPLY_PAIRS(pair - (integers){0}, load(b + v * LANES));
+                KEEP_IN_REGISTER(totals[r * vectors + v]);
+            }
+        }
+    }
+    PROA_UNROLL
+    for (int i = 0; i < rows * vectors; i++) sums[i] = TO_FLOATS(totals[i]);
+    if (!g->bias) add_rows(sums, rows, vectors, g, (const float *const *)g->c + row);
+    PROA_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        if (g->bias) sums[i] += load(g->bias + i % vectors * LANES);
+}
+#endif
+
+PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int rows, int vectors,
+                           bool is_paired) {
+    vector sums[MOST_SUMS];
+#ifdef MULTIPLY_PAIRS
+    if (is_paired) sum_pairs(sums, g, row, rows, vectors);
+#endif
+    if (!is_paired) sum_products(sums, g, share, row, rows, vectors);
     if (g->addend_before) add_rows(sums, rows, vectors, g, g->addend_before + row);
     activate(sums, rows * vectors, g->activation);
     if (g->addend_after) add_rows(sums, rows, vectors, g, g->addend_after + row);
@@ -79,26 +115,48 @@ PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int
     }
 }
 
-PROA_INLINE void gemm_panel(const proa_gemm *g, int vectors) {
+PROA_INLINE void gemm_panel(const proa_gemm *g, int vectors, bool is_paired) {
     int64_t row = 0;
     uintptr_t share = (uintptr_t)proa_ceil_div(vectors * (int64_t)sizeof(vector), g->rows);
     for (; row + TILE_ROWS(vectors) <= g->rows; row += TILE_ROWS(vectors))
-        gemm_tile(g, share, row, TILE_ROWS(vectors), vectors);
+        gemm_tile(g, share, row, TILE_ROWS(vectors), vectors, is_paired);
     if (TILE_ROWS(vectors) > 4 && row + 4 <= g->rows)
-        gemm_tile(g, share, row, 4, vectors), row += 4;
-    if (row + 2 <= g->rows) gemm_tile(g, share, row, 2, vectors), row += 2;
-    if (row < g->rows) gemm_tile(g, share, row, 1, vectors);
+        gemm_tile(g, share, row, 4, vectors, is_paired), row += 4;
+    if (row + 2 <= g->rows) gemm_tile(g, share, row, 2, vectors, is_paired), row += 2;
+    if (row < g->rows) gemm_tile(g, share, row, 1, vectors, is_paired);
+}
+
+PROA_INLINE void gemm_any_panel(const proa_gemm *g, bool is_paired) {
+    int64_t vectors = proa_ceil_div(g->columns, LANES);
+    if (vectors == 1) gemm_panel(g, 1, is_paired);
+    if (vectors == 2) gemm_panel(g, 2, is_paired);
+    if (vectors == 3) gemm_panel(g, 3, is_paired);
+    if (MOST_VECTORS == 4 && vectors == 4) gemm_panel(g, MOST_VECTORS, is_paired);
 }
 
 static void gemm(const proa_gemm *g) {
-    int64_t vectors = proa_ceil_div(g->columns, LANES);
-    if (vectors == 1) gemm_panel(g, 1);
-    if (vectors == 2) gemm_panel(g, 2);
-    if (vectors == 3) gemm_panel(g, 3);
-    if (MOST_VECTORS == 4 && vectors == 4) gemm_panel(g, MOST_VECTORS);
+    gemm_any_panel(g, false);
 }
 
 /* One row of one panel has too few sums to hide the multiplier's delay. */
 static void gemm_row(const proa_gemm *g) {
-    gemm_tile(g, 0, 0, 1, ROW_VECTORS);
+    gemm_tile(g, 0, 0, 1, ROW_VECTORS, false);
 }
+
+#ifdef MULTIPLY_PAIRS
+static void gemm_pairs(const proa_gemm *g) {
+    gemm_any_panel(g, true);
+}
+
+static void pair_up(int64_t count, const float *x, int64_t stride, float *pairs,
+                    int64_t pair_stride) {
+    typedef int16_t __attribute__((may_alias)) half;
+    half *to = (half *)pairs;
+    if (stride == 1 && pair_stride == 1)
+        for (int64_t i = 0; i < count; i++) to[i] = (half)x[i];
+    else
+        for (int64_t i = 0; i < count; i++)
+            to[i / 2 * 2 * pair_stride + i % 2] = (half)x[i * stride];
+    if (count % 2) to[(count - 1) * pair_stride + 1] = 0;
+}
+#endif

@@ -21,6 +21,10 @@ const proa_isa ISA = {
     .row_panels = ROW_VECTORS / PANEL_VECTORS,
     .gemm = gemm,
     .gemm_row = gemm_row,
+#ifdef MULTIPLY_PAIRS
+    .gemm_pairs = gemm_pairs,
+    .pair_up = pair_up,
+#endif
     .depthwise = depthwise,
     .winograd_in = winograd_in,
     .winograd_out = winograd_out,
