@@ -4,12 +4,15 @@
 #   make demo     reads a line of text with the bundled model
 #   make test     every test and check
 #   make test-large   the models that are too large for `make test`
+#   make test-random  2,000 random networks against Paddle and ONNX Runtime
 #   make bench    proa beside its peers; ARGS=--help lists the options
+#   make docs     writes docs/ops.md again, after a change to the ops
 #   make lint     the static checks alone
 #   make format   rewrites the sources as `make lint` wants them
 #   make clean
 
-.PHONY: all demo test test-c test-python test-large bench bench-shapes lint format clean
+.PHONY: all demo test test-c test-python test-large test-random bench bench-shapes
+.PHONY: docs lint format clean
 .PHONY: build-tools python-tools test-tools test-venv bench-venv
 .NOTPARALLEL:
 
@@ -22,6 +25,9 @@ demo: build-release
 	build/release/bin/read_line examples/line_reader examples/line.png
 
 test: test-c test-python lint
+
+docs:
+	$(PYTHON) scripts/list_ops.py > docs/ops.md
 
 clean:
 	rm -rf build
@@ -91,6 +97,10 @@ test-python: test-venv build-gcc build-asan
 test-large: test-venv
 	$(call install-package,build/venv)
 	PROA_LARGE_MODELS=1 build/venv/bin/pytest -q tests/python/test_onnx_models.py
+
+test-random: test-venv
+	$(call install-package,build/venv)
+	PROA_RANDOM_GRAPHS=2000 build/venv/bin/pytest -q tests/python/test_random.py
 
 lint: test-venv build-asan
 	scripts/lint build/venv build/asan
