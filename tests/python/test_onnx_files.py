@@ -37,7 +37,7 @@ def constant_model(dense=None, sparse=None):
 
 @pytest.mark.parametrize(
     "dtype",
-    "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64".split(),
+    ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"],
 )
 @pytest.mark.parametrize("raw", [False, True])
 def test_a_weight_as_bytes_or_as_numbers(dtype, raw):
@@ -62,7 +62,7 @@ def test_a_sparse_weight(indices):
 
 @pytest.mark.parametrize("indices", [[1, 6], [-1, 2], [[0, 3], [1, 0]], [1], [[0], [1]]])
 def test_bad_sparse_indices(indices):
-    with pytest.raises(proa.ModelError, match="weight 'w': .*ind"):
+    with pytest.raises(proa.ModelError, match=r"weight 'w': .*ind"):
         load(sparse_model(indices))
 
 

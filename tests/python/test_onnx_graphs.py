@@ -52,8 +52,10 @@ CASES = {
         limit=np.float32(70),
     ),
     "a branch in a loop in a loop": case(
-        """y = Loop(three, yes, x) <body = b (int64 i, bool c, float[?, 4] v) => (bool c, float[?, 4] w) {
-            w = Loop(i, c, v) <body = b (int64 j, bool e, float[?, 4] u) => (bool e, float[?, 4] t) {
+        """y = Loop(three, yes, x) <body = b (int64 i, bool c, float[?, 4] v)
+                                       => (bool c, float[?, 4] w) {
+            w = Loop(i, c, v) <body = b (int64 j, bool e, float[?, 4] u)
+                                     => (bool e, float[?, 4] t) {
                 odd = Cast <to = 9> (j)
                 t = If(odd) <then_branch = p () => (float[?, 4] r) { r = Mul(u, x) },
                              else_branch = q () => (float[?, 4] r) { r = Sin(u) }> }> }>""",
@@ -72,7 +74,8 @@ CASES = {
     "a scan with axes and directions": case(
         """last, y = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [1],
             scan_input_directions = [1], scan_output_axes = [-1], scan_output_directions = [1],
-            body = b (float[4] s, float[4] v) => (float[4] t, float[4] u) { t = Add(s, v) u = Sin(t) }>""",
+            body = b (float[4] s, float[4] v) => (float[4] t, float[4] u) {
+                t = Add(s, v)  u = Sin(t) }>""",
         shape="4, N",
         outputs="float y, float last",
         start=normal(4),
@@ -151,14 +154,16 @@ CASES = {
         outputs="float y, int64 i",
     ),
     "an LSTM both ways, with lengths": case(
-        """y, h, c = LSTM <direction = "bidirectional", hidden_size = 3> (x, W, R, B, n, h0, h0, P)""",
+        """y, h, c = LSTM <direction = "bidirectional", hidden_size = 3>
+                          (x, W, R, B, n, h0, h0, P)""",
         "N, 2, 4",
         outputs="float y, float h, float c",
         W=normal(2, 12, 4), R=normal(2, 12, 3), B=normal(2, 24), P=normal(2, 9),
         n=np.int32([3, 2]), h0=normal(2, 2, 3),
     ),
     "a GRU backwards": case(
-        """y, h = GRU <direction = "reverse", hidden_size = 3, linear_before_reset = 1> (x, W, R, B)""",
+        """y, h = GRU <direction = "reverse", hidden_size = 3, linear_before_reset = 1>
+                      (x, W, R, B)""",
         "N, 2, 4",
         outputs="float y, float h",
         W=normal(1, 9, 4), R=normal(1, 9, 3), B=normal(1, 18),
@@ -178,6 +183,13 @@ CASES = {
         y = DequantizeLinear(d, t, z)""",
         IMAGE,
         s=SCALE, z=ZERO, t=np.float32(0.0113),
+    ),
+    "weights of four bits": case(
+        """a = com.microsoft.MatMulNBits <K = 40, N = 3, bits = 4, block_size = 16> (x, w, s)
+        b = com.microsoft.MatMulNBits <K = 40, N = 3, bits = 4, block_size = 16> (x, w, s, z, "", v)
+        y = Concat <axis = 0> (a, b)""",
+        "N, 40",
+        w=octets(3, 3, 8), s=normal(9), z=octets(6), v=normal(3),
     ),
     "ONNX Runtime's activations": case(
         """a = com.microsoft.BiasGelu(x, w)  b = com.microsoft.FastGelu(a, w)
@@ -218,7 +230,8 @@ def test_a_model_in_float16():
 
 def test_computed_shapes_are_known_before_the_run(tmp_path):
     model, _ = case(
-        """s = Shape(x)  n = Gather(s, zero)  m = Unsqueeze(n, axes)  t = Concat <axis = 0> (m, rest)
+        """s = Shape(x)  n = Gather(s, zero)  m = Unsqueeze(n, axes)
+        t = Concat <axis = 0> (m, rest)
         a = Reshape(x, t)  b = Slice(a, axes, m, axes)  y = ReduceMax <keepdims = 0> (b, axes)""",
         zero=np.int64(0),
         axes=[0],

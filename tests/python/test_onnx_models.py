@@ -11,7 +11,7 @@ import pytest
 
 import proa
 from onnx_tools import run_onnxruntime
-from oracle import MODEL_TOLERANCE, assert_agrees, assert_varies, error_of
+from oracle import MODEL_TOLERANCE, OP_TOLERANCE, assert_agrees, assert_varies, error_of
 from project import ROOT
 from test_models import DETECTOR, LINES, PAGES, RECOGNISER, WHOLE_PAGES, batch_of
 
@@ -129,14 +129,38 @@ def test_minilm(from_hub, record_property):
     record_property("error", assert_agrees(proa.load(path), feeds, answers, MODEL_TOLERANCE))
 
 
-def test_quantised_minilm(from_hub, record_property):
-    path = from_hub("Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx")
+def test_quantised_minilm_stage_by_stage(from_hub, record_property):
+    """A last bit can round an activation the other way, and that grows from layer to layer. So here
+    each layer quantises ONNX Runtime's activations, and must give its next ones."""
+    model = onnx.load(from_hub("Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx"))
+    stages = [node for node in model.graph.node if node.op_type == "DynamicQuantizeLinear"]
+    feeds = [sentences(3, 41)]
+    answers = run_onnxruntime(with_outputs(model, [node.input[0] for node in stages]), feeds)
+    for node in stages:
+        given = onnx.numpy_helper.from_array(answers[0][node.input[0]], f"given {node.input[0]}")
+        model.graph.initializer.append(given)
+        node.input[0] = given.name
+    assert_varies(answers)
+    loaded = proa.load_bytes(model.SerializeToString())
+    record_property("error", assert_agrees(loaded, feeds, answers, OP_TOLERANCE))
+
+
+def test_quantised_minilm_loses_no_more_than_in_onnxruntime(from_hub):
+    """ONNX Runtime's answers with and without its optimiser have cosines as low as 0.996."""
+    exact, path = (
+        from_hub(f"Xenova/all-MiniLM-L6-v2/onnx/{name}.onnx")
+        for name in ["model", "model_quantized"]
+    )
     feeds = [sentences(1, 7), sentences(3, 41)]
-    model = proa.load(path)
-    for feed, answer in zip(feeds, run_onnxruntime(path, feeds), strict=True):
-        similarity = cosine(model.run(feed)["last_hidden_state"], answer["last_hidden_state"])
-        record_property("cosine", similarity)
-        assert similarity > 0.999
+    runs = (
+        map(proa.load(path).run, feeds),
+        run_onnxruntime(path, feeds),
+        run_onnxruntime(exact, feeds),
+    )
+    for outputs in zip(*runs, strict=True):
+        ours, theirs, truth = (output["last_hidden_state"] for output in outputs)
+        assert cosine(ours, theirs) > 0.99
+        assert 1 - cosine(ours, truth) < 1.2 * (1 - cosine(theirs, truth))
 
 
 # "Hello world", in Piper's phonemes with a pad after each.
@@ -164,7 +188,7 @@ def test_piper(from_hub, record_property):
 
 
 @large
-def test_kokoro(from_hub, monkeypatch, record_property):
+def test_kokoro(from_hub, monkeypatch):
     """The vocoder reads the phases of a spectrum that is mostly rounding noise. So the model is
     compared up to that spectrum, and then from ONNX Runtime's phases on."""
     path = from_hub("onnx-community/Kokoro-82M-v1.0-ONNX/onnx/model.onnx")
@@ -185,7 +209,4 @@ def test_kokoro(from_hub, monkeypatch, record_property):
     model.graph.initializer.append(onnx.numpy_helper.from_array(expected[phases], phases))
     actual = proa.load_bytes(model.SerializeToString()).run(feed)
     for name in [spectrum, "waveform"]:
-        record_property(
-            name, (cosine(actual[name], expected[name]), error_of(actual[name], expected[name]))
-        )
         assert cosine(actual[name], expected[name]) > 0.9999

@@ -109,7 +109,51 @@ proa_value *proa_onnx_quantized_conv(proa_call *call) {
     return requantize(call, sums, 0, spatial);
 }
 
-/* ---- What ONNX Runtime's quantiser writes for other ops ---- */
+/* ---- What ONNX Runtime's quantiser writes besides ---- */
+
+/* The first `count` numbers of `bits` bits in each of so many rows of bytes, low bits first. */
+static proa_value *unpack(proa_call *call, proa_value *bytes, int64_t bits, proa_dim *rows,
+                          proa_dim *count) {
+    proa_graph *graph = call->graph;
+    proa_dims *dims = call->dims;
+    if (!bytes) return NULL;
+    if (bytes->type.dtype != PROA_U8) return PROA_REFUSE(call, "packed numbers must be uint8");
+    proa_dim *width =
+        proa_dim_div(dims, proa_dim_product(dims, bytes->type.dims, bytes->type.rank), rows);
+    proa_value *shifts =
+        proa_cast(graph, proa_iota(graph, proa_dim_constant(dims, 8 / bits)), PROA_U8);
+    proa_value *x = proa_reshape(graph, bytes, (proa_dim *[]){rows, width, dims->one}, 3);
+    x = proa_binary(graph, PROA_SHIFT_RIGHT, x,
+                    proa_with_number(graph, PROA_MULTIPLY, shifts, (double)bits));
+    x = proa_with_number(graph, PROA_AND, x, (1 << bits) - 1);
+    x = proa_reshape(graph, x, (proa_dim *[]){rows, proa_dim_linear(dims, width, 8 / bits, 0)}, 2);
+    return proa_slice(graph, x, 1, dims->zero, count, 1);
+}
+
+/* Each of w's N rows has K numbers, in blocks that share a scale and a zero point. */
+proa_value *proa_onnx_packed_matmul(proa_call *call) {
+    proa_graph *graph = call->graph;
+    proa_dims *dims = call->dims;
+    int64_t bits = proa_arg_int(call, "bits", 4);
+    if (bits != 2 && bits != 4 && bits != 8) return PROA_REFUSE(call, "'bits' must be 2, 4 or 8");
+    if (proa_arg_given(call, "groups")) return PROA_REFUSE(call, "'g_idx' is not supported");
+    proa_dim *rows = proa_onnx_dim(call, "N", NULL), *length = proa_onnx_dim(call, "K", NULL);
+    proa_dim *block = proa_onnx_dim(call, "block_size", NULL);
+    proa_dim *blocks = proa_dim_linear(
+        dims, proa_dim_div(dims, proa_dim_linear(dims, length, 1, -1), block), 1, 1);
+    proa_dim *padded = proa_dim_mul(dims, blocks, block), *per_block[] = {rows, blocks, dims->one};
+    proa_value *w = unpack(call, proa_arg_tensor(call, "w"), bits, rows, padded);
+    proa_value *zero = unpack(call, proa_arg_optional_tensor(call, "zero"), bits, rows, blocks);
+    w = proa_dequantize(graph, proa_reshape(graph, w, (proa_dim *[]){rows, blocks, block}, 3),
+                        proa_reshape(graph, proa_arg_tensor(call, "scale"), per_block, 3),
+                        zero ? proa_reshape(graph, zero, per_block, 3)
+                             : proa_scalar(graph, PROA_U8, 1 << (bits - 1)));
+    w = proa_slice(graph, proa_reshape(graph, w, (proa_dim *[]){rows, padded}, 2), 1, dims->zero,
+                   length, 1);
+    return proa_onnx_apply_optional(call, PROA_ADD,
+                                    proa_matmul(graph, call->x, proa_swap_last_axes(graph, w)),
+                                    proa_arg_optional_tensor(call, "bias"));
+}
 
 static proa_value *real_x(proa_call *call) {
     return proa_dequantize(call->graph, call->x, read_scale(call, "x_scale", 0),
