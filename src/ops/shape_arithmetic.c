@@ -4,16 +4,20 @@
 
 /* ---- What is known ---- */
 
+/* Returns -1 if there are more elements than a shape has. */
 static int small_count(const proa_value *x) {
-    proa_dtype dtype = x->type.dtype;
     int64_t count = proa_static_count(&x->type);
-    bool holds_dims = dtype == PROA_I32 || dtype == PROA_I64 || dtype == PROA_BOOL;
-    return holds_dims && count <= PROA_MAX_RANK ? (int)count : -1;
+    return count <= PROA_MAX_RANK ? (int)count : -1;
+}
+
+static int count_as_dims(const proa_value *x) {
+    proa_dtype dtype = x->type.dtype;
+    return dtype == PROA_I32 || dtype == PROA_I64 || dtype == PROA_BOOL ? small_count(x) : -1;
 }
 
 static int known_elements(proa_graph *graph, const proa_value *x, proa_dim *dims[PROA_MAX_RANK]) {
     if (!x->data && !(x->producer && x->producer->op == &proa_op_dims)) return -1;
-    int count = small_count(x);
+    int count = count_as_dims(x);
     for (int i = 0; i < count; i++)
         dims[i] = x->data
                       ? proa_dim_constant(&graph->dims, proa_integer_at(x->type.dtype, x->data, i))
@@ -127,6 +131,112 @@ static proa_dim *apply(proa_graph *graph, const proa_instruction *code, proa_dim
     }
 }
 
+/* ---- Moving data ---- */
+
+/* Where each element of an injective node's result comes from, as PROA_MAX_RANK times the operand
+ * plus the element. The op's own reference kernel works that out. */
+static bool trace_sources(proa_graph *graph, const proa_node *node, int32_t *sources) {
+    int32_t labels[PROA_MAX_RANK * PROA_MAX_RANK];
+    void *data[PROA_MAX_RANK];
+    if (node->op->fusion != PROA_FUSE_INJECTIVE || node->operand_count > PROA_MAX_RANK)
+        return false;
+    for (int i = 0; i < PROA_COUNT(labels); i++) labels[i] = i;
+    for (int i = 0; i < node->operand_count; i++) {
+        if (small_count(node->operands[i]) < 0) return false;
+        data[i] = labels + i * PROA_MAX_RANK;
+    }
+    return proa_evaluate(graph, node, PROA_I32, data, sources);
+}
+
+/* ---- Sizes that pass through floats, as in int(ceil(width / 32)) ----
+ *
+ * The arithmetic here is exact, as that of floats is while the numbers stay below 2^24. */
+
+enum { LARGEST_DIVISOR = 1 << 12, DEEPEST = 8 };
+
+typedef struct fraction {
+    proa_dim *top; /* NULL if the number is not known */
+    int64_t bottom;
+} fraction;
+
+static fraction make_fraction(proa_dim *top, int64_t bottom) {
+    return (fraction){top && !is_huge(top) && bottom <= LARGEST_DIVISOR ? top : NULL, bottom};
+}
+
+static fraction from_number(proa_dims *dims, double number) {
+    int64_t bottom = 1;
+    for (; number != trunc(number) && bottom <= LARGEST_DIVISOR; bottom *= 2) number *= 2;
+    bool is_small = fabs(number) < 0x1p24;
+    return make_fraction(is_small ? proa_dim_constant(dims, (int64_t)number) : NULL, bottom);
+}
+
+/* A float only approximates any other, so that can be rounded but not computed with. */
+static bool is_binary(fraction a) {
+    return a.top && !(a.bottom & (a.bottom - 1));
+}
+
+static fraction combine(proa_dims *dims, proa_primitive primitive, fraction a, fraction b) {
+    if (!is_binary(a) || !is_binary(b)) return (fraction){0};
+    if (primitive == PROA_MULTIPLY)
+        return make_fraction(proa_dim_mul(dims, a.top, b.top), a.bottom * b.bottom);
+    proa_dim *left = proa_dim_linear(dims, a.top, b.bottom, 0);
+    if (primitive == PROA_DIVIDE)
+        return proa_dim_is_constant(b.top) && b.top->number > 0
+                   ? make_fraction(left, a.bottom * b.top->number)
+                   : (fraction){0};
+    proa_dim *right = proa_dim_linear(dims, b.top, primitive == PROA_ADD ? a.bottom : -a.bottom, 0);
+    return make_fraction(proa_dim_add(dims, left, right), a.bottom * b.bottom);
+}
+
+static proa_dim *round_fraction(proa_graph *graph, proa_primitive rounding, fraction a) {
+    if (!a.top || a.bottom == 1) return a.top;
+    if (rounding == PROA_CEIL) a.top = proa_dim_linear(&graph->dims, a.top, 1, a.bottom - 1);
+    return quotient(graph, a.top, proa_dim_constant(&graph->dims, a.bottom),
+                    rounding == PROA_TRUNC);
+}
+
+static fraction fraction_at(proa_graph *graph, const proa_value *x, int index, int depth);
+
+static fraction operand_at(proa_graph *graph, const proa_node *node, int operand, int index,
+                           int depth) {
+    int count = small_count(node->operands[operand]);
+    if (count != 1 && count != small_count(node->results[0])) return (fraction){0};
+    return fraction_at(graph, node->operands[operand], count == 1 ? 0 : index, depth + 1);
+}
+
+static fraction fraction_at(proa_graph *graph, const proa_value *x, int index, int depth) {
+    proa_dims *dims = &graph->dims;
+    proa_dim *whole[PROA_MAX_RANK];
+    if (known_elements(graph, x, whole) > index) return make_fraction(whole[index], 1);
+    if (x->type.dtype != PROA_F32 && x->type.dtype != PROA_F64) return (fraction){0};
+    if (x->data) return from_number(dims, proa_real_at(x->type.dtype, x->data, index));
+    const proa_node *node = x->producer;
+    if (!node || depth > DEEPEST) return (fraction){0};
+    int32_t sources[PROA_MAX_RANK];
+    if (trace_sources(graph, node, sources))
+        return fraction_at(graph, node->operands[sources[index] / PROA_MAX_RANK],
+                           sources[index] % PROA_MAX_RANK, depth + 1);
+
+    const proa_instruction *code = proa_sole_instruction(node);
+    fraction a = code ? operand_at(graph, node, code->x, index, depth) : (fraction){0};
+    if (!a.top) return a;
+    switch (code->primitive) {
+    case PROA_CAST: return a;
+    case PROA_FLOOR:
+    case PROA_CEIL:
+    case PROA_TRUNC: return make_fraction(round_fraction(graph, code->primitive, a), 1);
+    case PROA_AFFINE:
+        a = combine(dims, PROA_MULTIPLY, a, from_number(dims, code->alpha));
+        return combine(dims, PROA_ADD, a, from_number(dims, code->beta));
+    case PROA_ADD:
+    case PROA_SUBTRACT:
+    case PROA_MULTIPLY:
+    case PROA_DIVIDE:
+        return combine(dims, code->primitive, a, operand_at(graph, node, code->y, index, depth));
+    default: return (fraction){0};
+    }
+}
+
 /* ---- Nodes ---- */
 
 typedef struct known {
@@ -134,16 +244,19 @@ typedef struct known {
     proa_dim *dims[PROA_MAX_RANK];
 } known;
 
-/* Data is moved by the op's own reference kernel, as the dims' indices. */
-static bool move(proa_graph *graph, const proa_node *node, const known *operands, known *result) {
-    int32_t indices[PROA_MAX_RANK][PROA_MAX_RANK], moved[PROA_MAX_RANK];
-    void *data[PROA_MAX_RANK];
-    for (int i = 0; i < node->operand_count; i++) {
-        for (int j = 0; j < operands[i].count; j++) indices[i][j] = operands[i].dims[j]->index;
-        data[i] = indices[i];
+static bool cast_from_floats(proa_graph *graph, const proa_node *node, int count, proa_dim **dims) {
+    for (int i = 0; i < count; i++) {
+        dims[i] = round_fraction(graph, PROA_TRUNC, fraction_at(graph, node->operands[0], i, 0));
+        if (!dims[i] || !cast(&graph->dims, dims[i], node->results[0]->type.dtype)) return false;
     }
-    if (!proa_evaluate(graph, node, PROA_I32, data, moved)) return false;
-    for (int i = 0; i < result->count; i++) result->dims[i] = graph->dims.all[moved[i]];
+    return true;
+}
+
+static bool move(proa_graph *graph, const proa_node *node, const known *operands, known *result) {
+    int32_t sources[PROA_MAX_RANK];
+    if (!trace_sources(graph, node, sources)) return false;
+    for (int i = 0; i < result->count; i++)
+        result->dims[i] = operands[sources[i] / PROA_MAX_RANK].dims[sources[i] % PROA_MAX_RANK];
     return true;
 }
 
@@ -172,8 +285,11 @@ static bool reduce(proa_graph *graph, const proa_node *node, const known *x, kno
 }
 
 bool proa_compute_on_dims(proa_graph *graph, const proa_node *node, proa_dim *dims[PROA_MAX_RANK]) {
-    known operands[PROA_MAX_RANK] = {0}, result = {.count = small_count(node->results[0])};
+    known operands[PROA_MAX_RANK] = {0}, result = {.count = count_as_dims(node->results[0])};
     if (result.count < 0 || node->operand_count > PROA_MAX_RANK) return false;
+    const proa_instruction *code = proa_sole_instruction(node);
+    if (code && code->primitive == PROA_CAST && proa_is_float(code->from) && code->to != PROA_BOOL)
+        return cast_from_floats(graph, node, result.count, dims);
     for (int i = 0; i < node->operand_count; i++)
         if ((operands[i].count = known_elements(graph, node->operands[i], operands[i].dims)) < 0)
             return false;

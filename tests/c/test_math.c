@@ -264,13 +264,14 @@ TEST(integer_products_are_exact) {
         {build_integer_conv, &point, .variant = 1}};
     EACH_DEVICE (device)
         EACH_ROW (r, recipes) {
+            set_case("recipe %td", r - recipes);
             trial *t = trial_compile(r, device, NULL);
             trial_run(t, 1);
             const proa_tensor *outputs = t->context->outputs;
             size_t bytes;
             EXPECT(outputs->dtype == PROA_I32 && !proa_tensor_bytes(outputs, &bytes, NULL) &&
                        !memcmp(outputs[0].data, outputs[1].data, bytes),
-                   "recipe %td on %s", r - recipes, device->name);
+                   "on %s", device->name);
             trial_free(t);
         }
 }
@@ -324,6 +325,37 @@ TEST(arithmetic_on_dims_is_that_on_numbers) {
     }
 }
 
+static proa_value *through_floats(proa_graph *graph, proa_value *sizes, proa_primitive rounding) {
+    proa_value *x = proa_cast(graph, sizes, PROA_F32);
+    proa_value *parts[] = {proa_affine(graph, x, 1.5, -8), proa_binary(graph, PROA_MULTIPLY, x, x)};
+    x = proa_with_number(graph, PROA_DIVIDE, proa_concat(graph, parts, 2, 0), 3);
+    return proa_cast(graph, proa_unary(graph, rounding, x), PROA_I64);
+}
+
+static void build_through_floats(net *n, const void *row, int rounding) {
+    (void)row;
+    static const int64_t sizes[] = {0, 2, 9, 22, 1001};
+    for (int is_fixed = 0; is_fixed < 2; is_fixed++) {
+        proa_dim *dims[PROA_MAX_RANK];
+        for (int i = 0; i < 5; i++) dims[i] = (is_fixed ? net_fixed_dim : net_dim)(n, sizes[i]);
+        proa_value *y = through_floats(n->graph, proa_dims_vector(n->graph, PROA_I64, dims, 5),
+                                       (proa_primitive)rounding);
+        EXPECT(proa_known_dims(n->graph, y, dims) == 10, "the result is not made of dims");
+        float_output(n, y);
+    }
+}
+
+TEST(sizes_pass_through_floats) {
+    static const int roundings[] = {PROA_FLOOR, PROA_CEIL, PROA_TRUNC};
+    EACH_ROW (rounding, roundings) {
+        set_case("%s", proa_primitives[*rounding].name);
+        trial *t = trial_of_reference(
+            &(recipe){build_through_floats, NULL, *rounding, .is_dynamic = true});
+        expect_floats(t, 0, t->context->outputs[1].data, 10);
+        trial_free(t);
+    }
+}
+
 TEST(bounds_decide_what_they_can) {
     proa_graph *graph = proa_graph_create();
     proa_dim *const *sides =
@@ -348,6 +380,7 @@ int main(void) {
         cmocka_unit_test(bad_equations_are_refused),
         cmocka_unit_test(integer_products_are_exact),
         cmocka_unit_test(arithmetic_on_dims_is_that_on_numbers),
+        cmocka_unit_test(sizes_pass_through_floats),
         cmocka_unit_test(bounds_decide_what_they_can),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -130,34 +130,33 @@ PROA_INLINE vector tanh_of(vector x) {
 /* erf(x) rounds to 1 beyond this. */
 #define ERF_LIMIT 3.92f
 
-/* factor * erf(x) / x, where x * x is square * scale. The numbers fold into the coefficients. A
- * quotient has fewer steps than an exponential. */
-PROA_INLINE vector erf_slope(vector square, float scale, float factor) {
-    static const float tops[] = {2.0500877e-06f, 0.00028488346f, 0.0037656366f,
-                                 0.052748784f,   0.19040689f,    1.1283791f};
-    static const float bottoms[] = {3.8091755e-05f, 0.0011625407f, 0.014969256f,
-                                    0.11410929f,    0.50207645f,   1};
-    float power = scale * scale * scale * scale * scale;
-    vector top = splat(tops[0] * power * factor), bottom = splat(bottoms[0] * power);
-    PROA_UNROLL
-    for (int i = 1; i < PROA_COUNT(tops); i++) {
-        power /= scale;
-        top = fused(top, square, splat(tops[i] * power * factor));
-        bottom = fused(bottom, square, splat(bottoms[i] * power));
-    }
-    return top / bottom;
-}
+/* erf(x) / x is a quotient of these in x * x, which has fewer steps than an exponential. */
+static const float erf_top[] = {2.0500877e-06f, 0.00028488346f, 0.0037656366f,
+                                0.052748784f,   0.19040689f,    1.1283791f};
+static const float erf_bottom[] = {3.8091755e-05f, 0.0011625407f, 0.014969256f,
+                                   0.11410929f,    0.50207645f,   1};
 
 /* Within 6 units. */
 PROA_INLINE vector erf_of(vector x) {
-    return choose(magnitude(x) > ERF_LIMIT, with_sign(splat(1), x), x * erf_slope(x * x, 1, 1));
+    vector size = magnitude(x) * polynomial(x * x, erf_top, PROA_COUNT(erf_top)) /
+                  polynomial(x * x, erf_bottom, PROA_COUNT(erf_bottom));
+    return with_sign(choose(magnitude(x) > ERF_LIMIT, splat(1), smaller(splat(1), size)), x);
 }
 
-/* These two are within 3e-7 * |x|. */
+/* These two are within 3e-7 * |x|. The scales of erf's argument and result fold into the
+ * coefficients. */
 PROA_INLINE vector gelu(vector x) {
+    const float half_slope = (float)M_SQRT1_2 / 2;
     vector square = smaller(x * x, splat(2 * ERF_LIMIT * ERF_LIMIT));
-    vector gate = fused(x, erf_slope(square, 0.5f, (float)M_SQRT1_2 / 2), splat(0.5f));
-    return x * clamp(gate, splat(0), splat(1));
+    float scale = 1.0f / (1 << (PROA_COUNT(erf_top) - 1));
+    vector top = splat(erf_top[0] * scale * half_slope), bottom = splat(erf_bottom[0] * scale);
+    PROA_UNROLL
+    for (int i = 1; i < PROA_COUNT(erf_top); i++) {
+        scale *= 2;
+        top = fused(top, square, splat(erf_top[i] * scale * half_slope));
+        bottom = fused(bottom, square, splat(erf_bottom[i] * scale));
+    }
+    return x * clamp(fused(x, top / bottom, splat(0.5f)), splat(0), splat(1));
 }
 
 PROA_INLINE vector gelu_by_tanh(vector x) {
