@@ -32,6 +32,14 @@ static proa_value *uncentred(proa_value *value, int64_t axes) {
     return fits ? x : value;
 }
 
+/* A width that changes from run to run is that of an instance norm's image. Its channels are likely
+ * last, and then the pieces cost less than two transposes. */
+static bool is_over_an_image(const proa_type *x, int64_t axes) {
+    for (int axis = 2; axis < x->rank && !(axes & 3); axis++)
+        if (axes >> axis & 1 && !proa_dim_is_constant(x->dims[axis])) return true;
+    return false;
+}
+
 /* x / deviation, where that is sqrt(mean(x * x) + epsilon). */
 static proa_value *normalised(proa_graph *graph, proa_value *x, const proa_value *deviation) {
     if (!proa_made_by(deviation, PROA_SQRT)) return NULL;
@@ -41,7 +49,7 @@ static proa_value *normalised(proa_graph *graph, proa_value *x, const proa_value
         proa_operand_of(mean->operands[0], 0) != x || proa_operand_of(mean->operands[0], 1) != x)
         return NULL;
     int64_t axes = mean->attrs.reduce.axes;
-    if (!axes) return NULL;
+    if (!axes || is_over_an_image(&x->type, axes)) return NULL;
     int first = __builtin_ctzll((uint64_t)axes), last = x->type.rank - 1;
     proa_value *source = uncentred(x, axes);
     if (axes + (1 << first) == 2 << last)

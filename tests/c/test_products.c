@@ -205,6 +205,7 @@ TEST(winograd_conv) {
         {"one patch", SIZES(1, 16, 4, 4), 16, 1, {SAME(3, 1), SAME(3, 1)}},
         {"partial patches and vectors", SIZES(2, 17, 5, 3), 19, 1, {SAME(3, 1), SAME(3, 1)}},
         {"many panels", SIZES(1, 16, 6, 8), 67, 1, {VALID(3, 1), VALID(3, 1)}},
+        {"channels shared by threads", SIZES(1, 32, 5, 5), 133, 1, {SAME(3, 1), SAME(3, 1)}},
         {"tasks that end mid-row", SIZES(1, 16, 10, 34), 16, 1, {SAME(3, 1), SAME(3, 1)}},
         {"padding beyond the window",
          SIZES(1, 18, 1, 2),

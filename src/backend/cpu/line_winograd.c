@@ -10,6 +10,7 @@ enum { POINTS = PROA_LINE_POINTS, OUT = PROA_WINOGRAD_OUT, TAPS = POINTS - OUT +
 
 enum {
     FEWEST_CHANNELS = 32, /* with fewer, the transforms cost more than is saved */
+    MOST_FILTERS = 512 * 512,
     MOST_DILATION = 48,
     POINT_BYTES = 16 << 10 /* of one point's matrix in a task */
 };
@@ -76,7 +77,8 @@ static void task(void *user, int64_t index, int seat) {
             isa->line_in((const float *const *)pixels, j->x.channels, patch, m->strides[0]);
         }
 
-    proa_multiply_points(j->launch, m, &points, blocks.count * j->dilation);
+    proa_multiply_points(j->launch, m, &points, blocks.count * j->dilation,
+                         (proa_range){0, proa_panel_count(s->at)});
 
     line = proa_pixel(&j->y, n, row, 0), patch = points.products;
     for (int64_t block = 0; block < blocks.count; block++)
@@ -139,7 +141,7 @@ static bool prepare(proa_preparation *p) {
 }
 
 static bool accepts(const proa_node *node) {
-    if (!proa_suits_points(node, FEWEST_CHANNELS)) return false;
+    if (!proa_suits_points(node, FEWEST_CHANNELS, MOST_FILTERS)) return false;
     const proa_window *given = &node->attrs.conv.window;
     proa_window_2d w = proa_window_of(node, given, NULL);
     const proa_type *result = &node->results[0]->type;

@@ -1,11 +1,12 @@
 #include "backend/cpu/points.h"
 
-bool proa_suits_points(const proa_node *node, int64_t fewest_channels) {
+bool proa_suits_points(const proa_node *node, int64_t fewest_channels, int64_t most_filters) {
     if (!proa_is_plain_conv(node) || !proa_has_constant_weights(node)) return false;
     proa_window_2d w = proa_window_of(node, &node->attrs.conv.window, NULL);
     proa_dim *const *filter = node->operands[1]->type.dims;
     return !node->attrs.conv.is_exact && node->attrs.conv.groups == 1 && w.stride[0] == 1 &&
            w.stride[1] == 1 && proa_min(filter[0]->number, filter[1]->number) >= fewest_channels &&
+           filter[0]->number * filter[1]->number <= most_filters &&
            proa_has_adjacent_channels(node->operands[0]);
 }
 
@@ -56,7 +57,7 @@ proa_points proa_points_of(const proa_launch *launch, const proa_point_memory *m
 }
 
 void proa_multiply_points(const proa_launch *launch, const proa_point_memory *m,
-                          const proa_points *points, int64_t patches) {
+                          const proa_points *points, int64_t patches, proa_range panels) {
     const proa_point_filters *f = launch->state;
     proa_product product;
     proa_start_product(&product, launch->scratch, NULL);
@@ -66,6 +67,6 @@ void proa_multiply_points(const proa_launch *launch, const proa_point_memory *m,
             product.a[i] = points->image + point * m->strides[0] + i * m->widths[0];
             product.c[i] = points->products + point * m->strides[1] + i * m->widths[1];
         }
-        proa_multiply_all(&product, &f->at[point]);
+        proa_multiply(&product, &f->at[point], panels);
     }
 }

@@ -14,8 +14,9 @@ typedef struct proa_point_filters {
 } proa_point_filters;
 
 /* Whether a convolution has constant weights, one group, no strides and adjacent channels, of which
- * there are enough to repay the transforms. */
-bool proa_suits_points(const proa_node *node, int64_t fewest_channels);
+ * there are enough to repay the transforms, and few enough for the larger weights to be worth it.
+ */
+bool proa_suits_points(const proa_node *node, int64_t fewest_channels, int64_t most_filters);
 
 /* Becomes the kernel's state, with all but its matrices filled in. NULL if memory runs out. */
 proa_point_filters *proa_prepare_points(proa_preparation *preparation, int count, int64_t depth);
@@ -38,6 +39,6 @@ typedef struct proa_points {
 
 proa_points proa_points_of(const proa_launch *launch, const proa_point_memory *memory, int seat);
 void proa_multiply_points(const proa_launch *launch, const proa_point_memory *memory,
-                          const proa_points *points, int64_t patches);
+                          const proa_points *points, int64_t patches, proa_range panels);
 
 #endif

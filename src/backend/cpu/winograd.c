@@ -18,7 +18,7 @@ typedef struct job {
     proa_window_2d window;
     proa_grid grid;
     int64_t down, across; /* patches in an image */
-    proa_cut patches;
+    proa_cut patches, panels;
     proa_point_memory memory;
 } job;
 
@@ -35,7 +35,12 @@ static void plan(job *j, const proa_launch *launch) {
     int threads = proa_threads_for(launch, (double)proa_array_count(launch->results) *
                                                (double)j->x.channels / 4);
     j->patches = proa_cut_at_most(j->y.batch * j->down * j->across, 4, PATCHES);
-    proa_cut_for_threads(&j->patches, 1, threads);
+    /* A small image is shared out by channels, so that no two threads fetch the same weights. */
+    int64_t panels = proa_panel_count(((const proa_point_filters *)launch->state)->at);
+    j->panels = proa_cut_at_most(panels, 1, panels);
+    if (j->patches.length < 2 * PATCHES && j->y.channels > 4 * j->patches.length)
+        proa_cut_for_threads(&j->panels, j->patches.pieces, threads);
+    proa_cut_for_threads(&j->patches, j->panels.pieces, threads);
     int64_t most = proa_longest_piece(&j->patches);
     j->memory = proa_plan_points(launch, threads, (int64_t[]){most, most});
 }
@@ -50,7 +55,9 @@ static void task(void *user, int64_t index, int seat) {
     const job *j = user;
     const proa_point_filters *s = j->launch->state;
     const proa_isa *isa = s->at->isa;
-    proa_range patches = proa_piece(&j->patches, index);
+    proa_range patches = proa_piece(&j->patches, index % j->patches.pieces);
+    proa_range panels = proa_piece(&j->panels, index / j->patches.pieces);
+    proa_range channels = proa_inside(proa_panel_columns(s->at, panels), j->y.channels);
     const proa_point_memory *m = &j->memory;
     proa_points points = proa_points_of(j->launch, m, seat);
     float *pixels[POINTS];
@@ -64,17 +71,20 @@ static void task(void *user, int64_t index, int seat) {
                          points.image + i * m->widths[0], m->strides[0]);
     }
 
-    proa_multiply_points(j->launch, m, &points, patches.count);
+    proa_multiply_points(j->launch, m, &points, patches.count, panels);
 
+    proa_image y = j->y;
+    y.data += channels.first;
     for (int64_t i = 0, run = 1; i < patches.count; i++, run++) {
         proa_tile patch = patch_at(j, patches.first + i);
-        proa_point_at_pixels(&j->y, patch.n, patch.rows, patch.columns, points.discard, pixels);
-        isa->winograd_out(points.products + i * m->widths[1], m->strides[1], j->y.channels, s->bias,
-                          &s->epilogue.activation, pixels);
+        proa_point_at_pixels(&y, patch.n, patch.rows, patch.columns, points.discard, pixels);
+        isa->winograd_out(points.products + i * m->widths[1] + channels.first, m->strides[1],
+                          channels.count, s->bias + channels.first, &s->epilogue.activation,
+                          pixels);
         if (i + 1 < patches.count && patch.columns.first + OUT < j->y.size[1]) continue;
         proa_range columns = {patch.columns.first - (run - 1) * OUT, run * OUT};
         proa_run_tail_on(isa, &s->epilogue, &j->grid, &j->y, patch.n, patch.rows, columns,
-                         (proa_range){0, j->y.channels});
+                         channels);
         run = 0;
     }
 }
@@ -89,7 +99,7 @@ static void run(const proa_launch *launch) {
     job j;
     plan(&j, launch);
     proa_fill_offsets(launch->scratch, j.x.channels, 1);
-    proa_parallel_sums(j.memory.scratch.threads, j.patches.pieces, task, &j);
+    proa_parallel_sums(j.memory.scratch.threads, j.patches.pieces * j.panels.pieces, task, &j);
 }
 
 static void taps_to_points(double a, double b, double c, double *points) {
@@ -120,13 +130,13 @@ static bool prepare(proa_preparation *p) {
 }
 
 static bool accepts(const proa_node *node) {
-    if (!proa_suits_points(node, FEWEST_CHANNELS)) return false;
+    if (!proa_suits_points(node, FEWEST_CHANNELS, MOST_FILTERS)) return false;
     proa_window_2d w = proa_window_of(node, &node->attrs.conv.window, NULL);
     for (int axis = 0; axis < 2; axis++)
         if (w.size[axis] != 3 || w.dilation[axis] != 1 ||
             node->results[0]->type.dims[2 + axis]->most < 3)
             return false;
-    return proa_static_count(&node->operands[1]->type) / 9 <= MOST_FILTERS;
+    return true;
 }
 
 const proa_kernel proa_cpu_winograd = {
