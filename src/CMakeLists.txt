@@ -3,7 +3,7 @@
 find_package(Threads REQUIRED)
 
 add_library(proa_core OBJECT
-  api/model.c
+  api/builder.c api/model.c
   base/error.c base/file.c base/heap.c base/pool.c base/system.c base/tensor.c
   device/device.c
   exec/bind.c exec/context.c exec/memory_plan.c exec/plan.c exec/profile.c exec/run.c

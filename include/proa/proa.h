@@ -236,6 +236,68 @@ PROA_API void proa_text_free(char *text);
 /* The compiler's passes, in the order that they run; NULL past the last. */
 PROA_API const char *proa_pass_name(size_t index);
 
+/* ---- Building a model by hand ---------------------------------------------------------------- */
+
+/* A builder keeps its first error. After it, calls do nothing and give NULL, which is itself a
+ * valid value to pass, so a program may build a whole graph and look only at proa_builder_compile.
+ * A builder and its values serve one thread at a time. docs/builder.md lists the ops. */
+typedef struct proa_builder proa_builder;
+typedef struct proa_value proa_value;
+
+PROA_API PROA_NODISCARD proa_code proa_builder_create(proa_builder **out_builder,
+                                                      proa_error *error);
+PROA_API void proa_builder_free(proa_builder *builder); /* with its values; NULL is ignored */
+
+/* The first error so far, or PROA_OK. */
+PROA_API PROA_NODISCARD proa_code proa_builder_status(const proa_builder *builder,
+                                                      proa_error *error);
+
+/* Names the ops that follow, in errors and profiles, as with a file and line. NULL stops that. */
+PROA_API void proa_builder_set_label(proa_builder *builder, const char *label);
+
+/* Names and data are copied. */
+PROA_API proa_value *proa_builder_input(proa_builder *builder, const proa_port *port);
+PROA_API proa_value *proa_builder_constant(proa_builder *builder, const proa_tensor *tensor);
+PROA_API void proa_builder_output(proa_builder *builder, const char *name, proa_value *value);
+
+/* An argument of an op: `count` values, integers or reals, or else text. One with no name is the
+ * op's next operand. */
+typedef struct proa_arg {
+    const char *name;
+    size_t count;
+    proa_value *const *values;
+    const int64_t *integers;
+    const double *reals;
+    const char *text;
+} proa_arg;
+
+/* These live as long as their builder. After an error `items` has one NULL, and `count` is 0. */
+typedef struct proa_values {
+    proa_value *const *items;
+    size_t count;
+} proa_values;
+
+/* Adds an op by its name, and gives its results. A shape or dtype that cannot be right is an error
+ * now; what depends on the inputs' sizes is checked in each run. */
+PROA_API proa_values proa_builder_op(proa_builder *builder, const char *name, const proa_arg *args,
+                                     size_t arg_count);
+
+/* The ops' names, in no order; NULL past the last. */
+PROA_API const char *proa_builder_op_name(size_t index);
+
+/* Adds all of a model, to be compiled as one with the rest, and gives its outputs. A model keeps no
+ * copy of its weights, so it must have been loaded from files that are still as they were. */
+PROA_API proa_values proa_builder_call(proa_builder *builder, const proa_model *model,
+                                       proa_value *const *inputs, size_t input_count);
+
+/* A value's dtype and shape. The name is NULL. */
+PROA_API proa_port proa_value_type(const proa_value *value);
+
+/* Whether or not it succeeds, the builder can then only be freed, and its values are gone. */
+PROA_API PROA_NODISCARD proa_code proa_builder_compile(proa_builder *builder,
+                                                       const proa_options *options,
+                                                       proa_model **out_model, proa_error *error);
+
 /* ---- Threads --------------------------------------------------------------------------------- */
 
 #define PROA_MAX_THREADS 64

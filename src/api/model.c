@@ -1,17 +1,12 @@
 /* Joins the stages: files, import, passes and plan. */
+#include "api/model.h"
+
 #include "backend/cpu/cpu.h"
 #include "exec/context.h"
-#include "import/import.h"
 #include "passes/passes.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-struct proa_model {
-    proa_plan plan;
-    int threads;
-    proa_port *inputs, *outputs;
-};
 
 typedef struct settings {
     const proa_device *device;
@@ -44,57 +39,65 @@ static proa_code read_options(const proa_options *given, settings *out, proa_err
     return proa_cpu_open(&out->device, error);
 }
 
+/* `source` is NULL for a graph that was built by hand. */
 static proa_code pass_on_error(const proa_graph *graph, const proa_source *source,
                                proa_error *error) {
     if (!graph->error.code) return PROA_OK;
     *error = graph->error;
-    if (error->code == PROA_BAD_ARGUMENT) return error->code;
+    if (!source || error->code == PROA_BAD_ARGUMENT) return error->code;
     return proa_wrap(error, "%s", source->program.name);
 }
 
 /* The caller frees the graph, even after a failure. */
-static proa_code make_graph(const proa_source *source, const settings *s, const char *last_stage,
-                            proa_graph **out_graph, proa_error *error) {
-    proa_graph *graph = *out_graph = proa_graph_create();
-    if (!graph) return proa_fail_memory(error);
-    PROA_TRY(proa_import(source, graph, error));
-    graph->origin = NULL;
-    proa_run_passes(graph, s->skip_passes, last_stage);
-    return pass_on_error(graph, source, error);
+static proa_code import(const proa_source *source, proa_graph **out_graph, proa_error *error) {
+    *out_graph = proa_graph_create();
+    return *out_graph ? proa_import(source, *out_graph, error) : proa_fail_memory(error);
 }
 
-static proa_port make_port(const char *name, const proa_type *type) {
+proa_port proa_port_of(const char *name, const proa_type *type) {
     proa_port port = {.name = name, .dtype = type->dtype, .rank = type->rank};
     for (int axis = 0; axis < type->rank; axis++)
         port.shape[axis] = proa_dim_is_constant(type->dims[axis]) ? type->dims[axis]->number : -1;
     return port;
 }
 
-static proa_code compile(proa_model *model, const proa_source *source, const settings *s,
-                         proa_error *error) {
-    model->threads = s->threads;
-    PROA_TRY(make_graph(source, s, NULL, &model->plan.graph, error));
+static void compile(proa_model *model, const proa_source *source, const settings *s) {
     proa_graph *graph = model->plan.graph;
+    const proa_region *body = &graph->body;
+    model->threads = s->threads;
+    graph->origin = NULL;
+    if (proa_run_passes(graph, s->skip_passes, NULL)) return;
     proa_isolate_outputs(graph);
     proa_plan_create(&model->plan, graph, s->device);
-    model->inputs = proa_graph_alloc(graph, (size_t)graph->body.input_count, sizeof(proa_port));
-    model->outputs = proa_graph_alloc(graph, (size_t)graph->body.output_count, sizeof(proa_port));
-    PROA_TRY(pass_on_error(graph, source, error));
-    for (int i = 0; i < graph->body.input_count; i++)
-        model->inputs[i] = make_port(graph->body.inputs[i]->name, &graph->body.inputs[i]->type);
-    for (int i = 0; i < graph->body.output_count; i++)
-        model->outputs[i] =
-            make_port(graph->body.outputs[i].name, &graph->body.outputs[i].value->type);
-    return PROA_OK;
+    if (source && source->is_on_disk) {
+        model->stamp = proa_source_stamp(source);
+        if (!(model->path = proa_path_absolute(&graph->heap, source->program.name)))
+            proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    }
+    model->inputs = proa_graph_alloc(graph, (size_t)body->input_count, sizeof(proa_port));
+    model->outputs = proa_graph_alloc(graph, (size_t)body->output_count, sizeof(proa_port));
+    for (int i = 0; model->outputs && i < body->input_count; i++)
+        model->inputs[i] = proa_port_of(body->inputs[i]->name, &body->inputs[i]->type);
+    for (int i = 0; model->outputs && i < body->output_count; i++)
+        model->outputs[i] = proa_port_of(body->outputs[i].name, &body->outputs[i].value->type);
 }
 
-static proa_code load(const proa_source *source, const proa_options *options,
-                      proa_model **out_model, proa_error *error) {
-    settings s;
-    PROA_TRY(read_options(options, &s, error));
+proa_code proa_model_create(proa_graph *graph, const proa_source *source,
+                            const proa_options *options, proa_model **out_model,
+                            proa_error *error) {
     proa_model *model = calloc(1, sizeof *model);
-    if (!model) return proa_fail_memory(error);
-    proa_code code = compile(model, source, &s, error);
+    if (!model) {
+        proa_graph_free(graph);
+        return proa_fail_memory(error);
+    }
+    model->plan.graph = graph;
+    settings s;
+    proa_code code = read_options(options, &s, error);
+    if (!code && source) code = import(source, &model->plan.graph, error);
+    if (!code) {
+        compile(model, source, &s);
+        code = pass_on_error(model->plan.graph, source, error);
+    }
     if (code)
         proa_model_free(model);
     else
@@ -114,7 +117,7 @@ proa_code proa_model_load(const char *path, const proa_options *options, proa_mo
     *out_model = NULL;
     proa_source source;
     PROA_TRY(open_source(&source, path, error));
-    proa_code code = load(&source, options, out_model, error);
+    proa_code code = proa_model_create(NULL, &source, options, out_model, error);
     proa_source_close(&source);
     return code;
 }
@@ -128,7 +131,7 @@ proa_code proa_model_load_memory(const void *program, size_t program_size, const
         return proa_fail(error, PROA_BAD_ARGUMENT, "the program or the weights are NULL");
     proa_source source = {.program = {.name = "program", .data = program, .size = program_size},
                           .weights = {.name = "weights", .data = weights, .size = weights_size}};
-    return load(&source, options, out_model, error);
+    return proa_model_create(NULL, &source, options, out_model, error);
 }
 
 void proa_model_free(proa_model *model) {
@@ -193,7 +196,9 @@ static proa_code write_report(const proa_source *source, const proa_options *opt
     if (report != PROA_REPORT_GRAPH && report != PROA_REPORT_DOT)
         return proa_fail(error, PROA_BAD_ARGUMENT, "%d is not a kind of report", (int)report);
     proa_graph *graph;
-    proa_code code = make_graph(source, &s, after, &graph, error);
+    proa_code code = import(source, &graph, error);
+    if (!code && proa_run_passes(graph, s.skip_passes, after))
+        code = pass_on_error(graph, source, error);
     if (!code) (report == PROA_REPORT_DOT ? proa_graph_print_dot : proa_graph_print)(out, graph);
     proa_graph_free(graph);
     return code;

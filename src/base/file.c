@@ -27,6 +27,9 @@ static proa_code map(proa_file *file, int descriptor, proa_error *error) {
     if (data == MAP_FAILED) return proa_fail_errno(file->name, error);
     file->data = data;
     file->size = size;
+    uint64_t changed =
+        (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
+    file->stamp = (changed * 1000003 + size) * 1000003 + status.st_ino;
     return PROA_OK;
 }
 
@@ -74,6 +77,14 @@ void proa_file_close(proa_file *file) {
     if (file->size) munmap((void *)file->data, file->size);
     free(file->name);
     *file = (proa_file){0};
+}
+
+const char *proa_path_absolute(proa_heap *heap, const char *path) {
+    char *folder = *path == '/' ? NULL : getcwd(NULL, 0);
+    const char *whole =
+        proa_heap_printf(heap, "%s%s%s", folder ? folder : "", folder ? "/" : "", path);
+    free(folder);
+    return whole;
 }
 
 proa_path_kind proa_path_kind_of(const char *path) {

@@ -9,6 +9,7 @@ typedef struct proa_file {
     char *name;
     const uint8_t *data; /* not NULL once open, even if the file is empty */
     size_t size;
+    uint64_t stamp; /* differs once the file has been changed or replaced */
 } proa_file;
 
 /* The error names the file. Closing a zeroed or failed proa_file is harmless. */
@@ -20,6 +21,9 @@ void proa_file_close(proa_file *file);
  * folder of its target will do too. */
 proa_code proa_file_open_beside(proa_file *file, const char *neighbour, const char *name,
                                 proa_error *error);
+
+/* A path that means the same from any working folder. NULL if memory runs out. */
+const char *proa_path_absolute(proa_heap *heap, const char *path);
 
 /* A link whose target has gone counts as a file, so that opening it can say so. */
 typedef enum proa_path_kind { PROA_PATH_NOTHING, PROA_PATH_FILE, PROA_PATH_FOLDER } proa_path_kind;

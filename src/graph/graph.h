@@ -8,7 +8,6 @@
 typedef struct proa_op proa_op;
 typedef struct proa_node proa_node;
 typedef struct proa_region proa_region;
-typedef struct proa_value proa_value;
 typedef struct proa_device proa_device;
 
 typedef enum proa_kind {

@@ -23,6 +23,7 @@ endforeach()
 add_subdirectory(onnx)
 
 target_sources(proa_core PRIVATE
+  by_name.c
   call.c
   format.c
   import.c

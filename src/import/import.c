@@ -44,7 +44,7 @@ proa_code proa_build_graph(const proa_source *source, proa_program *program, pro
         PROA_TRY(blame(&source->program, proa_open_external_data(source, program, error), error));
     else if (weights->data)
         PROA_TRY(blame(weights, proa_read_weights(weights, program, error), error));
-    for (size_t i = 0; i < program->metadata_count; i++)
+    for (size_t i = 0; i < program->metadata_count && !program->given_outputs; i++)
         proa_add_metadata(graph, &program->metadata[i]);
     if (!proa_translate(program, graph)) return PROA_OK;
     *error = graph->error;
@@ -52,7 +52,12 @@ proa_code proa_build_graph(const proa_source *source, proa_program *program, pro
 }
 
 proa_code proa_import(const proa_source *source, proa_graph *graph, proa_error *error) {
-    proa_program program = {0};
+    return proa_import_call(source, graph, NULL, NULL, error);
+}
+
+proa_code proa_import_call(const proa_source *source, proa_graph *graph, proa_value *const *inputs,
+                           proa_value **outputs, proa_error *error) {
+    proa_program program = {.given_inputs = inputs, .given_outputs = outputs};
     proa_code code = proa_read_program(source, &program, error);
     /* What is unsupported is said first, so that nobody fetches weights in vain. */
     if (!code) code = proa_build_graph(source, &program, graph, error);

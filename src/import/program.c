@@ -112,7 +112,10 @@ proa_code proa_program_finish(proa_program *program, proa_error *error) {
 
 const proa_attribute *proa_find_attribute(const proa_program_op *op, const char *name) {
     for (size_t i = 0; i < op->attribute_count; i++)
-        if (!strcmp(op->attributes[i].name, name)) return &op->attributes[i];
+        if (!strcmp(op->attributes[i].name, name)) {
+            op->attributes[i].was_sought = true;
+            return &op->attributes[i];
+        }
     return NULL;
 }
 

@@ -27,6 +27,7 @@ typedef struct proa_attribute {
     const char *name, *text;
     const proa_number *numbers;
     size_t count;
+    bool was_sought; /* by proa_find_attribute */
 } proa_attribute;
 
 /* An operand or result of an op: the names of its variables, of which an absent one has none. */
@@ -90,6 +91,9 @@ typedef struct proa_program {
     proa_file *files; /* that weights name, once they are open */
     size_t op_count, tally_count, metadata_count, file_count;
     bool holds_weights; /* or names their files; else they are in the source's second file */
+    /* For a program that is called from a larger graph, these take the place of that one's ports.
+     */
+    proa_value *const *given_inputs, **given_outputs;
 } proa_program;
 
 void proa_program_free(proa_program *program);

@@ -383,29 +383,81 @@ void proa_call_block(proa_call *call, size_t index, proa_value *const *arguments
 
 /* ---- The program ---- */
 
-static void add_input(translation *t, const proa_declaration *input) {
+static proa_value *check_given_input(translation *t, const proa_declaration *input,
+                                     proa_value *given) {
+    const proa_tensor *wanted = &input->tensor;
+    const proa_type *type = &given->type;
+    if (type->dtype != wanted->dtype || type->rank != wanted->rank || type->kind != PROA_KIND_DENSE)
+        return proa_graph_fail(
+            t->graph, PROA_BAD_INPUT, "input '%s' is %s of rank %d, but the model takes %s",
+            input->name, proa_dtype_name(type->dtype), type->rank, proa_declared_type(input).text);
+    for (int axis = 0; axis < type->rank; axis++)
+        if (wanted->shape[axis] >= 0)
+            proa_require(t->graph, type->dims[axis], PROA_EQUAL,
+                         proa_dim_constant(&t->graph->dims, wanted->shape[axis]),
+                         "an input of the called model has the wrong shape");
+    return given;
+}
+
+static void add_input(translation *t, size_t index) {
+    const proa_declaration *input = &t->program->inputs.items[index];
     const proa_tensor *type = &input->tensor;
     if (!has_dtype(t, "input", input)) return;
-    proa_value *value = proa_add_input(t->graph, input->name, type->dtype, type->rank, type->shape);
+    proa_value *value =
+        t->program->given_outputs
+            ? check_given_input(t, input, t->program->given_inputs[index])
+            : proa_add_input(t->graph, input->name, type->dtype, type->rank, type->shape);
     find_variable(t, input->variable)->tensors = list_of_one(t, value);
 }
 
-proa_code proa_translate(proa_program *program, proa_graph *graph) {
-    translation t = {.graph = graph, .program = program, .scratch = &program->heap};
-    t.shared = allocate(&t, program->op_count, sizeof *t.shared);
-    t.variables = allocate(&t, list_variables(program, NULL), sizeof(variable));
-    if (!t.variables || !t.shared) return graph->error.code;
-    t.variable_count = list_variables(program, t.variables);
-    qsort(t.variables, t.variable_count, sizeof(variable), by_name);
+static bool start(translation *t, proa_program *program, proa_graph *graph) {
+    *t = (translation){.graph = graph, .program = program, .scratch = &program->heap};
+    t->shared = allocate(t, program->op_count, sizeof *t->shared);
+    t->variables = allocate(t, list_variables(program, NULL), sizeof(variable));
+    if (!t->variables || !t->shared) return false;
+    t->variable_count = list_variables(program, t->variables);
+    qsort(t->variables, t->variable_count, sizeof(variable), by_name);
+    return true;
+}
 
+proa_code proa_translate(proa_program *program, proa_graph *graph) {
+    translation t;
+    if (!start(&t, program, graph)) return graph->error.code;
     for (size_t i = 0; i < program->weights.count; i++)
         find_variable(&t, program->weights.items[i].variable)->weight = &program->weights.items[i];
-    for (size_t i = 0; i < program->inputs.count; i++) add_input(&t, &program->inputs.items[i]);
+    for (size_t i = 0; i < program->inputs.count; i++) add_input(&t, i);
     translate_block(&t, program->blocks);
     graph->origin = NULL;
     for (size_t i = 0; i < program->outputs.count; i++) {
         const proa_declaration *output = &program->outputs.items[i];
-        proa_add_output(graph, output->name, read_tensor(&t, output->variable));
+        proa_value *value = read_tensor(&t, output->variable);
+        if (program->given_outputs)
+            program->given_outputs[i] = value;
+        else
+            proa_add_output(graph, output->name, value);
     }
     return graph->error.code;
+}
+
+proa_list proa_translate_lone_op(proa_program *program, proa_graph *graph) {
+    const proa_program_op *op = program->ops;
+    translation t;
+    if (!start(&t, program, graph)) return (proa_list){0};
+    for (size_t i = 0; i < program->inputs.count; i++)
+        find_variable(&t, program->inputs.items[i].variable)->tensors =
+            list_of_one(&t, program->given_inputs[i]);
+    proa_call call = {.graph = graph,
+                      .dims = &graph->dims,
+                      .op = op,
+                      .variant = op->rule->variant,
+                      .translation = &t};
+    bind_arguments(&t, &call);
+    proa_value *value = graph->error.code ? NULL : op->rule->translate(&call);
+    if (call.results.items) return call.results;
+    call.more_results[0] = value;
+    int count = 1;
+    while (count < PROA_MAX_RESULTS && call.more_results[count]) count++;
+    proa_value **results = proa_call_results(&call, count);
+    for (int i = 0; results && i < count; i++) results[i] = call.more_results[i];
+    return call.results;
 }

@@ -1,0 +1,143 @@
+/* The public builder: it checks its arguments, and the importer's tables do the rest. */
+#include "api/model.h"
+
+#include <stdlib.h>
+
+struct proa_builder {
+    proa_graph *graph; /* NULL once it has been compiled */
+    const char *label;
+};
+
+static const proa_values nothing = {(proa_value *const[]){NULL}, 0};
+
+proa_code proa_builder_create(proa_builder **out_builder, proa_error *error) {
+    proa_builder *builder = *out_builder = calloc(1, sizeof *builder);
+    if (builder && (builder->graph = proa_graph_create())) return PROA_OK;
+    free(builder);
+    *out_builder = NULL;
+    return proa_fail_memory(PROA_ERROR_OR_SPARE(error));
+}
+
+void proa_builder_free(proa_builder *builder) {
+    if (builder) proa_graph_free(builder->graph);
+    free(builder);
+}
+
+proa_code proa_builder_status(const proa_builder *builder, proa_error *error) {
+    error = PROA_ERROR_OR_SPARE(error);
+    if (!builder->graph)
+        return proa_fail(error, PROA_BAD_ARGUMENT, "the builder has been compiled");
+    if (builder->graph->error.code) *error = builder->graph->error;
+    return builder->graph->error.code;
+}
+
+void proa_builder_set_label(proa_builder *builder, const char *label) {
+    builder->label =
+        label && builder->graph ? proa_heap_printf(&builder->graph->heap, "%s", label) : NULL;
+}
+
+/* The graph, with `what` as the origin of all that follows; or NULL if nothing can be added. */
+static proa_graph *begin(proa_builder *builder, const char *what) {
+    proa_graph *graph = builder->graph;
+    if (!graph || graph->error.code) return NULL;
+    const char *label = builder->label;
+    graph->origin =
+        proa_heap_printf(&graph->heap, "%s%s%s", what, label ? " at " : "", label ? label : "");
+    return graph->origin ? graph : proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+}
+
+static bool expect(proa_graph *graph, bool holds, const char *fault) {
+    if (!holds) proa_graph_fail(graph, PROA_BAD_ARGUMENT, "%s", fault);
+    return holds;
+}
+
+static bool are_own(proa_graph *graph, proa_value *const *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!expect(graph, values && values[i] && values[i]->region == &graph->body,
+                    "a value is NULL, or belongs to another builder"))
+            return false;
+    return true;
+}
+
+proa_value *proa_builder_input(proa_builder *builder, const proa_port *port) {
+    proa_graph *graph = begin(builder, "input");
+    if (!graph ||
+        !expect(graph, port->name && proa_dtype_size(port->dtype), "it needs a name and a dtype"))
+        return NULL;
+    /* The executor takes all the inputs' sizes before it starts. */
+    int stage = graph->dims.last_stage;
+    graph->dims.last_stage = 0;
+    proa_value *input = proa_add_input(graph, port->name, port->dtype, port->rank, port->shape);
+    graph->dims.last_stage = stage;
+    return input;
+}
+
+proa_value *proa_builder_constant(proa_builder *builder, const proa_tensor *tensor) {
+    proa_graph *graph = begin(builder, "constant");
+    size_t bytes;
+    if (!graph || proa_tensor_bytes(tensor, &bytes, &graph->error) ||
+        !expect(graph, tensor->data || !bytes, "its data is NULL"))
+        return NULL;
+    proa_tensor with_data = *tensor;
+    if (!bytes) with_data.data = &with_data;
+    return proa_add_constant(graph, NULL, &with_data);
+}
+
+void proa_builder_output(proa_builder *builder, const char *name, proa_value *value) {
+    proa_graph *graph = begin(builder, "output");
+    if (graph && expect(graph, name, "it needs a name") && are_own(graph, &value, 1))
+        proa_add_output(graph, name, value);
+}
+
+proa_values proa_builder_op(proa_builder *builder, const char *name, const proa_arg *args,
+                            size_t arg_count) {
+    proa_graph *graph = begin(builder, name);
+    for (size_t i = 0; graph && i < arg_count; i++)
+        if (args[i].values) are_own(graph, args[i].values, args[i].count);
+    if (!graph || graph->error.code) return nothing;
+    proa_values results = proa_import_op(graph, name, args, arg_count);
+    return graph->error.code ? nothing : results;
+}
+
+static proa_code call(proa_graph *graph, const proa_model *model, proa_value *const *inputs,
+                      proa_value **outputs, proa_error *error) {
+    proa_source source;
+    PROA_TRY(proa_source_open(&source, model->path, error));
+    proa_code code =
+        proa_source_stamp(&source) == model->stamp
+            ? proa_import_call(&source, graph, inputs, outputs, error)
+            : proa_fail(error, PROA_IO_ERROR,
+                        "%s: the model's files have changed since it was loaded", model->path);
+    proa_source_close(&source);
+    return code;
+}
+
+proa_values proa_builder_call(proa_builder *builder, const proa_model *model,
+                              proa_value *const *inputs, size_t input_count) {
+    proa_graph *graph = begin(builder, "call");
+    if (!graph ||
+        !expect(graph, model->path, "only a model that was loaded from files can be called") ||
+        !expect(graph, input_count == proa_model_input_count(model),
+                "the model takes another number of inputs") ||
+        !are_own(graph, inputs, input_count))
+        return nothing;
+    size_t count = proa_model_output_count(model);
+    proa_value **outputs = proa_graph_alloc(graph, count, sizeof(proa_value *));
+    proa_error error;
+    if (outputs && call(graph, model, inputs, outputs, &error)) graph->error = error;
+    return graph->error.code ? nothing : (proa_values){outputs, count};
+}
+
+proa_port proa_value_type(const proa_value *value) {
+    return value ? proa_port_of(NULL, &value->type) : (proa_port){0};
+}
+
+proa_code proa_builder_compile(proa_builder *builder, const proa_options *options,
+                               proa_model **out_model, proa_error *error) {
+    error = PROA_ERROR_OR_SPARE(error);
+    *out_model = NULL;
+    PROA_TRY(proa_builder_status(builder, error));
+    proa_graph *graph = builder->graph;
+    builder->graph = NULL;
+    return proa_model_create(graph, NULL, options, out_model, error);
+}
