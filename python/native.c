@@ -1,11 +1,8 @@
 /* proa._native: the C API for Python, over NumPy arrays.
  *
  * The GIL guards all state here. No other lock is taken, so a forked child finds none held. */
-#define PY_SSIZE_T_CLEAN
-#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
-#include <Python.h>
-#include <numpy/arrayobject.h>
-#include <proa/proa.h>
+#include "native.h"
+
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -17,12 +14,12 @@
 static PyObject *errors_module;
 
 /* Names come from a model's file, and may be any bytes. */
-static PyObject *decode(const char *text) {
+PyObject *decode(const char *text) {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
 }
 
 /* Takes over `message`. Returns NULL. */
-static PyObject *raise_as(proa_code code, PyObject *message) {
+PyObject *raise_as(proa_code code, PyObject *message) {
     static const char *const classes[] = {[PROA_BAD_ARGUMENT] = "ArgumentError",
                                           [PROA_IO_ERROR] = "FileError",
                                           [PROA_BAD_MODEL] = "ModelError",
@@ -38,7 +35,7 @@ static PyObject *raise_as(proa_code code, PyObject *message) {
     return NULL;
 }
 
-static PyObject *raise_error(const proa_error *error) {
+PyObject *raise_error(const proa_error *error) {
     if (PyErr_Occurred()) return NULL; /* a signal's handler raised, and that cancelled the call */
     return raise_as(error->code, decode(error->message));
 }
@@ -66,7 +63,7 @@ static PyArray_Descr *numpy_dtype(proa_dtype dtype) {
 }
 
 /* Takes over both values, and passes on a failure to make either. */
-static PyObject *with_item(PyObject *list, PyObject *item) {
+PyObject *with_item(PyObject *list, PyObject *item) {
     if (list && (!item || PyList_Append(list, item))) Py_CLEAR(list);
     Py_XDECREF(item);
     return list;
@@ -175,7 +172,7 @@ static PyObject *model_memory(PyObject *self, PyObject *Py_UNUSED(arguments)) {
     return PyLong_FromSize_t(bytes);
 }
 
-static PyObject *describe_port(const proa_port *port) {
+PyObject *describe_port(const proa_port *port) {
     PyArray_Descr *dtype = numpy_dtype(port->dtype);
     if (!dtype) return NULL;
     PyObject *shape = PyList_New(0);
@@ -297,20 +294,26 @@ static PyObject *model_run(PyObject *object, PyObject *arrays) {
 /* ---- Loading and inspecting ------------------------------------------------------------------ */
 
 /* A converter for "O&", from (device, threads, precision, skip_passes). */
-static int parse_options(PyObject *tuple, void *out) {
+int parse_options(PyObject *tuple, void *out) {
     proa_options *options = out;
     *options = (proa_options)PROA_OPTIONS_INIT;
     return PyArg_ParseTuple(tuple, "siss", &options->device, &options->threads, &options->precision,
                             &options->skip_passes);
 }
 
-static PyObject *wrap_model(proa_model *model) {
+PyObject *wrap_model(proa_model *model) {
     model_object *self = (model_object *)PyType_GenericAlloc(model_type, 0);
     if (self)
         self->model = model;
     else
         proa_model_free(model);
     return (PyObject *)self;
+}
+
+const proa_model *unwrap_model(PyObject *object) {
+    if (Py_IS_TYPE(object, model_type)) return ((model_object *)object)->model;
+    PyErr_SetString(PyExc_TypeError, "a model is needed");
+    return NULL;
 }
 
 static PyObject *load(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -429,7 +432,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         !(model_type = (PyTypeObject *)PyType_FromSpec(&model_spec)))
         return NULL;
     PyObject *module = PyModule_Create(&definition);
-    if (module && (PyModule_AddType(module, model_type) ||
+    if (module && (PyModule_AddType(module, model_type) || add_builder_type(module) ||
                    PyModule_AddStringConstant(module, "version", proa_version())))
         Py_CLEAR(module);
     return module;

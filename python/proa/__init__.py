@@ -4,7 +4,8 @@
 >>> text_map = model(image)
 """
 
-from proa import _native
+from proa import _native, _numpy, ops  # noqa: F401 (_numpy teaches Values NumPy's calls)
+from proa._builder import Builder
 from proa._errors import (
     ArgumentError,
     Error,
@@ -14,13 +15,16 @@ from proa._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from proa._jit import jit
 from proa._load import inspect, load, load_bytes, passes, pull
 from proa._model import Model, Port
+from proa._value import Value
 
 __version__ = _native.version
 
 __all__ = [
     "ArgumentError",
+    "Builder",
     "Error",
     "FileError",
     "InputError",
@@ -29,9 +33,12 @@ __all__ = [
     "OutOfMemoryError",
     "Port",
     "UnsupportedError",
+    "Value",
     "inspect",
+    "jit",
     "load",
     "load_bytes",
+    "ops",
     "passes",
     "pull",
 ]

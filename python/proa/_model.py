@@ -1,6 +1,6 @@
 """A loaded model, and the arrays that go in and out of it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from proa import _native
 from proa._errors import InputError
+from proa._value import Value
 
 
 class SupportsDLPack(Protocol):
     def __dlpack__(self) -> Any: ...
 
 
-Tensor: TypeAlias = ArrayLike | SupportsDLPack
+Tensor: TypeAlias = ArrayLike | SupportsDLPack | Value
 
 
 @dataclass(frozen=True)
@@ -48,15 +49,22 @@ class Model:
             raise self._mismatch(f"a {type(inputs).__name__} in place of a dict")
         if inputs.keys() != self._input_set:
             raise self._mismatch(_listed(inputs))
-        outputs = self._native.run([_as_array(name, inputs[name]) for name in self._input_names])
+        outputs = self._run([inputs[name] for name in self._input_names])
         return dict(zip(self._output_names, outputs, strict=True))
 
     def __call__(self, *inputs: Tensor) -> Any:
         """Runs the model on inputs given in order. Returns its output, or a tuple of several."""
         if len(inputs) != len(self.inputs):
             raise self._mismatch(f"{len(inputs)} arguments")
-        outputs = self._native.run(list(map(_as_array, self._input_names, inputs)))
+        outputs = self._run(inputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _run(self, inputs: Sequence[Tensor]) -> list[Any]:
+        """Given a Value, the model joins its graph instead."""
+        for item in inputs:
+            if isinstance(item, Value):
+                return item._graph._call(self._native, inputs)
+        return self._native.run(list(map(_as_array, self._input_names, inputs)))
 
     @property
     def memory(self) -> int:

@@ -27,8 +27,10 @@ proa_code proa_builder_status(const proa_builder *builder, proa_error *error) {
     error = PROA_ERROR_OR_SPARE(error);
     if (!builder->graph)
         return proa_fail(error, PROA_BAD_ARGUMENT, "the builder has been compiled");
-    if (builder->graph->error.code) *error = builder->graph->error;
-    return builder->graph->error.code;
+    if (!builder->graph->error.code) return PROA_OK;
+    *error = builder->graph->error;
+    if (error->code == PROA_BAD_MODEL) error->code = PROA_BAD_ARGUMENT; /* no file is at fault */
+    return error->code;
 }
 
 void proa_builder_set_label(proa_builder *builder, const char *label) {

@@ -33,6 +33,8 @@ target_sources(proa_core PRIVATE
   source.c
   summary.c
   translate.c
+  cinn/layouts.c
+  cinn/rules.c
   paddle/activations.c
   paddle/arguments.c
   paddle/boxes.c

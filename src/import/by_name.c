@@ -19,7 +19,11 @@ static const proa_rule *find_rule(const char *name) {
 const char *proa_builder_op_name(size_t index) {
     size_t own = 0;
     while (proa_cinn_op_name(own)) own++;
-    return index < own ? proa_cinn_op_name(index) : proa_paddle_op_name(index - own);
+    if (index < own) return proa_cinn_op_name(index);
+    const char *name;
+    for (size_t row = 0; (name = proa_paddle_op_name(row)); row++)
+        if (*name && !proa_cinn_rule(name) && own++ == index) break;
+    return name;
 }
 
 typedef struct draft {
@@ -27,13 +31,15 @@ typedef struct draft {
     proa_program_op op;
     proa_value **inputs;
     const char *operands; /* the rule's, from the first that has not been given */
+    size_t position;      /* of that one */
     proa_error *error;
 } draft;
 
 static proa_code name_next_operand(draft *d, const char **out_name) {
     if (!*d->operands)
-        return proa_fail(d->error, PROA_BAD_ARGUMENT, "it has too many operands; they are '%s'",
-                         d->op.rule->operands);
+        return proa_fail(d->error, PROA_BAD_ARGUMENT,
+                         "only its first %zu arguments can be given without names", d->position);
+    d->position++;
     *out_name =
         proa_heap_printf(&d->program.heap, "%.*s", (int)strcspn(d->operands, "= "), d->operands);
     d->operands += strcspn(d->operands, " ");
@@ -77,10 +83,13 @@ static proa_code add_attribute(draft *d, const char *name, const proa_arg *arg) 
 static proa_code write_program(draft *d, const proa_arg *args, size_t count) {
     d->op.operands = PROA_NEW(&d->program.heap, proa_slot, count);
     d->op.attributes = PROA_NEW(&d->program.heap, proa_attribute, count);
-    if (!d->op.operands || !d->op.attributes) return proa_fail_memory(d->error);
+    d->op.results = PROA_NEW(&d->program.heap, proa_slot, 0);
+    if (!d->op.operands || !d->op.attributes || !d->op.results) return proa_fail_memory(d->error);
     for (size_t i = 0; i < count; i++) {
         const char *name = args[i].name;
         if (!name) PROA_TRY(name_next_operand(d, &name));
+        if (proa_find_slot(d->op.operands, d->op.operand_count, name))
+            return proa_fail(d->error, PROA_BAD_ARGUMENT, "'%s' is given twice", name);
         PROA_TRY((args[i].values ? add_values : add_attribute)(d, name, &args[i]));
     }
     d->program.given_inputs = d->inputs;
@@ -108,7 +117,11 @@ proa_values proa_import_op(proa_graph *graph, const char *name, const proa_arg *
                             d.op.attributes[i].name);
 
     proa_value **kept = proa_graph_alloc(graph, (size_t)results.count, sizeof(proa_value *));
-    for (int i = 0; kept && i < results.count; i++) kept[i] = results.items[i];
+    for (int i = 0; kept && i < results.count; i++) {
+        kept[i] = results.items[i];
+        if (kept[i]->type.kind == PROA_KIND_ARRAY)
+            proa_graph_fail(graph, PROA_UNSUPPORTED, "arrays of tensors cannot be built by hand");
+    }
     proa_program_free(&d.program);
     return (proa_values){kept, (size_t)results.count};
 }

@@ -26,7 +26,8 @@ const proa_attribute *proa_arg_attribute(proa_call *call, const char *name) {
 proa_list proa_arg_tensors(proa_call *call, const char *name) {
     const proa_list *tensors = find(call, name).tensors;
     if (tensors) return *tensors;
-    PROA_INVALID(call, "the operand '%s' is missing", name);
+    PROA_INVALID(call, "the operand '%s' is %s", name,
+                 find(call, name).attribute ? "not a tensor" : "missing");
     return (proa_list){0};
 }
 

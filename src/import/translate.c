@@ -391,12 +391,14 @@ static proa_value *check_given_input(translation *t, const proa_declaration *inp
         return proa_graph_fail(
             t->graph, PROA_BAD_INPUT, "input '%s' is %s of rank %d, but the model takes %s",
             input->name, proa_dtype_name(type->dtype), type->rank, proa_declared_type(input).text);
-    for (int axis = 0; axis < type->rank; axis++)
-        if (wanted->shape[axis] >= 0)
-            proa_require(t->graph, type->dims[axis], PROA_EQUAL,
-                         proa_dim_constant(&t->graph->dims, wanted->shape[axis]),
-                         "an input of the called model has the wrong shape");
-    return given;
+    proa_dim *dims[PROA_MAX_RANK]; /* the model is compiled for the sizes that it fixes */
+    for (int axis = 0; axis < type->rank; axis++) {
+        int64_t size = wanted->shape[axis];
+        dims[axis] = size < 0 ? type->dims[axis] : proa_dim_constant(&t->graph->dims, size);
+        proa_require(t->graph, type->dims[axis], PROA_EQUAL, dims[axis],
+                     "an input of the called model has the wrong shape");
+    }
+    return proa_reshape(t->graph, given, dims, type->rank);
 }
 
 static void add_input(translation *t, size_t index) {
@@ -453,11 +455,13 @@ proa_list proa_translate_lone_op(proa_program *program, proa_graph *graph) {
                       .translation = &t};
     bind_arguments(&t, &call);
     proa_value *value = graph->error.code ? NULL : op->rule->translate(&call);
-    if (call.results.items) return call.results;
+    if (call.results.items && !call.results_index) return call.results;
     call.more_results[0] = value;
     int count = 1;
     while (count < PROA_MAX_RESULTS && call.more_results[count]) count++;
-    proa_value **results = proa_call_results(&call, count);
-    for (int i = 0; results && i < count; i++) results[i] = call.more_results[i];
+    proa_list later = call.results;
+    proa_value **results = proa_call_results(&call, count + later.count);
+    for (int i = 0; results && i < count + later.count; i++)
+        results[i] = i < count ? call.more_results[i] : later.items[i - count];
     return call.results;
 }

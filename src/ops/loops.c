@@ -49,6 +49,7 @@ static inline bool is_negative(int64_t x) {
 #define NEGATIVE(a) (IS_SIGNED && is_negative((int64_t)(a)))
 #define MAGNITUDE(a) (NEGATIVE(a) ? WRAP(0, -, a) : (uint64_t)(a))
 #define SHIFTS_OUT(a) ((uint64_t)(a) >= 8 * sizeof(a))
+#define BITS(a) ((uint64_t)(a)&UINT64_MAX >> (64 - 8 * sizeof(a)))
 #define OPPOSES(a, b) ((a) != 0 && NEGATIVE(a) != NEGATIVE(b))
 /* The least integer over -1 would trap. */
 #define IS_MINUS_ONE(a) (NEGATIVE(a) && MAGNITUDE(a) == 1)

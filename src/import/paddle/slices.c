@@ -30,8 +30,9 @@ static bool read_spans(proa_call *call, int64_t dropped, proa_span *spans) {
         int axis = proa_call_axis(call, axes[i], type->rank);
         if (proa_call_failed(call)) return false;
         proa_dim *size = type->dims[axis], *step = step_count ? steps[i] : call->dims->one;
-        /* Paddle 2, whose operands have names, wrote x[::-1] with an end of -1. */
-        if (call->op->operands->name && step->most < 0 && proa_dim_is(ends[i], -1))
+        /* Paddle 2, which names the operand so, wrote x[::-1] with an end of -1. */
+        if (proa_find_slot(call->op->operands, call->op->operand_count, "Input") &&
+            step->most < 0 && proa_dim_is(ends[i], -1))
             ends[i] = proa_dim_constant(call->dims, -2 * PROA_MAX_DIM);
         spans[axis] = dropped >> axis & 1
                           ? single_span(call, size, starts[i])

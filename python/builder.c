@@ -1,0 +1,238 @@
+/* proa._native.Builder. A value is a capsule, which the caller keeps with its builder. */
+#include "native.h"
+
+typedef struct builder_object {
+    PyObject base;
+    proa_builder *builder; /* NULL from when it starts to be compiled */
+} builder_object;
+
+static const char value_tag[] = "proa_value";
+
+/* NULL, with an exception, once it is compiled. */
+static proa_builder *builder_of(PyObject *self) {
+    proa_builder *builder = ((builder_object *)self)->builder;
+    if (!builder) raise_as(PROA_BAD_ARGUMENT, decode("the builder has been compiled"));
+    return builder;
+}
+
+static bool is_sound(const proa_builder *builder) {
+    proa_error error;
+    return !proa_builder_status(builder, &error) || raise_error(&error);
+}
+
+/* ---- From Python and back -------------------------------------------------------------------- */
+
+/* This and parse_shape are converters for "O&". */
+static int parse_dtype(PyObject *name, void *out) {
+    for (proa_dtype dtype = 0; PyUnicode_Check(name) && dtype < PROA_DTYPE_COUNT; dtype++) {
+        *(proa_dtype *)out = dtype;
+        if (!PyUnicode_CompareWithASCIIString(name, proa_dtype_name(dtype))) return true;
+    }
+    raise_as(PROA_UNSUPPORTED, PyUnicode_FromFormat("dtype %S is not supported", name));
+    return false;
+}
+
+static bool has_room_for(Py_ssize_t rank) {
+    return rank <= PROA_MAX_RANK ||
+           raise_as(PROA_UNSUPPORTED,
+                    PyUnicode_FromFormat("rank %zd is above the limit of %d", rank, PROA_MAX_RANK));
+}
+
+static int parse_shape(PyObject *list, void *out) {
+    proa_port *port = out;
+    Py_ssize_t rank = PyList_Size(list);
+    if (rank < 0 || !has_room_for(rank)) return false;
+    for (port->rank = 0; port->rank < rank && !PyErr_Occurred(); port->rank++)
+        port->shape[port->rank] = PyLong_AsLongLong(PyList_GetItem(list, port->rank));
+    return !PyErr_Occurred();
+}
+
+/* The caller frees the result with PyMem_Free. */
+static proa_value **unwrap_values(PyObject *list, size_t *out_count) {
+    Py_ssize_t count = PyList_Size(list);
+    proa_value **values = count < 0 ? NULL : PyMem_Calloc((size_t)count, sizeof(proa_value *));
+    if (!values && !PyErr_Occurred()) PyErr_NoMemory();
+    for (Py_ssize_t i = 0; values && i < count; i++) {
+        if ((values[i] = PyCapsule_GetPointer(PyList_GetItem(list, i), value_tag))) continue;
+        PyMem_Free(values);
+        return NULL;
+    }
+    *out_count = (size_t)count;
+    return values;
+}
+
+static PyObject *wrap_value(const proa_builder *builder, proa_value *value) {
+    if (!is_sound(builder)) return NULL;
+    proa_port type = proa_value_type(value);
+    type.name = "";
+    PyObject *description = describe_port(&type);
+    if (!description) return NULL;
+    return Py_BuildValue("NN", PyCapsule_New(value, value_tag, NULL), description);
+}
+
+static PyObject *wrap_values(const proa_builder *builder, proa_values values) {
+    PyObject *list = is_sound(builder) ? PyList_New(0) : NULL;
+    for (size_t i = 0; list && i < values.count; i++)
+        list = with_item(list, wrap_value(builder, values.items[i]));
+    return list;
+}
+
+/* `out` points into the pair, save for its values, which the caller frees. */
+static bool parse_argument(PyObject *pair, proa_arg *out) {
+    PyObject *given;
+    if (!PyArg_ParseTuple(pair, "zO", &out->name, &given)) return false;
+    if (PyList_Check(given)) return (out->values = unwrap_values(given, &out->count));
+    if (!PyArray_Check(given)) return PyArg_Parse(given, "s", &out->text);
+    PyArrayObject *array = (PyArrayObject *)given;
+    out->count = (size_t)PyArray_SIZE(array);
+    if (PyArray_ISCARRAY_RO(array) && PyArray_TYPE(array) == NPY_INT64)
+        out->integers = PyArray_DATA(array);
+    else if (PyArray_ISCARRAY_RO(array) && PyArray_TYPE(array) == NPY_FLOAT64)
+        out->reals = PyArray_DATA(array);
+    return true; /* the library refuses one with no items */
+}
+
+/* ---- Methods --------------------------------------------------------------------------------- */
+
+static PyObject *builder_label(PyObject *self, PyObject *label) {
+    proa_builder *builder = builder_of(self);
+    const char *text = builder ? PyBytes_AsString(label) : NULL;
+    if (!text) return NULL;
+    proa_builder_set_label(builder, text);
+    Py_RETURN_NONE;
+}
+
+static PyObject *builder_input(PyObject *self, PyObject *arguments) {
+    proa_port port = {0};
+    if (!PyArg_ParseTuple(arguments, "sO&O&", &port.name, parse_dtype, &port.dtype, parse_shape,
+                          &port))
+        return NULL;
+    proa_builder *builder = builder_of(self);
+    return builder ? wrap_value(builder, proa_builder_input(builder, &port)) : NULL;
+}
+
+static PyObject *builder_constant(PyObject *self, PyObject *arguments) {
+    PyArrayObject *array;
+    proa_tensor tensor = {0};
+    if (!PyArg_ParseTuple(arguments, "O!O&", &PyArray_Type, &array, parse_dtype, &tensor.dtype) ||
+        !has_room_for(PyArray_NDIM(array)))
+        return NULL;
+    if (!PyArray_ISCARRAY_RO(array) ||
+        (size_t)PyArray_ITEMSIZE(array) != proa_dtype_size(tensor.dtype))
+        return PyErr_Format(PyExc_TypeError, "a constant must be dense, and of its dtype");
+    tensor.data = PyArray_DATA(array);
+    tensor.rank = PyArray_NDIM(array);
+    for (int i = 0; i < tensor.rank; i++) tensor.shape[i] = PyArray_DIM(array, i);
+    proa_builder *builder = builder_of(self);
+    return builder ? wrap_value(builder, proa_builder_constant(builder, &tensor)) : NULL;
+}
+
+static PyObject *builder_output(PyObject *self, PyObject *arguments) {
+    const char *name;
+    PyObject *capsule;
+    proa_builder *builder = builder_of(self);
+    if (!builder || !PyArg_ParseTuple(arguments, "sO", &name, &capsule)) return NULL;
+    proa_value *value = PyCapsule_GetPointer(capsule, value_tag);
+    if (!value) return NULL;
+    proa_builder_output(builder, name, value);
+    return is_sound(builder) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *builder_op(PyObject *self, PyObject *arguments) {
+    const char *name;
+    PyObject *pairs;
+    proa_builder *builder = builder_of(self);
+    if (!builder || !PyArg_ParseTuple(arguments, "sO!", &name, &PyList_Type, &pairs)) return NULL;
+    size_t count = (size_t)PyList_Size(pairs), done = 0;
+    proa_arg *args = PyMem_Calloc(count, sizeof *args);
+    if (!args) return PyErr_NoMemory();
+    while (done < count && parse_argument(PyList_GetItem(pairs, (Py_ssize_t)done), &args[done]))
+        done++;
+    PyObject *results =
+        done == count ? wrap_values(builder, proa_builder_op(builder, name, args, count)) : NULL;
+    while (done--) PyMem_Free((void *)args[done].values);
+    PyMem_Free(args);
+    return results;
+}
+
+static PyObject *builder_call(PyObject *self, PyObject *arguments) {
+    PyObject *callee, *list;
+    proa_builder *builder = builder_of(self);
+    if (!builder || !PyArg_ParseTuple(arguments, "OO", &callee, &list)) return NULL;
+    size_t count;
+    const proa_model *model = unwrap_model(callee);
+    proa_value **inputs = model ? unwrap_values(list, &count) : NULL;
+    if (!inputs) return NULL;
+    proa_values outputs = proa_builder_call(builder, model, inputs, count);
+    PyMem_Free(inputs);
+    return wrap_values(builder, outputs);
+}
+
+static PyObject *builder_compile(PyObject *self, PyObject *tuple) {
+    proa_options options;
+    proa_builder *builder = parse_options(tuple, &options) ? builder_of(self) : NULL;
+    if (!builder) return NULL;
+    ((builder_object *)self)->builder = NULL;
+
+    proa_model *model;
+    proa_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    proa_code code = proa_builder_compile(builder, &options, &model, &error);
+    proa_builder_free(builder);
+    PyEval_RestoreThread(thread);
+    return code ? raise_error(&error) : wrap_model(model);
+}
+
+static PyObject *op_names(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(arguments)) {
+    PyObject *names = PyList_New(0);
+    const char *name;
+    for (size_t i = 0; names && (name = proa_builder_op_name(i)); i++)
+        names = with_item(names, decode(name));
+    return names;
+}
+
+/* ---- The type -------------------------------------------------------------------------------- */
+
+static PyObject *builder_new(PyTypeObject *type, PyObject *Py_UNUSED(arguments),
+                             PyObject *Py_UNUSED(keywords)) {
+    builder_object *self = (builder_object *)PyType_GenericAlloc(type, 0);
+    proa_error error;
+    if (!self || !proa_builder_create(&self->builder, &error)) return (PyObject *)self;
+    Py_DECREF((PyObject *)self);
+    return raise_error(&error);
+}
+
+static void builder_dealloc(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    proa_builder_free(((builder_object *)self)->builder);
+    PyObject_Free(self);
+    Py_DECREF((PyObject *)type);
+}
+
+static PyMethodDef methods[] = {{"label", builder_label, METH_O, NULL},
+                                {"input", builder_input, METH_VARARGS, NULL},
+                                {"constant", builder_constant, METH_VARARGS, NULL},
+                                {"output", builder_output, METH_VARARGS, NULL},
+                                {"op", builder_op, METH_VARARGS, NULL},
+                                {"call", builder_call, METH_VARARGS, NULL},
+                                {"compile", builder_compile, METH_O, NULL},
+                                {"op_names", op_names, METH_NOARGS | METH_STATIC, NULL},
+                                {0}};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, builder_new}, {Py_tp_dealloc, builder_dealloc}, {Py_tp_methods, methods}, {0}};
+
+static PyType_Spec spec = {
+    .name = "proa._native.Builder",
+    .basicsize = sizeof(builder_object),
+    .flags = Py_TPFLAGS_DEFAULT,
+    .slots = slots,
+};
+
+int add_builder_type(PyObject *module) {
+    /* Each file has its own table of NumPy's functions. */
+    PyObject *type = PyArray_ImportNumPyAPI() ? NULL : PyType_FromSpec(&spec);
+    int status = type ? PyModule_AddType(module, (PyTypeObject *)type) : -1;
+    Py_XDECREF(type);
+    return status;
+}

@@ -1,0 +1,24 @@
+/* What the files of proa._native share. */
+#ifndef PROA_PYTHON_NATIVE_H
+#define PROA_PYTHON_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include <Python.h>
+#include <numpy/arrayobject.h>
+#include <proa/proa.h>
+
+/* native.c */
+PyObject *decode(const char *text);
+PyObject *raise_as(proa_code code, PyObject *message);
+PyObject *raise_error(const proa_error *error);
+PyObject *with_item(PyObject *list, PyObject *item);
+PyObject *describe_port(const proa_port *port);
+int parse_options(PyObject *tuple, void *out);
+PyObject *wrap_model(proa_model *model);
+const proa_model *unwrap_model(PyObject *object);
+
+/* builder.c. Returns -1 on failure. */
+int add_builder_type(PyObject *module);
+
+#endif

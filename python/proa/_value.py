@@ -1,0 +1,271 @@
+"""A graph under construction, and the values that stand for its arrays."""
+
+import math
+import operator
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from types import FrameType
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from proa import _native
+from proa._errors import ArgumentError, UnsupportedError
+
+Shape: TypeAlias = tuple[int | None, ...]
+
+_LIBRARY_FOLDERS = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))
+
+
+class NeedsShapes(BaseException):
+    """Ends a trace for any shapes. It is no Exception, lest the traced function catch it."""
+
+
+class Graph:
+    """All of a Builder but compiling."""
+
+    def __init__(self) -> None:
+        self._native = _native.Builder()
+        self._hides_shapes = False
+
+    def input(self, name: str, dtype: DTypeLike, shape: Iterable[int | None]) -> "Value":
+        """Adds an input. A dim that may change from run to run is None."""
+        dims = [-1 if dim is None else operator.index(dim) for dim in shape]
+        return Value(self, *self._labelled().input(name, np.dtype(dtype).name, dims))
+
+    def constant(self, data: ArrayLike, dtype: DTypeLike | None = None) -> "Value":
+        """Adds a copy of an array."""
+        array = np.asarray(data, dtype)
+        array = np.require(array, array.dtype.newbyteorder("="), "CA")
+        return Value(self, *self._labelled().constant(array, array.dtype.name))
+
+    def output(self, name: str, value: "Value | ArrayLike") -> None:
+        """Makes a value one of the model's outputs."""
+        handle = self._handle_of(value)
+        self._labelled().output(name, handle)
+
+    def op(self, name: str, /, *operands: Any, **attributes: Any) -> Any:
+        """Adds an op by its name. Returns its result, or a tuple of several."""
+        given = [(None, operand) for operand in operands]
+        named = [(key, item) for key, item in attributes.items() if item is not None]
+        arguments = [(key, self._argument(key, item)) for key, item in [*given, *named]]
+        results = [Value(self, *result) for result in self._labelled().op(name, arguments)]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _call(self, model: _native.Model, inputs: Iterable[Any]) -> list["Value"]:
+        handles = list(map(self._handle_of, inputs))
+        return [Value(self, *result) for result in self._labelled().call(model, handles)]
+
+    def _labelled(self) -> _native.Builder:
+        """The native builder, told the line of the user's code that is running."""
+        frame: FrameType | None = sys._getframe()
+        while frame and frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
+            frame = frame.f_back
+        if frame:
+            self._native.label(os.fsencode(f"{frame.f_code.co_filename}:{frame.f_lineno}"))
+        return self._native
+
+    def _handle_of(self, item: Any) -> object:
+        value = item if isinstance(item, Value) else self.constant(item)
+        if value._graph is not self:
+            raise ArgumentError("a value belongs to another builder, or to another trace")
+        return value._handle
+
+    def _argument(self, key: str | None, item: Any) -> Any:
+        """Tensors go as a list, numbers as an array, and text as it is."""
+        if isinstance(item, str):
+            return item
+        if isinstance(item, np.dtype | type):
+            return np.dtype(item).name
+        if item is None:
+            return []
+        items = item if isinstance(item, list | tuple | range) else [item]
+        is_operand = key is None and isinstance(item, np.generic)
+        if is_operand or any(isinstance(each, Value | np.ndarray) for each in items):
+            return list(map(self._handle_of, items))
+        numbers = np.array(items)
+        if numbers.dtype.kind not in "biuf":
+            raise ArgumentError(f"{item!r} cannot be an argument of an op")
+        return numbers.astype(np.int64 if np.can_cast(numbers.dtype, np.int64) else np.float64)
+
+
+# The graph of the function that `jit` is tracing.
+traced_graph: ContextVar[Graph | None] = ContextVar("traced_graph", default=None)
+
+# NumPy's ufuncs by name, and its functions. _numpy.py fills them.
+UFUNCS: dict[str, Callable[..., "Value"]] = {}
+FUNCTIONS: dict[object, Callable[..., Any]] = {}
+
+
+def graph_of(items: Iterable[Any]) -> Graph | None:
+    """That of the first Value among the items, or in a list or tuple among them."""
+    for item in items:
+        if isinstance(item, Value):
+            return item._graph
+        if isinstance(item, list | tuple) and (graph := graph_of(item)):
+            return graph
+    return None
+
+
+def is_weak(item: object) -> bool:
+    """Whether it takes the dtype of what it meets, as Python's numbers do."""
+    return type(item) in (int, float, complex)
+
+
+def lift(graph: Graph, item: Any, dtype: DTypeLike | None = None) -> "Value":
+    if not isinstance(item, Value):
+        return graph.constant(item, dtype)
+    return item if dtype is None else item.astype(dtype)
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., "Value"]:
+    return lambda self, *arguments, **options: function(self, *arguments, **options)
+
+
+def _operators(ufunc: np.ufunc) -> tuple[Callable[..., "Value"], Callable[..., "Value"]]:
+    return _method(ufunc), lambda self, other: ufunc(other, self)
+
+
+class Value:
+    """Stands for an array while a graph is built. It never changes, and has no elements yet."""
+
+    __slots__ = ("_dims", "_graph", "_handle", "dtype")
+
+    def __init__(self, graph: Graph, handle: object, port: "_native._Port") -> None:
+        self._graph = graph
+        self._handle = handle
+        self._dims: Shape = tuple(None if dim < 0 else dim for dim in port[2])
+        self.dtype = port[1]
+
+    @property
+    def ndim(self) -> int:
+        return len(self._dims)
+
+    @property
+    def shape(self) -> Shape:
+        """A dim that is known only when the model runs is None."""
+        if self._graph._hides_shapes and None in self._dims:
+            raise NeedsShapes
+        return self._dims
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(self._fixed_dim, range(self.ndim)))
+
+    def _fixed_dim(self, axis: int) -> int:
+        dim = self.shape[axis] if self._dims[axis] is None else self._dims[axis]
+        if dim is None:
+            raise ArgumentError(f"axis {axis} of {self!r} has no fixed size")
+        return dim
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("a value of rank 0 has no length")
+        return self._fixed_dim(0)
+
+    def __iter__(self) -> Iterator["Value"]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> "Value":
+        picked: Value = FUNCTIONS[operator.getitem](self, key)
+        return picked
+
+    def __repr__(self) -> str:
+        dims = ",".join("?" if dim is None else str(dim) for dim in self._dims)
+        return f"<proa.Value {self.dtype}[{dims}]>"
+
+    def _refuse_elements(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError(f"{self!r} has no elements until the model runs; np.where can choose")
+
+    __array__ = __bool__ = __complex__ = __float__ = __index__ = __int__ = _refuse_elements
+
+    # ---- NumPy's calls ----
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        rule = UFUNCS.get(ufunc.__name__)
+        if not rule or method != "__call__" or options:
+            name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+            extras = "".join(f" with {option}=" for option in options)
+            raise UnsupportedError(f"NumPy's {name}{extras} is not supported on a proa.Value")
+        items = [x if isinstance(x, Value) or is_weak(x) else np.asarray(x) for x in inputs]
+        given = [type(x) if is_weak(x) else x.dtype for x in items]
+        *dtypes, result = ufunc.resolve_dtypes((*given, None))
+        if len(set(dtypes)) > 1:
+            raise UnsupportedError(f"{ufunc.__name__} of {dtypes[0]} and {dtypes[1]} needs a cast")
+        return rule(*(lift(self._graph, x, dtypes[0]) for x in items)).astype(result)
+
+    def __array_function__(
+        self, function: Any, types: object, arguments: Sequence[Any], options: dict[str, Any]
+    ) -> Any:
+        if function not in FUNCTIONS:
+            raise UnsupportedError(f"NumPy's {function.__name__} is not supported on a proa.Value")
+        return FUNCTIONS[function](*arguments, **options)
+
+    def astype(self, dtype: DTypeLike) -> "Value":
+        dtype = np.dtype(dtype)
+        return self if dtype == self.dtype else self._graph.op("cast", self, dtype=dtype)
+
+    def reshape(self, *shape: Any) -> "Value":
+        reshaped: Value = FUNCTIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape)
+        return reshaped
+
+    def transpose(self, *axes: Any) -> "Value":
+        turned: Value = FUNCTIONS[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
+        return turned
+
+    @property
+    def T(self) -> "Value":
+        return self.transpose()
+
+    @property
+    def mT(self) -> "Value":
+        return self.swapaxes(-2, -1)
+
+    all = _method(np.all)
+    any = _method(np.any)
+    argmax = _method(np.argmax)
+    argmin = _method(np.argmin)
+    argsort = _method(np.argsort)
+    clip = _method(np.clip)
+    copy = _method(np.copy)
+    cumprod = _method(np.cumprod)
+    cumsum = _method(np.cumsum)
+    dot = _method(np.dot)
+    flatten = ravel = _method(np.ravel)
+    max = _method(np.max)
+    mean = _method(np.mean)
+    min = _method(np.min)
+    prod = _method(np.prod)
+    repeat = _method(np.repeat)
+    round = _method(np.round)
+    squeeze = _method(np.squeeze)
+    std = _method(np.std)
+    sum = _method(np.sum)
+    swapaxes = _method(np.swapaxes)
+    take = _method(np.take)
+    var = _method(np.var)
+
+    __abs__ = _method(np.absolute)
+    __invert__ = _method(np.invert)
+    __neg__ = _method(np.negative)
+    __pos__ = _method(np.positive)
+    __add__, __radd__ = _operators(np.add)
+    __sub__, __rsub__ = _operators(np.subtract)
+    __mul__, __rmul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__ = _operators(np.true_divide)
+    __floordiv__, __rfloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__ = _operators(np.remainder)
+    __pow__, __rpow__ = _operators(np.power)
+    __matmul__, __rmatmul__ = _operators(np.matmul)
+    __and__, __rand__ = _operators(np.bitwise_and)
+    __or__, __ror__ = _operators(np.bitwise_or)
+    __xor__, __rxor__ = _operators(np.bitwise_xor)
+    __lshift__, __rlshift__ = _operators(np.left_shift)
+    __rshift__, __rrshift__ = _operators(np.right_shift)
+    __lt__, __gt__ = _operators(np.less)
+    __le__, __ge__ = _operators(np.less_equal)
+    __eq__ = _method(np.equal)  # type: ignore[assignment]
+    __ne__ = _method(np.not_equal)  # type: ignore[assignment]

@@ -1,0 +1,11 @@
+/* The ops of CINN, Paddle's compiler. No file holds them: they are reached from the builder. */
+#ifndef PROA_IMPORT_CINN_CINN_H
+#define PROA_IMPORT_CINN_CINN_H
+
+#include "import/call.h"
+
+/* NULL if there is no such row. */
+const proa_rule *proa_cinn_rule(const char *name);
+const char *proa_cinn_op_name(size_t index);
+
+#endif
