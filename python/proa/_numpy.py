@@ -68,7 +68,7 @@ def _promoted(items: Iterable[Any], *others: Any) -> list[Value]:
 
 
 def _listed(numbers: Any) -> list[Any]:
-    is_many = isinstance(numbers, Sequence | np.ndarray) and getattr(numbers, "ndim", 1)
+    is_many = isinstance(numbers, Sequence) or (isinstance(numbers, np.ndarray) and numbers.ndim)
     return [
         x if isinstance(x, Value) else operator.index(x)
         for x in (numbers if is_many else [numbers])
@@ -89,8 +89,8 @@ def _along(x: Value, axis: int | None) -> tuple[Value, int]:
     return (x.ravel(), 0) if axis is None else (x, _axes(axis, x.ndim)[0])
 
 
-def _indices(like: Value, index: Any) -> Value:
-    index = lift(like._graph, index, np.int64 if isinstance(index, list) and not index else None)
+def _indices(like: Value, given: Any) -> Value:
+    index = lift(like._graph, given, np.int64 if isinstance(given, list) and not given else None)
     if index.dtype.kind not in "iu":
         raise ArgumentError(f"indices must be integers, not {index.dtype}")
     return index if index.dtype == np.int32 else index.astype(np.int64)
@@ -105,15 +105,15 @@ def _accumulator(function: Callable[..., Any], x: Value, dtype: Any) -> Value:
 FUNCTIONS[np.shape] = lambda a: a.shape
 FUNCTIONS[np.ndim] = lambda a: a.ndim
 FUNCTIONS[np.copy] = lambda a: a
-FUNCTIONS[np.round] = FUNCTIONS[np.around] = lambda a, decimals=0: _round(a, decimals)
-FUNCTIONS[np.zeros_like] = lambda a, dtype=None: _full_like(a, 0, dtype)
-FUNCTIONS[np.ones_like] = lambda a, dtype=None: _full_like(a, 1, dtype)
+FUNCTIONS[np.zeros_like] = lambda a, dtype=None: np.full_like(a, 0, dtype)
+FUNCTIONS[np.ones_like] = lambda a, dtype=None: np.full_like(a, 1, dtype)
 
 
-def _round(x: Value, decimals: int) -> Any:
+@_rule(np.round, np.around)
+def _round(x: Value, decimals: int = 0) -> Any:
     if decimals >= 0 or x.dtype.kind not in "iu":
         return ops.round(x, decimals=decimals)
-    return _round(x.astype(np.float64), decimals).astype(x.dtype)
+    return x.astype(np.float64).round(decimals).astype(x.dtype)
 
 
 @_rule(np.full_like)
@@ -197,7 +197,7 @@ FUNCTIONS[np.argmax] = functools.partial(_place, ops.argmax)
 FUNCTIONS[np.argmin] = functools.partial(_place, ops.argmin)
 FUNCTIONS[np.sort] = functools.partial(_sorted, 0)
 FUNCTIONS[np.argsort] = functools.partial(_sorted, 1)
-FUNCTIONS[np.std] = lambda *arguments, **options: np.sqrt(_var(*arguments, **options))
+FUNCTIONS[np.std] = lambda *arguments, **options: np.sqrt(np.var(*arguments, **options))
 
 
 @_rule(np.var)

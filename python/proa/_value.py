@@ -39,7 +39,7 @@ class Graph:
     def constant(self, data: ArrayLike, dtype: DTypeLike | None = None) -> "Value":
         """Adds a copy of an array."""
         array = np.asarray(data, dtype)
-        array = np.require(array, array.dtype.newbyteorder("="), "CA")
+        array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
         return Value(self, *self._labelled().constant(array, array.dtype.name))
 
     def output(self, name: str, value: "Value | ArrayLike") -> None:

@@ -4,6 +4,7 @@ Where the two differ, a name means CINN's op, and `proa.ops.paddle.NAME` is Padd
 anywhere under `proa.jit`, an op joins the graph. On arrays alone it is compiled and run at once.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -43,17 +44,21 @@ class _Op:
 
 
 class _Paddle:
-    def __getattr__(self, name: str) -> _Op:
-        return _Op(f"paddle.{__getattr__(name)._name}")
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return _Op(f"paddle.{_known(name)}")
 
 
 paddle = _Paddle()
 
 
-def __getattr__(name: str) -> _Op:
+def _known(name: str) -> str:
     if name not in _NAMES:
         raise AttributeError(f"there is no op named {name!r}")
-    return _Op(name)
+    return name
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    return _Op(_known(name))
 
 
 def __dir__() -> list[str]:
