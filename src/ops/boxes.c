@@ -41,7 +41,7 @@ proa_candidates proa_best_boxes(proa_graph *graph, proa_value *boxes, proa_value
 
 proa_value *proa_survivors(proa_graph *graph, const proa_candidates *candidates,
                            const proa_suppression *how) {
-    if (graph->error.code) return NULL;
+    if (!candidates->is_live) return NULL;
     proa_value *operands[] = {candidates->boxes, candidates->is_live,
                               proa_reshape(graph, how->overlap, NULL, 0)};
     proa_attrs attrs = {

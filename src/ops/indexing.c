@@ -346,7 +346,7 @@ proa_distinct proa_unique(proa_graph *graph, proa_value *x, int axis, bool sorte
                                   proa_scatter(graph, order, order,
                                                proa_with_number(graph, PROA_SUBTRACT, runs, 1), 0,
                                                PROA_UPDATE_SET)};
-    if (graph->error.code) return (proa_distinct){0};
+    if (!distinct.first) return (proa_distinct){0};
 
     proa_dim *kinds = distinct.first->type.dims[0];
     if (!sorted) {

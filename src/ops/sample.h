@@ -14,14 +14,14 @@ enum proa_units {
 
 enum { PROA_MAX_TAPS = 4 };
 
-/* Along one axis. The cells lie inside the image. */
+/* Along one spatial axis, counted from 0. The cells lie inside the image. */
 typedef struct proa_taps {
     int count;
     int64_t cells[PROA_MAX_TAPS];
     double weights[PROA_MAX_TAPS];
 } proa_taps;
 
-proa_taps proa_sample_taps(const proa_launch *launch, int spatial_axis, double coordinate);
+proa_taps proa_sample_taps(const proa_launch *launch, int axis, double position);
 
 /* One box of a roi_align, y before x. */
 typedef struct proa_roi {
@@ -31,7 +31,7 @@ typedef struct proa_roi {
 
 /* Returns false if it has failed the run. */
 bool proa_read_roi(const proa_launch *launch, int64_t box, proa_roi *roi);
-proa_taps proa_roi_taps(const proa_launch *launch, const proa_roi *roi, int spatial_axis,
-                        int64_t bin, int64_t sample);
+proa_taps proa_roi_taps(const proa_launch *launch, const proa_roi *roi, int axis, int64_t bin,
+                        int64_t sample);
 
 #endif

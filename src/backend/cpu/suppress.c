@@ -14,7 +14,7 @@ static job plan(const proa_launch *launch) {
     job j = {.launch = launch};
     int64_t count = launch->results->shape[2];
     j.scratch.threads = proa_threads_for(launch, (double)proa_array_count(launch->results) *
-                                                     (double)(20 + count / 4));
+                                                     (20 + (double)count / 4));
     for (int i = 0; i < PROA_BOX_FIELDS; i++) /* a cache line holds the widest vector */
         j.fields[i] = proa_reserve(&j.scratch.per_seat, count, sizeof(float));
     return j;

@@ -163,9 +163,8 @@ static proa_value *report(proa_call *call, const detections *found) {
 
     proa_value *labels = proa_gather_nd(graph, by_image(call, found, found->labels), kept, 0);
     proa_value *indices = proa_gather_nd(graph, by_image(call, found, found->indices), kept, 0);
-    proa_value *boxes =
-        proa_reshape(graph, found->best.boxes,
-                     (proa_dim *[]){dims[0], dims[1], found->best.boxes->type.dims[3]}, 3);
+    proa_dim *rows[] = {dims[0], dims[1], proa_dim_constant(call->dims, 4)};
+    proa_value *boxes = proa_reshape(graph, found->best.boxes, rows, 3);
     proa_value *counts =
         proa_reduce(graph, proa_cast(graph, is_live, PROA_I32), 1 << 1, PROA_REDUCE_SUM);
     call->more_results[1] = proa_insert_axis(graph, proa_cast(graph, indices, PROA_I32), 1);
@@ -185,7 +184,7 @@ proa_value *proa_pd_multiclass_nms(proa_call *call) {
         return PROA_REFUSE(call, "scores of rank 2 need 'rois_num', since LoD is not supported");
     detections found = is_by_class ? boxes_by_class(call, &how) : shared_boxes(call, &how);
     found.best.is_live = proa_survivors(graph, &found.best, &how);
-    if (proa_call_failed(call)) return NULL;
+    if (!found.best.scores) return NULL;
     proa_dim *const *dims = found.best.scores->type.dims;
     if (!is_by_class)
         found.order = proa_reshape(
