@@ -3,7 +3,7 @@
 #   make          the library, the command and the examples, in build/release
 #   make demo     reads a line of text with the bundled model
 #   make test     every test and check
-#   make test-large   the models that are too large for `make test`
+#   make test-models  the models that are too large for `make test`
 #   make test-random  2,000 random networks against Paddle and ONNX Runtime
 #   make bench    proa beside its peers; ARGS=--help lists the options
 #   make docs     writes docs/ops.md again, after a change to the ops
@@ -11,7 +11,7 @@
 #   make format   rewrites the sources as `make lint` wants them
 #   make clean
 
-.PHONY: all demo test test-c test-python test-large test-random bench bench-shapes
+.PHONY: all demo test test-c test-python test-models test-random bench bench-shapes
 .PHONY: docs lint format clean
 .PHONY: build-tools python-tools test-tools test-venv bench-venv
 .NOTPARALLEL:
@@ -94,8 +94,9 @@ test-python: test-venv build-gcc build-asan
 	PROA_COMMAND=build/asan/bin/proa $(fixed-addresses) \
 	    build/venv/bin/pytest -q tests/python/test_cli.py tests/python/test_hub.py
 
-test-large: test-venv
+test-models: test-venv
 	$(call install-package,build/venv)
+	build/venv/bin/pytest -q -m slow
 	PROA_LARGE_MODELS=1 build/venv/bin/pytest -q tests/python/test_onnx_models.py
 
 test-random: test-venv

@@ -14,7 +14,7 @@ from paddle.base.proto import framework_pb2  # noqa: E402
 
 import api_table  # noqa: E402
 import box_cases  # noqa: E402
-import control_cases  # noqa: E402  # noqa: E402
+import control_cases  # noqa: E402
 import networks  # noqa: E402
 import op_cases  # noqa: E402
 
@@ -113,6 +113,24 @@ def export_network(name, shape, folder):
 
 def _read_legacy(program):
     return framework_pb2.ProgramDesc.FromString(program.read_bytes())
+
+
+def legacy_weights(program):
+    """As seeding.pir_weights."""
+    tree = _read_legacy(program)
+    factors = {
+        name
+        for op in tree.blocks[0].ops
+        for slot in op.inputs
+        for name in slot.arguments
+        if slot.parameter in ("Variance", "Scale") or op.type == "elementwise_mul"
+    }
+    tensors = {v.name: v.type.dense_tensor.tensor for v in tree.blocks[0].vars if v.persistable}
+    return {
+        name: (tensor.data_type, list(tensor.dims), "factor" if name in factors else None)
+        for name, tensor in tensors.items()
+        if name not in ("feed", "fetch")
+    }
 
 
 def _pir_ops(tree):

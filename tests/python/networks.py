@@ -137,7 +137,7 @@ def build(name):
     """Paddle starts biases at 0 and scales at 1, which would hide a fault in folding them."""
     paddle.seed(0)
     random = np.random.default_rng(0)
-    network = BUILDERS[name]()
+    network = (BUILDERS.get(name) or getattr(paddle.vision.models, name))()
     for key, parameter in network.named_parameters():
         shape = parameter.shape
         if len(shape) > 1:

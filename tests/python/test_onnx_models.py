@@ -13,11 +13,12 @@ import proa
 from onnx_tools import run_onnxruntime
 from oracle import MODEL_TOLERANCE, OP_TOLERANCE, assert_agrees, assert_varies, error_of
 from project import ROOT
-from test_models import DETECTOR, LINES, PAGES, RECOGNISER, WHOLE_PAGES, batch_of
+from test_models import DETECTOR, RECOGNISER
+from zoo import LINES, PAGES, WHOLE_PAGES, batch_of
 
 CACHE = ROOT / "build" / "models"
 
-large = pytest.mark.skipif(not os.environ.get("PROA_LARGE_MODELS"), reason="see `make test-large`")
+large = pytest.mark.skipif(not os.environ.get("PROA_LARGE_MODELS"), reason="see `make test-models`")
 
 ORIENTATION = WHOLE_PAGES, [(1, 224, 224), (3, 224, 224)]
 LINE_CLASSIFIER = LINES, [(1, 48, 192), (5, 48, 192)]
