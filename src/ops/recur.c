@@ -70,12 +70,12 @@ typedef struct step {
 
 static double get(const step *s, int64_t row, int64_t unit) {
     const proa_array *y = s->launch->results;
-    return proa_load(y, proa_offset(y, (int64_t[]){row, s->sequence, unit}));
+    return proa_load(y, proa_offset(y, (int64_t[PROA_MAX_RANK]){row, s->sequence, unit}));
 }
 
 static void set(const step *s, int64_t row, int64_t unit, double number) {
     const proa_array *y = s->launch->results;
-    proa_store(y, proa_offset(y, (int64_t[]){row, s->sequence, unit}), number);
+    proa_store(y, proa_offset(y, (int64_t[PROA_MAX_RANK]){row, s->sequence, unit}), number);
 }
 
 static double operand_at(const step *s, int operand, const int64_t *at) {
@@ -85,11 +85,11 @@ static double operand_at(const step *s, int operand, const int64_t *at) {
 
 static double from_input(const step *s, int gate, int64_t unit) {
     return operand_at(s, PROA_RECUR_INPUTS,
-                      (int64_t[]){s->time, s->sequence, gate * s->hidden + unit});
+                      (int64_t[PROA_MAX_RANK]){s->time, s->sequence, gate * s->hidden + unit});
 }
 
 static double from_row(const step *s, int64_t row, int gate, int64_t unit) {
-    int64_t at[] = {gate * s->hidden + unit, 0};
+    int64_t at[PROA_MAX_RANK] = {gate * s->hidden + unit, 0};
     double sum = operand_at(s, PROA_RECUR_BIAS, at);
     for (; at[1] < s->hidden; at[1]++)
         sum += operand_at(s, PROA_RECUR_WEIGHTS, at) * get(s, row, at[1]);
@@ -121,7 +121,8 @@ static double gru_unit(const step *s, int64_t unit) {
 static double lstm_gate(const step *s, int gate, int peephole, int64_t unit) {
     double sum = from_both(s, gate, unit);
     if (s->launch->node->operand_count > PROA_RECUR_PEEPHOLES)
-        sum += operand_at(s, PROA_RECUR_PEEPHOLES, (int64_t[]){peephole * s->hidden + unit}) *
+        sum += operand_at(s, PROA_RECUR_PEEPHOLES,
+                          (int64_t[PROA_MAX_RANK]){peephole * s->hidden + unit}) *
                get(s, s->memory, unit);
     return sigmoid(sum);
 }
@@ -151,9 +152,10 @@ static void run_recur(const proa_launch *launch) {
         int64_t length = proa_sequence_length(launch, s.sequence);
         for (int64_t unit = 0; unit < s.hidden; unit++) {
             for (int64_t time = length; time < s.state; time++) set(&s, time, unit, 0);
-            set(&s, s.state, unit, operand_at(&s, PROA_RECUR_STATE, (int64_t[]){s.sequence, unit}));
+            set(&s, s.state, unit,
+                operand_at(&s, PROA_RECUR_STATE, (int64_t[PROA_MAX_RANK]){s.sequence, unit}));
             set(&s, s.memory, unit,
-                operand_at(&s, PROA_RECUR_MEMORY, (int64_t[]){s.sequence, unit}));
+                operand_at(&s, PROA_RECUR_MEMORY, (int64_t[PROA_MAX_RANK]){s.sequence, unit}));
         }
         for (int64_t i = 0; i < length; i++) {
             s.time = launch->node->attrs.recur.reverse ? length - 1 - i : i;

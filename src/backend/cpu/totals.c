@@ -5,7 +5,7 @@
 
 /* Totals are taken of blocks of about BLOCK elements, and then of the blocks. That gives threads
  * something to share, and an error that grows slowly. */
-enum { BLOCK = 8 << 10, FEWEST_TERMS = 64, WIDEST = 512, SHORTEST_RUN = 16 };
+enum { BLOCK = 8 << 10, FEWEST_TERMS = 64, MOST_TERMS = 256, WIDEST = 512, SHORTEST_RUN = 16 };
 
 typedef struct buffer {
     _Alignas(PROA_CACHE_LINE) char bytes[WIDEST * sizeof(double)];
@@ -54,7 +54,8 @@ static void plan(job *j, const proa_launch *launch) {
     j->columns = proa_cut_at_most(width, j->goes_along ? 1 : 16,
                                   j->goes_along ? proa_min(BLOCK / terms, WIDEST) : WIDEST);
     width = proa_longest_piece(&j->columns);
-    j->blocks = proa_cut_at_most(terms, 1, proa_max(BLOCK / width, FEWEST_TERMS));
+    j->blocks = proa_cut_at_most(
+        terms, 1, proa_limit(BLOCK / width, FEWEST_TERMS, j->goes_along ? BLOCK : MOST_TERMS));
     j->tasks = proa_cut_at_most(j->kept.rows * j->columns.pieces * j->blocks.pieces, 1,
                                 BLOCK / (width * proa_longest_piece(&j->blocks)));
     j->partials = launch->scratch;
