@@ -121,7 +121,7 @@ static proa_value *build_pad(net *n, proa_value *x, const row *r, int variant) {
         before[axis] = net_fixed_dim(n, r->other.sizes[axis]);
         after[axis] = net_dim(n, random_int(&n->rng, 1, 4));
     }
-    x = in_some_dtype(n, x, variant);
+    if (r->x.sizes[0]) x = in_some_dtype(n, x, variant); /* empty integers would be folded */
     return proa_pad(n->graph, x, before, after, (proa_padding)r->setting,
                     proa_scalar(n->graph, x->type.dtype, 7));
 }

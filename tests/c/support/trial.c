@@ -91,7 +91,8 @@ static void expect_kernel_chosen(const proa_plan *plan, const proa_kernel *kerne
     for (const proa_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         const proa_op *op = step->node->op;
         bool only_counts = op == &proa_op_iota || op == &proa_op_dims;
-        EXPECT(only_counts || step->kernel->run != proa_run_reference, "%s has no fast kernel", step->label);
+        EXPECT(only_counts || step->kernel->run != proa_run_reference, "%s has no fast kernel",
+               step->label);
         is_chosen |= step->kernel == kernel;
     }
     EXPECT(is_chosen, "the kernel '%s' was not chosen", kernel->name);
