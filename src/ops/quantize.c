@@ -112,6 +112,7 @@ static int right_depth_axis(const proa_value *b) {
 
 static proa_value *multiply_matrices(proa_graph *graph, proa_value *a, proa_value *b, int64_t first,
                                      int64_t count, const proa_attrs *attrs) {
+    if (graph->error.code) return NULL;
     if (count) {
         a = part(graph, a, a->type.rank - 1, first, count);
         b = part(graph, b, right_depth_axis(b), first, count);
@@ -122,7 +123,7 @@ static proa_value *multiply_matrices(proa_graph *graph, proa_value *a, proa_valu
 proa_value *proa_integer_matmul(proa_graph *graph, proa_value *a, proa_value *a_zero, proa_value *b,
                                 proa_value *b_zero) {
     factor left = make_factor(graph, a, a_zero), right = make_factor(graph, b, b_zero);
-    if (graph->error.code || !proa_require_rank(graph, left.value, 1, PROA_MAX_RANK) ||
+    if (!left.value || !right.value || !proa_require_rank(graph, left.value, 1, PROA_MAX_RANK) ||
         !proa_require_rank(graph, right.value, 1, PROA_MAX_RANK))
         return NULL;
     proa_dim *width = left.value->type.dims[left.value->type.rank - 1];
@@ -146,6 +147,7 @@ static proa_value *part_of_groups(proa_graph *graph, proa_value *x, int64_t grou
 
 static proa_value *convolve(proa_graph *graph, proa_value *x, proa_value *filter, int64_t first,
                             int64_t count, const proa_attrs *attrs) {
+    if (graph->error.code) return NULL;
     if (count) {
         x = part_of_groups(graph, x, attrs->conv.groups, filter->type.dims[1], first, count);
         filter = part(graph, filter, 1, first, count);
@@ -162,7 +164,7 @@ proa_value *proa_integer_conv(proa_graph *graph, proa_value *x, proa_value *x_ze
     /* Inference checks the whole, before any of it is cut. */
     proa_node whole = {&proa_op_conv, .operands = (proa_value *[]){image.value, weights.value},
                        .operand_count = 2, .attrs = exact};
-    if (graph->error.code || !proa_infer(graph, &whole, &(proa_type){0})) return NULL;
+    if (!image.value || !weights.value || !proa_infer(graph, &whole, &(proa_type){0})) return NULL;
     const proa_type *type = &weights.value->type;
     int64_t taps = proa_dim_product(&graph->dims, type->dims + 2, type->rank - 2)->number;
     return sum_slabs(graph, image, weights, type->dims[1], taps, convolve, &exact);

@@ -260,14 +260,18 @@ static bool move(proa_graph *graph, const proa_node *node, const known *operands
     return true;
 }
 
+static proa_dim *broadcast_element(const known *x, int index) {
+    return x->dims[x->count == 1 ? 0 : index];
+}
+
 static bool map(proa_graph *graph, const proa_node *node, const known *operands, known *result) {
     const proa_instruction *code = proa_sole_instruction(node);
     for (int i = 0; i < node->operand_count; i++)
         if (!code || (operands[i].count != result->count && operands[i].count != 1)) return false;
     for (int i = 0; i < result->count; i++) {
         const known *x = &operands[code->x], *y = &operands[code->y], *z = &operands[code->z];
-        result->dims[i] =
-            apply(graph, code, x->dims[i % x->count], y->dims[i % y->count], z->dims[i % z->count]);
+        result->dims[i] = apply(graph, code, broadcast_element(x, i), broadcast_element(y, i),
+                                broadcast_element(z, i));
         if (!result->dims[i]) return false;
     }
     return true;

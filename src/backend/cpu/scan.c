@@ -28,11 +28,13 @@ static int64_t index_after(const walks *w, int64_t steps) {
         const int64_t count = w->count, stride = w->x_stride;                                      \
         type best[WIDEST];                                                                         \
         int64_t places[WIDEST];                                                                    \
-        for (int64_t steps = 0; steps < w->length; steps++) {                                      \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            places[i] = index_after(w, 0);                                                         \
+            best[i] = ((const type *)w->x)[places[i] * w->x_step + i * stride];                    \
+        }                                                                                          \
+        for (int64_t steps = 1; steps < w->length; steps++) {                                      \
             int64_t index = index_after(w, steps);                                                 \
             const type *x = (const type *)w->x + index * w->x_step;                                \
-            if (!steps)                                                                            \
-                for (int64_t i = 0; i < count; i++) best[i] = x[i * stride], places[i] = index;    \
             for (int64_t i = 0; i < count; i++) {                                                  \
                 type number = x[i * stride];                                                       \
                 bool beats = BEATS(number, best[i], is_max);                                       \
@@ -40,8 +42,7 @@ static int64_t index_after(const walks *w, int64_t steps) {
                 places[i] += (index - places[i]) & -(int64_t)beats;                                \
             }                                                                                      \
         }                                                                                          \
-        for (int64_t i = 0; i < count && w->length; i++)                                           \
-            ((int64_t *)w->y)[i * w->y_stride] = places[i];                                        \
+        for (int64_t i = 0; i < count; i++) ((int64_t *)w->y)[i * w->y_stride] = places[i];        \
     }                                                                                              \
                                                                                                    \
     PROA_INLINE void add_walks_##dtype(const walks *w, int64_t count) {                            \
