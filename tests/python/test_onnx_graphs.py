@@ -141,6 +141,16 @@ CASES = {
         "y = Slice(x, starts, ends, axes, steps)",
         starts=[-5], ends=[-(2**63)], axes=[0], steps=[-2]
     ),
+    "a backward slice to the largest integer": case(
+        "y = Slice(x, starts, ends, axes, steps)",
+        starts=[-2], ends=[2**63 - 1], axes=[0], steps=[-1]
+    ),
+    "Resize with a tie that rounding breaks": case(
+        """y = Resize <coordinate_transformation_mode = "asymmetric",
+                       nearest_mode = "round_prefer_ceil"> (x, "", "", s)""",
+        "1, 1, N, 7",
+        s=[1, 1, 4, 8],
+    ),
     "SAME padding of a varying image": case(
         """a = Conv <auto_pad = "SAME_LOWER", strides = [2, 2]> (x, w)
         b = MaxPool <auto_pad = "SAME_UPPER", kernel_shape = [2, 2]> (a)

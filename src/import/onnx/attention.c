@@ -105,7 +105,7 @@ proa_value *proa_onnx_attention(proa_call *call) {
         after_past(call, "past_value", read_heads(call, "value", "kv_num_heads"));
     int64_t shown = proa_arg_int(call, "qk_matmul_output_mode", PRODUCT);
     if (shown < 0 || shown >= STAGE_COUNT) PROA_INVALID(call, "'qk_matmul_output_mode' is unknown");
-    if (proa_call_failed(call)) return NULL;
+    if (!query || !fresh || !key || proa_call_failed(call)) return NULL;
     proa_dim *heads = query->type.dims[1], *keys = key->type.dims[2];
     proa_dim *past = proa_dim_sub(call->dims, keys, fresh->type.dims[2]);
     proa_value *bias = read_bias(call, keys, visible_keys(call, query->type.dims[2], keys, past));
@@ -211,7 +211,7 @@ proa_value *proa_onnx_rotary_embedding(proa_call *call) {
     proa_value *x = read_heads(call, "x", "num_heads");
     proa_value *cosine = read_angles(call, "cos"), *sine = read_angles(call, "sin");
     proa_dim *rotated = proa_onnx_dim(call, "rotary_embedding_dim", dims->zero);
-    if (proa_call_failed(call)) return NULL;
+    if (!x) return NULL;
     proa_dim *const *shape = x->type.dims;
     if (rotated == dims->zero) rotated = shape[3];
     proa_dim *pairs = proa_dim_div(dims, rotated, proa_dim_constant(dims, 2));

@@ -53,6 +53,7 @@ bool proa_onnx_read_conv(proa_call *call, const proa_value *filter, proa_attrs *
 
 /* ---- Dims. A condition is a dim that is 0 or 1. ---- */
 
+proa_dim *proa_onnx_is_positive(proa_dims *dims, proa_dim *a);
 proa_dim *proa_onnx_is_equal(proa_dims *dims, proa_dim *a, int64_t number);
 proa_dim *proa_onnx_either(proa_dims *dims, proa_dim *condition, proa_dim *yes, proa_dim *no);
 proa_dim *proa_onnx_is_listed(proa_dims *dims, int axis, proa_dim *const *axes, int count);

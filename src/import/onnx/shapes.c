@@ -165,6 +165,12 @@ proa_value *proa_onnx_slice(proa_call *call) {
          */
         if (step->least < 0 && !proa_dim_is(start, -1))
             start = proa_dim_max(dims, start, proa_dim_linear(dims, length, -1, 0));
+        /* To ONNX Runtime the largest integers mean "all the way", in either direction. */
+        proa_dim *is_backward = proa_onnx_is_positive(dims, proa_dim_linear(dims, step, -1, 0));
+        proa_dim *is_endless =
+            proa_onnx_is_positive(dims, proa_dim_linear(dims, end, 1, 1 - INT32_MAX));
+        end = proa_onnx_either(dims, proa_dim_mul(dims, is_backward, is_endless),
+                               proa_dim_constant(dims, -2 * PROA_MAX_DIM), end);
         spans[i] = proa_python_span(call->graph, length, start, end, step);
     }
     return proa_take_spans(call->graph, call->x, spans);

@@ -7,9 +7,11 @@
 
 static int read_attribute_dims(proa_call *call, const proa_attribute *a, proa_dim **dims,
                                int room) {
-    if (!a->numbers || a->count > (size_t)room)
+    if (!a->numbers || a->count > (size_t)room) {
         PROA_INVALID(call, "'%s' must be at most %d numbers", a->name, room);
-    for (size_t i = 0; i < a->count && !proa_call_failed(call); i++)
+        return 0;
+    }
+    for (size_t i = 0; i < a->count; i++)
         dims[i] = proa_dim_constant(call->dims, a->numbers[i].integer);
     return (int)a->count;
 }
@@ -52,15 +54,11 @@ proa_dim *proa_onnx_dim(proa_call *call, const char *name, proa_dim *fallback) {
     return fallback ? fallback : call->dims->one;
 }
 
-static proa_dim *is_positive(proa_dims *dims, proa_dim *a) {
-    return proa_dim_min(dims, proa_dim_max(dims, a, dims->zero), dims->one);
-}
-
 static proa_dim *place_axis(proa_call *call, proa_dim *axis, int rank) {
     proa_dims *dims = call->dims;
     if (proa_dim_is_constant(axis))
         return proa_dim_constant(dims, proa_call_axis(call, axis->number, rank));
-    proa_dim *is_negative = is_positive(dims, proa_dim_linear(dims, axis, -1, 0));
+    proa_dim *is_negative = proa_onnx_is_positive(dims, proa_dim_linear(dims, axis, -1, 0));
     axis = proa_dim_add(dims, axis, proa_dim_linear(dims, is_negative, rank, 0));
     const char *what = "an axis is out of range";
     proa_require(call->graph, axis, PROA_AT_LEAST, dims->zero, what);
@@ -123,11 +121,15 @@ bool proa_onnx_wants_result(const proa_call *call, size_t index) {
 
 /* ---- Dims ---- */
 
+proa_dim *proa_onnx_is_positive(proa_dims *dims, proa_dim *a) {
+    return proa_dim_min(dims, proa_dim_max(dims, a, dims->zero), dims->one);
+}
+
 proa_dim *proa_onnx_is_equal(proa_dims *dims, proa_dim *a, int64_t number) {
     if (number < a->least || number > a->most) return dims->zero;
     proa_dim *distance = proa_dim_max(dims, proa_dim_linear(dims, a, 1, -number),
                                       proa_dim_linear(dims, a, -1, number));
-    return is_positive(dims, proa_dim_linear(dims, distance, -1, 1));
+    return proa_onnx_is_positive(dims, proa_dim_linear(dims, distance, -1, 1));
 }
 
 proa_dim *proa_onnx_either(proa_dims *dims, proa_dim *condition, proa_dim *yes, proa_dim *no) {
@@ -173,9 +175,9 @@ proa_value *proa_onnx_around(proa_call *call, proa_value *x, proa_dim *axis) {
     proa_dims *dims = call->dims;
     proa_dim *parts[] = {dims->one, dims->one, dims->one};
     for (int i = 0; i < x->type.rank; i++) {
-        proa_dim *belongs[] = {is_positive(dims, proa_dim_linear(dims, axis, 1, -i)),
+        proa_dim *belongs[] = {proa_onnx_is_positive(dims, proa_dim_linear(dims, axis, 1, -i)),
                                proa_onnx_is_equal(dims, axis, i),
-                               is_positive(dims, proa_dim_linear(dims, axis, -1, i))};
+                               proa_onnx_is_positive(dims, proa_dim_linear(dims, axis, -1, i))};
         for (int j = 0; j < 3; j++)
             parts[j] = proa_dim_mul(dims, parts[j],
                                     proa_onnx_either(dims, belongs[j], x->type.dims[i], dims->one));
@@ -192,7 +194,7 @@ proa_value *proa_onnx_without_axes(proa_call *call, proa_value *x, proa_dim *con
                                    int count) {
     if (!x) return NULL;
     proa_dims *dims = call->dims;
-    proa_dim *places[PROA_MAX_RANK], *kept = dims->zero, *shape[PROA_MAX_RANK];
+    proa_dim *places[PROA_MAX_RANK] = {0}, *kept = dims->zero, *shape[PROA_MAX_RANK];
     for (int i = 0; i < x->type.rank; i++) {
         proa_dim *is_listed = proa_onnx_is_listed(dims, i, axes, count);
         proa_require(call->graph, proa_onnx_either(dims, is_listed, x->type.dims[i], dims->one),

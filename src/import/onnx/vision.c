@@ -166,7 +166,9 @@ static proa_value *source_positions(proa_call *call, enum mapping mapping,
 
 static proa_value *nearest_indices(proa_call *call, enum rounding rounding,
                                    const resized_axis *axis, proa_value *positions) {
-    static const double shifts[] = {[HALF_DOWN] = -0.5, [HALF_UP] = 0.5, [DOWN] = 0, [UP] = 0};
+    /* What is within rounding of a tie counts as one. */
+    static const double shifts[] = {
+        [HALF_DOWN] = -0.500001, [HALF_UP] = 0.500001, [DOWN] = 0, [UP] = 0};
     proa_graph *graph = call->graph;
     proa_value *index =
         proa_unary(graph, rounding == HALF_DOWN || rounding == UP ? PROA_CEIL : PROA_FLOOR,
