@@ -364,6 +364,22 @@ proa_dim *proa_dim_max(proa_dims *dims, proa_dim *a, proa_dim *b) {
     return never_above(dims, b, a) ? a : intern_pair(dims, PROA_DIM_MAX, a, b);
 }
 
+proa_dim *proa_dim_is_positive(proa_dims *dims, proa_dim *a) {
+    return proa_dim_min(dims, proa_dim_max(dims, a, dims->zero), dims->one);
+}
+
+proa_dim *proa_dim_equals(proa_dims *dims, proa_dim *a, int64_t number) {
+    if (number < a->least || number > a->most) return dims->zero;
+    proa_dim *distance = proa_dim_max(dims, proa_dim_linear(dims, a, 1, -number),
+                                      proa_dim_linear(dims, a, -1, number));
+    return proa_dim_is_positive(dims, proa_dim_linear(dims, distance, -1, 1));
+}
+
+proa_dim *proa_dim_choose(proa_dims *dims, proa_dim *condition, proa_dim *yes, proa_dim *no) {
+    if (proa_dim_is_constant(condition)) return condition->number ? yes : no;
+    return proa_dim_add(dims, no, proa_dim_mul(dims, condition, proa_dim_sub(dims, yes, no)));
+}
+
 static bool absorbs(const proa_dim *a, const proa_dim *b) {
     return a == b || proa_dim_is(b, 1) || a->least > 1 || a->most < 1 ||
            (a->kind == PROA_DIM_BROADCAST && (a->terms[0].dim == b || a->terms[1].dim == b));

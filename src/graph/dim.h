@@ -70,6 +70,11 @@ proa_dim *proa_dim_max(proa_dims *dims, proa_dim *a, proa_dim *b);
 proa_dim *proa_dim_broadcast(proa_dims *dims, proa_dim *a, proa_dim *b);
 proa_dim *proa_dim_scale(proa_dims *dims, proa_dim *a, double scale); /* truncates */
 
+/* A condition is a dim that is 1 or 0. */
+proa_dim *proa_dim_is_positive(proa_dims *dims, proa_dim *a);
+proa_dim *proa_dim_equals(proa_dims *dims, proa_dim *a, int64_t number);
+proa_dim *proa_dim_choose(proa_dims *dims, proa_dim *condition, proa_dim *yes, proa_dim *no);
+
 static inline bool proa_dim_is_constant(const proa_dim *dim) {
     return dim->kind == PROA_DIM_SUM && dim->term_count == 0;
 }

@@ -49,7 +49,7 @@ static proa_dim *is_less(proa_dims *dims, proa_dim *a, proa_dim *b) {
     if (a->most < b->least) return dims->one;
     if (a->least >= b->most) return dims->zero;
     if (is_huge(a) || is_huge(b)) return NULL;
-    return proa_dim_min(dims, proa_dim_max(dims, proa_dim_sub(dims, b, a), dims->zero), dims->one);
+    return proa_dim_is_positive(dims, proa_dim_sub(dims, b, a));
 }
 
 static proa_dim *differs(proa_dims *dims, proa_dim *a, proa_dim *b) {
@@ -58,9 +58,8 @@ static proa_dim *differs(proa_dims *dims, proa_dim *a, proa_dim *b) {
 }
 
 static proa_dim *choose(proa_dims *dims, proa_dim *truth, proa_dim *yes, proa_dim *no) {
-    if (proa_dim_is_constant(truth)) return truth->number ? yes : no;
-    if (is_huge(yes) || is_huge(no)) return NULL;
-    return proa_dim_add(dims, no, proa_dim_mul(dims, truth, proa_dim_sub(dims, yes, no)));
+    if (!proa_dim_is_constant(truth) && (is_huge(yes) || is_huge(no))) return NULL;
+    return proa_dim_choose(dims, truth, yes, no);
 }
 
 static proa_dim *quotient(proa_graph *graph, proa_dim *a, proa_dim *b, bool truncates) {

@@ -116,6 +116,13 @@ proa_dim *proa_window_places(proa_graph *graph, const proa_window *window, int a
     return proa_dim_linear(dims, steps, 1, 1);
 }
 
+proa_dim *proa_same_padding(proa_dims *dims, proa_dim *length, int64_t span, int64_t stride) {
+    proa_dim *steps =
+        proa_dim_div(dims, proa_dim_linear(dims, length, 1, -1), proa_dim_constant(dims, stride));
+    proa_dim *reach = proa_dim_linear(dims, steps, stride, span);
+    return proa_dim_max(dims, proa_dim_sub(dims, reach, length), dims->zero);
+}
+
 void proa_identity_map(proa_graph *graph, int rank, proa_index_map *map) {
     for (int axis = 0; axis < PROA_MAX_RANK; axis++) {
         map->axes[axis].source = axis < rank ? axis : -1;

@@ -34,6 +34,9 @@ proa_dim *proa_window_places(proa_graph *graph, const proa_window *window, int a
  * `stage`. Returns whether it changed. A different dtype or rank is an error. */
 bool proa_widen_type(proa_graph *graph, proa_type *type, const proa_type *other, int stage);
 
+/* The padding, at both ends together, that gives a window ceil(length / stride) places. */
+proa_dim *proa_same_padding(proa_dims *dims, proa_dim *length, int64_t span, int64_t stride);
+
 /* Maps the first `rank` axes to themselves, and the rest to none. */
 void proa_identity_map(proa_graph *graph, int rank, proa_index_map *map);
 

@@ -51,11 +51,9 @@ bool proa_onnx_wants_result(const proa_call *call, size_t index);
 /* Fills in the attributes of a convolution of x. */
 bool proa_onnx_read_conv(proa_call *call, const proa_value *filter, proa_attrs *attrs);
 
-/* ---- Dims. A condition is a dim that is 0 or 1. ---- */
+/* ---- Lists of axes ---- */
 
-proa_dim *proa_onnx_is_positive(proa_dims *dims, proa_dim *a);
-proa_dim *proa_onnx_is_equal(proa_dims *dims, proa_dim *a, int64_t number);
-proa_dim *proa_onnx_either(proa_dims *dims, proa_dim *condition, proa_dim *yes, proa_dim *no);
+/* 1 or 0. */
 proa_dim *proa_onnx_is_listed(proa_dims *dims, int axis, proa_dim *const *axes, int count);
 
 /* The one of `items` that goes with `axis` in `axes`, or else `fallback`. */

@@ -13,15 +13,14 @@ proa_value *proa_onnx_reshape(proa_call *call) {
     int rank = proa_onnx_dims(call, "shape", shape, PROA_MAX_RANK);
     for (int i = 0; i < rank; i++) {
         bool is_plain = !is_data && !proa_dim_is_constant(shape[i]);
-        is_open[i] = is_plain ? dims->zero : proa_onnx_is_equal(dims, shape[i], -1);
+        is_open[i] = is_plain ? dims->zero : proa_dim_equals(dims, shape[i], -1);
         if (!is_plain && copies && i < type->rank)
-            shape[i] = proa_onnx_either(dims, proa_onnx_is_equal(dims, shape[i], 0), type->dims[i],
-                                        shape[i]);
-        others =
-            proa_dim_mul(dims, others, proa_onnx_either(dims, is_open[i], dims->one, shape[i]));
+            shape[i] =
+                proa_dim_choose(dims, proa_dim_equals(dims, shape[i], 0), type->dims[i], shape[i]);
+        others = proa_dim_mul(dims, others, proa_dim_choose(dims, is_open[i], dims->one, shape[i]));
     }
     proa_dim *rest = proa_dim_div(dims, proa_dim_product(dims, type->dims, type->rank), others);
-    for (int i = 0; i < rank; i++) shape[i] = proa_onnx_either(dims, is_open[i], rest, shape[i]);
+    for (int i = 0; i < rank; i++) shape[i] = proa_dim_choose(dims, is_open[i], rest, shape[i]);
     return proa_reshape(call->graph, call->x, shape, rank);
 }
 
@@ -43,7 +42,7 @@ proa_value *proa_onnx_squeeze(proa_call *call) {
         if (proa_dim_is(type->dims[i], 1))
             axes[count++] = proa_dim_constant(call->dims, i);
         else
-            proa_require(call->graph, proa_onnx_is_equal(call->dims, type->dims[i], 1), PROA_EQUAL,
+            proa_require(call->graph, proa_dim_equals(call->dims, type->dims[i], 1), PROA_EQUAL,
                          call->dims->zero, "with no axes listed, a size that varies cannot be 1");
     }
     return proa_onnx_without_axes(call, call->x, axes, count);
@@ -65,8 +64,8 @@ proa_value *proa_onnx_unsqueeze(proa_call *call) {
     for (int i = 0; i < rank; i++) {
         proa_dim *is_new = proa_onnx_is_listed(dims, i, axes, (int)count), *size = dims->one;
         for (int j = 0; j < type->rank; j++)
-            size = proa_onnx_either(dims, proa_onnx_is_equal(dims, source, j), type->dims[j], size);
-        shape[i] = proa_onnx_either(dims, is_new, dims->one, size);
+            size = proa_dim_choose(dims, proa_dim_equals(dims, source, j), type->dims[j], size);
+        shape[i] = proa_dim_choose(dims, is_new, dims->one, size);
         source = proa_dim_add(dims, source, proa_dim_linear(dims, is_new, -1, 1));
     }
     return proa_reshape(call->graph, call->x, shape, rank);
@@ -166,11 +165,11 @@ proa_value *proa_onnx_slice(proa_call *call) {
         if (step->least < 0 && !proa_dim_is(start, -1))
             start = proa_dim_max(dims, start, proa_dim_linear(dims, length, -1, 0));
         /* To ONNX Runtime the largest integers mean "all the way", in either direction. */
-        proa_dim *is_backward = proa_onnx_is_positive(dims, proa_dim_linear(dims, step, -1, 0));
+        proa_dim *is_backward = proa_dim_is_positive(dims, proa_dim_linear(dims, step, -1, 0));
         proa_dim *is_endless =
-            proa_onnx_is_positive(dims, proa_dim_linear(dims, end, 1, 1 - INT32_MAX));
-        end = proa_onnx_either(dims, proa_dim_mul(dims, is_backward, is_endless),
-                               proa_dim_constant(dims, -2 * PROA_MAX_DIM), end);
+            proa_dim_is_positive(dims, proa_dim_linear(dims, end, 1, 1 - INT32_MAX));
+        end = proa_dim_choose(dims, proa_dim_mul(dims, is_backward, is_endless),
+                              proa_dim_constant(dims, -2 * PROA_MAX_DIM), end);
         spans[i] = proa_python_span(call->graph, length, start, end, step);
     }
     return proa_take_spans(call->graph, call->x, spans);

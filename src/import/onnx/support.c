@@ -58,7 +58,7 @@ static proa_dim *place_axis(proa_call *call, proa_dim *axis, int rank) {
     proa_dims *dims = call->dims;
     if (proa_dim_is_constant(axis))
         return proa_dim_constant(dims, proa_call_axis(call, axis->number, rank));
-    proa_dim *is_negative = proa_onnx_is_positive(dims, proa_dim_linear(dims, axis, -1, 0));
+    proa_dim *is_negative = proa_dim_is_positive(dims, proa_dim_linear(dims, axis, -1, 0));
     axis = proa_dim_add(dims, axis, proa_dim_linear(dims, is_negative, rank, 0));
     const char *what = "an axis is out of range";
     proa_require(call->graph, axis, PROA_AT_LEAST, dims->zero, what);
@@ -73,8 +73,8 @@ int proa_onnx_axes(proa_call *call, const char *name, int rank, proa_dim *axes[P
         axes[i] = place_axis(call, axes[i], rank);
         for (int j = 0; j < i; j++)
             proa_require(call->graph,
-                         proa_onnx_is_equal(dims, proa_dim_sub(dims, axes[i], axes[j]), 0),
-                         PROA_EQUAL, dims->zero, "an axis is listed twice");
+                         proa_dim_equals(dims, proa_dim_sub(dims, axes[i], axes[j]), 0), PROA_EQUAL,
+                         dims->zero, "an axis is listed twice");
     }
     return proa_call_failed(call) ? 0 : count;
 }
@@ -119,36 +119,19 @@ bool proa_onnx_wants_result(const proa_call *call, size_t index) {
     return index < call->op->result_count && call->op->results[index].count;
 }
 
-/* ---- Dims ---- */
-
-proa_dim *proa_onnx_is_positive(proa_dims *dims, proa_dim *a) {
-    return proa_dim_min(dims, proa_dim_max(dims, a, dims->zero), dims->one);
-}
-
-proa_dim *proa_onnx_is_equal(proa_dims *dims, proa_dim *a, int64_t number) {
-    if (number < a->least || number > a->most) return dims->zero;
-    proa_dim *distance = proa_dim_max(dims, proa_dim_linear(dims, a, 1, -number),
-                                      proa_dim_linear(dims, a, -1, number));
-    return proa_onnx_is_positive(dims, proa_dim_linear(dims, distance, -1, 1));
-}
-
-proa_dim *proa_onnx_either(proa_dims *dims, proa_dim *condition, proa_dim *yes, proa_dim *no) {
-    if (proa_dim_is_constant(condition)) return condition->number ? yes : no;
-    return proa_dim_add(dims, no, proa_dim_mul(dims, condition, proa_dim_sub(dims, yes, no)));
-}
+/* ---- Lists of axes ---- */
 
 proa_dim *proa_onnx_is_listed(proa_dims *dims, int axis, proa_dim *const *axes, int count) {
     proa_dim *is_listed = dims->zero;
     for (int i = 0; i < count; i++)
-        is_listed = proa_dim_max(dims, is_listed, proa_onnx_is_equal(dims, axes[i], axis));
+        is_listed = proa_dim_max(dims, is_listed, proa_dim_equals(dims, axes[i], axis));
     return is_listed;
 }
 
 proa_dim *proa_onnx_for_axis(proa_dims *dims, int axis, proa_dim *const *axes,
                              proa_dim *const *items, int count, proa_dim *fallback) {
     for (int i = 0; i < count; i++)
-        fallback =
-            proa_onnx_either(dims, proa_onnx_is_equal(dims, axes[i], axis), items[i], fallback);
+        fallback = proa_dim_choose(dims, proa_dim_equals(dims, axes[i], axis), items[i], fallback);
     return fallback;
 }
 
@@ -175,12 +158,12 @@ proa_value *proa_onnx_around(proa_call *call, proa_value *x, proa_dim *axis) {
     proa_dims *dims = call->dims;
     proa_dim *parts[] = {dims->one, dims->one, dims->one};
     for (int i = 0; i < x->type.rank; i++) {
-        proa_dim *belongs[] = {proa_onnx_is_positive(dims, proa_dim_linear(dims, axis, 1, -i)),
-                               proa_onnx_is_equal(dims, axis, i),
-                               proa_onnx_is_positive(dims, proa_dim_linear(dims, axis, -1, i))};
+        proa_dim *belongs[] = {proa_dim_is_positive(dims, proa_dim_linear(dims, axis, 1, -i)),
+                               proa_dim_equals(dims, axis, i),
+                               proa_dim_is_positive(dims, proa_dim_linear(dims, axis, -1, i))};
         for (int j = 0; j < 3; j++)
             parts[j] = proa_dim_mul(dims, parts[j],
-                                    proa_onnx_either(dims, belongs[j], x->type.dims[i], dims->one));
+                                    proa_dim_choose(dims, belongs[j], x->type.dims[i], dims->one));
     }
     return proa_reshape(call->graph, x, parts, 3);
 }
@@ -194,18 +177,18 @@ proa_value *proa_onnx_without_axes(proa_call *call, proa_value *x, proa_dim *con
                                    int count) {
     if (!x) return NULL;
     proa_dims *dims = call->dims;
-    proa_dim *places[PROA_MAX_RANK] = {0}, *kept = dims->zero, *shape[PROA_MAX_RANK];
+    proa_dim *kept = dims->zero, *shape[PROA_MAX_RANK];
+    for (int i = 0; i < PROA_MAX_RANK; i++) shape[i] = dims->one;
     for (int i = 0; i < x->type.rank; i++) {
         proa_dim *is_listed = proa_onnx_is_listed(dims, i, axes, count);
-        proa_require(call->graph, proa_onnx_either(dims, is_listed, x->type.dims[i], dims->one),
+        proa_require(call->graph, proa_dim_choose(dims, is_listed, x->type.dims[i], dims->one),
                      PROA_EQUAL, dims->one, "an axis that is removed must have size 1");
-        places[i] = kept; /* if it is removed, the next one takes its place */
+        for (int place = 0; place <= i; place++) /* if it is removed, the next takes its place */
+            shape[place] = proa_dim_choose(dims, proa_dim_equals(dims, kept, place),
+                                           x->type.dims[i], shape[place]);
         kept = proa_dim_add(dims, kept, proa_dim_linear(dims, is_listed, -1, 1));
     }
-    int rank = x->type.rank - count;
-    for (int i = 0; i < rank; i++)
-        shape[i] = proa_onnx_for_axis(dims, i, places + i, x->type.dims + i, count + 1, dims->one);
-    return proa_reshape(call->graph, x, shape, rank);
+    return proa_reshape(call->graph, x, shape, x->type.rank - count);
 }
 
 proa_value *proa_onnx_apply_optional(proa_call *call, proa_primitive primitive, proa_value *x,

@@ -1,5 +1,6 @@
 /* ONNX's ops that slide a window: convolution and pooling. */
 #include "import/onnx/rules.h"
+#include "ops/support.h"
 #include "ops/vision.h"
 
 #include <inttypes.h>
@@ -66,18 +67,13 @@ static void share_padding(proa_call *call, proa_dim *total, proa_window *window,
     window->after[axis] = proa_dim_sub(dims, total, window->before[axis]);
 }
 
-/* SAME pads so that the result has ceil(size / stride) cells. */
 static bool read_sliding_window(proa_call *call, const proa_value *filter, proa_window *window) {
-    proa_dims *dims = call->dims;
     int spatial = count_spatial(call);
     if (!read_window(call, spatial, filter, window)) return false;
     for (int i = 0; read_auto_pad(call) >= SAME_UPPER && i < spatial; i++) {
-        proa_dim *size = call->x->type.dims[2 + i];
-        proa_dim *steps = proa_dim_div(dims, proa_dim_linear(dims, size, 1, -1),
-                                       proa_dim_constant(dims, window->stride[i]));
-        proa_dim *reach = proa_dim_linear(dims, steps, window->stride[i], span_of(window, i));
-        share_padding(call, proa_dim_max(dims, proa_dim_sub(dims, reach, size), dims->zero), window,
-                      i);
+        proa_dim *total = proa_same_padding(call->dims, call->x->type.dims[2 + i],
+                                            span_of(window, i), window->stride[i]);
+        share_padding(call, total, window, i);
     }
     return true;
 }

@@ -1,5 +1,6 @@
 /* The windows that Paddle's ops slide over images. */
 #include "import/paddle/rules.h"
+#include "ops/support.h"
 
 #include <inttypes.h>
 
@@ -32,11 +33,7 @@ void proa_pd_read_per_axis(proa_call *call, const char *name, int64_t least, int
 
 /* SAME pads so that the result has ceil(size / stride) cells, and forgets the dilation. */
 static void pad_same(proa_dims *dims, proa_dim *size, proa_window *window, int axis) {
-    int64_t stride = window->stride[axis];
-    proa_dim *steps =
-        proa_dim_div(dims, proa_dim_linear(dims, size, 1, -1), proa_dim_constant(dims, stride));
-    proa_dim *reach = proa_dim_linear(dims, steps, stride, window->size[axis]);
-    proa_dim *total = proa_dim_max(dims, proa_dim_sub(dims, reach, size), dims->zero);
+    proa_dim *total = proa_same_padding(dims, size, window->size[axis], window->stride[axis]);
     window->before[axis] = proa_dim_div(dims, total, proa_dim_constant(dims, 2));
     window->after[axis] = proa_dim_sub(dims, total, window->before[axis]);
     window->dilation[axis] = 1;
