@@ -51,7 +51,8 @@ struct proa_value {
     proa_region *region; /* where it was made; a constant may be used anywhere */
     bool is_constant;
     void *data; /* a constant's elements in rows; NULL if it is unused, packed, or was not loaded */
-    proa_value *replacement; /* during a rewrite */
+    const proa_node *reading; /* the last node to have read its elements as dims */
+    proa_value *replacement;  /* during a rewrite */
     proa_value *next_constant;
 };
 

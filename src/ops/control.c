@@ -43,14 +43,6 @@ const proa_op proa_op_read_dims = {
     .reference = run_read_dims,
 };
 
-/* Values are often read as dims several times over, and close together. */
-static const proa_node *recent_reading(const proa_graph *graph, const proa_value *x) {
-    const proa_node *node = graph->region->last;
-    for (int left = 256; node && left && node != x->producer; node = node->previous, left--)
-        if (node->op == &proa_op_read_dims && node->operands[0] == x) return node;
-    return NULL;
-}
-
 int proa_dims_of(proa_graph *graph, proa_value *x, proa_dim *dims[PROA_MAX_RANK]) {
     if (graph->error.code) return 0;
     int64_t count = proa_known_dims(graph, x, dims);
@@ -63,8 +55,8 @@ int proa_dims_of(proa_graph *graph, proa_value *x, proa_dim *dims[PROA_MAX_RANK]
                         PROA_MAX_RANK);
         return 0;
     }
-    const proa_node *reading = recent_reading(graph, x);
-    if (count && !reading) {
+    if (!count) return 0;
+    if (!x->reading || x->reading->results[0]->region != graph->region) {
         proa_attrs attrs = {.shape.rank = count};
         int stage = start_stage(graph);
         for (int i = 0; i < count; i++) {
@@ -75,9 +67,9 @@ int proa_dims_of(proa_graph *graph, proa_value *x, proa_dim *dims[PROA_MAX_RANK]
                            &(proa_node){&proa_op_read_dims, .operands = &x, .operand_count = 1,
                                         .attrs = attrs, .next_stage = stage}))
             return 0;
-        reading = graph->region->last;
+        x->reading = graph->region->last;
     }
-    for (int i = 0; i < count; i++) dims[i] = reading->attrs.shape.dims[i];
+    for (int i = 0; i < count; i++) dims[i] = x->reading->attrs.shape.dims[i];
     return (int)count;
 }
 
@@ -129,12 +121,20 @@ static proa_value *open_value(proa_graph *graph, proa_type type) {
     return proa_add_value(graph, &type);
 }
 
-/* Stands in for a value that nobody reads. */
-static proa_value *placeholder(proa_graph *graph, proa_type type, int stage) {
+static bool is_one_number(const proa_type *type, proa_dtype dtype) {
+    return type->kind == PROA_KIND_DENSE && type->dtype == dtype && proa_static_count(type) == 1;
+}
+
+/* Stands in for a value of this type that nobody reads. It repeats `seed` if that has one element.
+ */
+static proa_value *placeholder(proa_graph *graph, proa_type type, int stage, proa_value *seed) {
     if (type.kind == PROA_KIND_ARRAY) return proa_array_create(graph);
     for (int axis = 0; axis < type.rank; axis++)
         if (type.dims[axis]->stage >= stage) type.dims[axis] = graph->dims.zero;
-    return proa_broadcast(graph, proa_scalar(graph, type.dtype, 0), type.dims, type.rank);
+    bool fits = seed && is_one_number(&seed->type, type.dtype);
+    proa_value *number =
+        fits ? proa_reshape(graph, seed, NULL, 0) : proa_scalar(graph, type.dtype, 0);
+    return proa_broadcast(graph, number, type.dims, type.rank);
 }
 
 /* ---- Regions ---- */
@@ -269,8 +269,8 @@ static bool build_both_branches(proa_graph *graph, proa_block_builder *build, vo
             const proa_value *other = yields[!side][i];
             graph->region = regions[side];
             if (!yields[side][i])
-                yields[side][i] =
-                    placeholder(graph, other ? other->type : (proa_type){0}, regions[0]->stage);
+                yields[side][i] = placeholder(graph, other ? other->type : (proa_type){0},
+                                              regions[0]->stage, NULL);
         }
     return !graph->error.code;
 }
@@ -340,12 +340,17 @@ static bool learn_from_body(proa_graph *graph, loop *l) {
             return proa_graph_fail(graph, PROA_BAD_MODEL, "a loop loses a value");
         proa_type type = next ? next->type : (proa_type){0};
         /* Paddle starts a variable that is first set inside a loop with a number of any type. */
-        bool is_unset = !argument || (!argument->uses && !is_alike(&argument->type, &type));
-        if (is_unset) {
-            if (!(l->firsts[i] = placeholder(graph, type, l->body->stage))) return false;
+        bool restarts = !argument || (!argument->uses && !is_alike(&argument->type, &type));
+        /* Converters start a counter at rank 0, and then add a vector of one element to it. */
+        restarts =
+            restarts || (argument->type.rank < type.rank && is_one_number(&type, type.dtype) &&
+                         is_one_number(&argument->type, type.dtype));
+        if (restarts) {
+            if (!(l->firsts[i] = placeholder(graph, type, l->body->stage, l->firsts[i])))
+                return false;
             l->types[i] = l->firsts[i]->type;
         }
-        changed |= proa_widen_type(graph, &l->types[i], &type, l->body->stage) || is_unset;
+        changed |= proa_widen_type(graph, &l->types[i], &type, l->body->stage) || restarts;
     }
     return changed;
 }
@@ -407,6 +412,7 @@ bool proa_build_while(proa_graph *graph, proa_value *condition, proa_block_build
         if (l.types && (l.firsts[i] = carried[i])) l.types[i] = carried[i]->type;
         carried[i] = NULL;
     }
+    if (!l.types) return false;
     int first_check = graph->check_count;
     for (bool again = true; again;) {
         if (graph->error.code) return false;
