@@ -14,7 +14,9 @@ def while_loop(condition, body, *carried):
 def counted(turns, body, *carried):
     """Runs body(i, *carried) while i is below `turns`."""
     limit = number(turns) if isinstance(turns, int) else turns
-    loop = while_loop(lambda i, *_: i < limit, lambda i, *rest: [i + 1, *body(i, *rest)], number(0), *carried)
+    loop = while_loop(
+        lambda i, *_: i < limit, lambda i, *rest: [i + 1, *body(i, *rest)], number(0), *carried
+    )
     return loop[1:]
 
 
@@ -31,7 +33,9 @@ def branch(x):
 
 def recurrence(x):
     weights = w(5, 5)
-    return counted(4, lambda _, state: [F.hardswish(F.linear(state, weights) + F.linear(x, weights))], x)
+    return counted(
+        4, lambda _, state: [F.hardswish(F.linear(state, weights) + F.linear(x, weights))], x
+    )
 
 
 def growing(x):
