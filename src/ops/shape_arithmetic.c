@@ -49,7 +49,7 @@ static proa_dim *is_less(proa_dims *dims, proa_dim *a, proa_dim *b) {
     if (a->most < b->least) return dims->one;
     if (a->least >= b->most) return dims->zero;
     if (is_huge(a) || is_huge(b)) return NULL;
-    return proa_dim_min(dims, proa_dim_max(dims, proa_dim_sub(dims, b, a), dims->zero), dims->one);
+    return proa_dim_is_positive(dims, proa_dim_sub(dims, b, a));
 }
 
 static proa_dim *differs(proa_dims *dims, proa_dim *a, proa_dim *b) {
@@ -58,9 +58,8 @@ static proa_dim *differs(proa_dims *dims, proa_dim *a, proa_dim *b) {
 }
 
 static proa_dim *choose(proa_dims *dims, proa_dim *truth, proa_dim *yes, proa_dim *no) {
-    if (proa_dim_is_constant(truth)) return truth->number ? yes : no;
-    if (is_huge(yes) || is_huge(no)) return NULL;
-    return proa_dim_add(dims, no, proa_dim_mul(dims, truth, proa_dim_sub(dims, yes, no)));
+    if (!proa_dim_is_constant(truth) && (is_huge(yes) || is_huge(no))) return NULL;
+    return proa_dim_choose(dims, truth, yes, no);
 }
 
 static proa_dim *quotient(proa_graph *graph, proa_dim *a, proa_dim *b, bool truncates) {
@@ -260,14 +259,18 @@ static bool move(proa_graph *graph, const proa_node *node, const known *operands
     return true;
 }
 
+static proa_dim *broadcast_element(const known *x, int index) {
+    return x->dims[x->count == 1 ? 0 : index];
+}
+
 static bool map(proa_graph *graph, const proa_node *node, const known *operands, known *result) {
     const proa_instruction *code = proa_sole_instruction(node);
     for (int i = 0; i < node->operand_count; i++)
         if (!code || (operands[i].count != result->count && operands[i].count != 1)) return false;
     for (int i = 0; i < result->count; i++) {
         const known *x = &operands[code->x], *y = &operands[code->y], *z = &operands[code->z];
-        result->dims[i] =
-            apply(graph, code, x->dims[i % x->count], y->dims[i % y->count], z->dims[i % z->count]);
+        result->dims[i] = apply(graph, code, broadcast_element(x, i), broadcast_element(y, i),
+                                broadcast_element(z, i));
         if (!result->dims[i]) return false;
     }
     return true;
