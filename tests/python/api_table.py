@@ -1,11 +1,12 @@
-"""Reads api_table.txt. A line is an expression, and its inputs are the names in it from INPUTS."""
+"""Reads the tables of cases. A line is an expression, whose inputs are named in INPUTS."""
 
 import ast
 from pathlib import Path
 
 import numpy as np
 
-from op_cases import Case, F, Lazy, P, w
+import op_cases
+from op_cases import Case, Lazy, P
 
 
 def unit(values):
@@ -59,13 +60,9 @@ def later(tensor, change):
     return before, P.assign(change(tensor)), tensor + 1
 
 
-NAMES = {
-    "P": P,
-    "F": F,
+NAMES = vars(op_cases) | {
     "nn": Lazy("paddle.nn"),
-    "np": np,
     "ix": np.s_,
-    "w": w,
     "put": put,
     "later": later,
     "N": lambda tensor: P.shape(tensor)[0],
@@ -97,5 +94,9 @@ def case_of(line):
     return Case(build, *types, shapers=shapers)
 
 
-LINES = Path(__file__).with_suffix(".txt").read_text().splitlines()
-TABLE = {line: case_of(line) for line in LINES if line and not line.startswith("#")}
+def read_table(name):
+    lines = Path(__file__).with_name(name).read_text().splitlines()
+    return {line: case_of(line) for line in lines if line and not line.startswith("#")}
+
+
+TABLE, LEGACY_TABLE = read_table("api_table.txt"), read_table("legacy_table.txt")

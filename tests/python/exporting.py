@@ -57,14 +57,16 @@ def _save_static(case, prefix):
 
 def export_api_case(name, folder):
     paddle.enable_static()
-    _save_static((op_cases.API_CASES | api_table.TABLE)[name], folder / "case")
+    _save_static(op_cases.API_CASES.get(name) or api_table.case_of(name), folder / "case")
     return folder / "case.json"
 
 
 def export_legacy_case(name, folder):
     paddle.enable_static()
     with paddle.pir_utils.OldIrGuard():
-        _save_static(op_cases.ALL_LEGACY_CASES[name], folder / "case")
+        _save_static(
+            op_cases.ALL_LEGACY_CASES.get(name) or api_table.case_of(name), folder / "case"
+        )
     return folder / "case.pdmodel"
 
 

@@ -2,12 +2,14 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import proa
-from api_table import TABLE
+from api_table import LEGACY_TABLE, TABLE, case_of
 from op_cases import API_CASES, LEGACY_CASES, LEGACY_ONLY_CASES, REFUSED_CASES
-from oracle import OP_TOLERANCE, assert_agrees
+from oracle import OP_TOLERANCE, assert_agrees, error_of
+from seeding import pir_ops
 
 
 def check(paddle, program, case):
@@ -22,9 +24,9 @@ def test_pir_from_the_python_api(paddle, tmp_path, name):
     check(paddle, paddle.export_api_case(name, tmp_path), (API_CASES | TABLE)[name])
 
 
-@pytest.mark.parametrize("name", LEGACY_CASES | LEGACY_ONLY_CASES)
+@pytest.mark.parametrize("name", LEGACY_CASES | LEGACY_ONLY_CASES | LEGACY_TABLE)
 def test_legacy(paddle, tmp_path, name):
-    case = (LEGACY_CASES | LEGACY_ONLY_CASES)[name]
+    case = (LEGACY_CASES | LEGACY_ONLY_CASES | LEGACY_TABLE)[name]
     check(paddle, paddle.export_legacy_case(name, tmp_path), case)
 
 
@@ -32,6 +34,76 @@ def test_legacy(paddle, tmp_path, name):
 def test_pir_from_legacy(paddle, tmp_path, name):
     program = paddle.translate_to_pir(paddle.export_legacy_case(name, tmp_path))
     check(paddle, program, LEGACY_CASES[name])
+
+
+def edit_op(program, kind, change):
+    tree = json.loads(program.read_text())
+    (op,) = (op for op in pir_ops(tree["program"]) if op["#"] == kind)
+    op.update(change(op))
+    program.write_text(json.dumps(tree))
+
+
+def test_ops_that_only_a_gpu_exports(paddle, tmp_path):
+    line = "nn.BatchNorm2D(4).eval()(f), F.layer_norm(f, [5, 6], f[0, 0].flatten())"
+    program, (feed, _) = paddle.export_api_case(line, tmp_path), case_of(line).feeds()
+    normalised, _ = paddle.run(program, [feed])[0].values()
+    shape = {"N": "normalized_shape", "AT": {"#": "1.a_intarray", "D": [5, 6]}}
+    edit_op(program, "1.batch_norm_", lambda _: {"#": "1.sync_batch_norm_"})
+    edit_op(program, "1.layer_norm", lambda op: {"#": "1.rms_norm", "I": op["I"][:2], "A": [shape]})
+    (x,) = feed.values()
+    expected = normalised, x * x[0, 0] / np.sqrt(np.mean(x * x, (2, 3), keepdims=True) + 1e-5)
+    for ours, theirs in zip(proa.load(program).run(feed).values(), expected, strict=True):
+        assert error_of(ours, theirs) < OP_TOLERANCE
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "v[at + 6]",
+        "v[at[0] + 6]",
+        "v[at[0] - 10]",
+        "put(v, at[0] + 6, 1.0)",
+        "put(v, at + 6, 1.0)",
+        "v.scatter(at + 6, v[:3])",
+        "F.embedding(at - 4, w(4, 2))",
+        "F.one_hot(at + 4, 4)",
+        "F.one_hot(at - 4, 4)",
+        "(at - 4).bincount()",
+        "F.nll_loss(f[0, 0, :3], at + 6)",
+        "F.max_unpool1d(f[0], (f[0] * 0 + 12).astype('int32'), 2)",
+        "v.topk(at[0] + 7)",
+        "v.reshape([at[0] * 0 - 2, 3])",
+        "v.tile(at - 4)",
+        "v[:3].repeat_interleave(at - P.to_tensor([4, -9, 0]))",
+    ],
+)
+def test_bad_data_fails_the_run(paddle, tmp_path, line):
+    model = proa.load(paddle.export_api_case(line, tmp_path))
+    with pytest.raises(proa.InputError):
+        model.run(case_of(line).feeds()[0])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("m + P.rand([6])", "uniform"),
+        ("m + P.randn([6])", "gaussian"),
+        ("P.bernoulli(u)", "bernoulli"),
+        ("P.multinomial(u)", "multinomial"),
+        ("F.gumbel_softmax(m)", "gumbel_softmax"),
+        ("F.fractional_max_pool2d(f, 3)", "fractional_max_pool2d.*random"),
+    ],
+)
+def test_random_ops_are_refused(paddle, tmp_path, line, message):
+    with pytest.raises(proa.UnsupportedError, match=message):
+        proa.load(paddle.export_api_case(line, tmp_path))
+
+
+def test_reversed_slice_as_paddle_2_wrote_it(paddle, tmp_path):
+    line = "op('strided_slice', Input=m, axes=[0], starts=[2**31 - 1], ends=[-1], strides=[-2],"
+    line += " infer_flags=[1])"
+    (x,) = case_of(line).feeds()[1].values()
+    np.testing.assert_array_equal(proa.load(paddle.export_legacy_case(line, tmp_path))(x), x[::-2])
 
 
 # The attributes that each version widened.

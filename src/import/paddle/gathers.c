@@ -15,6 +15,11 @@ proa_value *proa_pd_strict_indices(proa_call *call, proa_value *indices, proa_di
                   minus(call, indices, dim_as(call, PROA_I64, size)), indices);
 }
 
+void proa_pd_require_counts(proa_call *call, proa_value *counts) {
+    proa_dim *least = proa_dim_of(call->graph, wholly_reduced(call, counts, PROA_REDUCE_MIN));
+    proa_require(call->graph, least, PROA_AT_LEAST, call->dims->zero, "an element is negative");
+}
+
 /* A column of indices counts as a vector. */
 static proa_value *without_column(proa_call *call, proa_value *index) {
     return index && index->type.rank == 2 ? proa_drop_axes(call->graph, index, 2) : index;
@@ -70,6 +75,7 @@ proa_value *proa_pd_repeat_interleave(proa_call *call) {
     if (counts) {
         counts = proa_broadcast(graph, cast(call, counts, PROA_I64), &type.dims[axis], 1);
         proa_dim *total = proa_dim_of(graph, wholly_reduced(call, counts, PROA_REDUCE_SUM));
+        proa_pd_require_counts(call, counts);
         proa_value *ends = proa_accumulate(graph, counts, 0, PROA_REDUCE_SUM, false, false);
         return proa_gather(graph, call->x,
                            proa_pd_search(call, ends, proa_iota(graph, total), true), axis);
@@ -184,7 +190,9 @@ proa_value *proa_pd_put_along_axis(proa_call *call) {
     }
     x = proa_scatter_elements(graph, x, index, values, axis, ways[way].update);
     if (way != MEAN) return x;
-    return over(call, x, proa_scatter_elements(graph, counts, index, one, axis, PROA_UPDATE_ADD));
+    counts = proa_scatter_elements(graph, counts, index, one, axis, PROA_UPDATE_ADD);
+    return proa_binary(graph, proa_is_float(call->x->type.dtype) ? PROA_DIVIDE : PROA_FLOOR_DIVIDE,
+                       x, counts);
 }
 
 /* x[i, j] = value. A mask stands for the indices at which it is true. */

@@ -46,12 +46,12 @@ proa_value *proa_pd_log_loss(proa_call *call) {
 }
 
 proa_value *proa_pd_sigmoid_cross_entropy(proa_call *call) {
-    proa_value *no = scaled(call, apply(call, PROA_SOFTPLUS, call->x), -1);
-    proa_value *yes = scaled(call, apply(call, PROA_SOFTPLUS, scaled(call, call->x, -1)), -1);
+    proa_value *label = read_label(call), *skipped = is_ignored(call, label);
+    proa_value *loss = apply(call, PROA_SOFTPLUS, scaled(call, call->x, -1));
     proa_value *weight = proa_arg_optional_tensor(call, "pos_weight");
-    proa_value *skipped = is_ignored(call, read_label(call));
-    proa_value *loss = number_where(
-        call, skipped, 0, binary_entropy(call, weight ? times(call, yes, weight) : yes, no));
+    if (weight) loss = times(call, loss, weight);
+    loss = number_where(call, skipped, 0,
+                        plus(call, loss, times(call, complement(call, label), call->x)));
     if (!proa_arg_int(call, "normalize", 0)) return loss;
     proa_value *count = wholly_reduced(call, cast_like(call, apply(call, PROA_NOT, skipped), loss),
                                        PROA_REDUCE_SUM);

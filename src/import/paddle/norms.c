@@ -31,6 +31,15 @@ proa_value *proa_pd_layer_norm(proa_call *call) {
                            parameter(call, "bias", dims, rank), epsilon(call), true);
 }
 
+proa_value *proa_pd_rms_norm(proa_call *call) {
+    proa_dim *dims[PROA_MAX_RANK];
+    int rank = proa_arg_dims(call, "normalized_shape", dims);
+    int axis = proa_call_axis(call, -proa_max(rank, 1), call->x->type.rank);
+    proa_value *scale =
+        parameter(call, "scale", call->x->type.dims + axis, call->x->type.rank - axis);
+    return proa_layer_norm(call->graph, call->x, axis, scale, NULL, epsilon(call), false);
+}
+
 /* An instance norm states no groups, and has one for each channel. */
 proa_value *proa_pd_group_norm(proa_call *call) {
     proa_value *x = proa_pd_channels_first(call);

@@ -2,6 +2,8 @@
 #include "import/paddle/shorthand.h"
 #include "ops/vision.h"
 
+#include <math.h>
+
 static int64_t spatial_axes(const proa_call *call) {
     return ((1 << call->variant) - 1) << 2;
 }
@@ -77,8 +79,10 @@ proa_value *proa_pd_lp_pool(proa_call *call) {
     double order = proa_arg_real(call, "norm_type", 2), area = 1;
     if (proa_arg_int(call, "global_pooling", 0) || proa_arg_int(call, "adaptive", 0))
         return PROA_REFUSE(call, "global_pooling and adaptive are not supported");
-    proa_value *x = with(call, PROA_POWER, proa_pd_image(call), order);
+    proa_value *x = proa_pd_image(call);
     if (!x) return NULL;
+    if (order == INFINITY)
+        return proa_pd_restore_format(call, pool_windows(call, x, PROA_REDUCE_MAX));
     proa_attrs attrs = read_pool(call, x, PROA_REDUCE_PADDED_MEAN);
     proa_window *window = &attrs.pool.window;
     for (int i = 0; i < call->variant; i++) {
@@ -86,6 +90,7 @@ proa_value *proa_pd_lp_pool(proa_call *call) {
         attrs.pool.overhang[i] = call->dims->zero;
         area *= (double)window->size[i];
     }
+    x = with(call, PROA_POWER, x, order);
     x = scaled(call, proa_build(call->graph, &proa_op_pool, &x, 1, &attrs), area);
     return proa_pd_restore_format(call, with(call, PROA_POWER, x, 1 / order));
 }

@@ -144,12 +144,13 @@ proa_value *proa_pd_logcumsumexp(proa_call *call) {
 
 static proa_value *tally(proa_call *call, proa_dim *size, proa_value *bins, proa_value *weights) {
     if (!weights) return NULL;
-    return proa_scatter(call->graph, filled(call, weights->type.dtype, 0, &size, 1),
-                        proa_pd_strict_indices(call, bins, size), weights, 0, PROA_UPDATE_ADD);
+    return proa_scatter(call->graph, filled(call, weights->type.dtype, 0, &size, 1), bins, weights,
+                        0, PROA_UPDATE_ADD);
 }
 
 proa_value *proa_pd_bincount(proa_call *call) {
     proa_value *bins = cast(call, flat(call, call->x), PROA_I64);
+    proa_pd_require_counts(call, bins);
     proa_value *sizes[] = {with(call, PROA_ADD, bins, 1),
                            flat(call, proa_pd_number(call, "minlength", PROA_I64, 0))};
     proa_value *size = wholly_reduced(call, proa_concat(call->graph, sizes, 2, 0), PROA_REDUCE_MAX);

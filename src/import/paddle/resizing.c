@@ -56,7 +56,8 @@ static proa_value *spacing(proa_call *call, const resizing *r, proa_dim *size, i
         return over(call, with(call, PROA_SUBTRACT, in, 1),
                     with(call, PROA_MAXIMUM, with(call, PROA_SUBTRACT, out, 1), 1));
     proa_value *ratio = scale == 0 ? over(call, in, out) : number_like(call, in, 1 / scale);
-    if (!r->is_antialiased) ratio = number_where(call, with(call, PROA_EQUAL, out, 1), 0, ratio);
+    if (call->variant == 2 && !r->is_antialiased) /* the other kernels do not do this */
+        ratio = number_where(call, with(call, PROA_EQUAL, out, 1), 0, ratio);
     return number_where(call, r->is_same_size, 1, ratio);
 }
 

@@ -69,6 +69,9 @@ void proa_pd_promote(proa_call *call, proa_value **x, proa_value **y);
 /* Indices for an op in which a negative one is out of range, and does not count from `size`. */
 proa_value *proa_pd_strict_indices(proa_call *call, proa_value *indices, proa_dim *size);
 
+/* Fails the run if any of these integers is negative. */
+void proa_pd_require_counts(proa_call *call, proa_value *counts);
+
 /* The axes before `split` make the rows, and the rest the columns. */
 proa_value *proa_pd_as_matrix(proa_call *call, proa_value *x, int64_t split);
 

@@ -89,17 +89,18 @@ proa_value *proa_pd_crop(proa_call *call) {
 
 /* "paddings" has a pair for each of `count` axes, from `first` in steps of `step`. */
 static proa_value *pad_axes(proa_call *call, int first, int step, int count) {
-    static const char *const names[] = {"constant", "replicate", "edge",
-                                        "reflect",  "circular",  NULL};
-    static const proa_padding modes[] = {PROA_PAD_CONSTANT, PROA_PAD_EDGE, PROA_PAD_EDGE,
-                                         PROA_PAD_REFLECT, PROA_PAD_WRAP};
+    static const char *const modes[] = {[PROA_PAD_CONSTANT] = "constant",
+                                        [PROA_PAD_EDGE] = "replicate",
+                                        [PROA_PAD_REFLECT] = "reflect",
+                                        [PROA_PAD_WRAP] = "circular",
+                                        NULL};
     proa_dim **given = NULL, *before[PROA_MAX_RANK], *after[PROA_MAX_RANK];
     if (proa_pd_many_dims(call, "paddings", &given) != 2 * count)
         return PROA_INVALID(call, "'paddings' must have %d items", 2 * count);
     for (int axis = 0; axis < PROA_MAX_RANK; axis++) before[axis] = after[axis] = call->dims->zero;
     for (int axis = first; count--; axis += step) before[axis] = *given++, after[axis] = *given++;
     return proa_pad(call->graph, call->x, before, after,
-                    modes[proa_arg_choice(call, "mode", names)],
+                    (proa_padding)proa_arg_choice(call, "mode", modes),
                     proa_pd_number(call, "pad_value", call->x->type.dtype, 0));
 }
 
@@ -107,9 +108,8 @@ proa_value *proa_pd_pad(proa_call *call) {
     return pad_axes(call, 0, 1, call->x->type.rank);
 }
 
-/* The variant is the number of spatial axes. pad2d lists them in order, and pad3d in reverse. */
-proa_value *proa_pd_pad_image(proa_call *call) {
-    int first = proa_pd_is_channels_last(call) ? 1 : 2;
-    if (!proa_pd_image(call)) return NULL;
-    return call->variant == 2 ? pad_axes(call, first, 1, 2) : pad_axes(call, first + 2, -1, 3);
+/* It lists the last spatial axis first. */
+proa_value *proa_pd_pad3d(proa_call *call) {
+    return proa_pd_image(call) ? pad_axes(call, proa_pd_is_channels_last(call) ? 3 : 4, -1, 3)
+                               : NULL;
 }
