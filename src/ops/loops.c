@@ -12,11 +12,17 @@ static double floor_remainder(double x, double y) {
     return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
 }
 
-/* As in Python. It differs from floor(x / y) where that quotient rounds up to a whole number. */
-static double floor_divide(double x, double y) {
+static inline double rounded(double x, bool is_single) {
+    return is_single ? (float)x : x;
+}
+
+/* As in Python. It differs from floor(x / y) where that quotient rounds up to a whole number.
+ * Paddle and NumPy round each step to the dtype, which shows in a large quotient. */
+static double floor_divide(double x, double y, bool is_single) {
     if (y == 0) return x / y;
     double rest = fmod(x, y);
-    double quotient = (x - rest) / y - (rest != 0 && (rest < 0) != (y < 0));
+    double quotient = rounded(rounded(x - rest, is_single) / y, is_single);
+    quotient = rounded(quotient - (rest != 0 && (rest < 0) != (y < 0)), is_single);
     if (quotient == 0) return copysign(0, x / y);
     return floor(quotient) + (quotient - floor(quotient) > 0.5);
 }
@@ -64,11 +70,12 @@ static inline bool is_negative(int64_t x) {
 
 #define FLOAT_LOOP(dtype, type, least, most, id, expression)                                       \
     LOOP(id##_##dtype) {                                                                           \
+        const bool IS_SINGLE = sizeof(type) == sizeof(float);                                      \
         double alpha = code->alpha, beta = code->beta;                                             \
         PROA_INDEPENDENT                                                                           \
         for (int64_t i = 0; i < count; i++) {                                                      \
             double x = ((const type *)xs)[i], y = ((const type *)ys)[i];                           \
-            (void)y, (void)zs, (void)alpha, (void)beta;                                            \
+            (void)y, (void)zs, (void)alpha, (void)beta, (void)IS_SINGLE;                           \
             ((type *)out)[i] = (type)(expression);                                                 \
         }                                                                                          \
         return true;                                                                               \

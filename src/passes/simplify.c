@@ -47,6 +47,9 @@ static proa_value *with_number(proa_graph *graph, proa_primitive primitive, proa
                                const proa_value *y, bool is_swapped) {
     double n;
     if (proa_known_numbers(y, &n, 1) != 1 || y->type.rank > x->type.rank || isnan(n)) return NULL;
+    /* Of 0 and -0 these give their second operand, and a clamp gives x. */
+    if ((primitive == PROA_MINIMUM || primitive == PROA_MAXIMUM) && n == 0 && !is_swapped)
+        return NULL;
     switch (primitive) {
     case PROA_ADD: return proa_affine(graph, x, 1, n);
     case PROA_SUBTRACT: return proa_affine(graph, x, is_swapped ? -1 : 1, is_swapped ? n : -n);

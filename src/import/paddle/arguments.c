@@ -36,6 +36,9 @@ proa_value *proa_pd_number(proa_call *call, const char *name, proa_dtype dtype, 
     proa_value *tensor = proa_arg_optional_tensor(call, name);
     if (tensor) return cast(call, proa_reshape(call->graph, tensor, NULL, 0), dtype);
     const proa_attribute *attribute = proa_arg_attribute(call, name);
+    const proa_number *given = attribute && attribute->count == 1 ? attribute->numbers : NULL;
+    if (given && dtype == PROA_I64) /* a double may not hold it */
+        return proa_add_constant(call->graph, NULL, &(proa_tensor){(void *)&given->integer, dtype});
     bool is_spelled = attribute && attribute->text;
     double number =
         is_spelled ? parse_number(call, attribute->text) : proa_arg_real(call, name, fallback);

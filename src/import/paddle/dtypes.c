@@ -20,6 +20,7 @@ static const proa_paddle_dtype dtypes[] = {
     {"complex128", "0.t_c128", 24, PROA_C128},
     {"float8_e4m3fn", "0.t_f8e4m3fn", 32, PROA_NO_DTYPE},
     {"float8_e5m2", "0.t_f8e5m2", 33, PROA_NO_DTYPE},
+    {"uint16", "0.t_ui16", 36, PROA_U16},
     {"uint32", "0.t_ui32", 37, PROA_U32},
     {"uint64", "0.t_ui64", 38, PROA_U64},
 };

@@ -134,8 +134,10 @@ void proa_pd_promote(proa_call *call, proa_value **x, proa_value **y) {
         dtype = a->rank ? a->dtype : b->dtype;
     else if (a_size != b_size)
         dtype = a_size > b_size ? a->dtype : b->dtype;
-    else
+    else if (proa_is_float(a->dtype) || a_size == 1)
         dtype = proa_is_float(a->dtype) ? PROA_F32 : PROA_I16;
+    else /* a signed and an unsigned integer, which Paddle never mixes; the op refuses them */
+        return;
     *x = cast(call, *x, dtype);
     *y = cast(call, *y, dtype);
 }
@@ -166,6 +168,27 @@ proa_value *proa_pd_binary(proa_call *call) {
     proa_primitive primitive = (proa_primitive)call->variant;
     if (p.x && p.x->type.dtype == PROA_BOOL && primitive == PROA_ADD) primitive = PROA_OR;
     return proa_binary(call->graph, primitive, p.x, p.y);
+}
+
+/* minimum and maximum. A tie gives y, but Paddle swaps the operands if y has the higher rank. */
+proa_value *proa_pd_extreme(proa_call *call) {
+    proa_value *y = proa_arg_tensor(call, "y");
+    return y && y->type.rank > call->x->type.rank ? proa_pd_swapped_binary(call)
+                                                  : proa_pd_binary(call);
+}
+
+/* Integers go through float64, and one that does not fit on the way back is the least. */
+proa_value *proa_pd_elementwise_pow(proa_call *call) {
+    pair p = read_pair(call);
+    if (!p.x || (p.x->type.dtype != PROA_I32 && p.x->type.dtype != PROA_I64))
+        return proa_binary(call->graph, PROA_POWER, p.x, p.y);
+    double limit = p.x->type.dtype == PROA_I32 ? 0x1p31 : 0x1p63;
+    proa_value *power =
+        proa_binary(call->graph, PROA_POWER, cast(call, p.x, PROA_F64), cast(call, p.y, PROA_F64));
+    power =
+        number_where(call, is_at_most(call, number_like(call, power, limit), power), -limit, power);
+    proa_value *is_pole = both(call, with(call, PROA_EQUAL, p.x, 0), with(call, PROA_LESS, p.y, 0));
+    return number_where(call, is_pole, 0, cast_like(call, power, p.x));
 }
 
 proa_value *proa_pd_swapped_binary(proa_call *call) {
