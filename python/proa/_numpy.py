@@ -9,17 +9,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from proa import ops
 from proa._errors import ArgumentError, UnsupportedError
-from proa._value import FUNCTIONS, UFUNCS, Value, graph_of, is_weak, lift
+from proa._ops import Ops
+from proa._value import FUNCTIONS, UFUNCS, Value, graph_of, is_weak, lift, located
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+ops = Ops()
 
 # ---- Ufuncs. Their operands have been cast, and their results will be. ----
 
 _SAME_NAMES = """add subtract multiply divide floor_divide remainder maximum minimum fmax fmin
     matmul negative sign square reciprocal sqrt cbrt exp expm1 log log1p log2 log10 sin cos tan sinh
-    cosh tanh floor ceil trunc isnan isinf isfinite copysign nextafter heaviside equal not_equal
+    cosh tanh floor ceil trunc isnan isinf isfinite copysign nextafter equal not_equal
     less_equal greater_equal logical_and logical_or logical_xor logical_not bitwise_and bitwise_or
     bitwise_xor left_shift right_shift erf erfinv gammaln"""
 _OTHER_NAMES = {
@@ -43,6 +45,7 @@ _OTHER_NAMES = {
 }
 UFUNCS.update({name: getattr(ops, name) for name in _SAME_NAMES.split()})
 UFUNCS.update({name: getattr(ops, op) for name, op in _OTHER_NAMES.items()})
+UFUNCS["heaviside"] = lambda x, y: ops.select(x != x, x, ops.heaviside(x, y))
 UFUNCS["exp2"] = lambda x: 2**x
 UFUNCS["deg2rad"] = UFUNCS["radians"] = lambda x: x * (math.pi / 180)
 UFUNCS["rad2deg"] = UFUNCS["degrees"] = lambda x: x * (180 / math.pi)
@@ -80,7 +83,7 @@ def _axes(axis: Any, rank: int) -> list[int]:
     given = range(rank) if axis is None else _listed(axis)
     axes = [each % rank for each in given if -rank <= each < rank]
     if len(set(axes)) != len(given):
-        raise ArgumentError(f"axis {axis} is repeated, or out of range at rank {rank}")
+        raise located(ArgumentError, f"axis {axis} is repeated, or out of range at rank {rank}")
     return axes
 
 
@@ -92,7 +95,7 @@ def _along(x: Value, axis: int | None) -> tuple[Value, int]:
 def _indices(like: Value, given: Any) -> Value:
     index = lift(like._graph, given, np.int64 if isinstance(given, list) and not given else None)
     if index.dtype.kind not in "iu":
-        raise ArgumentError(f"indices must be integers, not {index.dtype}")
+        raise located(ArgumentError, f"indices must be integers, not {index.dtype}")
     return index if index.dtype == np.int32 else index.astype(np.int64)
 
 
@@ -226,7 +229,9 @@ def _nonzero(a: Value) -> tuple[Value, ...]:
 def _dot(a: Any, b: Any) -> Any:
     a, b = _promoted([a, b])
     if b.ndim > 2 and a.ndim > 1:
-        raise UnsupportedError("np.dot of two stacks of matrices is not supported; use np.einsum")
+        raise located(
+            UnsupportedError, "np.dot of two stacks of matrices is not supported; use np.einsum"
+        )
     return a @ b if a.ndim and b.ndim else a * b
 
 
@@ -261,7 +266,7 @@ def _dim(x: Value, axis: int) -> Any:
 def _reshape(a: Value, shape: Any) -> Any:
     dims = _listed(shape)
     if any(isinstance(dim, int) and dim == 0 for dim in dims) and a.size:  # Paddle would copy a dim
-        raise ArgumentError(f"{a!r} cannot take the shape {tuple(dims)}")
+        raise located(ArgumentError, f"{a!r} cannot take the shape {tuple(dims)}")
     return ops.reshape(a, dims)
 
 
@@ -290,7 +295,7 @@ def _squeeze(a: Value, axis: Any = None) -> Any:
     )
     squeezed = ops.squeeze(a, axes) if axes else a
     if squeezed.ndim != a.ndim - len(axes):
-        raise ArgumentError(f"axis {axis} of {a!r} does not have size 1")
+        raise located(ArgumentError, f"axis {axis} of {a!r} does not have size 1")
     return squeezed
 
 
@@ -328,6 +333,8 @@ def _repeat(a: Value, repeats: Any, axis: int | None = None) -> Any:
 @_rule(np.pad)
 def _pad(array: Value, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
     widths = np.broadcast_to(pad_width, (array.ndim, 2)).ravel().tolist()
+    if min(widths, default=0) < 0:
+        raise located(ArgumentError, f"the widths {pad_width} cannot be negative")
     filler = lift(array._graph, constant_values, array.dtype)
     return ops.pad(array, filler, paddings=widths, mode="circular" if mode == "wrap" else mode)
 
@@ -366,11 +373,11 @@ def _parsed_key(x: Value, key: Any) -> list[Any]:
                 _indices(x, item) if isinstance(item, list) and not item else lift(x._graph, item)
             )
             if _is_mask(item) and not item.ndim:
-                raise UnsupportedError("a bool of rank 0 is not supported as an index")
+                raise located(UnsupportedError, "a bool of rank 0 is not supported as an index")
         items.append(item)
     ellipses = sum(item is Ellipsis for item in items)
     if ellipses > 1:
-        raise ArgumentError("an index can have only one ellipsis")
+        raise located(ArgumentError, "an index can have only one ellipsis")
     return items if ellipses else [*items, Ellipsis]
 
 
@@ -409,7 +416,7 @@ def _index(x: Value, key: Any) -> Value:
     used = [item for item in items if item is not None and item is not Ellipsis]
     skipped = x.ndim - sum(item.ndim if _is_mask(item) else 1 for item in used)
     if skipped < 0:
-        raise ArgumentError(f"there are too many indices for {x!r}")
+        raise located(ArgumentError, f"there are too many indices for {x!r}")
     has_arrays = any(isinstance(item, Value) for item in items)
     picks: dict[int, Value] = {}
     axis = 0

@@ -6,18 +6,28 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
-from types import FrameType
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from proa import _native
-from proa._errors import ArgumentError, UnsupportedError
+from proa._errors import ArgumentError, Error, UnsupportedError
 
 Shape: TypeAlias = tuple[int | None, ...]
 
 _LIBRARY_FOLDERS = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))
+
+
+def _users_line() -> str:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def located(kind: type[Error], message: str) -> Error:
+    return kind(f"at {_users_line()}: {message}")
 
 
 class NeedsShapes(BaseException):
@@ -61,17 +71,13 @@ class Graph:
 
     def _labelled(self) -> _native.Builder:
         """The native builder, told the line of the user's code that is running."""
-        frame: FrameType | None = sys._getframe()
-        while frame and frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
-            frame = frame.f_back
-        if frame:
-            self._native.label(os.fsencode(f"{frame.f_code.co_filename}:{frame.f_lineno}"))
+        self._native.label(os.fsencode(_users_line()))
         return self._native
 
     def _handle_of(self, item: Any) -> object:
         value = item if isinstance(item, Value) else self.constant(item)
         if value._graph is not self:
-            raise ArgumentError("a value belongs to another builder, or to another trace")
+            raise located(ArgumentError, "a value belongs to another builder, or to another trace")
         return value._handle
 
     def _argument(self, key: str | None, item: Any) -> Any:
@@ -88,7 +94,7 @@ class Graph:
             return list(map(self._handle_of, items))
         numbers = np.array(items)
         if numbers.dtype.kind not in "biuf":
-            raise ArgumentError(f"{item!r} cannot be an argument of an op")
+            raise located(ArgumentError, f"{item!r} cannot be an argument of an op")
         return numbers.astype(np.int64 if np.can_cast(numbers.dtype, np.int64) else np.float64)
 
 
@@ -158,7 +164,7 @@ class Value:
     def _fixed_dim(self, axis: int) -> int:
         dim = self.shape[axis] if self._dims[axis] is None else self._dims[axis]
         if dim is None:
-            raise ArgumentError(f"axis {axis} of {self!r} has no fixed size")
+            raise located(ArgumentError, f"axis {axis} of {self!r} has no fixed size")
         return dim
 
     def __len__(self) -> int:
@@ -189,19 +195,30 @@ class Value:
         if not rule or method != "__call__" or options:
             name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
             extras = "".join(f" with {option}=" for option in options)
-            raise UnsupportedError(f"NumPy's {name}{extras} is not supported on a proa.Value")
+            raise located(
+                UnsupportedError, f"NumPy's {name}{extras} is not supported on a proa.Value"
+            )
         items = [x if isinstance(x, Value) or is_weak(x) else np.asarray(x) for x in inputs]
         given = [type(x) if is_weak(x) else x.dtype for x in items]
         *dtypes, result = ufunc.resolve_dtypes((*given, None))
         if len(set(dtypes)) > 1:
-            raise UnsupportedError(f"{ufunc.__name__} of {dtypes[0]} and {dtypes[1]} needs a cast")
+            raise located(
+                UnsupportedError, f"{ufunc.__name__} of {dtypes[0]} and {dtypes[1]} needs a cast"
+            )
+        if result.kind == "b" and dtypes[0].kind in "iu":  # such as uint8 < 300
+            held = range(np.iinfo(dtypes[0]).min, np.iinfo(dtypes[0]).max + 1)
+            if any(type(x) is int and x not in held for x in items):
+                items = [x * math.inf if type(x) is int else x for x in items]
+                return ufunc(*items)
         return rule(*(lift(self._graph, x, dtypes[0]) for x in items)).astype(result)
 
     def __array_function__(
         self, function: Any, types: object, arguments: Sequence[Any], options: dict[str, Any]
     ) -> Any:
         if function not in FUNCTIONS:
-            raise UnsupportedError(f"NumPy's {function.__name__} is not supported on a proa.Value")
+            raise located(
+                UnsupportedError, f"NumPy's {function.__name__} is not supported on a proa.Value"
+            )
         return FUNCTIONS[function](*arguments, **options)
 
     def astype(self, dtype: DTypeLike) -> "Value":

@@ -20,6 +20,7 @@ function(proa_add_test name)
 endfunction()
 
 proa_add_test(api threads)
+proa_add_test(builder)
 proa_add_test(control)
 proa_add_test(dims)
 proa_add_test(elementwise)
