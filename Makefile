@@ -37,7 +37,7 @@ clean:
 build-tools:
 	@scripts/install-packages gcc libc6-dev cmake ninja-build pkg-config libjansson-dev \
 	    libprotobuf-c-dev protobuf-c-compiler libpng-dev nettle-dev libcurl4-openssl-dev \
-	    ca-certificates
+	    ca-certificates libkissfft-dev
 
 python-tools: build-tools
 	@scripts/install-packages python3-dev python3-venv

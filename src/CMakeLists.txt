@@ -11,6 +11,7 @@ add_library(proa_core OBJECT
   ops/build.c ops/conv.c ops/fold.c ops/map.c ops/matmul.c ops/move.c ops/pool.c ops/reduce.c
   ops/array.c ops/control.c
   ops/support.c
+  ops/complex.c ops/fourier.c
   ops/loops.c ops/math.c ops/quantize.c ops/shape_arithmetic.c ops/einsum.c
   ops/layers.c ops/recur.c
   ops/gather.c ops/indexing.c ops/pad.c ops/sort.c

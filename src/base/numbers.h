@@ -29,6 +29,19 @@ static inline bool proa_is_real(proa_dtype dtype) {
     return dtype <= PROA_F64;
 }
 
+static inline bool proa_is_complex(proa_dtype dtype) {
+    return dtype == PROA_C64 || dtype == PROA_C128;
+}
+
+/* The dtype of a complex number's parts; any other is its own. An element is aligned as a part. */
+static inline proa_dtype proa_part_dtype(proa_dtype dtype) {
+    return dtype == PROA_C64 ? PROA_F32 : dtype == PROA_C128 ? PROA_F64 : dtype;
+}
+
+static inline proa_dtype proa_complex_dtype(proa_dtype dtype) {
+    return proa_part_dtype(dtype) == PROA_F64 ? PROA_C128 : PROA_C64;
+}
+
 static inline bool proa_is_half(proa_dtype dtype) {
     return dtype == PROA_F16 || dtype == PROA_BF16;
 }

@@ -1,5 +1,6 @@
 /* From the inputs' shapes to every size in the graph. A stage remembers only its last shapes: doing
  * it all afresh is so quick that there is no cache to grow. */
+#include "base/numbers.h"
 #include "exec/context.h"
 
 #include <inttypes.h>
@@ -49,7 +50,7 @@ static proa_code bind_input(proa_context *context, const proa_type *type, const 
             return refuse_shape(type, tensor, error);
     }
     if (bytes && !tensor->data) return proa_fail(error, PROA_BAD_INPUT, "its data is NULL");
-    if ((uintptr_t)tensor->data % proa_dtype_size(tensor->dtype))
+    if ((uintptr_t)tensor->data % proa_dtype_size(proa_part_dtype(tensor->dtype)))
         return proa_fail(error, PROA_BAD_INPUT, "its data is not aligned to its elements");
     if (is_own_output(context, tensor->data))
         return proa_fail(error, PROA_BAD_INPUT, "it is an output of this context; pass a copy");

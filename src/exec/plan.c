@@ -30,8 +30,10 @@ static proa_buffer *locate(proa_plan *plan, const proa_value *value, const proa_
     if (plan->locations[value->id].buffer < 0) add_buffer(plan, value);
     proa_location location = plan->locations[value->id];
     while (depth--) {
-        location.offset =
-            proa_dim_add(&plan->graph->dims, location.offset, path[depth]->storage.offset);
+        proa_dims *dims = &plan->graph->dims;
+        int64_t size = (int64_t)proa_dtype_size(path[depth]->type.dtype);
+        location.offset = proa_dim_add(dims, location.offset,
+                                       proa_dim_linear(dims, path[depth]->storage.offset, size, 0));
         plan->locations[path[depth]->id] = location;
     }
     return &plan->buffers[location.buffer];
@@ -124,14 +126,23 @@ static void start_stage(proa_plan *plan, int stage, int before) {
     plan->stages[stage] = (proa_stage){.first_step = plan->step_count, .before = before};
 }
 
+/* Whether a result's elements are where they belong as soon as its operands' are. */
+static bool is_laid_out(const proa_node *node) {
+    bool is_view = node->op->layout_rule == PROA_RULE_VIEW;
+    if (!is_view && node->op != &proa_op_concat) return false;
+    if (is_view && node->results[0]->storage.base) return true;
+    for (int i = 0; i < node->operand_count; i++)
+        if (node->operands[i]->storage.base != node->results[0]) return false;
+    return true;
+}
+
 static void add_steps(proa_plan *plan, const proa_region *region, int before) {
     int stage = region->stage;
     start_stage(plan, stage, before);
     PROA_EACH_NODE (node, region) {
         for (int i = 0; i < node->result_count; i++)
             node->results[i]->type.place = plan->store.device;
-        bool is_view = node->op->layout_rule == PROA_RULE_VIEW && node->results[0]->storage.base;
-        if (is_view || plan->graph->error.code) continue;
+        if (is_laid_out(node) || plan->graph->error.code) continue;
         add_step(plan, node);
         plan->stages[stage].step_count++;
         for (int i = 0; i < node->region_count; i++) add_steps(plan, node->regions[i], stage);

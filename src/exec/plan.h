@@ -29,7 +29,7 @@ typedef struct proa_buffer {
 
 typedef struct proa_location {
     int buffer;       /* or -1 for a value that no run touches */
-    proa_dim *offset; /* in elements */
+    proa_dim *offset; /* in bytes */
 } proa_location;
 
 typedef struct proa_indices {

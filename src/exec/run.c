@@ -20,8 +20,7 @@ static char *address_of(const proa_context *context, const proa_value *value) {
     /* An array that is empty, or was packed at load, still gets an address that is valid. */
     for (int axis = 0; offset && axis < value->type.rank; axis++)
         if (!context->dims[value->type.dims[axis]->index]) offset = 0;
-    return address ? address + offset * (int64_t)proa_dtype_size(value->type.dtype)
-                   : context->arena.memory;
+    return address ? address + offset : context->arena.memory;
 }
 
 /* In a loop sizes often creep up, so past stage 0 a block at least doubles. */

@@ -24,6 +24,12 @@ enum proa_reduction {
     PROA_REDUCE_PRODUCT
 };
 
+enum proa_fft_output {
+    PROA_FFT_ALL_BINS,
+    PROA_FFT_HALF_BINS, /* the first length / 2 + 1 */
+    PROA_FFT_REALS      /* from those bins, the others being their conjugates */
+};
+
 typedef union proa_attrs {
     /* conv and conv_transpose. The window's size is taken from the filter. For conv_transpose the
      * padding is cut from the result, and a negative `after` extends it. */
@@ -107,6 +113,15 @@ typedef union proa_attrs {
         proa_dim *dims[PROA_MAX_RANK];
         int64_t form, axis;
     } array;                      /* array_read and array_shape */
+    /* The operand is cut, or padded with zeros, to the length. The result is divided by the length
+     * to the `power`. */
+    struct {
+        proa_dim *length;
+        int64_t axis, output; /* a proa_fft_output */
+        int64_t is_inverse;
+        double power;
+    } fft;
+    int64_t dtype; /* reinterpret */
     int64_t order[PROA_MAX_RANK]; /* transpose: the operand's axis for each of the result's */
     int64_t axis;                 /* concat and softmax */
     double scale;                 /* attention */

@@ -35,6 +35,7 @@ target_sources(proa_core PRIVATE
   translate.c
   cinn/layouts.c
   cinn/rules.c
+  views.c
   paddle/activations.c
   paddle/arguments.c
   paddle/boxes.c
@@ -58,9 +59,11 @@ target_sources(proa_core PRIVATE
   paddle/resizing.c
   paddle/rules.c
   paddle/shapes.c
+  paddle/signals.c
   paddle/slices.c
   paddle/sorting.c
   paddle/special.c
+  paddle/views.c
   paddle/weights.c
   paddle/windows.c)
 target_include_directories(proa_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

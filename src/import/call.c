@@ -51,6 +51,9 @@ static int count_numbers(proa_call *call, proa_argument argument) {
     if (!argument.attribute) return 0;
     if (!argument.attribute->numbers) PROA_INVALID(call, "'%s' must be numeric", argument.name);
     size_t count = argument.attribute->count;
+    for (size_t i = 0; i < count; i++)
+        if (argument.attribute->numbers[i].imaginary != 0)
+            PROA_REFUSE(call, "a complex '%s' is not supported", argument.name);
     return has_room(call, argument.name, count) ? (int)count : 0;
 }
 
@@ -146,4 +149,10 @@ proa_value **proa_call_results(proa_call *call, int64_t count) {
 proa_value *proa_call_overwrite(proa_call *call, const char *name, proa_value *value) {
     call->overwritten = find(call, name).slot;
     return value;
+}
+
+void proa_call_alias(proa_call *call, proa_alias alias) {
+    proa_alias *aliases =
+        proa_graph_grow(call->graph, call->aliases, call->alias_count, sizeof alias);
+    if (aliases) (call->aliases = aliases)[call->alias_count++] = alias;
 }

@@ -37,6 +37,19 @@ typedef struct proa_argument {
     const proa_attribute *attribute;
 } proa_argument;
 
+/* One of an op's tensors: of the argument `operand`, or if that is NULL of a result. */
+typedef struct proa_item {
+    const char *operand;
+    int result, index;
+} proa_item;
+
+/* After the op, `view` lies in the memory of `base`, from `offset` of that one's elements on. */
+typedef struct proa_alias {
+    proa_item view, base;
+    proa_dim *offset;
+    bool is_moved; /* it takes its elements along */
+} proa_alias;
+
 enum { PROA_MAX_ARGUMENTS = 16, PROA_MAX_RESULTS = 8 };
 
 struct proa_call {
@@ -51,7 +64,10 @@ struct proa_call {
     proa_value *more_results[PROA_MAX_RESULTS];
     struct proa_translation *translation;
     const proa_slot *overwritten;
-    int shared_count; /* see proa_call_block */
+    proa_alias *aliases;
+    int alias_count;
+    proa_item passed_on; /* if an operand, the results are its very tensors, from this one on */
+    int shared_count;    /* see proa_call_block */
     proa_argument arguments[PROA_MAX_ARGUMENTS];
     int argument_count;
 };
@@ -87,8 +103,14 @@ proa_value **proa_call_results(proa_call *call, int64_t count);
 /* For an op that works in place: later readers of the operand see `value`, which is returned. */
 proa_value *proa_call_overwrite(proa_call *call, const char *name, proa_value *value);
 
-/* What the variable of the op's first result holds now; NULL if nothing. */
-proa_value *proa_call_previous_result(proa_call *call);
+/* Whatever is later written to one of the two, or to anything that overlaps it, shows in both. */
+void proa_call_alias(proa_call *call, proa_alias alias);
+
+/* What an item's variable holds now; NULL if nothing. */
+proa_value *proa_call_held(proa_call *call, proa_item item);
+
+/* Grows with the time at which an operand's memory was made. */
+int64_t proa_call_birth(proa_call *call, proa_item item);
 
 /* One of the blocks that the op holds. It is an error, and gives NULL, if there is none such. */
 const proa_program_block *proa_call_block_at(proa_call *call, size_t index);

@@ -17,6 +17,7 @@ enum {
 typedef struct proa_number {
     double real;
     int64_t integer; /* truncated and saturated */
+    double imaginary;
 } proa_number;
 
 proa_number proa_number_from_real(double real);

@@ -1,6 +1,7 @@
 #include "import/translate.h"
 
 #include "import/call.h"
+#include "import/views.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -12,7 +13,13 @@ typedef struct variable {
     proa_list tensors;
     const proa_declaration *weight; /* copied into the graph when it is first read */
     const char *side_result_of;     /* the op that would have set it */
-    struct variable *alias; /* the result of an in-place op is its operand, by another name */
+    struct variable *alias;    /* the result of an in-place op is its operand, by another name */
+    struct variable **members; /* for each tensor of a list, if they are variables too */
+    /* A view is read from and written to the `tensors` of its storage, which may since have become
+     * a view of something else itself. */
+    struct variable *storage;
+    const proa_view *view;
+    int64_t birth;
 } variable;
 
 typedef struct variable_list {
@@ -24,6 +31,7 @@ typedef struct variable_list {
 typedef struct change {
     variable *changed, before;
     struct change *earlier;
+    bool moves; /* the variable to other memory */
 } change;
 
 typedef struct proa_translation {
@@ -101,13 +109,46 @@ static bool has_dtype(translation *t, const char *role, const proa_declaration *
                            declaration->name, declaration->type);
 }
 
+static proa_list *own_tensors(translation *t, variable *v) {
+    if (v->weight && !v->tensors.count && has_dtype(t, "weight", v->weight))
+        v->tensors =
+            list_of_one(t, proa_add_constant(t->graph, v->weight->name, &v->weight->tensor));
+    return v->tensors.count ? &v->tensors : NULL;
+}
+
+static proa_value *own_tensor(translation *t, variable *v) {
+    const proa_list *list = own_tensors(t, v);
+    if (!list) return proa_graph_fail(t->graph, PROA_BAD_MODEL, "'%s' has no value", v->name);
+    if (list->count == 1) return list->items[0];
+    return proa_graph_fail(t->graph, PROA_UNSUPPORTED, "'%s' is a list, not a tensor", v->name);
+}
+
+static proa_value *storage_of(translation *t, const variable *v) {
+    enum { PIECES_PER_TENSOR = 64 }; /* in what they cost */
+    proa_value *storage = own_tensor(t, v->storage);
+    t->listed_tensors += proa_count_pieces(storage) / PIECES_PER_TENSOR;
+    return storage;
+}
+
+static proa_value *tensor_of(translation *t, variable *v) {
+    return v->view ? proa_read_view(t->graph, storage_of(t, v), v->view) : own_tensor(t, v);
+}
+
+/* Views and members may have been written since the variable was set. */
+static proa_list *read_afresh(translation *t, variable *v) {
+    int count = v->view ? 1 : v->tensors.count;
+    proa_list *list = allocate(t, 1, sizeof *list);
+    if (!list || !(list->items = allocate(t, (size_t)count, sizeof(proa_value *)))) return NULL;
+    for (; list->count < count; list->count++)
+        list->items[list->count] = tensor_of(t, v->view ? v : v->members[list->count]);
+    return t->graph->error.code ? NULL : list;
+}
+
 /* NULL after an error. */
 static proa_list *read_variable(translation *t, const char *name) {
     variable *v = find_variable(t, name);
-    if (v && v->weight && !v->tensors.count && has_dtype(t, "weight", v->weight))
-        v->tensors =
-            list_of_one(t, proa_add_constant(t->graph, v->weight->name, &v->weight->tensor));
-    if (v && v->tensors.count) return &v->tensors;
+    if (v && (v->view || v->members)) return read_afresh(t, v);
+    if (v && own_tensors(t, v)) return &v->tensors;
     if (v && v->side_result_of)
         return proa_graph_fail(t->graph, PROA_UNSUPPORTED,
                                "'%s' is a side result of %s, which proa does not compute", name,
@@ -119,6 +160,29 @@ static proa_value *read_tensor(translation *t, const char *name) {
     const proa_list *list = read_variable(t, name);
     if (list && list->count == 1) return list->items[0];
     return proa_graph_fail(t->graph, PROA_UNSUPPORTED, "'%s' is a list, not a tensor", name);
+}
+
+static void make_view(translation *t, variable *v, variable *storage, proa_view view) {
+    proa_view *kept = allocate(t, 1, sizeof view);
+    if (!kept) return;
+    *kept = view;
+    to_change(t, v)->storage = storage;
+    v->view = kept;
+}
+
+static void write_variable(translation *t, variable *v, proa_list list) {
+    if (!v->view) {
+        to_change(t, v)->tensors = list;
+        v->members = NULL;
+        return;
+    }
+    if (list.count != 1) proa_graph_fail(t->graph, PROA_BAD_MODEL, "a list is written to a view");
+    if (t->graph->error.code) return;
+    proa_view view = *v->view;
+    proa_value *written = proa_write_view(t->graph, storage_of(t, v), &view, list.items[0]);
+    to_change(t, v->storage)->tensors = list_of_one(t, written);
+    view.type = list.items[0]->type;
+    if (proa_reshapes_view(t->graph, v->view, &view.type)) make_view(t, v, v->storage, view);
 }
 
 /* ---- Slots: one variable holds a whole list, and several hold a tensor each ---- */
@@ -137,24 +201,27 @@ static proa_list *read_slot(translation *t, const proa_slot *slot) {
 
 static void write_slot(translation *t, const proa_slot *slot, proa_list list) {
     if (slot->count == 1)
-        to_change(t, find_variable(t, slot->variables[0]))->tensors = list;
+        write_variable(t, find_variable(t, slot->variables[0]), list);
     else if (slot->count != (size_t)list.count)
         proa_graph_fail(t->graph, PROA_BAD_MODEL,
                         "it gives %d tensors, but the program expects %zu", list.count,
                         slot->count);
     else
         for (int i = 0; i < list.count; i++)
-            to_change(t, find_variable(t, slot->variables[i]))->tensors =
-                (proa_list){list.items + i, 1};
+            write_variable(t, find_variable(t, slot->variables[i]), (proa_list){list.items + i, 1});
 }
 
-/* Weights keep their values: a legacy batch norm names its statistics as results too. */
-static void forget_results(translation *t, const proa_program_op *op) {
+/* Weights keep their values: a legacy batch norm names its statistics as results too. A legacy op
+ * that names a view writes to it, unless it is to lie elsewhere. */
+static void forget_results(translation *t, const proa_call *call) {
+    const proa_program_op *op = call->op;
     for (size_t i = 0; i < op->result_count; i++) {
         for (size_t j = 0; j < op->results[i].count; j++) {
             variable *v = find_name(t, op->results[i].variables[j]);
-            if (!v->weight)
-                *to_change(t, v) = (variable){.name = v->name, .side_result_of = op->type};
+            if (v->view && call->alias_count) to_change(t, v)->view = NULL;
+            if (v->weight || v->view) continue;
+            *to_change(t, v) =
+                (variable){.name = v->name, .side_result_of = op->type, .birth = t->translated_ops};
         }
     }
 }
@@ -233,6 +300,85 @@ static const char *first_result(const proa_program_op *op) {
     return "op";
 }
 
+/* ---- Aliases ---- */
+
+static const proa_slot *slot_of(const proa_call *call, proa_item item) {
+    for (int i = 0; item.operand && i < call->argument_count; i++)
+        if (!strcmp(call->arguments[i].name, item.operand)) return call->arguments[i].slot;
+    return item.operand ? NULL : result_slot(call->op, (size_t)item.result);
+}
+
+/* NULL if the tensor has none of its own. */
+static variable *variable_of(const proa_call *call, proa_item item) {
+    const proa_slot *slot = slot_of(call, item);
+    if (!slot || !slot->count || (slot->count > 1 && (size_t)item.index >= slot->count))
+        return NULL;
+    variable *v =
+        find_variable(call->translation, slot->variables[slot->count > 1 ? item.index : 0]);
+    if (!v || slot->count > 1) return v;
+    if (v->members) return item.index < v->tensors.count ? v->members[item.index] : NULL;
+    return item.index == 0 && v->tensors.count <= 1 ? v : NULL;
+}
+
+/* Gives a variable to each tensor of a list that has none. */
+static variable *make_variable(translation *t, const proa_call *call, proa_item item) {
+    const proa_slot *slot = slot_of(call, item);
+    variable *list = slot && slot->count == 1 ? find_variable(t, slot->variables[0]) : NULL;
+    if (!list || list->members || list->tensors.count <= 1) return variable_of(call, item);
+    size_t count = (size_t)list->tensors.count;
+    variable *items = allocate(t, count, sizeof *items);
+    variable **members = allocate(t, count, sizeof(variable *));
+    if (!items || !members) return NULL;
+    for (size_t i = 0; i < count; i++)
+        *to_change(t, members[i] = &items[i]) =
+            (variable){list->name, {list->tensors.items + i, 1}, .birth = list->birth};
+    to_change(t, list)->members = members;
+    return variable_of(call, item);
+}
+
+static void add_alias(translation *t, const proa_call *call, const proa_alias *alias) {
+    variable *v = make_variable(t, call, alias->view), *base = make_variable(t, call, alias->base);
+    if (v && !base) proa_graph_fail(t->graph, PROA_BAD_MODEL, "its storage is not named");
+    if (!v || !base || v == base) return;
+    proa_value *value = tensor_of(t, v), *whole = base->view ? NULL : own_tensor(t, base);
+    if (t->graph->error.code) return;
+    proa_view outer = whole ? proa_whole_view(t->graph, whole) : *base->view;
+    if (!alias->view.operand) to_change(t, v)->tensors = (proa_list){0};
+    make_view(t, v, whole ? base : base->storage,
+              proa_view_inside(t->graph, &outer, alias->offset, &value->type));
+    if (alias->is_moved) write_variable(t, v, list_of_one(t, value));
+}
+
+/* Packing tensors in a list, or unpacking them, makes no new ones. */
+static void pass_on(translation *t, const proa_call *call, int count) {
+    const proa_slot *slot = result_slot(call->op, 0);
+    variable **members = allocate(t, (size_t)count, sizeof(variable *));
+    if (!slot || !slot->count || !members || t->graph->error.code) return;
+    proa_item item = call->passed_on;
+    for (int i = 0; i < count; i++, item.index++)
+        if (!(members[i] = make_variable(t, call, item))) return;
+    if (slot->count < (size_t)count)
+        to_change(t, find_name(t, *slot->variables))->members = members;
+    for (int i = 0; slot->count == (size_t)count && i < count; i++) {
+        variable *v = find_name(t, slot->variables[i]);
+        if (v != members[i]) to_change(t, v)->alias = members[i];
+    }
+}
+
+/* What a block takes or gives is a copy, which would miss what is written to the view later. */
+static void refuse_views(translation *t, const proa_slot *slot) {
+    for (size_t i = 0; i < slot->count; i++) {
+        const variable *v = find_variable(t, slot->variables[i]);
+        if (v && v->view)
+            proa_graph_fail(t->graph, PROA_UNSUPPORTED,
+                            "the view '%s' is carried by a loop or given by a block; assign it to "
+                            "a tensor first",
+                            slot->variables[i]);
+    }
+}
+
+/* ---- Results ---- */
+
 static void overwrite_operand(translation *t, const proa_call *call, proa_list value) {
     const proa_slot *result = result_slot(call->op, 0);
     write_slot(t, call->overwritten, value);
@@ -250,7 +396,7 @@ static void write_results(translation *t, const proa_call *call, proa_value *val
     results.count -= shared->count;
     for (int i = 0; i < shared->count; i++)
         to_change(t, shared->items[i])->tensors = list_of_one(t, results.items[results.count + i]);
-    if (!op->block_count) forget_results(t, op);
+    if (!op->block_count) forget_results(t, call);
     if (call->overwritten) overwrite_operand(t, call, results);
     for (size_t i = 0; i < PROA_MAX_RESULTS; i++) {
         const proa_slot *slot = result_slot(op, i);
@@ -259,7 +405,9 @@ static void write_results(translation *t, const proa_call *call, proa_value *val
                 call->more_results[i] ? list_of_one(t, call->more_results[i]) : (proa_list){0};
         if (i && i == call->results_index) results = call->results;
         if (slot && slot->count && results.count) write_slot(t, slot, results);
+        if (!i && call->passed_on.operand) pass_on(t, call, results.count);
     }
+    for (int i = 0; i < call->alias_count; i++) add_alias(t, call, &call->aliases[i]);
 }
 
 static void share(translation *t, variable_list *shared, variable *v) {
@@ -285,8 +433,10 @@ static void translate_op(translation *t, const proa_program_op *op) {
     variable_list *shared = &t->shared[op - t->program->ops];
     const proa_slot *set =
         op->block_count ? proa_find_slot(op->results, op->result_count, "Out") : NULL;
-    for (size_t i = 0; set && i < set->count && !graph->error.code; i++)
-        share(t, shared, find_variable(t, set->variables[i]));
+    for (size_t i = 0; set && i < set->count && !graph->error.code; i++) {
+        variable *v = find_variable(t, set->variables[i]);
+        share(t, shared, v->view ? v->storage : v);
+    }
 
     proa_call call;
     proa_value *value;
@@ -322,19 +472,22 @@ static bool is_set(const variable *v) {
     return v->tensors.count || v->weight;
 }
 
-static proa_value *value_if_set(translation *t, const variable *v) {
-    return is_set(v) ? read_tensor(t, v->name) : NULL;
+proa_value *proa_call_held(proa_call *call, proa_item item) {
+    variable *v = variable_of(call, item);
+    return v && (v->view || is_set(v)) ? tensor_of(call->translation, v) : NULL;
 }
 
-proa_value *proa_call_previous_result(proa_call *call) {
-    const proa_slot *slot = result_slot(call->op, 0);
-    if (!slot || slot->count != 1) return NULL;
-    return value_if_set(call->translation, find_variable(call->translation, slot->variables[0]));
+int64_t proa_call_birth(proa_call *call, proa_item item) {
+    const variable *v = variable_of(call, item);
+    return v ? (v->view ? v->storage : v)->birth : 0;
 }
 
 proa_value *proa_call_shared(proa_call *call, int index) {
     translation *t = call->translation;
-    return value_if_set(t, t->shared[call->op - t->program->ops].items[index]);
+    variable *v = t->shared[call->op - t->program->ops].items[index];
+    if (v->view && !is_set(v))
+        return PROA_REFUSE(call, "the view '%s' is made in a block and read outside it", v->name);
+    return is_set(v) ? own_tensor(t, v) : NULL;
 }
 
 const proa_program_block *proa_call_block_at(proa_call *call, size_t index) {
@@ -346,10 +499,16 @@ const proa_program_block *proa_call_block_at(proa_call *call, size_t index) {
 static void leave_block(translation *t, const proa_call *call, change *mark) {
     variable_list *shared = &t->shared[call->op - t->program->ops];
     change *newest = t->changes;
-    for (; t->changes != mark; t->changes = t->changes->earlier)
+    for (; t->changes != mark; t->changes = t->changes->earlier) {
+        t->changes->moves = t->changes->changed->view != t->changes->before.view;
         *t->changes->changed = t->changes->before;
-    for (const change *c = newest; c != mark && !t->graph->error.code; c = c->earlier)
+    }
+    for (const change *c = newest; c != mark && !t->graph->error.code; c = c->earlier) {
+        if (c->moves && (is_set(c->changed) || c->changed->view))
+            PROA_REFUSE(call, "a block moves or reshapes the view '%s', which is from outside it",
+                        c->changed->name);
         if (is_set(c->changed)) share(t, shared, c->changed);
+    }
     if (shared->count > call->shared_count) proa_graph_fail(t->graph, PROA_INTERNAL, "start again");
 }
 
@@ -362,6 +521,7 @@ void proa_call_block(proa_call *call, size_t index, proa_value *const *arguments
     if (block && block->arguments.count && !arguments) PROA_INVALID(call, "a branch has arguments");
     if (!block || proa_call_failed(call)) return;
 
+    if (block->arguments.count && call->op->operand_count) refuse_views(t, call->op->operands);
     change *mark = t->changes;
     t->depth++;
     for (size_t i = 0; arguments && i < block->arguments.count; i++) {
@@ -374,6 +534,7 @@ void proa_call_block(proa_call *call, size_t index, proa_value *const *arguments
     const char *origin = t->graph->origin;
     translate_block(t, block);
     t->graph->origin = origin;
+    refuse_views(t, &block->results);
     for (size_t i = 0; i < block->results.count; i++)
         *results++ = read_tensor(t, block->results.variables[i]);
     for (int i = 0; i < call->shared_count; i++) results[i] = proa_call_shared(call, i);

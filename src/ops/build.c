@@ -1,3 +1,4 @@
+#include "ops/complex.h"
 #include "ops/loops.h"
 #include "ops/math.h"
 #include "ops/shape_arithmetic.h"
@@ -16,9 +17,7 @@ int proa_known_numbers(const proa_value *x, double *numbers, int room) {
 }
 
 proa_value *proa_scalar(proa_graph *graph, proa_dtype dtype, double number) {
-    if (!proa_is_real(dtype))
-        return proa_graph_fail(graph, PROA_UNSUPPORTED, "a %s number is not supported",
-                               proa_dtype_name(dtype));
+    if (proa_is_complex(dtype)) return proa_complex_scalar(graph, dtype, number, 0);
     proa_value *x = proa_add_blank_constant(graph, &(proa_type){.dtype = dtype});
     if (x) proa_set_real(dtype, x->data, 0, number);
     return x;
@@ -62,6 +61,8 @@ static proa_value *add_node(proa_graph *graph, const proa_node *node) {
 
 proa_value *proa_apply(proa_graph *graph, proa_instruction code, proa_value *const *operands) {
     if (graph->error.code) return NULL;
+    if (proa_is_complex(code.to) || proa_is_complex(operands[0]->type.dtype))
+        return proa_apply_complex(graph, code, operands);
     proa_value *inputs[3];
     int registers[3], count = 0, last = proa_primitives[code.primitive].operand_count - 1;
     for (int i = 0; i < 3; i++) {
@@ -118,7 +119,7 @@ proa_value *proa_binary(proa_graph *graph, proa_primitive primitive, proa_value 
 }
 
 proa_value *proa_affine(proa_graph *graph, proa_value *x, double alpha, double beta) {
-    if (!x || proa_is_float(x->type.dtype) || alpha != trunc(alpha) || beta != trunc(beta))
+    if (!x || proa_is_float(proa_part_dtype(x->type.dtype)) || alpha != trunc(alpha) || beta != trunc(beta))
         return add_map(graph, x, x, PROA_AFFINE, alpha, beta);
     proa_dtype dtype = x->type.dtype;
     /* By way of int64, so that a negative number wraps around in an unsigned dtype. */
@@ -149,6 +150,7 @@ proa_value *proa_build(proa_graph *graph, const proa_op *op, proa_value *const *
     if (graph->error.code) return NULL;
     proa_node node = {.op = op, .operands = (proa_value **)operands, .operand_count = count};
     if (attrs) node.attrs = *attrs;
+    if (proa_is_linear_on_complex(&node)) return proa_build_complex(graph, &node);
     if (!runs_widened(&node)) return add_node(graph, &node);
     node.operands = proa_graph_alloc(graph, (size_t)count, sizeof(proa_value *));
     for (int i = 0; node.operands && i < count; i++)
@@ -170,6 +172,15 @@ static proa_value *to_shape(proa_graph *graph, const proa_op *op, proa_value *x,
 
 proa_value *proa_reshape(proa_graph *graph, proa_value *x, proa_dim *const *dims, int rank) {
     return to_shape(graph, &proa_op_reshape, x, dims, rank);
+}
+
+proa_value *proa_reinterpret(proa_graph *graph, proa_value *x, proa_dtype dtype) {
+    if (graph->error.code) return NULL;
+    if (x->type.dtype == dtype) return x;
+    const proa_node *inner = x->producer;
+    if (inner && inner->op == &proa_op_reinterpret && inner->operands[0]->type.dtype == dtype)
+        return inner->operands[0];
+    return proa_build(graph, &proa_op_reinterpret, &x, 1, &(proa_attrs){.dtype = dtype});
 }
 
 proa_value *proa_broadcast(proa_graph *graph, proa_value *x, proa_dim *const *dims, int rank) {

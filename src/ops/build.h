@@ -27,6 +27,8 @@ proa_value *proa_widen(proa_graph *graph, proa_value *x);
 proa_value *proa_narrow(proa_graph *graph, proa_value *x, proa_dtype dtype);
 
 proa_value *proa_reshape(proa_graph *graph, proa_value *x, proa_dim *const *dims, int rank);
+/* The same bytes. A narrower dtype adds a last axis, and a wider one takes that away. */
+proa_value *proa_reinterpret(proa_graph *graph, proa_value *x, proa_dtype dtype);
 proa_value *proa_broadcast(proa_graph *graph, proa_value *x, proa_dim *const *dims, int rank);
 proa_value *proa_transpose(proa_graph *graph, proa_value *x, const int64_t *order);
 proa_value *proa_swap_last_axes(proa_graph *graph, proa_value *x);
@@ -35,7 +37,7 @@ proa_value *proa_slice(proa_graph *graph, proa_value *x, int axis, proa_dim *sta
                        int64_t step);
 proa_value *proa_concat(proa_graph *graph, proa_value *const *parts, int count, int axis);
 
-/* A constant of rank 0, of any real dtype. An integer is truncated, and saturates. */
+/* A constant of rank 0, of any dtype. An integer is truncated, and saturates. */
 proa_value *proa_scalar(proa_graph *graph, proa_dtype dtype, double number);
 
 /* An int32 or int64 vector of up to PROA_MAX_RANK dims. */

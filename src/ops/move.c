@@ -81,6 +81,30 @@ const proa_op proa_op_reshape = {
     .reference = run_reshape,
 };
 
+/* ---- reinterpret ---- */
+
+static void infer_reinterpret(proa_graph *graph, proa_node *node, proa_type *result) {
+    int64_t from = (int64_t)proa_dtype_size(result->dtype);
+    result->dtype = (proa_dtype)node->attrs.dtype;
+    int64_t to = (int64_t)proa_dtype_size(result->dtype);
+    if (to < from && proa_require_rank(graph, node->operands[0], 0, PROA_MAX_RANK - 1))
+        result->dims[result->rank++] = proa_dim_constant(&graph->dims, from / to);
+    if (to > from && proa_require_rank(graph, node->operands[0], 1, PROA_MAX_RANK))
+        proa_require(graph, result->dims[--result->rank], PROA_EQUAL,
+                     proa_dim_constant(&graph->dims, to / from),
+                     "the last axis has the wrong size");
+}
+
+const proa_op proa_op_reinterpret = {
+    .name = "reinterpret",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .attrs = (const proa_attr_field[]){PROA_ATTR("dtype", INT, ONE, dtype), {0}},
+    .layout_rule = PROA_RULE_VIEW,
+    .infer = infer_reinterpret,
+    .reference = run_reshape,
+};
+
 /* ---- transpose ---- */
 
 static void infer_transpose(proa_graph *graph, proa_node *node, proa_type *result) {

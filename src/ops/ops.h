@@ -12,6 +12,8 @@ extern const proa_op proa_op_map;
 /* (x): the same elements, in memory of their own */
 extern const proa_op proa_op_copy;
 extern const proa_op proa_op_reshape, proa_op_transpose, proa_op_slice, proa_op_broadcast;
+/* (x): the same bytes. A narrower dtype adds a last axis, and a wider one takes that away. */
+extern const proa_op proa_op_reinterpret;
 /* (parts...) */
 extern const proa_op proa_op_concat;
 /* (an int32 or int64 constant, whose type the result takes): the values of dims */
@@ -60,6 +62,9 @@ extern const proa_op proa_op_attention;
 extern const proa_op proa_op_reduce, proa_op_arg_reduce, proa_op_accumulate, proa_op_softmax;
 /* (x, optional scale, optional bias): vectors with an element for each one normalised together */
 extern const proa_op proa_op_layer_norm;
+
+/* (real or complex x): the discrete Fourier transform along an axis */
+extern const proa_op proa_op_fft;
 
 /* The time loop of a recurrent layer. Its result is [time + 2, batch, hidden]: each step, and then
  * the last state and memory. */

@@ -1,6 +1,7 @@
 /* Decides where each value's elements lie. Going forwards, it picks orders in memory by each op's
  * layout rule, and turns transposes, slices and reshapes into views. Going backwards, it has values
  * written straight into the concat or the in-place op that consumes them. */
+#include "base/numbers.h"
 #include "passes/passes.h"
 
 #include <stdlib.h>
@@ -46,6 +47,26 @@ static bool reshape_strides(proa_graph *graph, const proa_value *x, proa_value *
     return true;
 }
 
+/* Returns false unless each element of the view has its bytes together, and aligned. */
+static bool reinterpret_strides(proa_graph *graph, const proa_value *x, proa_value *view) {
+    proa_dims *dims = &graph->dims;
+    int64_t from = (int64_t)proa_dtype_size(x->type.dtype);
+    int64_t to = (int64_t)proa_dtype_size(view->type.dtype);
+    if (proa_dtype_size(proa_part_dtype(view->type.dtype)) >
+        proa_dtype_size(proa_part_dtype(x->type.dtype)))
+        return false;
+    if (proa_is_packed(graph, x, PROA_LAYOUT_ROWS)) return true;
+    if (to > from && !proa_dim_is(x->storage.strides[view->type.rank], 1)) return false;
+    proa_storage storage = view->storage;
+    for (int axis = 0; axis < proa_min(x->type.rank, view->type.rank); axis++) {
+        proa_dim *bytes = proa_dim_linear(dims, x->storage.strides[axis], from, 0);
+        storage.strides[axis] = proa_dim_div(dims, bytes, proa_dim_constant(dims, to));
+        if (proa_dim_linear(dims, storage.strides[axis], to, 0) != bytes) return false;
+    }
+    view->storage = storage;
+    return true;
+}
+
 static void make_view(proa_graph *graph, proa_node *node) {
     proa_dims *dims = &graph->dims;
     proa_value *view = node->results[0];
@@ -61,6 +82,9 @@ static void make_view(proa_graph *graph, proa_node *node) {
             storage->strides[axis] =
                 source < 0 ? dims->zero : proa_dim_mul(dims, strides[source], map.axes[axis].step);
         }
+    } else if (node->op == &proa_op_reinterpret) {
+        if (!reinterpret_strides(graph, node->operands[0], view))
+            use_copy(graph, &node->operands[0], PROA_LAYOUT_ROWS);
     } else if (!reshape_strides(graph, node->operands[0], view)) {
         use_copy(graph, &node->operands[0], PROA_LAYOUT_ROWS);
         reshape_strides(graph, node->operands[0], view);
@@ -144,9 +168,28 @@ static proa_value *carried_by(const proa_region *region, int output) {
     return output > 0 && output <= region->carried_count ? region->inputs[output - 1] : NULL;
 }
 
+/* Whether a value has memory of its own, which its kernel could as well write anywhere else. */
+static bool is_movable(proa_graph *graph, const proa_value *x) {
+    return x && x->producer && !x->producer->region_count && !x->producer->next_stage &&
+           !x->storage.base && proa_is_packed(graph, x, PROA_LAYOUT_ROWS);
+}
+
+/* If a model's output is all of another value by another type, that can lie in the output. */
+static void host_base(proa_graph *graph, proa_value *output) {
+    proa_value *base = output->storage.base;
+    if (graph->region->owner || !is_movable(graph, base) || base->uses != 1) return;
+    const proa_op *op = output->producer->op;
+    if (op != &proa_op_reshape && op != &proa_op_reinterpret) return;
+    for (int axis = 0; op == &proa_op_reshape && axis < output->type.rank; axis++)
+        if (output->type.dims[axis]->stage) return;
+    output->storage.base = NULL;
+    base->storage.base = output;
+}
+
 static void isolate_outputs(proa_graph *graph) {
     const proa_region *region = graph->region;
     for (int i = 0; i < region->output_count && !graph->error.code; i++) {
+        host_base(graph, region->outputs[i].value);
         proa_value **output = &region->outputs[i].value, *base = (*output)->storage.base;
         const proa_node *producer = (*output)->producer;
         if (*output == carried_by(region, i)) continue;
@@ -168,6 +211,7 @@ void proa_isolate_outputs(proa_graph *graph) {
 
 typedef struct usage {
     bool is_fixed;    /* views or the caller depend on where it lies */
+    bool is_port;     /* the caller or control flow does */
     bool needs_rows;  /* its strides may not change */
     int stage;        /* in which it is computed */
     int later_uses;   /* by the node being looked at, and by those after it */
@@ -189,14 +233,29 @@ static bool nest(const usage *usages, proa_value *value, proa_value *host, proa_
     return true;
 }
 
+/* A part of a vector keeps its strides, so it can move even if it has views or is a reshape. */
+static void nest_whole(proa_graph *graph, const usage *usages, proa_value *part, proa_value *vector,
+                       proa_dim *offset) {
+    bool is_reshape = part->producer && part->producer->op == &proa_op_reshape;
+    proa_value *x = is_reshape ? part->storage.base : part;
+    if (!is_movable(graph, x) || usages[x->id].is_port || usages[part->id].is_port ||
+        usages[x->id].stage != usages[vector->id].stage)
+        return;
+    x->storage.base = part->storage.base = vector;
+    x->storage.offset = part->storage.offset = offset;
+}
+
 static void nest_parts(proa_graph *graph, const usage *usages, const proa_node *concat) {
     proa_dims *dims = &graph->dims;
     proa_value *whole = concat->results[0];
     int64_t axis = concat->attrs.axis;
     proa_dim *offset = dims->zero;
+    bool is_vector = whole->type.rank == 1 && whole->storage.strides[0] == dims->one;
     for (int i = 0; i < concat->operand_count; i++) {
         proa_value *part = concat->operands[i];
-        if (usages[part->id].uses_by_node == 1)
+        if (usages[part->id].uses_by_node == 1 && is_vector)
+            nest_whole(graph, usages, part, whole, offset);
+        else if (usages[part->id].uses_by_node == 1)
             nest(usages, part, whole, proa_dim_mul(dims, offset, whole->storage.strides[axis]));
         offset = proa_dim_add(dims, offset, part->type.dims[axis]);
     }
@@ -242,13 +301,13 @@ static void write_in_place(proa_graph *graph) {
         return;
     }
     for (int i = 0; i < graph->region->output_count; i++)
-        usages[graph->region->outputs[i].value->id].is_fixed = true;
+        usages[graph->region->outputs[i].value->id] = (usage){.is_fixed = true, .is_port = true};
     int stage = graph->region->stage;
     PROA_EACH_NODE (node, graph->region) {
         if (node->next_stage) stage = node->next_stage;
         /* A result of control flow may be one of its operands. */
         for (int i = 0; node->region_count && i < node->operand_count; i++)
-            usages[node->operands[i]->id].is_fixed = true;
+            usages[node->operands[i]->id].is_fixed = usages[node->operands[i]->id].is_port = true;
         if (node->region_count) continue;
         usages[node->results[0]->id].stage = stage;
         if (node->op->layout_rule == PROA_RULE_VIEW) usages[node->operands[0]->id].is_fixed = true;

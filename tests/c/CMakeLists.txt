@@ -25,6 +25,7 @@ proa_add_test(control)
 proa_add_test(dims)
 proa_add_test(elementwise)
 proa_add_test(fork) # ThreadSanitizer allows no new threads in the child
+proa_add_test(fourier threads)
 proa_add_test(graph)
 proa_add_test(indexing threads)
 proa_add_test(kernels threads)

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import warnings
+from functools import partial
 from unittest import mock
 
 os.environ.setdefault("GLOG_minloglevel", "2")
@@ -17,6 +18,8 @@ import box_cases  # noqa: E402
 import control_cases  # noqa: E402
 import networks  # noqa: E402
 import op_cases  # noqa: E402
+import signal_cases  # noqa: E402
+import view_cases  # noqa: E402
 
 
 def run(program, feeds):
@@ -95,6 +98,64 @@ def export_box_case(name, folder):
     paddle.enable_static()
     with paddle.pir_utils.OldIrGuard():
         _save_static(box_cases.CASES[name], folder / "case")
+    return folder / "case.pdmodel"
+
+
+def _save_whole(case, build, folder):
+    """Unlike an export, this keeps the ops that only write through a view."""
+    paddle.enable_static()
+    program = paddle.static.Program()
+    with paddle.static.program_guard(program):
+        inputs = [paddle.static.data(*declared) for declared in case.declared_inputs()]
+        for column, output in enumerate(build(*inputs)):
+            paddle._C_ops.fetch(output, f"y{column}", column)
+    paddle.base.core.serialize_pir_program(program, str(folder / "case.json"))
+    return folder / "case.json"
+
+
+def _run_eagerly(build, feed):
+    paddle.disable_static()
+    return [output.numpy() for output in build(*map(paddle.to_tensor, feed.values()))]
+
+
+def export_view_case(name, folder):
+    case = (view_cases.CASES | view_cases.SPECIAL_CASES)[name]
+    return _save_whole(case, partial(case.build, view_cases.InPaddle), folder)
+
+
+def run_view_case_eagerly(name):
+    case = view_cases.CASES[name]
+    return _run_eagerly(partial(case.build, view_cases.InPaddle), case.feeds()[0])
+
+
+def export_legacy_view_case(folder):
+    paddle.enable_static()
+    case = view_cases.LEGACY_CASE
+    with paddle.pir_utils.OldIrGuard():
+        program = paddle.static.Program()
+        with paddle.static.program_guard(program):
+            outputs = case.build(*(paddle.static.data(*x) for x in case.declared_inputs()))
+        paddle.static.io.prepend_feed_ops(program, list(case.inputs))
+        paddle.static.io.append_fetch_ops(program, [output.name for output in outputs])
+    (folder / "case.pdmodel").write_bytes(program.desc.serialize_to_string())
+    return folder / "case.pdmodel"
+
+
+def export_signal_case(name, folder):
+    paddle.enable_static()
+    _save_static((signal_cases.CASES | signal_cases.REFUSED_CASES)[name], folder / "case")
+    return folder / "case.json"
+
+
+def run_signal_case_eagerly(name):
+    case = signal_cases.CASES[name]
+    return [_run_eagerly(case.build, feed) for feed in case.feeds()]
+
+
+def export_legacy_signal_case(folder):
+    paddle.enable_static()
+    with paddle.pir_utils.OldIrGuard():
+        _save_static(signal_cases.LEGACY_CASE, folder / "case")
     return folder / "case.pdmodel"
 
 

@@ -390,7 +390,7 @@ REFUSED_CASES = {
         lambda x, y: op("concat", X=[x, x], AxisTensor=y), "n,4", "int32:1"
     ),
     "the rank would depend on the input": Case(lambda x: op("squeeze2", X=x, axes=[])),
-    "complex64": Case(lambda x: op("exp", X=x), "complex64:n,4"),
+    "complex64": Case(lambda x: op("tanh", X=x), "complex64:n,4"),
 }
 
 ALL_LEGACY_CASES = LEGACY_CASES | LEGACY_ONLY_CASES | REFUSED_CASES

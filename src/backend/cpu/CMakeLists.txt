@@ -3,6 +3,10 @@ target_sources(proa_core PRIVATE
   line_winograd.c map.c matmul.c points.c pool.c product.c recur.c reduce.c sample.c scan.c sort.c
   suppress.c totals.c winograd.c work.c)
 
+pkg_check_modules(kissfft REQUIRED IMPORTED_TARGET GLOBAL kissfft-float)
+target_sources(proa_core PRIVATE fft.c)
+target_link_libraries(proa_core PUBLIC PkgConfig::kissfft)
+
 # Only these two objects may need more than the baseline.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(proa_core PRIVATE isa/avx2.c isa/avx512.c)

@@ -14,7 +14,7 @@
     X(packed_matmul)                                                                               \
     X(pointwise) X(attention) X(conv) X(conv_transpose) X(depthwise) X(winograd) X(pool)           \
         X(adaptive_pool) X(resize) X(reduce) X(arg_reduce) X(accumulate) X(softmax) X(layer_norm) \
-    X(line_winograd) X(recur)
+    X(line_winograd) X(recur) X(fft)
 
 #define PROA_DECLARE_KERNEL(name) extern const proa_kernel proa_cpu_##name;
 PROA_CPU_KERNELS(PROA_DECLARE_KERNEL)

@@ -39,6 +39,8 @@ proa_value *proa_pd_number(proa_call *call, const char *name, proa_dtype dtype, 
     const proa_number *given = attribute && attribute->count == 1 ? attribute->numbers : NULL;
     if (given && dtype == PROA_I64) /* a double may not hold it */
         return proa_add_constant(call->graph, NULL, &(proa_tensor){(void *)&given->integer, dtype});
+    if (given && proa_is_complex(dtype))
+        return proa_complex_scalar(call->graph, dtype, given->real, given->imaginary);
     bool is_spelled = attribute && attribute->text;
     double number =
         is_spelled ? parse_number(call, attribute->text) : proa_arg_real(call, name, fallback);

@@ -31,14 +31,17 @@ proa_value *proa_pd_full_batch_size_like(proa_call *call) {
 static proa_value *constant_from(proa_call *call, const proa_attribute *values,
                                  proa_tensor tensor) {
     proa_dtype dtype = tensor.dtype;
-    tensor.dtype = proa_is_float(dtype) ? PROA_F64 : PROA_I64;
+    tensor.dtype = proa_is_complex(dtype) ? PROA_C128 : proa_is_float(dtype) ? PROA_F64 : PROA_I64;
     size_t bytes, size = proa_dtype_size(tensor.dtype);
     if (!values || !values->numbers) return PROA_INVALID(call, "its values are missing");
     if (proa_tensor_bytes(&tensor, &bytes, NULL) || bytes != values->count * size)
         return PROA_INVALID(call, "its %zu values do not fill its shape", values->count);
     if (!(tensor.data = proa_graph_alloc(call->graph, values->count, size))) return NULL;
     for (size_t i = 0; i < values->count; i++) {
-        if (tensor.dtype == PROA_F64)
+        if (tensor.dtype == PROA_C128) {
+            ((double *)tensor.data)[2 * i] = values->numbers[i].real;
+            ((double *)tensor.data)[2 * i + 1] = values->numbers[i].imaginary;
+        } else if (tensor.dtype == PROA_F64)
             ((double *)tensor.data)[i] = values->numbers[i].real;
         else
             ((int64_t *)tensor.data)[i] = values->numbers[i].integer;

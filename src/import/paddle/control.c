@@ -91,7 +91,7 @@ proa_value *proa_pd_create_array(proa_call *call) {
 /* The legacy form has no op that creates an array, and names it only as this one's result. */
 proa_value *proa_pd_array_write(proa_call *call) {
     proa_value *array = proa_arg_optional_tensor(call, "array");
-    if (!array) array = proa_call_previous_result(call);
+    if (!array) array = proa_call_held(call, (proa_item){0});
     if (!array) array = proa_array_create(call->graph);
     return proa_call_overwrite(
         call, "array", proa_array_write(call->graph, array, proa_arg_tensor(call, "i"), call->x));

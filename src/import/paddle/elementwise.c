@@ -15,7 +15,9 @@ proa_value *proa_pd_assign_out(proa_call *call) {
 }
 
 proa_value *proa_pd_cast(proa_call *call) {
-    return cast(call, call->x, proa_pd_dtype(call, call->x->type.dtype));
+    proa_dtype dtype = proa_pd_dtype(call, call->x->type.dtype);
+    bool is_to_real = proa_is_real(dtype) && dtype != PROA_BOOL;
+    return cast(call, is_to_real ? proa_real_part(call->graph, call->x) : call->x, dtype);
 }
 
 proa_value *proa_pd_unary(proa_call *call) {
@@ -61,6 +63,7 @@ proa_value *proa_pd_round(proa_call *call) {
 }
 
 proa_value *proa_pd_angle(proa_call *call) {
+    if (proa_is_complex(call->x->type.dtype)) return proa_angle(call->graph, call->x);
     proa_value *x = call->x, *zero = choose(call, is_nan(call, x), x, number_like(call, x, 0));
     return number_where(call, with(call, PROA_LESS, x, 0), M_PI, zero);
 }
@@ -91,7 +94,7 @@ proa_value *proa_pd_scale(proa_call *call) {
     double bias = proa_arg_real(call, "bias", 0);
     bool is_bias_last = proa_arg_int(call, "bias_after_scale", 1) || bias == 0;
     if (bias == 0) bias = -0.0; /* adds nothing at all, so a scale of 1 can vanish */
-    if (proa_is_float(x->type.dtype) && is_bias_last && is_known(call, "scale"))
+    if (proa_is_float(proa_part_dtype(x->type.dtype)) && is_bias_last && is_known(call, "scale"))
         return proa_affine(call->graph, x, proa_arg_real(call, "scale", 1), bias);
     proa_value *factor = proa_pd_number(call, "scale", x->type.dtype, 1);
     return is_bias_last ? with(call, PROA_ADD, times(call, x, factor), bias)
@@ -120,13 +123,16 @@ proa_value *proa_pd_clip(proa_call *call) {
 
 /* ---- Of two tensors ---- */
 
-/* Floats beat integers, which beat bools. Within a class, a tensor of rank 0 yields to others. */
+/* Complex numbers beat floats, which beat integers, which beat bools. Within a class, a tensor of
+ * rank 0 yields to others. */
 void proa_pd_promote(proa_call *call, proa_value **x, proa_value **y) {
     if (!*x || !*y || (*x)->type.dtype == (*y)->type.dtype) return;
     const proa_type *a = &(*x)->type, *b = &(*y)->type;
     size_t a_size = proa_dtype_size(a->dtype), b_size = proa_dtype_size(b->dtype);
     proa_dtype dtype;
-    if (proa_is_float(a->dtype) != proa_is_float(b->dtype))
+    if (proa_is_complex(a->dtype) != proa_is_complex(b->dtype))
+        dtype = proa_complex_dtype(proa_part_dtype(a->dtype) == PROA_F64 ? a->dtype : b->dtype);
+    else if (proa_is_float(a->dtype) != proa_is_float(b->dtype))
         dtype = proa_is_float(a->dtype) ? a->dtype : b->dtype;
     else if (a->dtype == PROA_BOOL || b->dtype == PROA_BOOL)
         dtype = a->dtype == PROA_BOOL ? b->dtype : a->dtype;

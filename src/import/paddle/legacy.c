@@ -29,7 +29,7 @@ enum attribute_kind {
     SCALARS = 17
 };
 
-enum scalar_kind { SCALAR_BOOLEAN = 1, SCALAR_LONG = 2, SCALAR_FLOAT64 = 3 };
+enum scalar_kind { SCALAR_BOOLEAN = 1, SCALAR_LONG = 2, SCALAR_FLOAT64 = 3, SCALAR_COMPLEX = 4 };
 
 typedef struct reader {
     proa_program *program;
@@ -45,6 +45,10 @@ static bool read_scalar(const Proa__Scalar *scalar, proa_number *number) {
     case SCALAR_BOOLEAN: *number = proa_number_from_integer(scalar->flag); return true;
     case SCALAR_LONG: *number = proa_number_from_integer(scalar->i64); return true;
     case SCALAR_FLOAT64: *number = proa_number_from_real(scalar->f64); return true;
+    case SCALAR_COMPLEX:
+        *number = proa_number_from_real(scalar->pair ? scalar->pair->real : 0);
+        number->imaginary = scalar->pair ? scalar->pair->imaginary : 0;
+        return true;
     default: return false;
     }
 }

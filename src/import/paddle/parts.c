@@ -6,14 +6,17 @@
 /* Packing and unpacking differ only in how many variables their slots have. */
 proa_value *proa_pd_same_list(proa_call *call) {
     call->results = proa_arg_tensors(call, "inputs");
+    call->passed_on.operand = "inputs";
     return NULL;
 }
 
 proa_value *proa_pd_list_item(proa_call *call) {
     proa_list list = proa_arg_tensors(call, "inputs");
     int64_t index = proa_arg_int(call, "index", -1);
-    if (index >= 0 && index < list.count) return list.items[index];
-    return PROA_INVALID(call, "a list of %d has no item %" PRId64, list.count, index);
+    if (index < 0 || index >= list.count)
+        return PROA_INVALID(call, "a list of %d has no item %" PRId64, list.count, index);
+    call->passed_on = (proa_item){"inputs", .index = (int)index};
+    return list.items[index];
 }
 
 static proa_value *join(proa_call *call, proa_value *const *parts, int count) {

@@ -34,9 +34,20 @@ static proa_code copy_text(reader *r, const json_t *json, const char *what, cons
 
 /* ---- Attributes ---- */
 
+static bool is_complex(const json_t *json) {
+    return !strcmp(tag_of(json), "0.a_c64") || !strcmp(tag_of(json), "0.a_c128");
+}
+
 /* A number is bare in an intarray, and elsewhere in an object that gives its kind. */
 static bool read_number(const json_t *json, proa_number *number) {
     const json_t *data = json_is_object(json) ? json_object_get(json, "D") : json;
+    if (is_complex(json)) {
+        double real, imaginary;
+        if (json_unpack((json_t *)data, "[FF!]", &real, &imaginary)) return false;
+        *number = proa_number_from_real(real);
+        number->imaginary = imaginary;
+        return true;
+    }
     if (json_is_array(data) && !strcmp(tag_of(json), "1.a_scalar")) data = json_array_get(data, 1);
     if (json_is_integer(data) || json_is_boolean(data)) {
         *number = proa_number_from_integer(json_is_true(data) ? 1 : json_integer_value(data));
@@ -53,7 +64,7 @@ static proa_code read_attribute(reader *r, const json_t *json, proa_attribute *a
     PROA_TRY(copy_text(r, json_object_get(json, "N"), "an attribute's name", &attribute->name));
     const json_t *value = json_object_get(json, "AT"), *data = json_object_get(value, "D");
     if (json_is_string(data)) return copy_text(r, data, attribute->name, &attribute->text);
-    bool is_list = json_is_array(data) && strcmp(tag_of(value), "1.a_scalar") != 0;
+    bool is_list = json_is_array(data) && strcmp(tag_of(value), "1.a_scalar") != 0 && !is_complex(value);
     size_t count = is_list ? json_array_size(data) : 1;
     proa_number *numbers = PROA_NEW(r->heap, proa_number, count);
     if (!numbers) return proa_fail_memory(r->error);
@@ -185,7 +196,8 @@ static proa_code read_op(reader *r, const json_t *json, size_t block, size_t fir
 
     op.rule = proa_paddle_rule(PROA_PIR, op.type);
     bool is_yield = block && !strcmp(op.type, "cf.yield");
-    bool takes_list = is_yield || op.block_count || !strcmp(op.type, "builtin.combine");
+    bool takes_list = is_yield || op.block_count || !strcmp(op.type, "builtin.combine") ||
+                      !strcmp(op.type, "share_var");
     bool gives_list = op.block_count || !strcmp(op.type, "builtin.split");
     PROA_TRY(
         read_slots(r, json_object_get(json, "I"), takes_list, &op.operands, &op.operand_count));

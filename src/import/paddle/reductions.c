@@ -31,7 +31,7 @@ proa_value *proa_pd_mean(proa_call *call) {
 
 proa_value *proa_pd_sum(proa_call *call) {
     proa_dtype dtype = call->x->type.dtype;
-    return reduce_as_dtype(call, proa_pd_dtype(call, proa_is_float(dtype) ? dtype : PROA_I64));
+    return reduce_as_dtype(call, proa_pd_dtype(call, proa_is_float(proa_part_dtype(dtype)) ? dtype : PROA_I64));
 }
 
 /* all and any. */
@@ -70,6 +70,7 @@ proa_value *proa_pd_arg_reduce(proa_call *call) {
 
 proa_value *proa_pd_vector_norm(proa_call *call, proa_value *x, int64_t axes, double order) {
     proa_graph *graph = call->graph;
+    if (x && proa_is_complex(x->type.dtype)) x = apply(call, PROA_ABS, x);
     if (order == 2)
         return apply(call, PROA_SQRT, proa_reduce(graph, times(call, x, x), axes, PROA_REDUCE_SUM));
     x = apply(call, PROA_ABS, x);

@@ -3,6 +3,7 @@
 #define PROA_IMPORT_PADDLE_SHORTHAND_H
 
 #include "import/paddle/rules.h"
+#include "ops/complex.h"
 #include "ops/indexing.h"
 #include "ops/math.h"
 
@@ -55,7 +56,7 @@ static inline proa_value *cast_like(proa_call *call, proa_value *x, const proa_v
 }
 
 static inline proa_value *as_float(proa_call *call, proa_value *x) {
-    return x && proa_is_float(x->type.dtype) ? x : cast(call, x, PROA_F32);
+    return x && proa_is_float(proa_part_dtype(x->type.dtype)) ? x : cast(call, x, PROA_F32);
 }
 
 /* A constant of rank 0, with the dtype of `like`. */
