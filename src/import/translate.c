@@ -616,13 +616,14 @@ proa_list proa_translate_lone_op(proa_program *program, proa_graph *graph) {
                       .translation = &t};
     bind_arguments(&t, &call);
     proa_value *value = graph->error.code ? NULL : op->rule->translate(&call);
-    if (call.results.items && !call.results_index) return call.results;
+    proa_list list = call.results;
+    proa_list all = {allocate(&t, (size_t)list.count + PROA_MAX_RESULTS, sizeof(proa_value *))};
     call.more_results[0] = value;
-    int count = 1;
-    while (count < PROA_MAX_RESULTS && call.more_results[count]) count++;
-    proa_list later = call.results;
-    proa_value **results = proa_call_results(&call, count + later.count);
-    for (int i = 0; results && i < count + later.count; i++)
-        results[i] = i < count ? call.more_results[i] : later.items[i - count];
-    return call.results;
+    for (size_t i = 0; all.items && i < PROA_MAX_RESULTS; i++) {
+        if (list.items && i == call.results_index)
+            for (int j = 0; j < list.count; j++) all.items[all.count++] = list.items[j];
+        else if (!i || call.more_results[i])
+            all.items[all.count++] = call.more_results[i];
+    }
+    return all;
 }

@@ -119,7 +119,8 @@ proa_value *proa_binary(proa_graph *graph, proa_primitive primitive, proa_value 
 }
 
 proa_value *proa_affine(proa_graph *graph, proa_value *x, double alpha, double beta) {
-    if (!x || proa_is_float(proa_part_dtype(x->type.dtype)) || alpha != trunc(alpha) || beta != trunc(beta))
+    if (!x || proa_is_float(proa_part_dtype(x->type.dtype)) || alpha != trunc(alpha) ||
+        beta != trunc(beta))
         return add_map(graph, x, x, PROA_AFFINE, alpha, beta);
     proa_dtype dtype = x->type.dtype;
     /* By way of int64, so that a negative number wraps around in an unsigned dtype. */

@@ -64,7 +64,8 @@ static proa_code read_attribute(reader *r, const json_t *json, proa_attribute *a
     PROA_TRY(copy_text(r, json_object_get(json, "N"), "an attribute's name", &attribute->name));
     const json_t *value = json_object_get(json, "AT"), *data = json_object_get(value, "D");
     if (json_is_string(data)) return copy_text(r, data, attribute->name, &attribute->text);
-    bool is_list = json_is_array(data) && strcmp(tag_of(value), "1.a_scalar") != 0 && !is_complex(value);
+    bool is_list =
+        json_is_array(data) && strcmp(tag_of(value), "1.a_scalar") != 0 && !is_complex(value);
     size_t count = is_list ? json_array_size(data) : 1;
     proa_number *numbers = PROA_NEW(r->heap, proa_number, count);
     if (!numbers) return proa_fail_memory(r->error);

@@ -31,7 +31,8 @@ proa_value *proa_pd_mean(proa_call *call) {
 
 proa_value *proa_pd_sum(proa_call *call) {
     proa_dtype dtype = call->x->type.dtype;
-    return reduce_as_dtype(call, proa_pd_dtype(call, proa_is_float(proa_part_dtype(dtype)) ? dtype : PROA_I64));
+    return reduce_as_dtype(
+        call, proa_pd_dtype(call, proa_is_float(proa_part_dtype(dtype)) ? dtype : PROA_I64));
 }
 
 /* all and any. */
@@ -82,10 +83,12 @@ proa_value *proa_pd_vector_norm(proa_call *call, proa_value *x, int64_t axes, do
     return with(call, PROA_POWER, x, 1 / order);
 }
 
+/* The variant says that the norm of a complex tensor is complex too. */
 proa_value *proa_pd_norm(proa_call *call) {
     int64_t axes = reduced_axes(call);
     double order = proa_arg_real(call, "porder", 2);
-    return kept_or_dropped(call, proa_pd_vector_norm(call, call->x, axes, order), axes);
+    proa_value *norm = proa_pd_vector_norm(call, call->x, axes, order);
+    return kept_or_dropped(call, call->variant ? cast_like(call, norm, call->x) : norm, axes);
 }
 
 proa_value *proa_pd_dist(proa_call *call) {
