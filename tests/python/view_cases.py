@@ -195,6 +195,34 @@ def shared(v, x, y, is_home_first):
     return [seen, gradient, home]
 
 
+def at_random(v, x, y, seed):
+    """Vectors that overlap in every way, written in any order and inside control flow."""
+    random = np.random.default_rng(seed)
+    chunks, fused = v.coalesce([x * 2, y * 3], copy_data=True, align_size=16)
+    vectors = [(fused, 24), (v.shaped(chunks[0], 18), 18), (chunks[1], 3), (v.shaped(x, 18), 18)]
+    seen = []
+
+    def part(most):
+        vector, length = vectors[random.choice([i for i, u in enumerate(vectors) if u[1] >= most])]
+        first = int(random.integers(length - most + 1))
+        return v.rows(vector, first, first + most)
+
+    for _ in range(12):
+        length, kind = int(random.integers(1, 10)), random.integers(5)
+        target, source = part(length), part(length)
+        vectors.append((target, length))
+        write = partial(lambda a, b: v.add_(a, b * 0.5), target, source)
+        if kind == 0:
+            v.repeat(2, write)
+        elif kind == 1:
+            v.when_positive(source, write)
+        else:
+            write()
+        if kind == 2:
+            seen.append(v.copy(part(length)))
+    return [*seen, *chunks, fused, x, vectors[-1][0]]
+
+
 def coalesced(v, *inputs, **options):
     chunks, fused = v.coalesce(list(inputs), **options)
     return [*chunks, fused]
@@ -229,6 +257,7 @@ CASES = {
     "moved and set": Case(partial(moved, set_constant=True, constant=2.0), *PAIR),
     "shared": Case(partial(shared, is_home_first=True), *PAIR),
     "shared, the other way round": Case(partial(shared, is_home_first=False), *PAIR),
+    **{f"at random {seed}": Case(partial(at_random, seed=seed), *PAIR) for seed in range(20)},
     **{f"views of {dtype}": Case(rearranged, f"{dtype}:2,3,4") for dtype in PIR_TYPES},
     **{
         f"{name} {dtype}": Case(partial(coalesced, **options), f"{dtype}:2,5", f"{dtype}:70")
