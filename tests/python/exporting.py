@@ -113,6 +113,11 @@ def export_network(name, shape, folder):
     return folder / "inference.json"
 
 
+def run_network_eagerly(name, x):
+    paddle.disable_static()
+    return networks.build(name)(paddle.to_tensor(x)).numpy()
+
+
 def _read_legacy(program):
     return framework_pb2.ProgramDesc.FromString(program.read_bytes())
 

@@ -123,7 +123,23 @@ class Residual(nn.Layer):
         return self.layers(x)
 
 
+class Stepped(nn.Layer):
+    """A layer around a cell exports as a loop, and an assignment as an op that works in place."""
+
+    def __init__(self):
+        super().__init__()
+        self.gru = nn.RNN(nn.GRUCell(6, 5))
+        self.lstm = nn.BiRNN(nn.LSTMCell(5, 3), nn.LSTMCell(5, 3))
+
+    def forward(self, x):
+        y = self.gru(x)[0] * 2
+        y[:, 0] = 0.5
+        y[y > 1] = 0
+        return self.lstm(y)[0] * 2
+
+
 BUILDERS = {
+    "stepped": Stepped,
     "detector": Detector,
     "recogniser": Recogniser,
     "residual": Residual,

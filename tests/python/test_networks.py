@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import proa
-from oracle import assert_agrees, assert_varies
+from oracle import assert_agrees, assert_varies, error_of
 
 # These are shallow, so they get less room than a real model.
 TOLERANCE = 1e-4
@@ -42,3 +42,11 @@ def test_without_one_pass(check, name):
 
 def test_without_any_pass(check):
     check(skip_passes=proa.passes())
+
+
+def test_layers_around_cells(paddle, tmp_path):
+    """Paddle's predictor never finishes this program, so the answers are the network's own."""
+    model = proa.load(paddle.export_network("stepped", (None, None, 6), tmp_path))
+    for shape in [(1, 7, 6), (3, 2, 6)]:
+        x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+        assert error_of(model(x), paddle.run_network_eagerly("stepped", x)) < TOLERANCE
