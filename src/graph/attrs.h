@@ -21,7 +21,8 @@ enum proa_reduction {
     PROA_REDUCE_PADDED_MEAN, /* pool alone: padding counts as zeros */
     PROA_REDUCE_MIN,         /* this and the rest are not for a pool */
     PROA_REDUCE_SUM,
-    PROA_REDUCE_PRODUCT
+    PROA_REDUCE_PRODUCT,
+    PROA_REDUCE_LOG_SUM /* of the exponentials; for accumulating floats alone */
 };
 
 typedef union proa_attrs {

@@ -33,7 +33,7 @@ proa_value *proa_log_softmax(proa_graph *graph, proa_value *x, int axis);
 /* The int64 index of the first (or last) MIN or MAX along an axis, which stays with size 1. */
 proa_value *proa_arg_reduce(proa_graph *graph, proa_value *x, int axis, int reduction, bool last);
 
-/* Running SUM, PRODUCT, MIN or MAX. If `exclusive`, an element does not count itself. */
+/* Running SUM, PRODUCT, MIN, MAX or LOG_SUM. If `exclusive`, an element does not count itself. */
 proa_value *proa_accumulate(proa_graph *graph, proa_value *x, int axis, int reduction,
                             bool exclusive, bool reverse);
 

@@ -33,8 +33,8 @@ proa_primitive proa_reducing_primitive(int64_t reduction) {
 }
 
 double proa_empty_reduction(int64_t reduction) {
-    return reduction == PROA_REDUCE_MAX   ? -INFINITY
-           : reduction == PROA_REDUCE_MIN ? INFINITY
+    return reduction == PROA_REDUCE_MAX || reduction == PROA_REDUCE_LOG_SUM ? -INFINITY
+           : reduction == PROA_REDUCE_MIN                                   ? INFINITY
                                           : reduction == PROA_REDUCE_PRODUCT;
 }
 
@@ -131,6 +131,7 @@ static const proa_attr_field scan_attrs[] = {PROA_ATTR("axis", INT, ONE, scan.ax
 
 static void infer_scan(proa_graph *graph, proa_node *node, proa_type *result) {
     int64_t axis = node->attrs.scan.axis;
+    if (node->attrs.scan.reduction == PROA_REDUCE_LOG_SUM) proa_require_floats(graph, node);
     if (!proa_require_numbers(graph, node) || !proa_require_axis(graph, node->operands[0], axis) ||
         node->op == &proa_op_accumulate)
         return;
@@ -169,6 +170,11 @@ static void run_arg_reduce(const proa_launch *launch) {
     }
 }
 
+static double log_sum(double a, double b) {
+    if (a == b) return a + M_LN2; /* infinities too */
+    return (a > b ? a : b) + log1p(exp(-fabs(a - b)));
+}
+
 static void run_accumulate(const proa_launch *launch) {
     const proa_array *x = launch->operands, *y = launch->results;
     const proa_attrs *attrs = &launch->node->attrs;
@@ -179,8 +185,11 @@ static void run_accumulate(const proa_launch *launch) {
         for (int64_t steps = 0; steps < x->shape[axis]; steps++) {
             int64_t i = scanned_index(launch, steps);
             number before = total;
-            total = apply(proa_reducing_primitive(attrs->scan.reduction), x->dtype, total,
-                          load_number(x, proa_offset(x, outer.at) + i * x->strides[axis]));
+            number next = load_number(x, proa_offset(x, outer.at) + i * x->strides[axis]);
+            total =
+                attrs->scan.reduction == PROA_REDUCE_LOG_SUM
+                    ? (number){.real = log_sum(total.real, next.real)}
+                    : apply(proa_reducing_primitive(attrs->scan.reduction), x->dtype, total, next);
             if (x->dtype == PROA_F32) total.real = (float)total.real; /* as other engines do */
             store_number(y, proa_offset(y, outer.at) + i * y->strides[axis],
                          attrs->scan.exclusive ? before : total);

@@ -123,23 +123,6 @@ proa_value *proa_pd_running_best(proa_call *call) {
     return shaped_as_input(call, best);
 }
 
-/* Each result is a log-sum-exp of its own, since no one shift keeps every prefix in range. */
-proa_value *proa_pd_logcumsumexp(proa_call *call) {
-    proa_graph *graph = call->graph;
-    int axis = proa_pd_working_axis(call, -1), rank = call->x->type.rank + 1;
-    proa_value *terms = proa_insert_axis(graph, call->x, axis);
-    if (!terms) return NULL;
-    proa_dim *size = call->x->type.dims[axis];
-    int reverse = proa_arg_int(call, "reverse", 0) != 0;
-    proa_value *is_left_out =
-        proa_binary(graph, proa_arg_int(call, "exclusive", 0) ? PROA_LESS_EQUAL : PROA_LESS,
-                    proa_iota_along(graph, size, axis + reverse, rank),
-                    proa_iota_along(graph, size, axis + !reverse, rank));
-    proa_value *sums =
-        proa_log_sum_exp(graph, number_where(call, is_left_out, -INFINITY, terms), 2 << axis);
-    return shaped_as_input(call, proa_drop_axes(graph, sums, 2 << axis));
-}
-
 /* ---- Counting ---- */
 
 static proa_value *tally(proa_call *call, proa_dim *size, proa_value *bins, proa_value *weights) {
