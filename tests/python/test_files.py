@@ -210,18 +210,23 @@ def test_mutations_never_crash(contents, kind, how):
 def test_unsupported_ops_are_all_listed_without_weights(paddle, original, contents, write, form):
     folder = write({})
     if form == "json":
-        renamed = contents[form].replace(b'"1.relu"', b'"1.fold"').replace(b"1.softmax", b"1.fold")
-        write({"a.json": renamed.replace(b"1.conv2d", b"1.unfold")})
+        renamed = (
+            contents[form].replace(b'"1.relu"', b'"1.juggle"').replace(b"1.softmax", b"1.juggle")
+        )
+        write({"a.json": renamed.replace(b"1.conv2d", b"1.levitate")})
     else:
-        names = {"relu": "fold", "softmax": "fold", "conv2d": "unfold"}
+        names = {"relu": "juggle", "softmax": "juggle", "conv2d": "levitate"}
         paddle.rename_legacy_ops(original, names, folder / "a.pdmodel")
-    with pytest.raises(proa.UnsupportedError, match=r"ops: fold \(2\), unfold \(1\)$"):
+    with pytest.raises(proa.UnsupportedError, match=r"ops: juggle \(2\), levitate \(1\)$"):
         proa.load(folder)
     summary = json.loads(proa.inspect(folder, "json"))
-    assert summary["unsupported"] == [{"name": "fold", "count": 2}, {"name": "unfold", "count": 1}]
+    assert summary["unsupported"] == [
+        {"name": "juggle", "count": 2},
+        {"name": "levitate", "count": 1},
+    ]
     assert summary["inputs"] == [{"name": "x0", "dtype": "float32", "shape": [-1, 4, -1, -1]}]
     assert summary["weights"] == {"file": None, "tensors": 7, "parameters": 204, "bytes": 816}
-    assert "2  fold (unsupported)" in proa.inspect(folder)
+    assert "2  juggle (unsupported)" in proa.inspect(folder)
 
 
 def test_a_summary_reports_bad_weights(write):

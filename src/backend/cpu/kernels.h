@@ -4,14 +4,14 @@
 
 #include "device/device.h"
 
+// clang-format off
 #define PROA_CPU_KERNELS(X)                                                                        \
-    X(map)                                                                                         \
-    X(gather)                                                                                      \
-    X(scatter) X(put_spans) X(pad) X(argsort) X(resample) X(sample) X(roi_align) X(suppress)       \
-        X(fade) X(copy) X(concat) X(matmul) X(packed_matmul) X(pointwise) X(attention) X(conv)     \
-            X(conv_transpose) X(depthwise) X(winograd) X(pool) X(adaptive_pool) X(resize)          \
-                X(reduce) X(arg_reduce) X(accumulate) X(softmax) X(layer_norm) X(line_winograd)    \
-                    X(recur)
+    X(map) X(copy) X(concat) X(pad) X(put_spans) X(gather) X(scatter) X(argsort)                   \
+    X(matmul) X(packed_matmul) X(pointwise) X(attention) X(recur)                                  \
+    X(conv) X(conv_transpose) X(depthwise) X(winograd) X(line_winograd)                            \
+    X(pool) X(adaptive_pool) X(resize) X(resample) X(sample) X(roi_align) X(suppress) X(fade)      \
+    X(reduce) X(arg_reduce) X(accumulate) X(softmax) X(layer_norm)
+// clang-format on
 
 #define PROA_DECLARE_KERNEL(name) extern const proa_kernel proa_cpu_##name;
 PROA_CPU_KERNELS(PROA_DECLARE_KERNEL)
