@@ -42,13 +42,20 @@ static proa_value *small_power(proa_graph *graph, proa_value *x, double power) {
                        small_power(graph, x, -power));
 }
 
+/* A sum with a number that is not 0 is never -0. */
+static bool may_be_other_zero(const proa_value *x, double number) {
+    const proa_instruction *affine = proa_made_by(x, PROA_AFFINE);
+    return number == 0 && (signbit(number) || !affine || affine->beta == 0);
+}
+
 /* `y` is the primitive's second operand, or its first if `is_swapped`. */
 static proa_value *with_number(proa_graph *graph, proa_primitive primitive, proa_value *x,
                                const proa_value *y, bool is_swapped) {
     double n;
     if (proa_known_numbers(y, &n, 1) != 1 || y->type.rank > x->type.rank || isnan(n)) return NULL;
     /* Of 0 and -0 these give their second operand, and a clamp gives x. */
-    if ((primitive == PROA_MINIMUM || primitive == PROA_MAXIMUM) && n == 0 && !is_swapped)
+    if ((primitive == PROA_MINIMUM || primitive == PROA_MAXIMUM) && !is_swapped &&
+        may_be_other_zero(x, n))
         return NULL;
     switch (primitive) {
     case PROA_ADD: return proa_affine(graph, x, 1, n);

@@ -91,7 +91,7 @@ def test_arithmetic_is_paddles(oracle, name, dtype, each_isa):
     xs = awkward_numbers(dtype)
     ys = xs[:-1] if dtype.startswith("int") and name in ("remainder", "floor_divide") else xs
     pairs = [(xs[:, None], ys), (xs, ys[:, None]), (xs[:, None], ys[None])]
-    pairs += [(xs[1, ...], ys), (xs, ys[1, ...]), (xs[1, ...], ys[0, ...])]
+    pairs += [(xs[1, ...], ys), (xs, ys[0, ...]), (xs, ys[1, ...]), (xs[1, ...], ys[0, ...])]
     pairs += [(xs[:0, None], ys), (xs[:1], ys[:0]), (xs[:0], ys[0, ...])]
     units = int(name == "elementwise_pow" and dtype in TOLERANCES)  # pow is not correctly rounded
     for x, y in pairs:
