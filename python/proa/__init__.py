@@ -4,7 +4,7 @@
 >>> text_map = model(image)
 """
 
-from proa import _native, _numpy, ops  # noqa: F401 (_numpy teaches Values NumPy's calls)
+from proa import _native, _numpy, _signals, ops  # noqa: F401 (two teach Values NumPy's calls)
 from proa._builder import Builder
 from proa._errors import (
     ArgumentError,

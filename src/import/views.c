@@ -28,13 +28,13 @@ proa_view proa_view_inside(proa_graph *graph, const proa_view *outer, proa_dim *
 /* ---- Pieces. Nodes are added as they are, since the builders would widen 16-bit floats. ---- */
 
 static proa_value *before_reshaping(proa_value *x) {
-    while (x->producer && x->producer->op == &proa_op_reshape) x = x->producer->operands[0];
-    return x;
+    return x->producer && x->producer->op == &proa_op_reshape ? x->producer->operands[0] : x;
 }
 
 static proa_value *flatten(proa_graph *graph, proa_value *x) {
     if (graph->error.code) return NULL;
-    if ((x = before_reshaping(x))->type.rank == 1) return x;
+    if (before_reshaping(x)->type.rank == 1) return before_reshaping(x);
+    if (x->type.rank == 1) return x;
     proa_node reshape = {.op = &proa_op_reshape, .operands = &x, .operand_count = 1};
     reshape.attrs.shape.rank = 1;
     reshape.attrs.shape.dims[0] = count_in(graph, &x->type, x->type.dtype);

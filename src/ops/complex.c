@@ -59,7 +59,7 @@ static parts split(proa_graph *graph, proa_value *z) {
 }
 
 static proa_value *join(proa_graph *graph, parts z) {
-    if (graph->error.code) return NULL;
+    if (!z.re || !z.im) return NULL;
     proa_type type = z.re->type;
     proa_broadcast_into(graph, &type, z.im->type.dims, z.im->type.rank);
     proa_value *halves[2] = {proa_broadcast(graph, z.re, type.dims, type.rank)};

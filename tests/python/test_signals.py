@@ -86,3 +86,23 @@ def test_each_length_agrees_with_numpy(name, dtype):
 def test_a_bad_length_is_shown(length):
     with pytest.raises(proa.InputError, match=f"DFT .*{length}"):
         dft("float32", 2, inverse=0)(np.ones((1, 4, 2), np.float32), np.int64(length))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.real(z), np.imag(z), np.imag(x), np.angle(z), np.angle(x, deg=True), np.exp(z)",
+        "F.fft(z), F.ifft(x, 9, 0), F.fft(z, 4, norm='ortho'), F.fft(x.astype(np.int32))",
+        "F.rfft(x), F.rfft(x, 12), F.irfft(z), F.irfft(z, 5, 1), F.irfft(z, 20, norm='forward')",
+        "F.fft2(z), F.ifftn(z, (3, 8), (0, 2)), F.rfftn(x), F.irfft2(z, (4, 9)), F.rfft2(x)",
+    ],
+)
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_numpy_calls_are_traced(call, dtype):
+    def function(x, z):
+        return eval(call, {"np": np, "F": np.fft, "x": x, "z": z})
+
+    z = np.random.default_rng(0).normal(0, 3, (2, 5, 14)).view(np.complex128).astype(dtype)
+    x = z.real.copy()
+    for got, wanted in zip(proa.jit(function)(x, z), function(x, z), strict=True):
+        assert_near(got, wanted)

@@ -88,7 +88,7 @@ static proa_dim *padded_count(proa_call *call, proa_dim *count, proa_dtype dtype
 static proa_value *coalesce(proa_call *call, proa_value **chunks, int count, bool is_in_place) {
     proa_graph *graph = call->graph;
     proa_value **pieces = proa_graph_alloc(graph, 2 * (size_t)count, sizeof(proa_value *));
-    if (!pieces || proa_call_failed(call)) return NULL;
+    if (!chunks || !pieces || proa_call_failed(call)) return NULL;
     proa_dtype dtype = proa_pd_dtype(call, chunks[0]->type.dtype);
     bool copies = proa_arg_int(call, "copy_data", 0), sets = proa_arg_int(call, "set_constant", 0);
     bool persists = proa_arg_int(call, "persist_output", 0) && !sets;
