@@ -22,13 +22,22 @@ static bool is_sound(const proa_builder *builder) {
 
 /* ---- From Python and back -------------------------------------------------------------------- */
 
-/* This and parse_shape are converters for "O&". */
+/* This, parse_form and parse_shape are converters for "O&". */
 static int parse_dtype(PyObject *name, void *out) {
     for (proa_dtype dtype = 0; PyUnicode_Check(name) && dtype < PROA_DTYPE_COUNT; dtype++) {
         *(proa_dtype *)out = dtype;
         if (!PyUnicode_CompareWithASCIIString(name, proa_dtype_name(dtype))) return true;
     }
     raise_as(PROA_UNSUPPORTED, PyUnicode_FromFormat("dtype %S is not supported", name));
+    return false;
+}
+
+static int parse_form(PyObject *name, void *out) {
+    for (proa_form form = 0; PyUnicode_Check(name) && proa_form_name(form); form++) {
+        *(proa_form *)out = form;
+        if (!PyUnicode_CompareWithASCIIString(name, proa_form_name(form))) return true;
+    }
+    raise_as(PROA_BAD_ARGUMENT, PyUnicode_FromFormat("there is no form %R", name));
     return false;
 }
 
@@ -104,8 +113,9 @@ static PyObject *builder_label(PyObject *self, PyObject *label) {
 
 static PyObject *builder_input(PyObject *self, PyObject *arguments) {
     proa_port port = {0};
-    if (!PyArg_ParseTuple(arguments, "sO&O&", &port.name, parse_dtype, &port.dtype, parse_shape,
-                          &port))
+    if (!PyArg_ParseTuple(arguments, "sO&O&|O&O&i", &port.name, parse_dtype, &port.dtype,
+                          parse_shape, &port, parse_form, &port.form, parse_dtype,
+                          &port.index_dtype, &port.dense_rank))
         return NULL;
     proa_builder *builder = builder_of(self);
     return builder ? wrap_value(builder, proa_builder_input(builder, &port)) : NULL;

@@ -178,14 +178,21 @@ PyObject *describe_port(const proa_port *port) {
     PyObject *shape = PyList_New(0);
     for (int i = 0; i < port->rank; i++)
         shape = with_item(shape, PyLong_FromLongLong(port->shape[i]));
-    return Py_BuildValue("NNN", decode(port->name), dtype, shape);
+    if (port->form == PROA_DENSE)
+        return Py_BuildValue("NNNO", decode(port->name), dtype, shape, Py_None);
+    return Py_BuildValue("NNN(sNi)", decode(port->name), dtype, shape, proa_form_name(port->form),
+                         numpy_dtype(port->index_dtype), port->dense_rank);
 }
 
+/* The fields of a sparse value are described as one. */
 static PyObject *describe_ports(const proa_model *model,
                                 const proa_port *port_at(const proa_model *, size_t)) {
     PyObject *ports = PyList_New(0);
-    for (size_t i = 0; ports && port_at(model, i); i++)
-        ports = with_item(ports, describe_port(port_at(model, i)));
+    const proa_port *port, *last = NULL;
+    for (size_t i = 0; ports && (port = port_at(model, i)); i++, last = port) {
+        if (port->whole) port = port->whole;
+        if (port != last) ports = with_item(ports, describe_port(port));
+    }
     return ports;
 }
 

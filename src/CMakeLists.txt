@@ -15,6 +15,7 @@ add_library(proa_core OBJECT
   ops/loops.c ops/math.c ops/quantize.c ops/shape_arithmetic.c ops/einsum.c
   ops/layers.c ops/recur.c
   ops/gather.c ops/indexing.c ops/pad.c ops/sort.c
+  ops/sparse.c ops/sparse_ops.c ops/sparse_ports.c
   ops/boxes.c ops/sample.c ops/suppress.c ops/vision.c
   passes/attention.c passes/common_subexpressions.c passes/dead_code.c passes/fold_affines.c
   passes/fold_constants.c passes/fuse.c passes/layout.c passes/pipeline.c passes/rewrite.c

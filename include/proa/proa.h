@@ -126,12 +126,23 @@ PROA_API PROA_NODISCARD proa_code proa_model_load_memory(const void *program, si
 /* Free a model's contexts first. NULL is ignored. */
 PROA_API void proa_model_free(proa_model *model);
 
-/* An input or output of a model. */
+/* How a value's elements are stored. docs/sparse.md has the fields of each sparse form. */
+typedef enum proa_form { PROA_DENSE, PROA_SELECTED_ROWS, PROA_COO, PROA_CSR } proa_form;
+
+/* "dense", "selected_rows", "coo" or "csr"; NULL if it is none. */
+PROA_API const char *proa_form_name(proa_form form);
+
+/* An input or output of a model. A model's own ports are all dense: a sparse value takes several in
+ * a row, for its indices (two for CSR), its values and last its shape, which share a `whole`. */
 typedef struct proa_port {
     const char *name;
     proa_dtype dtype;
     int rank;
     int64_t shape[PROA_MAX_RANK]; /* -1 where a dim may change from run to run */
+    proa_form form;
+    proa_dtype index_dtype;        /* of a sparse form: int32 or int64 */
+    int dense_rank;                /* of a sparse form: how many of its last axes an entry spans */
+    const struct proa_port *whole; /* the sparse value that this is a field of, or NULL */
 } proa_port;
 
 /* Ports live as long as their model. An index out of range gives NULL. */

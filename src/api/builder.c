@@ -1,5 +1,6 @@
 /* The public builder: it checks its arguments, and the importer's tables do the rest. */
 #include "api/model.h"
+#include "ops/sparse.h"
 
 #include <stdlib.h>
 
@@ -66,12 +67,7 @@ proa_value *proa_builder_input(proa_builder *builder, const proa_port *port) {
     if (!graph ||
         !expect(graph, port->name && proa_dtype_size(port->dtype), "it needs a name and a dtype"))
         return NULL;
-    /* The executor takes all the inputs' sizes before it starts. */
-    int stage = graph->dims.last_stage;
-    graph->dims.last_stage = 0;
-    proa_value *input = proa_add_input(graph, port->name, port->dtype, port->rank, port->shape);
-    graph->dims.last_stage = stage;
-    return input;
+    return proa_add_any_input(graph, port);
 }
 
 proa_value *proa_builder_constant(proa_builder *builder, const proa_tensor *tensor) {
@@ -88,7 +84,7 @@ proa_value *proa_builder_constant(proa_builder *builder, const proa_tensor *tens
 void proa_builder_output(proa_builder *builder, const char *name, proa_value *value) {
     proa_graph *graph = begin(builder, "output");
     if (graph && expect(graph, name, "it needs a name") && are_own(graph, &value, 1))
-        proa_add_output(graph, name, value);
+        proa_add_any_output(graph, name, value);
 }
 
 proa_values proa_builder_op(proa_builder *builder, const char *name, const proa_arg *args,
@@ -114,16 +110,24 @@ static proa_code call(proa_graph *graph, const proa_model *model, proa_value *co
     return code;
 }
 
+/* The fields of a sparse value count as one. */
+static size_t count_values(const proa_port *ports, size_t port_count) {
+    size_t count = 0;
+    for (size_t i = 0; i < port_count; i++)
+        count += !i || !ports[i].whole || ports[i].whole != ports[i - 1].whole;
+    return count;
+}
+
 proa_values proa_builder_call(proa_builder *builder, const proa_model *model,
                               proa_value *const *inputs, size_t input_count) {
     proa_graph *graph = begin(builder, "call");
     if (!graph ||
         !expect(graph, model->path, "only a model that was loaded from files can be called") ||
-        !expect(graph, input_count == proa_model_input_count(model),
+        !expect(graph, input_count == count_values(model->inputs, proa_model_input_count(model)),
                 "the model takes another number of inputs") ||
         !are_own(graph, inputs, input_count))
         return nothing;
-    size_t count = proa_model_output_count(model);
+    size_t count = count_values(model->outputs, proa_model_output_count(model));
     proa_value **outputs = proa_graph_alloc(graph, count, sizeof(proa_value *));
     proa_error error;
     if (outputs && call(graph, model, inputs, outputs, &error)) graph->error = error;

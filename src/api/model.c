@@ -3,6 +3,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "exec/context.h"
+#include "ops/sparse.h"
 #include "passes/passes.h"
 
 #include <stdlib.h>
@@ -54,13 +55,6 @@ static proa_code import(const proa_source *source, proa_graph **out_graph, proa_
     return *out_graph ? proa_import(source, *out_graph, error) : proa_fail_memory(error);
 }
 
-proa_port proa_port_of(const char *name, const proa_type *type) {
-    proa_port port = {.name = name, .dtype = type->dtype, .rank = type->rank};
-    for (int axis = 0; axis < type->rank; axis++)
-        port.shape[axis] = proa_dim_is_constant(type->dims[axis]) ? type->dims[axis]->number : -1;
-    return port;
-}
-
 static void compile(proa_model *model, const proa_source *source, const settings *s) {
     proa_graph *graph = model->plan.graph;
     const proa_region *body = &graph->body;
@@ -80,6 +74,9 @@ static void compile(proa_model *model, const proa_source *source, const settings
         model->inputs[i] = proa_port_of(body->inputs[i]->name, &body->inputs[i]->type);
     for (int i = 0; model->outputs && i < body->output_count; i++)
         model->outputs[i] = proa_port_of(body->outputs[i].name, &body->outputs[i].value->type);
+    for (const proa_port_group *group = graph->groups; model->outputs && group; group = group->next)
+        for (int i = group->first; i < group->end; i++)
+            (group->is_output ? model->outputs : model->inputs)[i].whole = &group->whole;
 }
 
 proa_code proa_model_create(proa_graph *graph, const proa_source *source,

@@ -16,8 +16,6 @@ struct proa_model {
 proa_code proa_model_create(proa_graph *graph, const proa_source *source,
                             const proa_options *options, proa_model **out_model, proa_error *error);
 
-proa_port proa_port_of(const char *name, const proa_type *type);
-
 static inline uint64_t proa_source_stamp(const proa_source *source) {
     return source->program.stamp * 31 + source->weights.stamp;
 }

@@ -42,3 +42,8 @@ proa_code proa_tensor_bytes(const proa_tensor *tensor, size_t *out_bytes, proa_e
     *out_bytes = empty ? 0 : (size_t)bytes;
     return PROA_OK;
 }
+
+const char *proa_form_name(proa_form form) {
+    static const char *const names[] = {"dense", "selected_rows", "coo", "csr"};
+    return (unsigned)form < PROA_COUNT(names) ? names[form] : NULL;
+}

@@ -140,7 +140,11 @@ proa_value *proa_add_input(proa_graph *graph, const char *name, proa_dtype dtype
     for (int i = 0; i < graph->body.input_count; i++)
         if (strcmp(graph->body.inputs[i]->name, name) == 0)
             return proa_graph_fail(graph, PROA_BAD_MODEL, "two inputs are named '%s'", name);
-    if (!make_type(graph, dtype, rank, shape, -1, &type)) return NULL;
+    int stage = graph->dims.last_stage;
+    graph->dims.last_stage = 0; /* the executor takes all the inputs' sizes before it starts */
+    bool is_sound = make_type(graph, dtype, rank, shape, -1, &type);
+    graph->dims.last_stage = stage;
+    if (!is_sound) return NULL;
     proa_value *value = proa_add_value(graph, &type);
     proa_value **inputs =
         proa_graph_grow(graph, graph->body.inputs, graph->body.input_count, sizeof(proa_value *));
@@ -215,6 +219,11 @@ bool proa_infer(proa_graph *graph, proa_node *node, proa_type *result) {
     if (count < op->fewest_operands || count > op->most_operands)
         return proa_graph_fail(graph, PROA_BAD_MODEL, "%s cannot take %d operands", op->name,
                                count);
+    for (int i = 0; i < node->operand_count; i++)
+        if (node->operands[i]->type.sparse)
+            return proa_graph_fail(graph, PROA_UNSUPPORTED,
+                                   "an operand is %s, where dense is needed",
+                                   proa_form_name(node->operands[i]->type.sparse->form));
     for (int i = 0; i < node->operand_count && !op->takes_arrays; i++)
         if (node->operands[i]->type.kind != PROA_KIND_DENSE)
             return proa_graph_fail(graph, PROA_UNSUPPORTED, "%s cannot take an array of tensors",

@@ -12,7 +12,8 @@ typedef struct proa_device proa_device;
 
 typedef enum proa_kind {
     PROA_KIND_DENSE,
-    PROA_KIND_ARRAY /* of tensors. It is stored as an int64 of rank 0, which holds a pointer. */
+    PROA_KIND_SPARSE, /* it has no memory, and no node reads it; see ops/sparse.h */
+    PROA_KIND_ARRAY   /* of tensors. It is stored as an int64 of rank 0, which holds a pointer. */
 } proa_kind;
 
 /* The order of the axes in memory. It never changes what an index means. */
@@ -21,6 +22,15 @@ typedef enum proa_layout {
     PROA_LAYOUT_CHANNELS_LAST, /* axis 1 varies fastest, then the others as in rows */
     PROA_LAYOUT_ANY            /* a view that is neither; in a kernel's key, no demand */
 } proa_layout;
+
+/* A sparse value's fields, each a dense value. The height of SelectedRows is its first dim. */
+typedef struct proa_sparse {
+    proa_form form;
+    proa_value *crows;   /* CSR alone: [matrices * (rows + 1)], starting from 0 for each matrix */
+    proa_value *indices; /* COO's are [sparse axes, entries]; rows and columns are [entries] */
+    proa_value *values;  /* [entries, the dense axes...] */
+    bool is_coalesced;   /* the entries are known to be in order, with no two at one place */
+} proa_sparse;
 
 typedef struct proa_type {
     proa_kind kind;
@@ -31,6 +41,7 @@ typedef struct proa_type {
     proa_dim *dims[PROA_MAX_RANK];
     /* An array's, with NULL for a dim in which they may differ. NULL if it can have none yet. */
     const struct proa_type *elements;
+    const proa_sparse *sparse; /* NULL for the other kinds */
 } proa_type;
 
 /* Where a value's elements lie. Offsets and strides count elements. */
@@ -61,6 +72,14 @@ typedef struct proa_output {
     const char *name;
     proa_value *value;
 } proa_output;
+
+/* The inputs or outputs from `first` up to `end`, which are the fields of one sparse value. */
+typedef struct proa_port_group {
+    proa_port whole;
+    bool is_output;
+    int first, end;
+    const struct proa_port_group *next;
+} proa_port_group;
 
 /* The whole model, a branch or the body of a loop. Its nodes read only constants, its inputs and
  * each other. The inputs of a nested region are a loop's carried values and then the values that it
@@ -121,6 +140,7 @@ typedef struct proa_graph {
     proa_value *constants;
     proa_metadata *metadata;
     proa_check *checks;
+    const proa_port_group *groups;
     int metadata_count, check_count, value_count;
     const char *origin; /* given to new nodes and errors; it must live as long as the graph */
     proa_node *cursor;  /* new nodes go before this one, or at the end if it is NULL */

@@ -62,6 +62,7 @@ target_sources(proa_core PRIVATE
   paddle/signals.c
   paddle/slices.c
   paddle/sorting.c
+  paddle/sparse.c
   paddle/special.c
   paddle/views.c
   paddle/weights.c

@@ -61,8 +61,9 @@ typedef struct proa_declaration {
     const char *name, *variable;
     const char *type;   /* the dtype's name, or what this is if proa has no dtype for it */
     proa_tensor tensor; /* -1 for a dim that may change; a weight's data may be unaligned */
-    int64_t position;   /* among the inputs or the outputs */
-    const char *file;   /* that holds this weight at `offset`, if the program names one */
+    proa_form form;
+    int64_t position; /* among the inputs or the outputs */
+    const char *file; /* that holds this weight at `offset`, if the program names one */
     size_t offset;
 } proa_declaration;
 

@@ -2,6 +2,7 @@
 
 #include "import/call.h"
 #include "import/views.h"
+#include "ops/sparse.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -548,7 +549,11 @@ static proa_value *check_given_input(translation *t, const proa_declaration *inp
                                      proa_value *given) {
     const proa_tensor *wanted = &input->tensor;
     const proa_type *type = &given->type;
-    if (type->dtype != wanted->dtype || type->rank != wanted->rank || type->kind != PROA_KIND_DENSE)
+    proa_form form = type->sparse ? type->sparse->form : PROA_DENSE;
+    if (form != input->form)
+        return proa_graph_fail(t->graph, PROA_BAD_INPUT, "input '%s' is %s, but the model takes %s",
+                               input->name, proa_form_name(form), proa_form_name(input->form));
+    if (type->dtype != wanted->dtype || type->rank != wanted->rank || type->kind == PROA_KIND_ARRAY)
         return proa_graph_fail(
             t->graph, PROA_BAD_INPUT, "input '%s' is %s of rank %d, but the model takes %s",
             input->name, proa_dtype_name(type->dtype), type->rank, proa_declared_type(input).text);
@@ -559,17 +564,19 @@ static proa_value *check_given_input(translation *t, const proa_declaration *inp
         proa_require(t->graph, type->dims[axis], PROA_EQUAL, dims[axis],
                      "an input of the called model has the wrong shape");
     }
-    return proa_reshape(t->graph, given, dims, type->rank);
+    return type->sparse ? given : proa_reshape(t->graph, given, dims, type->rank);
 }
 
 static void add_input(translation *t, size_t index) {
     const proa_declaration *input = &t->program->inputs.items[index];
     const proa_tensor *type = &input->tensor;
     if (!has_dtype(t, "input", input)) return;
-    proa_value *value =
-        t->program->given_outputs
-            ? check_given_input(t, input, t->program->given_inputs[index])
-            : proa_add_input(t->graph, input->name, type->dtype, type->rank, type->shape);
+    proa_port port = {input->name, type->dtype, type->rank, .form = input->form,
+                      .index_dtype = PROA_I64};
+    memcpy(port.shape, type->shape, sizeof port.shape);
+    proa_value *value = t->program->given_outputs
+                            ? check_given_input(t, input, t->program->given_inputs[index])
+                            : proa_add_any_input(t->graph, &port);
     find_variable(t, input->variable)->tensors = list_of_one(t, value);
 }
 
@@ -597,7 +604,7 @@ proa_code proa_translate(proa_program *program, proa_graph *graph) {
         if (program->given_outputs)
             program->given_outputs[i] = value;
         else
-            proa_add_output(graph, output->name, value);
+            proa_add_any_output(graph, output->name, value);
     }
     return graph->error.code;
 }

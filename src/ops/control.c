@@ -92,6 +92,9 @@ static bool is_alike(const proa_type *a, const proa_type *b) {
 }
 
 bool proa_widen_type(proa_graph *graph, proa_type *type, const proa_type *other, int stage) {
+    if (type->sparse || other->sparse)
+        return proa_graph_fail(graph, PROA_UNSUPPORTED,
+                               "a branch or loop cannot give a sparse value");
     if (!is_alike(type, other)) {
         const proa_type *a = type->elements && other->elements ? type->elements : type;
         const proa_type *b = a == type ? other : other->elements;

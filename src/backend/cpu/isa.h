@@ -81,6 +81,14 @@ typedef struct proa_blend {
     int64_t y_strides[2];
 } proa_blend;
 
+/* Some rows of y = a x, where a is CSR. x and y are packed, and `width` elements wide. */
+typedef struct proa_sparse_rows {
+    int64_t first_row, end_row, width;
+    const void *starts, *columns, *values, *x;
+    void *y;
+    bool is_double, has_wide_indices;
+} proa_sparse_rows;
+
 /* A box is four coordinates, and then its area and its largest IoU with a better box. */
 enum { PROA_BOX_AREA = 4, PROA_BOX_WORST, PROA_BOX_FIELDS };
 
@@ -117,6 +125,7 @@ typedef struct proa_isa {
     void (*transpose)(int64_t rows, int64_t columns, const float *from, int64_t from_stride,
                       float *to, int64_t to_stride);
     void (*blend)(const proa_blend *blend);
+    void (*sparse_rows)(const proa_sparse_rows *rows);
     /* Whether some IoU is above that allowed, or is NaN and `by_nan`. */
     bool (*is_covered)(const proa_boxes *boxes, const float *box, float allowed, bool by_nan);
     /* Matrix NMS's factor. It sets the box's last field. */

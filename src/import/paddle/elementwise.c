@@ -1,5 +1,6 @@
 /* Paddle's arithmetic, comparisons and logic. */
 #include "import/paddle/shorthand.h"
+#include "ops/sparse.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -281,8 +282,11 @@ proa_value *proa_pd_equal_all(proa_call *call) {
 proa_value *proa_pd_add_n(proa_call *call) {
     proa_list terms = proa_arg_tensors(call, "inputs");
     proa_value *sum = terms.count ? terms.items[0] : NULL;
-    for (int i = 1; i < terms.count; i++)
-        sum = proa_binary(call->graph, PROA_ADD, sum, terms.items[i]);
+    for (int i = 1; sum && i < terms.count; i++) /* it is sparse only while all the terms are */
+        sum = sum->type.sparse && terms.items[i]->type.sparse
+                  ? proa_sparse_binary(call->graph, PROA_ADD, sum, terms.items[i])
+                  : plus(call, proa_convert_form(call->graph, sum, PROA_DENSE, 0),
+                         proa_convert_form(call->graph, terms.items[i], PROA_DENSE, 0));
     return sum;
 }
 

@@ -119,21 +119,37 @@ static proa_code read_slots(reader *r, const json_t *list, bool is_one_list, pro
     return PROA_OK;
 }
 
+/* Returns whether the type is a tensor's. All of those start with an element type and dims. */
+static bool read_form(const json_t *type, proa_form *out_form) {
+    static const char *const tags[] = {[PROA_DENSE] = "0.t_dtensor",
+                                       [PROA_SELECTED_ROWS] = "1.t_selected_rows",
+                                       [PROA_COO] = "1.t_sparse_coo_tensor",
+                                       [PROA_CSR] = "1.t_sparse_csr_tensor"};
+    for (int form = 0; form < PROA_COUNT(tags); form++) {
+        if (strcmp(tag_of(type), tags[form]) != 0) continue;
+        *out_form = (proa_form)form;
+        return true;
+    }
+    return false;
+}
+
 static proa_code read_type(reader *r, const json_t *type, proa_declaration *declaration) {
     const json_t *parts = json_object_get(type, "D"), *shape = json_array_get(parts, 1);
     const json_t *element = json_array_get(parts, 0);
-    bool is_dense = !strcmp(tag_of(type), "0.t_dtensor");
-    if (is_dense && !json_is_array(shape)) return damaged(r, "a shape");
+    bool is_tensor = read_form(type, &declaration->form);
+    if (is_tensor && !json_is_array(shape)) return damaged(r, "a shape");
     int64_t dims[PROA_MAX_RANK];
-    size_t rank = is_dense ? json_array_size(shape) : 0;
+    size_t rank = is_tensor ? json_array_size(shape) : 0;
     for (size_t axis = 0; axis < rank && axis < PROA_MAX_RANK; axis++) {
         if (!json_is_integer(json_array_get(shape, axis))) return damaged(r, "a shape");
         dims[axis] = json_integer_value(json_array_get(shape, axis));
     }
-    const proa_paddle_dtype *dtype = proa_paddle_dtype_named(is_dense ? tag_of(element) : "");
+    if (declaration->form == PROA_SELECTED_ROWS)
+        dims[0] = -1; /* the type does not fix the height */
+    const proa_paddle_dtype *dtype = proa_paddle_dtype_named(is_tensor ? tag_of(element) : "");
     PROA_TRY(proa_paddle_set_type(declaration, dtype, dims, rank, r->error));
     if (dtype->dtype != PROA_NO_DTYPE) return PROA_OK;
-    const json_t *culprit = json_object_get(is_dense ? element : type, "#");
+    const json_t *culprit = json_object_get(is_tensor ? element : type, "#");
     return copy_text(r, culprit, "a type", &declaration->type);
 }
 
@@ -142,6 +158,9 @@ static proa_code declare(reader *r, proa_declarations *list, proa_declaration *d
     PROA_TRY(read_variable(r, value, &declaration->variable));
     if (!declaration->variable) return damaged(r, "a value's id");
     PROA_TRY(read_type(r, json_object_get(result, "TT"), declaration));
+    if (declaration->form != PROA_DENSE && list == &r->program->weights)
+        return proa_fail(r->error, PROA_UNSUPPORTED, "the parameter '%s' is sparse",
+                         declaration->name);
     return proa_program_declare(r->program, list, declaration, r->error);
 }
 

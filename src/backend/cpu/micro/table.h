@@ -9,6 +9,7 @@
 #include "backend/cpu/micro/gemm.h"
 #include "backend/cpu/micro/reduce.h"
 #include "backend/cpu/micro/sample.h"
+#include "backend/cpu/micro/sparse.h"
 #include "backend/cpu/micro/transpose.h"
 #include "backend/cpu/micro/winograd.h"
 
@@ -35,6 +36,7 @@ const proa_isa ISA = {
     .copy_rows = copy_rows,
     .transpose = transpose,
     .blend = blend,
+    .sparse_rows = sparse_rows,
     .is_covered = is_covered,
     .fade = fade,
     .cast = cast,
