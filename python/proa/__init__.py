@@ -4,7 +4,7 @@
 >>> text_map = model(image)
 """
 
-from proa import _native, _numpy, _signals, ops  # noqa: F401 (two teach Values NumPy's calls)
+from proa import _native, _numpy, _signals, ops, sparse  # noqa: F401 (two teach Values NumPy's calls)
 from proa._builder import Builder
 from proa._errors import (
     ArgumentError,
@@ -18,6 +18,7 @@ from proa._errors import (
 from proa._jit import jit
 from proa._load import inspect, load, load_bytes, passes, pull
 from proa._model import Model, Port
+from proa._sparse import Sparse
 from proa._value import Value
 
 __version__ = _native.version
@@ -32,6 +33,7 @@ __all__ = [
     "ModelError",
     "OutOfMemoryError",
     "Port",
+    "Sparse",
     "UnsupportedError",
     "Value",
     "inspect",
@@ -41,6 +43,7 @@ __all__ = [
     "ops",
     "passes",
     "pull",
+    "sparse",
 ]
 
 # Tracebacks and pickles then use the public names.

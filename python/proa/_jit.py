@@ -10,12 +10,14 @@ import numpy as np
 from proa._builder import Builder
 from proa._errors import ArgumentError, Error, InputError
 from proa._model import _as_array
+from proa._sparse import Sparse, as_sparse, is_sparse
 from proa._value import NeedsShapes, Value, traced_graph
 
 Function: TypeAlias = Callable[..., Any]
 
 # All that a trace depends on, but for the arrays' shapes. It is one of
 #   (np.ndarray, dtype, rank)
+#   (Sparse, dtype, rank, storage)
 #   (dict, keys, outlines of the items)
 #   (tuple, type, outlines of the items), which serves for lists too
 #   (None, type, constant, its text if it is a float, since -0.0 == 0.0)
@@ -87,6 +89,9 @@ def _outline(item: Any, arrays: list[Any]) -> Outline:
         return dict, tuple(item), tuple([_outline(each, arrays) for each in item.values()])
     if isinstance(item, Value):
         raise _IsTraced
+    if is_sparse(item):
+        arrays.append(sparse := as_sparse(item))
+        return Sparse, sparse.dtype, sparse.ndim, sparse._storage
     if isinstance(item, np.generic) or hasattr(type(item), "__dlpack__"):
         return _outline(_as_array(f"argument {len(arrays)}", item), arrays)
     if type(item).__hash__ is None:
@@ -112,9 +117,10 @@ def _compile(
 
     def stand_in(outline: Outline) -> Any:
         tag, detail, content = outline[:3]
-        if tag is np.ndarray:
+        if tag is np.ndarray or tag is Sparse:
             shape = next(shapes) if shapes else [None] * content
-            inputs.append(builder.input(f"argument {len(inputs)}", detail, shape))
+            storage = outline[3] if tag is Sparse else ()
+            inputs.append(builder.input(f"argument {len(inputs)}", detail, shape, *storage))
             return inputs[-1]
         if tag is dict:
             return dict(zip(detail, map(stand_in, content), strict=True))
@@ -140,5 +146,6 @@ def _compile(
         assemble = assembler(function(*arguments, **named))
     finally:
         traced_graph.reset(token)
-    run = builder.compile(**options)._native.run
+    model = builder.compile(**options)
+    run = model._native.run if model._is_dense else model._run
     return lambda arrays: assemble(run(arrays))

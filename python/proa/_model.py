@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from proa import _native
 from proa._errors import InputError
+from proa._sparse import Form, Sparse, Storage, is_sparse, put_together, take_apart
 from proa._value import Value
 
 
@@ -16,7 +17,7 @@ class SupportsDLPack(Protocol):
     def __dlpack__(self) -> Any: ...
 
 
-Tensor: TypeAlias = ArrayLike | SupportsDLPack | Value
+Tensor: TypeAlias = ArrayLike | SupportsDLPack | Sparse | Value
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Port:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | None, ...]
+    form: Form = "dense"
 
 
 class Model:
@@ -41,6 +43,8 @@ class Model:
         self._native = native
         self._input_names = [port.name for port in self.inputs]
         self._input_set = frozenset(self._input_names)
+        self._input_storage = [fields[3] for fields in inputs]
+        self._is_dense = all(port.form == "dense" for port in self.inputs + self.outputs)
         self._output_names = [port.name for port in self.outputs]
 
     def run(self, inputs: Mapping[str, Tensor]) -> dict[str, NDArray[Any]]:
@@ -64,7 +68,14 @@ class Model:
         for item in inputs:
             if isinstance(item, Value):
                 return item._graph._call(self._native, inputs)
-        return self._native.run(list(map(_as_array, self._input_names, inputs)))
+        if self._is_dense:
+            return self._native.run(list(map(_as_array, self._input_names, inputs)))
+        arrays = []
+        for name, item, storage in zip(self._input_names, inputs, self._input_storage, strict=True):
+            arrays += take_apart(name, item, storage) if storage else [_as_array(name, item)]
+        fields = iter(self._native.run(arrays))
+        forms = [port.form for port in self.outputs]
+        return [next(fields) if form == "dense" else put_together(form, fields) for form in forms]
 
     @property
     def memory(self) -> int:
@@ -83,8 +94,9 @@ class Model:
         return InputError(f"the model takes {_listed(self._input_names)}, but was given {given}")
 
 
-def _port(name: str, dtype: np.dtype[Any], shape: list[int]) -> Port:
-    return Port(name, dtype, tuple(None if dim < 0 else dim for dim in shape))
+def _port(name: str, dtype: np.dtype[Any], shape: list[int], storage: Storage | None) -> Port:
+    dims = tuple(None if dim < 0 else dim for dim in shape)
+    return Port(name, dtype, dims, storage[0] if storage else "dense")
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -94,6 +106,8 @@ def _listed(names: Iterable[str]) -> str:
 def _as_array(name: str, value: Any) -> NDArray[Any]:
     if isinstance(value, np.ndarray):
         return value
+    if is_sparse(value):
+        raise InputError(f"input {name!r} is sparse, but the model takes it dense")
     try:
         return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:

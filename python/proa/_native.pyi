@@ -3,8 +3,10 @@ from typing import Any, TypeAlias, final
 import numpy as np
 from numpy.typing import NDArray
 
+from proa._sparse import Storage
+
 _Options: TypeAlias = tuple[str, int, str, str]  # device, threads, precision, skip_passes
-_Port: TypeAlias = tuple[str, np.dtype[Any], list[int]]
+_Port: TypeAlias = tuple[str, np.dtype[Any], list[int], Storage | None]
 
 version: str
 
@@ -22,7 +24,16 @@ _Argument: TypeAlias = tuple[str | None, str | list[_Handle] | NDArray[np.int64 
 @final
 class Builder:
     def label(self, label: bytes, /) -> None: ...
-    def input(self, name: str, dtype: str, shape: list[int], /) -> _Value: ...
+    def input(
+        self,
+        name: str,
+        dtype: str,
+        shape: list[int],
+        form: str = ...,
+        index_dtype: str = ...,
+        dense_rank: int = ...,
+        /,
+    ) -> _Value: ...
     def constant(self, array: NDArray[Any], dtype: str, /) -> _Value: ...
     def output(self, name: str, value: _Handle, /) -> None: ...
     def op(self, name: str, arguments: list[_Argument], /) -> list[_Value]: ...

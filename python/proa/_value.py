@@ -13,10 +13,16 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from proa import _native
 from proa._errors import ArgumentError, Error, UnsupportedError
+from proa._sparse import Form, Sparse, as_sparse, is_sparse
 
 Shape: TypeAlias = tuple[int | None, ...]
 
 _LIBRARY_FOLDERS = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))
+_MAKERS = {
+    "coo": "sparse_coo_tensor_sp",
+    "csr": "sparse_csr_tensor",
+    "selected_rows": "selected_rows",
+}
 
 
 def _users_line() -> str:
@@ -41,13 +47,31 @@ class Graph:
         self._native = _native.Builder()
         self._hides_shapes = False
 
-    def input(self, name: str, dtype: DTypeLike, shape: Iterable[int | None]) -> "Value":
-        """Adds an input. A dim that may change from run to run is None."""
-        dims = [-1 if dim is None else operator.index(dim) for dim in shape]
-        return Value(self, *self._labelled().input(name, np.dtype(dtype).name, dims))
+    def input(
+        self,
+        name: str,
+        dtype: DTypeLike,
+        shape: Iterable[int | None],
+        form: Form = "dense",
+        index_dtype: DTypeLike = np.int64,
+        dense_ndim: int = 0,
+    ) -> "Value":
+        """Adds an input. A dim that may change from run to run is None.
 
-    def constant(self, data: ArrayLike, dtype: DTypeLike | None = None) -> "Value":
-        """Adds a copy of an array."""
+        Each entry of a COO input spans its last `dense_ndim` axes.
+        """
+        storage = form, np.dtype(index_dtype).name, dense_ndim
+        dims = [-1 if dim is None else operator.index(dim) for dim in shape]
+        return Value(self, *self._labelled().input(name, np.dtype(dtype).name, dims, *storage))
+
+    def constant(self, data: ArrayLike | Sparse, dtype: DTypeLike | None = None) -> "Value":
+        """Adds a copy of an array, which may be sparse."""
+        if is_sparse(data):
+            sparse = as_sparse(data)
+            *indices, values, shape = sparse._fields(sparse._storage[1])
+            fields = np.asarray(values, dtype), *indices
+            made: Value = self.op(_MAKERS[sparse.form], *fields, shape=shape.tolist())
+            return made
         array = np.asarray(data, dtype)
         array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
         return Value(self, *self._labelled().constant(array, array.dtype.name))
@@ -90,7 +114,9 @@ class Graph:
             return []
         items = item if isinstance(item, list | tuple | range) else [item]
         is_operand = key is None and isinstance(item, np.generic)
-        if is_operand or any(isinstance(each, Value | np.ndarray) for each in items):
+        if is_operand or any(
+            isinstance(each, Value | np.ndarray) or is_sparse(each) for each in items
+        ):
             return list(map(self._handle_of, items))
         numbers = np.array(items)
         if numbers.dtype.kind not in "biuf":
@@ -101,7 +127,7 @@ class Graph:
 # The graph of the function that `jit` is tracing.
 traced_graph: ContextVar[Graph | None] = ContextVar("traced_graph", default=None)
 
-# NumPy's ufuncs by name, and its functions. _numpy.py fills them.
+# NumPy's ufuncs by name, and its functions. _numpy.py fills them, and sparse.py adds "sparse".
 UFUNCS: dict[str, Callable[..., "Value"]] = {}
 FUNCTIONS: dict[object, Callable[..., Any]] = {}
 
@@ -138,13 +164,14 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., "Value"], Callable[..., "
 class Value:
     """Stands for an array while a graph is built. It never changes, and has no elements yet."""
 
-    __slots__ = ("_dims", "_graph", "_handle", "dtype")
+    __slots__ = ("_dims", "_graph", "_handle", "dtype", "form")
 
     def __init__(self, graph: Graph, handle: object, port: "_native._Port") -> None:
         self._graph = graph
         self._handle = handle
         self._dims: Shape = tuple(None if dim < 0 else dim for dim in port[2])
         self.dtype = port[1]
+        self.form: Form = port[3][0] if port[3] else "dense"
 
     @property
     def ndim(self) -> int:
@@ -181,7 +208,8 @@ class Value:
 
     def __repr__(self) -> str:
         dims = ",".join("?" if dim is None else str(dim) for dim in self._dims)
-        return f"<proa.Value {self.dtype}[{dims}]>"
+        form = "" if self.form == "dense" else f"{self.form} "
+        return f"<proa.Value {form}{self.dtype}[{dims}]>"
 
     def _refuse_elements(self, *_: object, **__: object) -> NoReturn:
         raise TypeError(f"{self!r} has no elements until the model runs; np.where can choose")
@@ -198,6 +226,8 @@ class Value:
             raise located(
                 UnsupportedError, f"NumPy's {name}{extras} is not supported on a proa.Value"
             )
+        if any(x.form != "dense" if isinstance(x, Value) else is_sparse(x) for x in inputs):
+            return UFUNCS["sparse"](ufunc, *inputs)
         items = [x if isinstance(x, Value) or is_weak(x) else np.asarray(x) for x in inputs]
         given = [type(x) if is_weak(x) else x.dtype for x in items]
         *dtypes, result = ufunc.resolve_dtypes((*given, None))
@@ -223,6 +253,9 @@ class Value:
 
     def astype(self, dtype: DTypeLike) -> "Value":
         dtype = np.dtype(dtype)
+        if self.form != "dense":
+            cast: Value = self._graph.op("cast_coo_sp", self, value_dtype=dtype)
+            return cast
         return self if dtype == self.dtype else self._graph.op("cast", self, dtype=dtype)
 
     def reshape(self, *shape: Any) -> "Value":

@@ -9,7 +9,7 @@ import numpy as np
 
 from proa._errors import UnsupportedError
 from proa._jit import jit
-from proa._value import UFUNCS, Value, graph_of, is_weak, lift
+from proa._value import UFUNCS, Value, graph_of, is_weak, lift, located
 
 __all__ = [
     "coalesce",
@@ -90,7 +90,10 @@ def softmax(x: Any, axis: int = -1) -> Any:
 # ---- NumPy's ufuncs, and so Python's operators. Each of these keeps zeros zero. ----
 
 _UNARY = {
-    **{name: name for name in "expm1 isnan log1p sin sinh sqrt square tan tanh".split()},
+    **{
+        name: name
+        for name in ["expm1", "isnan", "log1p", "sin", "sinh", "sqrt", "square", "tan", "tanh"]
+    },
     **{f"arc{name}": f"a{name}" for name in ("sin", "sinh", "tan", "tanh")},
     "absolute": "abs",
 }
@@ -119,7 +122,7 @@ def _ufunc(ufunc: np.ufunc, *inputs: Any) -> Any:
             return _op(f"{name}_coo_coo_sp", *items)
         case "matmul", "sparse", "dense":
             return matmul(*items)
-    raise UnsupportedError(f"NumPy's {name} is not supported on {' and '.join(kinds)}")
+    raise located(UnsupportedError, f"NumPy's {name} is not supported on {' and '.join(kinds)}")
 
 
 UFUNCS["sparse"] = _ufunc

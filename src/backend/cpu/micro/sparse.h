@@ -23,10 +23,10 @@ PROA_INLINE void sparse_strip(const proa_sparse_rows *p, int64_t first, int64_t 
         PROA_UNROLL
         for (int v = 0; v < vectors; v++) {
             vector term = load_up_to(row + (int64_t)v * LANES, v == vectors - 1 ? tail : LANES);
-            sums[v] =
-                types.is_double
-                    ? (vector)((halved)sums[v] + (halved)term * ((const double *)p->values)[i])
-                    : fused(term, splat(((const float *)p->values)[i]), sums[v]);
+            if (types.is_double)
+                sums[v] = (vector)((halved)sums[v] + (halved)term * ((const double *)p->values)[i]);
+            else
+                sums[v] = fused(term, splat(((const float *)p->values)[i]), sums[v]);
         }
     }
     PROA_UNROLL
