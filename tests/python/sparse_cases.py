@@ -43,7 +43,10 @@ def unary(x, y):
     others = [F.relu(coo(x)), F.relu6(coo(x * 20)), F.leaky_relu(coo(x), 0.2)]
     others += [sparse.pow(coo(x), 3), sparse.sqrt(sparse.abs(coo(x))), sparse.divide(coo(x), 4.0)]
     others += [_C_ops.sparse_scale(coo(x), 2.0, 1.0, True)]
-    return [fields(each)[1] for each in [*others, *(getattr(sparse, n)(coo(x)) for n in UNARY)]]
+    return [
+        _C_ops.sparse_values(each)
+        for each in [*others, *(getattr(sparse, n)(coo(x)) for n in UNARY)]
+    ]
 
 
 def binary(x, y):
@@ -81,6 +84,7 @@ def _save(prefix, build, shape):
     with paddle.static.program_guard(program):
         inputs = [paddle.static.data(name, shape) for name in "xy"]
         outputs = build(*inputs)
+    inputs = [each for each in inputs if not each.use_empty()]
     paddle.static.save_inference_model(
         str(prefix), inputs, outputs, paddle.static.Executor(), program=program
     )
