@@ -2,6 +2,7 @@
  * order, among the axes that the indices cover. So each form needs only a way to keys and back. */
 #include "ops/sparse.h"
 
+#include "ops/complex.h"
 #include "ops/indexing.h"
 #include "ops/math.h"
 #include "ops/support.h"
@@ -64,7 +65,7 @@ static proa_value *coordinate(proa_graph *graph, const proa_value *x, int sparse
     return axis ? with_dim(graph, PROA_REMAINDER, keys, x->type.dims[axis]) : keys;
 }
 
-/* `count` slices like those of `values`, each element of which is the number `filler`. */
+/* `count` slices like those of `values`, filled with one number. */
 static proa_value *slices_of(proa_graph *graph, proa_value *filler, proa_dim *count,
                              const proa_value *values) {
     if (graph->error.code) return NULL;
@@ -76,6 +77,9 @@ static proa_value *slices_of(proa_graph *graph, proa_value *filler, proa_dim *co
 static proa_value *place(proa_graph *graph, proa_dim *count, proa_value *places, proa_value *values,
                          proa_update update) {
     if (graph->error.code) return NULL;
+    if (proa_is_complex(values->type.dtype))
+        return proa_from_pairs(graph,
+                               place(graph, count, places, proa_as_pairs(graph, values), update));
     proa_value *zeros = slices_of(graph, proa_zero(graph, values->type.dtype), count, values);
     return proa_scatter(graph, zeros, places, values, 0, update);
 }

@@ -117,6 +117,52 @@ TEST(every_op_takes_or_refuses_any_operands) {
     }
 }
 
+TEST(every_op_takes_or_refuses_sparse_operands) {
+    const char *name;
+    for (size_t i = 0; (name = proa_builder_op_name(i)); i++) {
+        for (int trial = 0; trial < 3 * 8; trial++) {
+            set_case("%s, trial %d", name, trial);
+            proa_builder *b = new_builder();
+            proa_port port = {"x", PROA_F32, 2, {2, 2}, (proa_form)(1 + trial / 8), PROA_I64};
+            proa_arg x = OPERAND(proa_builder_input(b, &port));
+            proa_arg y = OPERAND(proa_builder_input(b, &(proa_port){"y", PROA_F32, 2, {2, 2}}));
+            int mix = trial % 8;
+            proa_arg args[] = {mix > 3 ? y : x, mix % 2 ? y : x, x};
+            proa_values results = proa_builder_op(b, name, args, mix ? 2 + (size_t)mix / 2 % 2 : 1);
+            proa_code code = proa_builder_status(b, NULL);
+            EXPECT(code != PROA_INTERNAL && !code == !!results.items[0], "the code is %d", code);
+            proa_builder_free(b);
+        }
+    }
+}
+
+TEST(a_sparse_port_is_a_run_of_dense_ones) {
+    proa_builder *b = new_builder();
+    proa_value *x =
+        proa_builder_input(b, &(proa_port){"x", PROA_F32, 2, {-1, 3}, PROA_CSR, PROA_I32});
+    proa_builder_output(b, "y", OP(b, "csr_to_coo_sp", OPERAND(x)).items[0]);
+
+    reader r = compile(b);
+    const proa_port *cols = proa_model_input(r.model, 1), *indices = proa_model_output(r.model, 0);
+    assert_string_equal(cols->name, "x.cols");
+    assert_string_equal(cols->whole->name, "x");
+    assert_true(cols->form == PROA_DENSE && cols->whole->form == PROA_CSR);
+    assert_true(indices->whole->form == PROA_COO && indices->whole->shape[1] == 3);
+    int32_t columns[] = {2, 0, 1};
+    proa_tensor inputs[] = {{(int32_t[]){0, 1, 3}, PROA_I32, 1, {3}},
+                            {columns, PROA_I32, 1, {3}},
+                            {(float[]){5, 6, 7}, PROA_F32, 1, {3}},
+                            {(int64_t[]){2, 3}, PROA_I64, 1, {2}}};
+    assert_int_equal(proa_run(r.context, inputs, 4, NULL), PROA_OK);
+    assert_memory_equal(proa_context_output(r.context, 0)->data, ((int32_t[]){0, 1, 1, 2, 0, 1}),
+                        6 * sizeof(int32_t));
+    columns[1] = 3;
+    proa_error error;
+    assert_int_equal(proa_run(r.context, inputs, 4, &error), PROA_BAD_INPUT);
+    expect_error(&error, PROA_BAD_INPUT, "input 'x': entry 1 has column 3, on an axis of size 3");
+    reader_close(&r);
+}
+
 TEST(a_called_model_gives_what_it_gives_alone) {
     reader alone = reader_open(1);
     uint64_t wanted = read_line(alone.context, 2, 67);
@@ -137,6 +183,8 @@ int main(void) {
         cmocka_unit_test(the_first_error_is_kept),
         cmocka_unit_test(a_value_of_another_builder_is_refused),
         cmocka_unit_test(every_op_takes_or_refuses_any_operands),
+        cmocka_unit_test(every_op_takes_or_refuses_sparse_operands),
+        cmocka_unit_test(a_sparse_port_is_a_run_of_dense_ones),
         cmocka_unit_test(a_called_model_gives_what_it_gives_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -19,6 +19,7 @@ seeded = settings(max_examples=60, deadline=None, derandomize=True, database=Non
 TOLERANCES = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-12}
 NUMBERS = ["float16", "float32", "float64", "int32", "int64"]
 FORMS = ["coo", "csr", "selected_rows"]
+apply = proa.jit(lambda function, *operands: function(*operands))
 
 
 def assert_close(actual, expected):
@@ -82,7 +83,9 @@ def makers(draw, forms=FORMS, matrices=False):
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("dtype", [*NUMBERS, "bool", "int8", "uint8", "int16", "uint64"])
+@pytest.mark.parametrize(
+    "dtype", [*NUMBERS, "bool", "int8", "uint8", "int16", "uint64", "complex64"]
+)
 def test_each_dtype_goes_there_and_back(form, dtype):
     random = np.random.default_rng(0)
     x = numbers(random, (6, 7), dtype) * (random.random((6, 7)) < 0.3)
@@ -107,6 +110,11 @@ def test_conversions_keep_the_sum_at_each_place(maker):
         assert_coalesced(result)
     for result in [*results, sparse.to_coo(x)]:
         assert_close(dense_of(result), expected)
+
+
+def test_complex_entries_add_up():
+    x = Sparse("coo", (3,), [1 + 2j, 5j, 3 - 1j], [[2, 0, 2]])
+    assert_close(dense_of(apply(np.multiply, x, x)), dense_of(x) ** 2)
 
 
 @pytest.mark.parametrize("kind", ["coo_array", "csr_array", "csc_array", "csr_matrix", "lil_array"])
@@ -142,8 +150,6 @@ def test_a_huge_shape_takes_no_memory():
 
 
 # ---- Arithmetic ----
-
-apply = proa.jit(lambda function, *operands: function(*operands))
 
 
 @pytest.mark.parametrize("form", FORMS)
