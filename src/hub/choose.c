@@ -68,7 +68,7 @@ static proa_code choose_only_program(proa_pull *pull, const folder *in, const pr
     bool is_main = !strcmp(pull->revision, "main");
     size_t count = 0;
     for (size_t i = 0; i < in->listing.count; i++) {
-        if (!is_program(in, in->listing.names[i])) continue;
+        if (!in->files[i] || !is_program(in, in->listing.names[i])) continue;
         *out = in->files[i];
         if (count++ < MAX_CHOICES_SHOWN)
             proa_append(&several, "\n  hf:%s%s%s/%s", pull->repository, is_main ? "" : "@",

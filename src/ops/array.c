@@ -83,7 +83,8 @@ static void run_write(const proa_launch *launch) {
         if (!(t = proa_run_allocate(launch, sizeof *t + (size_t)capacity * sizeof(proa_array *))))
             return;
         t->capacity = capacity;
-        for (int64_t i = 0; i < old->length; i++) t->items[i] = old->table->items[i];
+        if (old->table)
+            memcpy(t->items, old->table->items, (size_t)old->length * sizeof(proa_array *));
     }
     t->items[index] = item;
     t->used = proa_max(old->length, index + 1);
