@@ -11,7 +11,7 @@
 #   make format   rewrites the sources as `make lint` wants them
 #   make clean
 
-.PHONY: all demo test test-c test-python test-models test-random bench bench-shapes
+.PHONY: all demo test test-c test-python test-models test-random bench bench-shapes bench-ops
 .PHONY: docs lint format clean
 .PHONY: build-tools python-tools test-tools test-venv bench-venv
 .NOTPARALLEL:
@@ -113,6 +113,8 @@ format: test-venv
 
 bench: script = compare
 bench-shapes: script = shapes
-bench bench-shapes: bench-venv
+bench-ops: script = ops
+bench bench-shapes: models = --models $(MODELS)
+bench bench-shapes bench-ops: bench-venv
 	$(call install-package,build/bench/venv)
-	build/bench/venv/bin/python bench/$(script).py --models $(MODELS) $(ARGS)
+	build/bench/venv/bin/python bench/$(script).py $(models) $(ARGS)

@@ -1,5 +1,6 @@
 /* Elementwise work is data: a chain is a short straight-line program that is run on each element.
- * It is the body of a `map` node, or the epilogue of an anchor such as `conv`. */
+ * It is the body of a `map` node, the epilogue of an anchor such as `conv`, or the prologue of a
+ * `reduce`. */
 #ifndef PROA_GRAPH_CHAIN_H
 #define PROA_GRAPH_CHAIN_H
 

@@ -101,7 +101,7 @@ struct proa_node {
     proa_region **regions;
     int next_stage; /* if not 0, the node gives values to that stage's symbols */
     proa_attrs attrs;
-    const proa_chain *chain; /* a map's body or an anchor's epilogue; else NULL */
+    const proa_chain *chain; /* a map's body, an epilogue or a prologue; else NULL */
     proa_node *previous, *next;
 };
 

@@ -9,7 +9,8 @@ typedef enum proa_fusion {
     PROA_FUSE_NEVER,
     PROA_FUSE_MAP,       /* elementwise, with broadcasting */
     PROA_FUSE_INJECTIVE, /* each element of the result is one of an operand */
-    PROA_FUSE_ANCHOR     /* heavy work that takes a chain as its epilogue */
+    PROA_FUSE_ANCHOR,    /* heavy work that takes a chain as its epilogue */
+    PROA_FUSE_REDUCTION  /* given a chain, it reduces what a map of its operands would give */
 } proa_fusion;
 
 typedef enum proa_layout_rule {

@@ -150,11 +150,12 @@ void proa_graph_print(FILE *out, const proa_graph *graph) {
 }
 
 void proa_node_print_label(FILE *out, const proa_node *node) {
-    bool is_map = node->op->fusion == PROA_FUSE_MAP;
-    if (!is_map) fputs(node->op->name, out);
+    bool op_is_first = !node->chain || node->op->fusion == PROA_FUSE_ANCHOR;
+    if (op_is_first) fputs(node->op->name, out);
     for (int i = 0; node->chain && i < node->chain->length; i++)
-        fprintf(out, "%s%s", i || !is_map ? "+" : "",
+        fprintf(out, "%s%s", i || op_is_first ? "+" : "",
                 proa_primitives[node->chain->code[i].primitive].name);
+    if (node->chain && node->op->fusion == PROA_FUSE_REDUCTION) fprintf(out, "+%s", node->op->name);
 }
 
 static void print_dot_port(FILE *out, char prefix, int id, const char *name,

@@ -29,6 +29,7 @@ static void verify_chain(verifier *v, const proa_node *node) {
         expect(v, !is_map, "has a bad chain", result);
         return;
     }
+    is_map |= node->op->fusion == PROA_FUSE_REDUCTION;
     expect(v, is_map || node->op->fusion == PROA_FUSE_ANCHOR, "cannot have a chain", result);
     expect(v,
            chain->length > 0 && chain->length <= PROA_MAX_CHAIN_LENGTH &&

@@ -94,6 +94,9 @@ extern const proa_op proa_op_while;
 proa_primitive proa_reducing_primitive(int64_t reduction);
 double proa_empty_reduction(int64_t reduction);
 
+/* The dtype and shape of what a reduce reduces, which with a prologue is never stored. */
+proa_array proa_reduced_terms(const proa_launch *launch);
+
 /* Runs a node's reference kernel, and then its epilogue. */
 void proa_run_reference(const proa_launch *launch);
 

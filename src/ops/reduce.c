@@ -75,25 +75,56 @@ static number apply(proa_primitive primitive, proa_dtype dtype, number a, number
     return a;
 }
 
-static number total_of(const proa_array *x, const split *s, const proa_index *outer,
-                       int64_t reduction) {
-    number total = empty_total(x->dtype, reduction), count;
-    PROA_EACH_INDEX (inner, x->rank, s->inner)
-        total = apply(proa_reducing_primitive(reduction), x->dtype, total,
-                      load_number(x, offset_of(x, outer, &inner)));
-    proa_set_real(widest_like(x->dtype), &count, 0, s->inner_count);
-    return reduction == PROA_REDUCE_MEAN ? apply(PROA_DIVIDE, x->dtype, total, count) : total;
+proa_array proa_reduced_terms(const proa_launch *launch) {
+    proa_array terms = {.dtype = launch->results->dtype, .rank = launch->results->rank};
+    for (int axis = 0; axis < terms.rank; axis++) terms.shape[axis] = 1;
+    for (const proa_array *x = launch->operands; x < launch->operands + launch->node->operand_count;
+         x++)
+        for (int axis = 0; axis < x->rank; axis++)
+            if (x->shape[axis] != 1) terms.shape[terms.rank - x->rank + axis] = x->shape[axis];
+    return terms;
 }
 
-static double reduce(const proa_array *x, const split *s, const proa_index *outer,
+static number load_term(const proa_launch *launch, const proa_index *outer,
+                        const proa_index *inner) {
+    if (!launch->node->chain)
+        return load_number(launch->operands, offset_of(launch->operands, outer, inner));
+    int rank = launch->results->rank;
+    number memory = {0};
+    proa_array inputs[PROA_MAX_CHAIN_INPUTS], term = {&memory, launch->results->dtype, .rank = 0};
+    for (int i = 0; i < launch->node->operand_count; i++) {
+        const proa_array *x = &launch->operands[i];
+        int64_t offset =
+            proa_broadcast_offset(x, outer->at, rank) + proa_broadcast_offset(x, inner->at, rank);
+        inputs[i] = (proa_array){proa_element(x, offset), x->dtype, .rank = 0};
+    }
+    proa_op_map.reference(&(proa_launch){launch->node, inputs, &term, .run = launch->run});
+    return load_number(&term, 0);
+}
+
+static number total_of(const proa_launch *launch, const split *s, const proa_index *outer,
+                       int64_t reduction) {
+    proa_dtype dtype = launch->results->dtype;
+    number total = empty_total(dtype, reduction), count;
+    PROA_EACH_INDEX (inner, launch->results->rank, s->inner)
+        total = apply(proa_reducing_primitive(reduction), dtype, total,
+                      load_term(launch, outer, &inner));
+    proa_set_real(widest_like(dtype), &count, 0, s->inner_count);
+    return reduction == PROA_REDUCE_MEAN ? apply(PROA_DIVIDE, dtype, total, count) : total;
+}
+
+static double reduce(const proa_launch *launch, const split *s, const proa_index *outer,
                      int64_t reduction) {
-    return total_of(x, s, outer, reduction).real;
+    return total_of(launch, s, outer, reduction).real;
 }
 
 /* ---- reduce ---- */
 
 static void infer_reduce(proa_graph *graph, proa_node *node, proa_type *result) {
-    if (!proa_require_numbers(graph, node)) return;
+    if (node->chain)
+        proa_op_map.infer(graph, node, result);
+    else
+        proa_require_numbers(graph, node);
     if (node->attrs.reduce.axes >> result->rank)
         proa_graph_fail(graph, PROA_BAD_MODEL, "an axis to be reduced is out of range");
     for (int axis = 0; axis < result->rank; axis++)
@@ -101,17 +132,18 @@ static void infer_reduce(proa_graph *graph, proa_node *node, proa_type *result) 
 }
 
 static void run_reduce(const proa_launch *launch) {
-    const proa_array *x = launch->operands, *y = launch->results;
-    split s = split_axes(x, launch->node->attrs.reduce.axes);
-    PROA_EACH_INDEX (outer, x->rank, s.outer)
+    const proa_array terms = proa_reduced_terms(launch), *y = launch->results;
+    split s = split_axes(&terms, launch->node->attrs.reduce.axes);
+    PROA_EACH_INDEX (outer, y->rank, s.outer)
         store_number(y, proa_offset(y, outer.at),
-                     total_of(x, &s, &outer, launch->node->attrs.reduce.reduction));
+                     total_of(launch, &s, &outer, launch->node->attrs.reduce.reduction));
 }
 
 const proa_op proa_op_reduce = {
     .name = "reduce",
     .fewest_operands = 1,
-    .most_operands = 1,
+    .most_operands = PROA_MAX_CHAIN_INPUTS,
+    .fusion = PROA_FUSE_REDUCTION,
     .attrs = (const proa_attr_field[]){PROA_ATTR("axes", INT, ONE, reduce.axes),
                                        PROA_ATTR("reduction", INT, ONE, reduce.reduction),
                                        {0}},
@@ -231,7 +263,7 @@ static void run_softmax(const proa_launch *launch) {
     const proa_array *x = launch->operands, *y = launch->results;
     split s = split_axes(x, 1 << launch->node->attrs.axis);
     PROA_EACH_INDEX (outer, x->rank, s.outer) {
-        double largest = reduce(x, &s, &outer, PROA_REDUCE_MAX), total = 0;
+        double largest = reduce(launch, &s, &outer, PROA_REDUCE_MAX), total = 0;
         PROA_EACH_INDEX (inner, x->rank, s.inner)
             total += exp(proa_load(x, offset_of(x, &outer, &inner)) - largest);
         PROA_EACH_INDEX (inner, x->rank, s.inner)
@@ -274,7 +306,7 @@ static void run_layer_norm(const proa_launch *launch) {
     bool is_rms = launch->node->attrs.layer_norm.is_rms;
     split s = split_axes(x, -(1 << launch->node->attrs.layer_norm.axis));
     PROA_EACH_INDEX (outer, x->rank, s.outer) {
-        double mean = is_rms ? 0 : reduce(x, &s, &outer, PROA_REDUCE_MEAN), squares = 0;
+        double mean = is_rms ? 0 : reduce(launch, &s, &outer, PROA_REDUCE_MEAN), squares = 0;
         PROA_EACH_INDEX (inner, x->rank, s.inner)
             squares += pow(proa_load(x, offset_of(x, &outer, &inner)) - mean, 2);
         double deviation = sqrt(squares / s.inner_count + launch->node->attrs.layer_norm.epsilon);

@@ -2,12 +2,15 @@
  *
  *   map        the two chains become one
  *   anchor     the chain becomes the anchor's epilogue
- *   injective  if its index map only repeats elements, the chain reads the smaller tensor */
+ *   injective  if its index map only repeats elements, the chain reads the smaller tensor; and a
+ *              view of a map becomes a map of views, whose strides the layout pass composes
+ *
+ * A reduction then takes the map before it as its prologue. */
 #include "passes/passes.h"
 
 #include <string.h>
 
-enum { MOST_OWN_OPERANDS = 3 };
+enum { MOST_OWN_OPERANDS = 3, MOST_VIEWS = 8 };
 
 /* A chain being put together. A NULL input is what the anchor computed. */
 typedef struct draft {
@@ -79,6 +82,71 @@ static proa_value *merge(proa_graph *graph, const proa_node *producer, const pro
     return proa_add_node(graph, &merged);
 }
 
+static proa_value *with_operand(proa_graph *graph, const proa_node *node, int index,
+                                proa_value *operand, const proa_chain *chain) {
+    proa_value *operands[PROA_MAX_CHAIN_INPUTS];
+    memcpy(operands, node->operands, (size_t)node->operand_count * sizeof(proa_value *));
+    operands[index] = operand;
+    proa_node changed = *node;
+    changed.operands = operands;
+    changed.chain = chain;
+    return proa_add_node(graph, &changed);
+}
+
+/* The producer of a value with one use, if it is a map that stretches no input. */
+static const proa_node *plain_map(const proa_value *value) {
+    const proa_node *map = value->producer;
+    if (!map || map->op != &proa_op_map || value->uses != 1) return NULL;
+    for (int i = 0; i < map->operand_count; i++)
+        if (proa_is_stretched(map->chain, i)) return NULL;
+    return map;
+}
+
+/* Whether to reshape a map's inputs is no more likely to take a copy than to reshape its result. */
+static bool reshapes_freely(const proa_node *map) {
+    int computed = 0;
+    for (int i = 0; i < map->operand_count; i++) {
+        const proa_value *input = map->operands[i];
+        if (proa_static_count(&input->type) == 1) continue;
+        if (!proa_same_shape(&input->type, &map->results[0]->type)) return false;
+        computed += input->producer != NULL;
+    }
+    return computed <= 1;
+}
+
+static proa_value *read_through_views(proa_graph *graph, const proa_node *node, int index) {
+    const proa_node *views[MOST_VIEWS];
+    const proa_value *value = node->operands[index];
+    int count = 0;
+    bool reshapes = false;
+    for (; count < MOST_VIEWS && value->uses == 1 && value->producer; count++) {
+        const proa_node *view = views[count] = value->producer;
+        if (view->op != &proa_op_reshape && view->op != &proa_op_transpose &&
+            view->op != &proa_op_slice)
+            break;
+        reshapes |= view->op == &proa_op_reshape;
+        value = view->operands[0];
+    }
+    const proa_node *map = plain_map(value);
+    if (!count || !map || (reshapes && !reshapes_freely(map))) return NULL;
+
+    /* If every input were a lone number, the map would lose its shape. */
+    bool is_lone = proa_static_count(&value->type) == 1;
+    proa_value *inputs[PROA_MAX_CHAIN_INPUTS];
+    for (int i = 0; i < map->operand_count; i++) {
+        proa_value **x = &inputs[i];
+        bool is_number = !is_lone && proa_static_count(&map->operands[i]->type) == 1;
+        *x = is_number
+                 ? proa_reshape(graph, map->operands[i], NULL, 0)
+                 : proa_broadcast(graph, map->operands[i], value->type.dims, value->type.rank);
+        for (int v = count; !is_number && v--;)
+            *x = proa_build(graph, views[v]->op, x, 1, &views[v]->attrs);
+    }
+    proa_node moved = *map;
+    moved.operands = inputs;
+    return with_operand(graph, node, index, proa_add_node(graph, &moved), node->chain);
+}
+
 static proa_value *read_before_stretching(proa_graph *graph, const proa_node *node, int index) {
     const proa_node *producer = node->operands[index]->producer;
     const proa_type *source = &producer->operands[0]->type;
@@ -96,13 +164,7 @@ static proa_value *read_before_stretching(proa_graph *graph, const proa_node *no
             return NULL;
         chain.stretch[index][axis] = (uint8_t)stretch;
     }
-    proa_value *operands[PROA_MAX_CHAIN_INPUTS];
-    memcpy(operands, node->operands, (size_t)node->operand_count * sizeof(proa_value *));
-    operands[index] = producer->operands[0];
-    proa_node changed = *node;
-    changed.operands = operands;
-    changed.chain = &chain;
-    return proa_add_node(graph, &changed);
+    return with_operand(graph, node, index, producer->operands[0], &chain);
 }
 
 static bool feeds_only(const proa_value *value, const proa_node *node) {
@@ -126,7 +188,10 @@ static proa_value *fuse_operand(proa_graph *graph, const proa_node *node, int in
     const proa_value *value = node->operands[index];
     const proa_type *result = &node->results[0]->type;
     if (!value->producer || value->producer->op->fusion != fusion) return NULL;
-    if (fusion == PROA_FUSE_INJECTIVE) return read_before_stretching(graph, node, index);
+    if (fusion == PROA_FUSE_INJECTIVE) {
+        proa_value *fused = read_through_views(graph, node, index);
+        return fused || graph->error.code ? fused : read_before_stretching(graph, node, index);
+    }
     bool can_be_result =
         value->type.dtype == result->dtype && proa_same_shape(&value->type, result);
     bool fits =
@@ -134,8 +199,19 @@ static proa_value *fuse_operand(proa_graph *graph, const proa_node *node, int in
     return fits && feeds_only(value, node) ? merge(graph, value->producer, node) : NULL;
 }
 
+static proa_value *take_prologue(proa_graph *graph, const proa_node *node) {
+    const proa_node *map = plain_map(node->operands[0]);
+    if (!map) return read_through_views(graph, node, 0);
+    proa_node fused = *node;
+    fused.operands = map->operands;
+    fused.operand_count = map->operand_count;
+    fused.chain = map->chain;
+    return proa_add_node(graph, &fused);
+}
+
 static proa_value *fuse(proa_graph *graph, proa_node *node, void *unused) {
     (void)unused;
+    if (node->op->fusion == PROA_FUSE_REDUCTION && !node->chain) return take_prologue(graph, node);
     if (node->op->fusion != PROA_FUSE_MAP) return NULL;
     /* Anchors come last, since a node that has become an epilogue grows no further back. */
     static const proa_fusion classes[] = {PROA_FUSE_MAP, PROA_FUSE_INJECTIVE, PROA_FUSE_ANCHOR};

@@ -94,6 +94,12 @@ static proa_value *pyramid(net *n, proa_value *x) {
     return add(n, pointwise(n, x), coarse);
 }
 
+static proa_value *mean_through_views(net *n, proa_value *x) {
+    x = relu(n, proa_swap_last_axes(n->graph, add(n, x, x)));
+    return proa_build(n->graph, &proa_op_reduce, &x, 1,
+                      &(proa_attrs){.reduce = {8, PROA_REDUCE_MEAN}});
+}
+
 typedef struct pass_case {
     const char *pass;
     proa_value *(*build)(net *n, proa_value *x);
@@ -116,6 +122,7 @@ TEST(each_pass_does_its_job) {
         {"attention", self_attention, "transpose attention"},
         {"fuse", residual, "conv+clamp+add+clamp"},
         {"fuse", pyramid, "conv+add"},
+        {"fuse", mean_through_views, "transpose add+clamp+reduce"},
     };
     EACH_ROW (c, cases) {
         char others[512];

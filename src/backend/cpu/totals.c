@@ -1,4 +1,4 @@
-/* Sums, means, products and extremes over any axes. */
+/* Sums, means, products and extremes over any axes. A prologue is run a block at a time. */
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/map.h"
 #include "ops/loops.h"
@@ -11,16 +11,18 @@ typedef struct buffer {
     _Alignas(PROA_CACHE_LINE) char bytes[WIDEST * sizeof(double)];
 } buffer;
 
-/* Two grids over the operand: the axes that are kept, with the result, and those that are joined.
+/* Two grids over the operands: the axes that are kept, with the result, and those that are joined.
  */
 typedef struct job {
+    const proa_launch *launch;
     const proa_isa *isa;
     proa_instruction join;
     int64_t size; /* of an element */
     proa_grid kept, joined;
     bool goes_along; /* each total by itself, along memory; or else many side by side */
     proa_cut columns, blocks, tasks;
-    char *partials; /* [kept row, block, kept column], if there are several blocks */
+    char *partials;       /* [kept row, block, kept column], if there are several blocks */
+    proa_scratch scratch; /* the partials, and for each seat the terms that a prologue gives */
     float scale;
 } job;
 
@@ -30,19 +32,33 @@ static bool adds_floats(const job *j) {
     return j->join.from == PROA_F32 && j->join.primitive == PROA_ADD;
 }
 
+/* An array with size 1 along each axis that has a bit set; the bits count a result's axes. */
+static proa_array without_axes(proa_array x, int rank, int64_t axes) {
+    for (int axis = 0; axis < x.rank; axis++)
+        if (axes >> (rank - x.rank + axis) & 1) x.shape[axis] = 1;
+    return x;
+}
+
 static void plan(job *j, const proa_launch *launch) {
-    const proa_array *x = launch->operands;
+    const proa_array all = proa_reduced_terms(launch), *x = &all;
     const proa_attrs *attrs = &launch->node->attrs;
     proa_layout layout = launch->node->results[0]->type.layout;
-    proa_array kept = *x, joined = *x;
-    for (int axis = 0; axis < x->rank; axis++)
-        (attrs->reduce.axes >> axis & 1 ? &kept : &joined)->shape[axis] = 1;
+    proa_array joined = without_axes(all, all.rank, ~attrs->reduce.axes);
     proa_grid_start(&j->kept, launch->results, layout);
-    proa_grid_add(&j->kept, &kept, NULL);
-    proa_grid_finish(&j->kept, true);
     proa_grid_start(&j->joined, &joined, layout);
+    int largest = 0;
+    for (int i = 0; i < launch->node->operand_count; i++) {
+        proa_array part = without_axes(launch->operands[i], all.rank, attrs->reduce.axes);
+        proa_grid_add(&j->kept, &part, NULL);
+        part = without_axes(launch->operands[i], all.rank, ~attrs->reduce.axes);
+        proa_grid_add(&j->joined, &part, NULL);
+        if (proa_array_count(&launch->operands[i]) > proa_array_count(&launch->operands[largest]))
+            largest = i;
+    }
+    proa_grid_finish(&j->kept, true);
     proa_grid_finish(&j->joined, true);
 
+    j->launch = launch;
     j->isa = proa_isa_of(launch->node);
     j->join = (proa_instruction){proa_reducing_primitive(attrs->reduce.reduction), .from = x->dtype,
                                  .to = x->dtype};
@@ -50,7 +66,8 @@ static void plan(job *j, const proa_launch *launch) {
     int64_t terms = proa_array_count(&joined), run = j->joined.sizes[0], width = j->kept.sizes[0];
     j->scale = attrs->reduce.reduction == PROA_REDUCE_MEAN ? 1 / (float)terms : 1;
     bool is_narrow = width < (adds_floats(j) ? 2 : 8);
-    j->goes_along = run >= SHORTEST_RUN && (j->joined.arrays[0].strides[0] == 1 || is_narrow);
+    j->goes_along =
+        run >= SHORTEST_RUN && (j->joined.arrays[OPERAND + largest].strides[0] == 1 || is_narrow);
     j->columns = proa_cut_at_most(width, j->goes_along ? 1 : 16,
                                   j->goes_along ? proa_min(BLOCK / terms, WIDEST) : WIDEST);
     width = proa_longest_piece(&j->columns);
@@ -59,6 +76,15 @@ static void plan(job *j, const proa_launch *launch) {
     j->tasks = proa_cut_at_most(j->kept.rows * j->columns.pieces * j->blocks.pieces, 1,
                                 BLOCK / (width * proa_longest_piece(&j->blocks)));
     j->partials = launch->scratch;
+
+    const proa_chain *chain = launch->node->chain;
+    double cycles = (double)proa_array_count(x) * (chain ? 2 + chain->length : 1) / 6;
+    j->scratch = (proa_scratch){.threads = proa_threads_for(launch, cycles)};
+    if (j->blocks.pieces > 1)
+        proa_reserve(&j->scratch.shared, proa_array_count(launch->results) * j->blocks.pieces,
+                     (size_t)j->size);
+    if (chain)
+        proa_reserve(&j->scratch.per_seat, width * proa_longest_piece(&j->blocks), (size_t)j->size);
 }
 
 static void join(const job *j, int64_t count, const void *x, const void *y, void *out) {
@@ -111,18 +137,44 @@ static void total_runs(const job *j, const char *x, int64_t width, int64_t strid
     }
 }
 
-static void total_block(const job *j, int64_t row, proa_range columns, proa_range terms,
+/* Sets an array's first element and its two strides, for some runs of terms side by side. */
+static void locate_runs(const job *j, int array, int64_t row, int64_t column, int64_t term,
+                        struct proa_grid_array *out) {
+    const struct proa_grid_array *joined = &j->joined.arrays[array];
+    int64_t length = j->joined.sizes[0];
+    const char *first = proa_grid_element(&j->joined, array, term / length, term % length);
+    char *corner = proa_grid_element(&j->kept, array, row, column);
+    *out =
+        (struct proa_grid_array){(float *)(corner + (first - (char *)joined->data)), joined->size};
+    out->strides[!j->goes_along] = joined->strides[0];
+    out->strides[j->goes_along] = j->kept.arrays[array].strides[0];
+}
+
+static void total_block(const job *j, int64_t row, proa_range columns, proa_range terms, int seat,
                         buffer *totals) {
-    const char *corner = proa_grid_element(&j->kept, OPERAND, row, columns.first);
-    const struct proa_grid_array *joined = &j->joined.arrays[0];
+    const proa_node *node = j->launch->node;
+    int along = !j->goes_along; /* the axis of `runs` that the terms lie along */
     for (int64_t done = 0, length = j->joined.sizes[0], count; done < terms.count; done += count) {
         int64_t term = terms.first + done;
-        const char *first = proa_grid_element(&j->joined, 0, term / length, term % length);
         count = proa_min(terms.count - done, length - term % length);
+        proa_grid runs; /* too large to clear */
+        for (int i = OPERAND; i < j->kept.array_count; i++)
+            locate_runs(j, i, row, columns.first, term, &runs.arrays[i]);
+        if (node->chain) {
+            runs.rank = 2;
+            runs.array_count = j->kept.array_count;
+            runs.launch = j->launch;
+            runs.sizes[along] = count;
+            runs.sizes[!along] = columns.count;
+            runs.arrays[RESULT] = (struct proa_grid_array){
+                proa_seat_scratch(j->launch, &j->scratch, seat, 0), j->size, {1, runs.sizes[0]}};
+            proa_interpret(j->isa, node->chain, 0, &runs, (proa_range){0, runs.sizes[1]},
+                           (proa_range){0, runs.sizes[0]});
+        }
+        const struct proa_grid_array *x = &runs.arrays[node->chain ? RESULT : OPERAND];
         buffer more;
-        total_runs(j, corner + (first - (char *)joined->data), columns.count,
-                   j->kept.arrays[OPERAND].strides[0], count, joined->strides[0], j->goes_along,
-                   done ? &more : totals);
+        total_runs(j, (const char *)x->data, columns.count, x->strides[!along], count,
+                   x->strides[along], j->goes_along, done ? &more : totals);
         if (done) join(j, columns.count, totals, &more, totals);
     }
 }
@@ -141,7 +193,6 @@ static char *partial_at(const job *j, int64_t row, int64_t block, int64_t column
 }
 
 static void total_blocks(void *user, int64_t task, int seat) {
-    (void)seat;
     const job *j = user;
     proa_range units = proa_piece(&j->tasks, task);
     for (int64_t unit = units.first; unit < units.first + units.count; unit++) {
@@ -149,7 +200,7 @@ static void total_blocks(void *user, int64_t task, int seat) {
         int64_t block = unit / j->columns.pieces % j->blocks.pieces;
         int64_t row = unit / j->columns.pieces / j->blocks.pieces;
         buffer totals;
-        total_block(j, row, columns, proa_piece(&j->blocks, block), &totals);
+        total_block(j, row, columns, proa_piece(&j->blocks, block), seat, &totals);
         if (j->blocks.pieces == 1)
             store_totals(j, row, columns, &totals);
         else
@@ -170,24 +221,26 @@ static void total_partials(const job *j) {
         }
 }
 
+static bool has_terms(const proa_launch *launch) {
+    proa_array terms = proa_reduced_terms(launch);
+    return proa_array_count(&terms) > 0;
+}
+
 static size_t scratch_size(const proa_launch *launch) {
     job j;
-    if (!proa_array_count(launch->operands)) return 0;
+    if (!has_terms(launch)) return 0;
     plan(&j, launch);
-    int64_t partials =
-        j.blocks.pieces > 1 ? proa_array_count(launch->results) * j.blocks.pieces : 0;
-    return (size_t)(partials * j.size);
+    return proa_scratch_size(&j.scratch);
 }
 
 static void run(const proa_launch *launch) {
-    if (!proa_array_count(launch->operands)) {
+    if (!has_terms(launch)) {
         proa_run_reference(launch);
         return;
     }
     job j;
     plan(&j, launch);
-    proa_parallel_for(proa_threads_for(launch, (double)proa_array_count(launch->operands) / 6),
-                      j.tasks.pieces, total_blocks, &j);
+    proa_parallel_for(j.scratch.threads, j.tasks.pieces, total_blocks, &j);
     if (j.blocks.pieces > 1) total_partials(&j);
 }
 
