@@ -73,6 +73,12 @@ proa_code proa_file_open_beside(proa_file *file, const char *neighbour, const ch
     return proa_fail(error, PROA_BAD_MODEL, "'%s' is outside the model's folder", name);
 }
 
+void proa_file_evict(const proa_file *file, const void *data, size_t size) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), start = (uintptr_t)data - (uintptr_t)file->data;
+    if (start >= file->size || size > file->size - start || size < 16 * page) return;
+    madvise((void *)(file->data + start - start % page), size, MADV_DONTNEED);
+}
+
 void proa_file_close(proa_file *file) {
     if (file->size) munmap((void *)file->data, file->size);
     free(file->name);

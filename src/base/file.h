@@ -16,6 +16,9 @@ typedef struct proa_file {
 proa_code proa_file_open(proa_file *file, const char *path, proa_error *error);
 void proa_file_close(proa_file *file);
 
+/* Frees the memory behind some bytes, if they lie in this open file. They can still be read. */
+void proa_file_evict(const proa_file *file, const void *data, size_t size);
+
 /* Opens a file that the one at `neighbour` names, which must lie in the same folder or below it
  * once links are followed. If the neighbour is itself a link, as in Hugging Face's cache, the
  * folder of its target will do too. */

@@ -44,6 +44,7 @@ proa_code proa_build_graph(const proa_source *source, proa_program *program, pro
         PROA_TRY(blame(&source->program, proa_open_external_data(source, program, error), error));
     else if (weights->data)
         PROA_TRY(blame(weights, proa_read_weights(weights, program, error), error));
+    if (source->is_on_disk) program->mapped = program->holds_weights ? &source->program : weights;
     for (size_t i = 0; i < program->metadata_count && !program->given_outputs; i++)
         proa_add_metadata(graph, &program->metadata[i]);
     if (!proa_translate(program, graph)) return PROA_OK;

@@ -92,7 +92,8 @@ typedef struct proa_program {
     proa_metadata *metadata;
     proa_file *files; /* that weights name, once they are open */
     size_t op_count, tally_count, metadata_count, file_count;
-    bool holds_weights; /* or names their files; else they are in the source's second file */
+    const proa_file *mapped; /* the file on disk that holds the other weights; else NULL */
+    bool holds_weights;      /* or names their files; else they are in the source's second file */
     /* For a program that is called from a larger graph, these take the place of that one's ports.
      */
     proa_value *const *given_inputs, **given_outputs;

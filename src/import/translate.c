@@ -110,10 +110,18 @@ static bool has_dtype(translation *t, const char *role, const proa_declaration *
                            declaration->name, declaration->type);
 }
 
+/* The file's pages go as soon as they are copied, or loading would hold the model twice. */
+static proa_value *copy_weight(translation *t, const proa_declaration *weight) {
+    proa_value *constant = proa_add_constant(t->graph, weight->name, &weight->tensor);
+    size_t bytes;
+    if (t->program->mapped && !proa_tensor_bytes(&weight->tensor, &bytes, NULL))
+        proa_file_evict(t->program->mapped, weight->tensor.data, bytes);
+    return constant;
+}
+
 static proa_list *own_tensors(translation *t, variable *v) {
     if (v->weight && !v->tensors.count && has_dtype(t, "weight", v->weight))
-        v->tensors =
-            list_of_one(t, proa_add_constant(t->graph, v->weight->name, &v->weight->tensor));
+        v->tensors = list_of_one(t, copy_weight(t, v->weight));
     return v->tensors.count ? &v->tensors : NULL;
 }
 
