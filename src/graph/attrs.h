@@ -113,7 +113,7 @@ typedef union proa_attrs {
         int64_t rank; /* these two as in `shape` */
         proa_dim *dims[PROA_MAX_RANK];
         int64_t form, axis;
-    } array;                      /* array_read and array_shape */
+    } array; /* array_read and array_shape */
     /* The operand is cut, or padded with zeros, to the length. The result is divided by the length
      * to the `power`. */
     struct {
