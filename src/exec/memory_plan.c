@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-enum { TYPICAL_SIZE = 256 };
+enum { TYPICAL_SIZE = 256, MOST_LIVE = 64 };
 
 typedef struct block {
     proa_buffer *buffer;
@@ -98,6 +98,30 @@ static bool pack(proa_plan *plan, proa_heap *heap, const int64_t *sizes,
     return true;
 }
 
+/* Packing costs the square of how many buffers are live at once. Past a limit, as when an unrolled
+ * loop keeps every step, those that live longest get blocks of their own. */
+static void thin_out(proa_plan *plan, proa_stage *stage) {
+    proa_buffer *live[MOST_LIVE + 1];
+    int *items = stage->temporaries.items, count = stage->temporaries.count, live_count = 0;
+    for (int t = 0; t < count; t++) {
+        proa_buffer *born = live[live_count++] = &plan->buffers[items[t]];
+        int longest = 0;
+        for (int i = live_count - 1; i >= 0; i--)
+            if (live[i]->last_step < born->first_step) live[i] = live[--live_count];
+        if (live_count <= MOST_LIVE) continue;
+        for (int i = 0; i < live_count; i++)
+            if (live[i]->last_step > live[longest]->last_step) longest = i;
+        live[longest]->kind = PROA_KEPT;
+        live[longest] = live[--live_count];
+    }
+    stage->temporaries.count = 0;
+    for (int t = 0; t < count; t++)
+        if (plan->buffers[items[t]].kind == PROA_KEPT)
+            proa_add_index(plan->graph, &stage->kept, items[t]);
+        else
+            items[stage->temporaries.count++] = items[t];
+}
+
 void proa_plan_memory(proa_plan *plan) {
     const proa_dims *dims = &plan->graph->dims;
     proa_heap heap = {0};
@@ -106,8 +130,10 @@ void proa_plan_memory(proa_plan *plan) {
     bool has_memory = symbols && sizes;
     for (int i = 0; has_memory && i < dims->symbol_count; i++) symbols[i] = TYPICAL_SIZE;
     if (has_memory) proa_dims_evaluate(dims, symbols, sizes);
-    for (int stage = 0; has_memory && stage <= dims->last_stage; stage++)
+    for (int stage = 0; has_memory && stage <= dims->last_stage; stage++) {
+        thin_out(plan, &plan->stages[stage]);
         has_memory = pack(plan, &heap, sizes, &plan->stages[stage].temporaries);
+    }
     if (!has_memory) proa_graph_fail(plan->graph, PROA_NO_MEMORY, "out of memory");
     proa_heap_free(&heap);
 }

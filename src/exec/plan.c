@@ -1,6 +1,9 @@
 #include "exec/plan.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+enum { SMALL_CONSTANT = 4096, MOST_WAYS = 16 };
 
 void proa_add_index(proa_graph *graph, proa_indices *list, int index) {
     int *items = proa_graph_grow(graph, list->items, list->count, sizeof index);
@@ -103,22 +106,86 @@ static void free_if_unused(proa_value *value) {
     value->data = NULL;
 }
 
+/* Small constants, such as biases, outlive their packing so that twins can be told by them. */
+static bool is_small(const proa_value *constant) {
+    return proa_static_count(&constant->type) <= SMALL_CONSTANT;
+}
+
+static bool look_alike(const proa_value *a, const proa_value *b) {
+    if (a == b) return true;
+    if (a->type.dtype != b->type.dtype || a->type.layout != b->type.layout ||
+        a->is_constant != b->is_constant || !proa_same_shape(&a->type, &b->type) ||
+        memcmp(a->storage.strides, b->storage.strides, (size_t)a->type.rank * sizeof(proa_dim *)) !=
+            0)
+        return false;
+    if (!a->is_constant) return true;
+    size_t bytes = (size_t)proa_static_count(&a->type) * proa_dtype_size(a->type.dtype);
+    return is_small(a) && a->data && b->data && memcmp(a->data, b->data, bytes) == 0;
+}
+
+static bool same_chain(const proa_chain *a, const proa_chain *b) {
+    if (!a || !b) return a == b;
+    bool same = a->input_count == b->input_count && a->length == b->length &&
+                memcmp(a->stretch, b->stretch, sizeof a->stretch) == 0;
+    for (int i = 0; same && i < a->length; i++) {
+        const proa_instruction *x = &a->code[i], *y = &b->code[i];
+        same = x->primitive == y->primitive && x->x == y->x && x->y == y->y && x->z == y->z &&
+               x->from == y->from && x->to == y->to && x->alpha == y->alpha && x->beta == y->beta;
+    }
+    return same;
+}
+
+/* Whether two nodes differ only in which activations they take, so that one preparation serves. */
+static bool are_twins(const proa_node *a, const proa_node *b) {
+    bool same =
+        a->op == b->op && a->operand_count == b->operand_count && same_chain(a->chain, b->chain);
+    for (int i = 0; same && i <= a->operand_count; i++)
+        same = look_alike(proa_node_value(a, i), proa_node_value(b, i));
+    for (const proa_attr_field *field = a->op->attrs; same && field && field->name; field++) {
+        int count;
+        const void *items = proa_attr_items(a, field, &count);
+        same =
+            memcmp(items, proa_attr_items(b, field, &count), (size_t)count * sizeof(int64_t)) == 0;
+    }
+    return same;
+}
+
+/* Tied weights, as in an unrolled loop, are packed once for each way in which they are used. */
+static void prepare(proa_plan *plan, proa_step *step) {
+    const proa_node *node = step->node;
+    const proa_step **packers = node->operand_count > 1 && node->operands[1]->is_constant
+                                    ? &plan->packers[node->operands[1]->id]
+                                    : NULL;
+    const proa_step *twin = packers ? *packers : NULL;
+    for (int tries = 0; twin && !(twin->kernel == step->kernel && are_twins(twin->node, node));
+         tries++)
+        twin = tries < MOST_WAYS ? twin->earlier_packer : NULL;
+    if (twin) {
+        step->state = twin->state;
+        step->absorbed = twin->absorbed;
+        return;
+    }
+    proa_preparation preparation = {.node = node, .store = &plan->store};
+    if (!step->kernel->prepare(&preparation))
+        proa_graph_fail(plan->graph, PROA_NO_MEMORY, "out of memory");
+    step->state = preparation.state;
+    step->absorbed = preparation.absorbed;
+    if (packers) step->earlier_packer = *packers, *packers = step;
+}
+
 /* A constant's elements go as soon as its last user has packed them, so that loading never holds a
  * whole model twice. */
 static void add_step(proa_plan *plan, const proa_node *node) {
     proa_step *step = &plan->steps[plan->step_count++];
-    proa_preparation preparation = {.node = node, .store = &plan->store};
     step->node = node;
     step->label = make_label(plan->graph, node);
     if (node->region_count) return;
     step->kernel = proa_select_kernel(node);
-    if (step->kernel->prepare && !step->kernel->prepare(&preparation))
-        proa_graph_fail(plan->graph, PROA_NO_MEMORY, "out of memory");
-    step->state = preparation.state;
-    for (int i = 0; preparation.absorbed >> i; i++) {
-        if (!(preparation.absorbed >> i & 1)) continue;
+    if (step->kernel->prepare) prepare(plan, step);
+    for (int i = 0; step->absorbed >> i; i++) {
+        if (!(step->absorbed >> i & 1)) continue;
         node->operands[i]->uses--;
-        free_if_unused(node->operands[i]);
+        if (!is_small(node->operands[i])) free_if_unused(node->operands[i]);
     }
 }
 
@@ -157,6 +224,7 @@ proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device
     for (proa_value *value = graph->constants; value; value = value->next_constant)
         free_if_unused(value);
     plan->steps = proa_graph_alloc(graph, (size_t)graph->value_count, sizeof *plan->steps);
+    plan->packers = proa_graph_alloc(graph, (size_t)graph->value_count, sizeof(proa_step *));
     plan->stages =
         proa_graph_alloc(graph, (size_t)graph->dims.last_stage + 1, sizeof *plan->stages);
     if (!plan->stages) return graph->error.code;

@@ -10,6 +10,8 @@ typedef struct proa_step {
     const proa_kernel *kernel; /* NULL for control flow */
     const void *state;
     const char *label;
+    unsigned absorbed;
+    const struct proa_step *earlier_packer; /* of the same weights */
 } proa_step;
 
 /* The memory of one value that has its own, and of the values that lie inside it. */
@@ -52,7 +54,8 @@ typedef struct proa_plan {
     proa_stage *stages;
     proa_buffer *buffers;
     int buffer_count;
-    proa_location *locations; /* by value id */
+    proa_location *locations;  /* by value id */
+    const proa_step **packers; /* likewise: the last step to have packed these weights */
 } proa_plan;
 
 /* Takes the graph, which has been through the passes. Free the plan even if this fails. Errors are

@@ -46,6 +46,7 @@ static int64_t apply(const proa_dim *dim, const int64_t *terms, bool *overflow) 
         for (int i = 0; i < dim->term_count; i++) value = multiply(value, terms[i], overflow);
         break;
     case PROA_DIM_QUOTIENT: return divide(terms[0], terms[1], overflow);
+    case PROA_DIM_GROUP: return terms[0];
     case PROA_DIM_MIN: return proa_min(terms[0], terms[1]);
     case PROA_DIM_MAX: return proa_max(terms[0], terms[1]);
     case PROA_DIM_BROADCAST: return terms[0] == 1 ? terms[1] : terms[0];
@@ -130,9 +131,12 @@ static bool enter(proa_dims *dims, proa_dim *dim) {
     return true;
 }
 
+static proa_dim *intern_in_parts(proa_dims *dims, proa_dim_kind kind, int64_t number,
+                                 const proa_term *terms, int count);
+
 static proa_dim *intern(proa_dims *dims, proa_dim_kind kind, int64_t number, const proa_term *terms,
                         int count) {
-    if (count > PROA_MAX_TERMS) return fail(dims, PROA_UNSUPPORTED, "a size has too many terms");
+    if (count > PROA_MAX_TERMS) return intern_in_parts(dims, kind, number, terms, count);
     proa_dim key = {.kind = kind, .number = number, .terms = terms, .term_count = count};
     size_t bytes = (size_t)count * sizeof *terms;
     for (proa_dim *dim = dims->count ? *bucket_of(dims, &key) : NULL; dim;
@@ -152,6 +156,16 @@ static proa_dim *intern(proa_dims *dims, proa_dim_kind kind, int64_t number, con
         if (enter(dims, dim)) return dim;
     }
     return fail(dims, PROA_NO_MEMORY, "out of memory");
+}
+
+/* The oldest terms become one. Such a dim is no longer canonical, which costs only a check. */
+static proa_dim *intern_in_parts(proa_dims *dims, proa_dim_kind kind, int64_t number,
+                                 const proa_term *terms, int count) {
+    proa_term part = {intern(dims, kind, 0, terms, PROA_MAX_TERMS), 1}, rest[PROA_MAX_TERMS + 1];
+    count -= PROA_MAX_TERMS;
+    memcpy(rest, terms + PROA_MAX_TERMS, (size_t)count * sizeof *rest);
+    rest[count] = (proa_term){intern(dims, PROA_DIM_GROUP, 0, &part, 1), 1};
+    return intern(dims, kind, number, rest, count + 1);
 }
 
 static proa_dim *intern_pair(proa_dims *dims, proa_dim_kind kind, proa_dim *a, proa_dim *b) {
@@ -430,6 +444,7 @@ static void print_dim(FILE *out, const proa_dim *dim, int depth) {
         [PROA_DIM_MIN] = {"min(", ",", ")"},
         [PROA_DIM_MAX] = {"max(", ",", ")"},
         [PROA_DIM_BROADCAST] = {"broadcast(", ",", ")"},
+        [PROA_DIM_GROUP] = {"", "", ""},
         [PROA_DIM_SCALED] = {"scaled(", ",", ")"},
     };
     if (dim->kind == PROA_DIM_SYMBOL) {

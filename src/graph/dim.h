@@ -24,6 +24,7 @@ typedef enum proa_dim_kind {
     PROA_DIM_MIN,       /* of two terms */
     PROA_DIM_MAX,       /* of two terms */
     PROA_DIM_BROADCAST, /* the first term, unless that is 1 */
+    PROA_DIM_GROUP,     /* the term: part of a sum or product that had too many */
     PROA_DIM_SCALED     /* the term times the double whose bits are in number, truncated */
 } proa_dim_kind;
 

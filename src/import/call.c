@@ -51,7 +51,7 @@ static int count_numbers(proa_call *call, proa_argument argument) {
     if (!argument.attribute) return 0;
     if (!argument.attribute->numbers) PROA_INVALID(call, "'%s' must be numeric", argument.name);
     size_t count = argument.attribute->count;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; argument.attribute->numbers && i < count; i++)
         if (argument.attribute->numbers[i].imaginary != 0)
             PROA_REFUSE(call, "a complex '%s' is not supported", argument.name);
     return has_room(call, argument.name, count) ? (int)count : 0;

@@ -121,7 +121,7 @@ static double score(const proa_launch *launch, proa_index at, int64_t key) {
     for (int i = launch->node->operand_count - 1; i >= 3; i--) {
         const proa_array *mask = &launch->operands[i];
         double element = proa_load(mask, proa_broadcast_offset(mask, at.at, rank));
-        number = i == 3 ? number + element : number * element;
+        number = i == 3 ? number + element : element != 0 ? number : 0;
     }
     return launch->results->dtype == PROA_F32 ? (float)number : number;
 }

@@ -55,7 +55,7 @@ extern const proa_op proa_op_pool, proa_op_adaptive_pool, proa_op_resize;
 /* (a [..., m, k], b [..., k, n], optional bias [n]); the leading axes broadcast */
 extern const proa_op proa_op_matmul;
 /* (q [..., m, d], k transposed [..., d, n], v [..., n, e], optional mask, optional keep):
- * softmax(scale * q k * keep + mask) v. The last two broadcast to q k. */
+ * softmax((keep ? scale * q k : 0) + mask) v. The last two broadcast to q k. */
 extern const proa_op proa_op_attention;
 
 /* (x) */

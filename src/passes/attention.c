@@ -51,7 +51,7 @@ static bool find_product(proa_value *value, int length, path *p) {
     return false;
 }
 
-/* scale * q k * keep + mask, where either tensor may be NULL. */
+/* (keep ? scale * q k : 0) + mask, where either tensor may be NULL. */
 typedef struct masking {
     double scale;
     proa_value *mask, *keep;

@@ -9,8 +9,8 @@ static const struct {
 } passes[] = {
     {"dead_code", proa_remove_dead_code},
     {"lower_windows", proa_lower_windows},
-    {"fold_constants", proa_fold_constants},
     {"common_subexpressions", proa_merge_common_subexpressions},
+    {"fold_constants", proa_fold_constants},
     {"simplify", proa_simplify},
     {"activations", proa_find_activations},
     {"norms", proa_find_norms},

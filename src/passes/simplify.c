@@ -15,7 +15,8 @@ static bool is_one(double number, proa_dtype dtype) {
 static proa_value *simplify_affine(proa_graph *graph, proa_value *x, double alpha, double beta) {
     if (is_one(alpha, x->type.dtype) && beta == 0) return x;
     const proa_instruction *inner = proa_made_by(x, PROA_AFFINE);
-    if (!inner) return NULL;
+    /* A shift may cancel x exactly, as in 1 - p + 1e-8, and then nothing may be merged with it. */
+    if (!inner || inner->beta != 0) return NULL;
     beta += inner->beta * alpha;
     alpha *= inner->alpha;
     if (!isnormal((float)alpha) || !isfinite((float)beta)) return NULL;

@@ -114,6 +114,37 @@ TEST(a_loop_allocates_nothing_once_it_has_run) {
     }
 }
 
+/* An unrolled recurrence, which ties its weights and keeps every step for the end. */
+static void build_unrolled(net *n, const void *row, int variant) {
+    (void)row;
+    enum { STEPS = 300 };
+    proa_value *weights = net_weights(n, SHAPE(70, 70)), *steps[STEPS],
+               *x = net_input(n, SHAPE(2, 70));
+    proa_value *biases[] = {net_weights(n, SHAPE(70)), net_weights(n, SHAPE(70))};
+    for (int i = 0; i < STEPS; i++) {
+        x = proa_build(n->graph, &proa_op_matmul, (proa_value *[]){x, weights}, 2, NULL);
+        x = proa_binary(n->graph, PROA_ADD, x, biases[i % 2]);
+        x = proa_unary(n->graph, PROA_SIGMOID, proa_clamp(n->graph, x, -0.1, 0.1));
+        steps[i] = proa_swap_last_axes(n->graph, x);
+    }
+    net_output(n, proa_concat(n->graph, steps, STEPS, variant));
+}
+
+TEST(an_unrolled_loop_costs_no_more_than_its_steps) {
+    recipe r = {build_unrolled, .has_reals = true};
+    trial *wanted = trial_of_reference(&r), *t = trial_compile(&r, best_device(), NULL);
+    trial_run(t, 1);
+    expect_same_outputs(t, wanted, 1e-5);
+    const proa_step *steps = t->plan.steps;
+    assert_ptr_not_equal(steps[0].state, steps[1].state);
+    for (int i = 2; i < t->plan.step_count - 1; i++)
+        assert_ptr_equal(steps[i].state, steps[i % 2].state);
+    for (int i = 0; i < t->plan.buffer_count; i++)
+        assert_true(t->plan.buffers[i].beneath_count < 150);
+    trial_free(t);
+    trial_free(wanted);
+}
+
 /* ---- Running out ---- */
 
 /* Returns whether the allocation that was to fail was reached. */
@@ -154,6 +185,7 @@ int main(void) {
         cmocka_unit_test(live_buffers_never_overlap),
         cmocka_unit_test(a_run_allocates_nothing_after_a_larger_one),
         cmocka_unit_test(a_loop_allocates_nothing_once_it_has_run),
+        cmocka_unit_test(an_unrolled_loop_costs_no_more_than_its_steps),
         cmocka_unit_test(any_allocation_may_fail_while_compiling_and_running),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

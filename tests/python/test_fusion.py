@@ -48,3 +48,34 @@ def test_a_reduced_chain_is_never_stored():
     arrays = np.random.default_rng(0).integers(0, 9, (2, 1000, 2000)).astype(np.float32)
     np.testing.assert_array_equal(model(*arrays), np.abs((arrays[0] - arrays[1]).T[::2] * 2).sum(0))
     assert model.memory < arrays[0].nbytes / 10
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.log(1 - x + 1e-8),
+        lambda x: x / (1 - x + 1e-10),
+        lambda x: np.sqrt((x * 3 - 3) * 0.1),
+        lambda x: (x - 1) * 1e9 + 0.5,
+    ],
+)
+def test_what_cancels_exactly_still_does(function):
+    x = np.ones(3, np.float32)
+    np.testing.assert_allclose(proa.jit(function)(x), function(x), rtol=1e-6)
+
+
+def test_a_masked_key_may_be_nan():
+    def attend(q, k, v, hidden):
+        return proa.ops.softmax(np.where(hidden, -np.inf, q @ k), axis=-1) @ v
+
+    q, k, v = np.random.default_rng(0).random((3, 4, 4), np.float32)
+    weights = np.exp(q @ k[:, :3])
+    k[:, 3] = np.nan
+    actual = proa.jit(attend)(q, k, v, np.arange(4) == 3)
+    np.testing.assert_allclose(actual, weights / weights.sum(1, keepdims=True) @ v[:3], rtol=1e-5)
+
+
+def test_a_size_may_be_a_sum_of_many():
+    parts = [np.arange(i, dtype=np.float32) for i in range(200)]
+    joined = proa.jit(lambda arrays: np.concatenate([np.sort(x)[1:] * 2 for x in arrays]))
+    np.testing.assert_array_equal(joined(parts), np.concatenate([x[1:] * 2 for x in parts]))

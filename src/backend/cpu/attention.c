@@ -73,8 +73,12 @@ static void apply_mask(const job *j, int array, proa_range rows, float *scores, 
     proa_grid_row_pointers(&j->grid, array, rows, from);
     for (int64_t i = 0; i < rows.count; i++, scores += j->keys) {
         for (int64_t key = 0; step != 1 && key < j->keys; key++) row[key] = from[i][key * step];
-        j->isa->primitives[array == MASK ? PROA_ADD : PROA_MULTIPLY](
-            j->keys, scores, step == 1 ? from[i] : row, 0, 0, scores);
+        const float *mask_row = step == 1 ? from[i] : row;
+        if (array == MASK)
+            j->isa->primitives[PROA_ADD](j->keys, scores, mask_row, 0, 0, scores);
+        else
+            for (int64_t key = 0; key < j->keys; key++)
+                scores[key] = mask_row[key] != 0 ? scores[key] : 0;
     }
 }
 

@@ -158,7 +158,8 @@ static void total_block(const job *j, int64_t row, proa_range columns, proa_rang
         int64_t term = terms.first + done;
         count = proa_min(terms.count - done, length - term % length);
         proa_grid runs; /* too large to clear */
-        for (int i = OPERAND; i < j->kept.array_count; i++)
+        locate_runs(j, OPERAND, row, columns.first, term, &runs.arrays[OPERAND]);
+        for (int i = OPERAND + 1; i < j->kept.array_count; i++)
             locate_runs(j, i, row, columns.first, term, &runs.arrays[i]);
         if (node->chain) {
             runs.rank = 2;
