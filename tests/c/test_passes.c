@@ -63,7 +63,7 @@ static proa_value *twins(net *n, proa_value *x) {
 
 static proa_value *identities(net *n, proa_value *x) {
     x = proa_swap_last_axes(n->graph, proa_swap_last_axes(n->graph, x));
-    return relu(n, proa_affine(n->graph, proa_affine(n->graph, x, 2, 2), 0.5, -1));
+    return relu(n, proa_affine(n->graph, proa_affine(n->graph, x, 2, 0), 0.5, 0));
 }
 
 static proa_value *batch_norm(net *n, proa_value *x) {

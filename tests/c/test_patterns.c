@@ -157,7 +157,8 @@ TEST(numbers) {
         {"x 2 ^", "multiply"},
         {"x abs .5 ^", "abs sqrt"},
         {"x abs 1 + -2 ^", "abs affine multiply divide"},
-        {"1 x - 4 / 3 -", "affine"},
+        {"x 4 / 3 -", "affine"},
+        {"1 x - 4 / 3 -", "affine affine"},
         {"x 3 /", "divide"},
         {"x matrix matmul 3 /", "matmul"},
     };
