@@ -6,6 +6,7 @@
 #   make test-models  the models that are too large for `make test`
 #   make test-random  2,000 random networks against Paddle and ONNX Runtime
 #   make bench    proa beside its peers; ARGS=--help lists the options
+#   make bench-ops    single ops and fused chains beside NumPy and Paddle
 #   make docs     writes docs/ops.md again, after a change to the ops
 #   make lint     the static checks alone
 #   make format   rewrites the sources as `make lint` wants them
