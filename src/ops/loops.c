@@ -53,7 +53,7 @@ static inline bool is_negative(int64_t x) {
 
 #define WRAP(a, operation, b) ((uint64_t)(a)operation(uint64_t)(b))
 #define NEGATIVE(a) (IS_SIGNED && is_negative((int64_t)(a)))
-#define MAGNITUDE(a) (NEGATIVE(a) ? WRAP(0, -, a) : (uint64_t)(a))
+#define MAGNITUDE(a) (WRAP(a, ^, WRAP(0, -, NEGATIVE(a))) + NEGATIVE(a)) /* with no branch */
 #define SHIFTS_OUT(a) ((uint64_t)(a) >= 8 * sizeof(a))
 #define BITS(a) ((uint64_t)(a)&UINT64_MAX >> (64 - 8 * sizeof(a)))
 #define OPPOSES(a, b) ((a) != 0 && NEGATIVE(a) != NEGATIVE(b))

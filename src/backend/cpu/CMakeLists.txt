@@ -11,7 +11,7 @@ target_link_libraries(proa_core PUBLIC PkgConfig::kissfft)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(proa_core PRIVATE isa/avx2.c isa/avx512.c)
   set_source_files_properties(isa/avx2.c TARGET_DIRECTORY proa_core
-    PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+    PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
   set_source_files_properties(isa/avx512.c TARGET_DIRECTORY proa_core
     PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
 endif()

@@ -105,8 +105,9 @@ static void total_along(const job *j, const char *x, int64_t count, int64_t step
     proa_copy_strided((size_t)j->size, width, x, step, &totals, 1);
     for (int64_t done = width; done < count; done += width) {
         int64_t part = proa_min(width, count - done);
-        proa_copy_strided((size_t)j->size, part, x + done * step * j->size, step, &more, 1);
-        join(j, part, &totals, &more, &totals);
+        const char *next = x + done * step * j->size;
+        if (step != 1) proa_copy_strided((size_t)j->size, part, next, step, &more, 1);
+        join(j, part, &totals, step == 1 ? next : more.bytes, &totals);
     }
     for (; width > 1; width -= width / 2)
         join(j, width / 2, &totals, totals.bytes + (width - width / 2) * j->size, &totals);

@@ -14,6 +14,11 @@ typedef int32_t integers __attribute__((vector_size(sizeof(vector))));
 #define smaller _mm256_min_ps
 #define square_root _mm256_sqrt_ps
 
+/* A vector to and from float16s in memory. Every CPU with AVX2 has these. */
+#define LOAD_HALVES(from) _mm256_cvtph_ps(_mm_loadu_si128((const void *)(from)))
+#define STORE_HALVES(to, a)                                                                        \
+    _mm_storeu_si128((void *)(to), _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT))
+
 /* Multiplies int16s, and adds each product to its neighbour. */
 #define MULTIPLY_PAIRS(a, b) ((integers)_mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
 

@@ -14,6 +14,10 @@ typedef int32_t integers __attribute__((vector_size(sizeof(vector))));
 #define smaller _mm512_min_ps
 #define square_root _mm512_sqrt_ps
 
+#define LOAD_HALVES(from) _mm512_cvtph_ps(_mm256_loadu_si256((const void *)(from)))
+#define STORE_HALVES(to, a)                                                                        \
+    _mm256_storeu_si256((void *)(to), _mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT))
+
 static inline int true_lanes(integers mask) {
     return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
 }

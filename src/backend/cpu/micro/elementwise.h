@@ -76,6 +76,16 @@ PROA_INLINE bool cast_with_floats(proa_dtype other, bool widens, int64_t count, 
     return true;
 }
 
+static bool cast_halves(bool widens, int64_t count, const char *x, char *out) {
+#ifdef LOAD_HALVES
+    for (; widens && count >= LANES; count -= LANES, x += sizeof(vector) / 2, out += sizeof(vector))
+        store((float *)out, LOAD_HALVES(x));
+    for (; count >= LANES; count -= LANES, x += sizeof(vector), out += sizeof(vector) / 2)
+        STORE_HALVES(out, load((const float *)x));
+#endif
+    return cast_with_floats(PROA_F16, widens, count, x, out);
+}
+
 /* The casts of quantised and 16-bit models, which the compiler vectorises. */
 static bool cast(proa_dtype from, proa_dtype to, int64_t count, const void *x, void *out) {
     bool widens = to == PROA_F32;
@@ -84,7 +94,7 @@ static bool cast(proa_dtype from, proa_dtype to, int64_t count, const void *x, v
     case PROA_I8: return cast_with_floats(PROA_I8, widens, count, x, out);
     case PROA_U8: return cast_with_floats(PROA_U8, widens, count, x, out);
     case PROA_I32: return cast_with_floats(PROA_I32, widens, count, x, out);
-    case PROA_F16: return cast_with_floats(PROA_F16, widens, count, x, out);
+    case PROA_F16: return cast_halves(widens, count, x, out);
     case PROA_BF16: return cast_with_floats(PROA_BF16, widens, count, x, out);
     default: return false;
     }
