@@ -79,6 +79,31 @@ proa_value *proa_onnx_dft(proa_call *call) {
     return proa_reshape(graph, x, type.dims, type.rank);
 }
 
+enum { SHORT_FRAME = 32 };
+
+/* Real frames [batch, count, length, 1], as a matrix product. An FFT's butterflies cancel a steady
+ * frame to exactly 0 in most bins, and vocoders such as Kokoro's divide one part by the other. */
+static proa_value *short_fourier(proa_call *call, proa_value *frames, const proa_attrs *attrs) {
+    proa_graph *graph = call->graph;
+    int64_t length = attrs->fft.length->number;
+    int64_t bins = attrs->fft.output == PROA_FFT_HALF_BINS ? length / 2 + 1 : length;
+    double basis[SHORT_FRAME * SHORT_FRAME * 2], *next = basis;
+    for (int64_t sample = 0; sample < length; sample++)
+        for (int64_t bin = 0; bin < bins; bin++) {
+            double angle = (double)(sample * bin % length) / (double)length * (-2 * M_PI);
+            *next++ = cos(angle);
+            *next++ = sin(angle);
+        }
+    proa_type type = frames->type;
+    type.dims[2] = proa_dim_constant(call->dims, bins);
+    type.dims[3] = proa_dim_constant(call->dims, 2);
+    proa_value *matrix =
+        proa_add_constant(graph, NULL, &(proa_tensor){basis, PROA_F64, 2, {length, 2 * bins}});
+    proa_value *parts = proa_matmul(graph, proa_drop_axes(graph, frames, 1 << 3),
+                                    proa_cast(graph, matrix, type.dtype));
+    return proa_reshape(graph, parts, type.dims, 4);
+}
+
 proa_value *proa_onnx_stft(proa_call *call) {
     proa_graph *graph = call->graph;
     proa_value *x = proa_onnx_ranked(call, "x", 2, 3);
@@ -93,5 +118,9 @@ proa_value *proa_onnx_stft(proa_call *call) {
     proa_value *frames = proa_frames(graph, x, 1, attrs.fft.length, step);
     frames =
         proa_onnx_apply_optional(call, PROA_MULTIPLY, frames, proa_onnx_along(call, window, 2, 4));
-    return fourier(call, frames, &attrs);
+    const proa_dim *length = attrs.fft.length;
+    bool is_short = frames && proa_is_float(frames->type.dtype) &&
+                    proa_dim_is(frames->type.dims[3], 1) && proa_dim_is_constant(length) &&
+                    length->number > 0 && length->number <= SHORT_FRAME;
+    return (is_short ? short_fourier : fourier)(call, frames, &attrs);
 }
