@@ -38,7 +38,8 @@ clean:
 build-tools:
 	@scripts/install-packages gcc libc6-dev cmake ninja-build pkg-config libjansson-dev \
 	    libprotobuf-c-dev protobuf-c-compiler libpng-dev nettle-dev libcurl4-openssl-dev \
-	    ca-certificates libkissfft-dev
+	    ca-certificates libkissfft-dev libjpeg-dev libtiff-dev libwebp-dev libstb-dev \
+	    libexif-dev libfribidi-dev libyaml-dev
 
 python-tools: build-tools
 	@scripts/install-packages python3-dev python3-venv

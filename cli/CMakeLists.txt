@@ -5,4 +5,4 @@ add_executable(proa_cli
   session.c status.c)
 set_target_properties(proa_cli PROPERTIES OUTPUT_NAME proa)
 target_compile_definitions(proa_cli PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)
-target_link_libraries(proa_cli PRIVATE proa::proa proa_hub PkgConfig::cli_json)
+target_link_libraries(proa_cli PRIVATE proa::vision proa_hub PkgConfig::cli_json)

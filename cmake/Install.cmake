@@ -1,5 +1,5 @@
-# Installs the library, its header, the command, and the files by which pkg-config and CMake find
-# them. All paths are relative, so the tree works under any prefix.
+# Installs the libraries, their headers, the command, and the files by which pkg-config and CMake
+# find them. All paths are relative, so the tree works under any prefix.
 
 include(CMakePackageConfigHelpers)
 
@@ -8,10 +8,11 @@ set(pkgconfig_dir ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 file(RELATIVE_PATH pkgconfig_to_include ${pkgconfig_dir} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 
-set_target_properties(proa PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(proa proa_vision PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 set_target_properties(proa_cli PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
 
-install(TARGETS proa EXPORT proa INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS proa proa_vision EXPORT proa INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS proa_cli)
 install(DIRECTORY include/proa TYPE INCLUDE)
 
@@ -19,5 +20,7 @@ install(EXPORT proa NAMESPACE proa:: FILE proaConfig.cmake DESTINATION ${package
 write_basic_package_version_file(proaConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/proaConfigVersion.cmake DESTINATION ${package_dir})
 
-configure_file(cmake/proa.pc.in proa.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/proa.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+foreach(name proa proa-vision)
+  configure_file(cmake/${name}.pc.in ${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()

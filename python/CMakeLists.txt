@@ -7,5 +7,5 @@ target_include_directories(_native SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_link_libraries(_native PRIVATE proa::proa proa_hub)
 
 set_target_properties(_native proa_cli PROPERTIES INSTALL_RPATH $ORIGIN)
-install(TARGETS _native proa proa_cli DESTINATION proa)
+install(TARGETS _native proa proa_vision proa_cli DESTINATION proa)
 install(FILES _proa_command.py DESTINATION .)

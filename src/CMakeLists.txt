@@ -40,3 +40,5 @@ target_include_directories(proa PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # The pool's threads outlive any dlclose, so their code must too.
 target_link_options(proa PRIVATE LINKER:-z,nodelete)
+
+add_subdirectory(vision)
