@@ -5,6 +5,18 @@ import pytest
 pytest.register_assert_rewrite("oracle")
 
 from oracle import Child  # noqa: E402
+from wheels import DownloadError  # noqa: E402
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except DownloadError as error:
+        pytest.skip(str(error))
+
+
+pytest_runtest_setup = pytest_runtest_call
 
 
 @pytest.fixture(scope="session")
