@@ -201,6 +201,9 @@ PROA_API void proa_context_set_output_allocator(proa_context *context,
 PROA_API void proa_context_set_interrupt(proa_context *context, bool (*should_stop)(void *user),
                                          void *user);
 
+/* Has later runs use at most this many threads, in place of the model's number. */
+PROA_API void proa_context_set_threads(proa_context *context, int threads);
+
 /* The bytes of working memory that a context holds, and a call to hand them back to the system. */
 PROA_API size_t proa_context_memory(const proa_context *context);
 PROA_API void proa_context_trim(proa_context *context);
@@ -300,6 +303,11 @@ PROA_API const char *proa_builder_op_name(size_t index);
  * copy of its weights, so it must have been loaded from files that are still as they were. */
 PROA_API proa_values proa_builder_call(proa_builder *builder, const proa_model *model,
                                        proa_value *const *inputs, size_t input_count);
+
+/* The same for a model that has not been loaded, whose metadata the built model takes too. `path`
+ * is as for proa_model_load. */
+PROA_API proa_values proa_builder_import(proa_builder *builder, const char *path,
+                                         proa_value *const *inputs, size_t input_count);
 
 /* A value's dtype and shape. The name is NULL. */
 PROA_API proa_port proa_value_type(const proa_value *value);

@@ -7,6 +7,7 @@
 struct proa_builder {
     proa_graph *graph; /* NULL once it has been compiled */
     const char *label;
+    bool blames_file; /* for its error */
 };
 
 static const proa_values nothing = {(proa_value *const[]){NULL}, 0};
@@ -30,7 +31,7 @@ proa_code proa_builder_status(const proa_builder *builder, proa_error *error) {
         return proa_fail(error, PROA_BAD_ARGUMENT, "the builder has been compiled");
     if (!builder->graph->error.code) return PROA_OK;
     *error = builder->graph->error;
-    if (error->code == PROA_BAD_MODEL) error->code = PROA_BAD_ARGUMENT; /* no file is at fault */
+    if (error->code == PROA_BAD_MODEL && !builder->blames_file) error->code = PROA_BAD_ARGUMENT;
     return error->code;
 }
 
@@ -97,41 +98,39 @@ proa_values proa_builder_op(proa_builder *builder, const char *name, const proa_
     return graph->error.code ? nothing : results;
 }
 
-static proa_code call(proa_graph *graph, const proa_model *model, proa_value *const *inputs,
-                      proa_value **outputs, proa_error *error) {
+/* `loaded` is the model that the files must still hold, if there is one. */
+static proa_values call(proa_graph *graph, const char *path, const proa_model *loaded,
+                        proa_values inputs) {
+    if (!are_own(graph, inputs.items, inputs.count)) return nothing;
     proa_source source;
-    PROA_TRY(proa_source_open(&source, model->path, error));
-    proa_code code =
-        proa_source_stamp(&source) == model->stamp
-            ? proa_import_call(&source, graph, inputs, outputs, error)
-            : proa_fail(error, PROA_IO_ERROR,
-                        "%s: the model's files have changed since it was loaded", model->path);
+    proa_values outputs = nothing;
+    proa_error error;
+    proa_code code = proa_source_open(&source, path, &error);
+    if (!code && loaded && proa_source_stamp(&source) != loaded->stamp)
+        code = proa_fail(&error, PROA_IO_ERROR,
+                         "%s: the model's files have changed since it was loaded", path);
+    if (!code) code = proa_import_call(&source, graph, inputs, !loaded, &outputs, &error);
     proa_source_close(&source);
-    return code;
-}
-
-/* The fields of a sparse value count as one. */
-static size_t count_values(const proa_port *ports, size_t port_count) {
-    size_t count = 0;
-    for (size_t i = 0; i < port_count; i++)
-        count += !i || !ports[i].whole || ports[i].whole != ports[i - 1].whole;
-    return count;
+    if (code) graph->error = error;
+    return graph->error.code ? nothing : outputs;
 }
 
 proa_values proa_builder_call(proa_builder *builder, const proa_model *model,
                               proa_value *const *inputs, size_t input_count) {
     proa_graph *graph = begin(builder, "call");
     if (!graph ||
-        !expect(graph, model->path, "only a model that was loaded from files can be called") ||
-        !expect(graph, input_count == count_values(model->inputs, proa_model_input_count(model)),
-                "the model takes another number of inputs") ||
-        !are_own(graph, inputs, input_count))
+        !expect(graph, model->path, "only a model that was loaded from files can be called"))
         return nothing;
-    size_t count = count_values(model->outputs, proa_model_output_count(model));
-    proa_value **outputs = proa_graph_alloc(graph, count, sizeof(proa_value *));
-    proa_error error;
-    if (outputs && call(graph, model, inputs, outputs, &error)) graph->error = error;
-    return graph->error.code ? nothing : (proa_values){outputs, count};
+    return call(graph, model->path, model, (proa_values){inputs, input_count});
+}
+
+proa_values proa_builder_import(proa_builder *builder, const char *path, proa_value *const *inputs,
+                                size_t input_count) {
+    proa_graph *graph = begin(builder, "import");
+    if (!graph || !expect(graph, path, "the path is NULL")) return nothing;
+    proa_values outputs = call(graph, path, NULL, (proa_values){inputs, input_count});
+    builder->blames_file = graph->error.code;
+    return outputs;
 }
 
 proa_port proa_value_type(const proa_value *value) {

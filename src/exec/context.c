@@ -66,6 +66,12 @@ size_t proa_context_memory(const proa_context *context) {
     return total;
 }
 
+void proa_context_set_threads(proa_context *context, int threads) {
+    threads = (int)proa_limit(threads, 1, PROA_MAX_THREADS);
+    if (threads != context->threads) context->bindings[0].version = 0; /* scratch depends on it */
+    context->threads = threads;
+}
+
 void proa_context_set_interrupt(proa_context *context, bool (*should_stop)(void *user),
                                 void *user) {
     context->should_stop = should_stop;

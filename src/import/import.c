@@ -45,26 +45,45 @@ proa_code proa_build_graph(const proa_source *source, proa_program *program, pro
     else if (weights->data)
         PROA_TRY(blame(weights, proa_read_weights(weights, program, error), error));
     if (source->is_on_disk) program->mapped = program->holds_weights ? &source->program : weights;
-    for (size_t i = 0; i < program->metadata_count && !program->given_outputs; i++)
+    for (size_t i = 0; i < program->metadata_count && !program->hides_metadata; i++)
         proa_add_metadata(graph, &program->metadata[i]);
     if (!proa_translate(program, graph)) return PROA_OK;
     *error = graph->error;
     return blame(&source->program, error->code, error);
 }
 
-proa_code proa_import(const proa_source *source, proa_graph *graph, proa_error *error) {
-    return proa_import_call(source, graph, NULL, NULL, error);
+static proa_code build_with_weights(const proa_source *source, proa_program *program,
+                                    proa_graph *graph, proa_error *error) {
+    /* What is unsupported is said first, so that nobody fetches weights in vain. */
+    PROA_TRY(proa_build_graph(source, program, graph, error));
+    if (!program->weights.count || program->holds_weights || source->weights.data) return PROA_OK;
+    return proa_fail(error, PROA_IO_ERROR, "%s: missing, and %s needs %zu weights from it",
+                     source->weights.name, source->program.name, program->weights.count);
 }
 
-proa_code proa_import_call(const proa_source *source, proa_graph *graph, proa_value *const *inputs,
-                           proa_value **outputs, proa_error *error) {
-    proa_program program = {.given_inputs = inputs, .given_outputs = outputs};
+proa_code proa_import(const proa_source *source, proa_graph *graph, proa_error *error) {
+    proa_program program = {0};
     proa_code code = proa_read_program(source, &program, error);
-    /* What is unsupported is said first, so that nobody fetches weights in vain. */
-    if (!code) code = proa_build_graph(source, &program, graph, error);
-    if (!code && program.weights.count && !program.holds_weights && !source->weights.data)
-        code = proa_fail(error, PROA_IO_ERROR, "%s: missing, and %s needs %zu weights from it",
-                         source->weights.name, source->program.name, program.weights.count);
+    if (!code) code = build_with_weights(source, &program, graph, error);
+    proa_program_free(&program);
+    return code;
+}
+
+proa_code proa_import_call(const proa_source *source, proa_graph *graph, proa_values inputs,
+                           bool with_metadata, proa_values *outputs, proa_error *error) {
+    proa_program program = {.given_inputs = inputs.items, .hides_metadata = !with_metadata};
+    proa_code code = proa_read_program(source, &program, error);
+    if (!code && program.inputs.count != inputs.count)
+        code = proa_fail(error, PROA_BAD_ARGUMENT,
+                         "%s: the model takes another number of inputs: %zu, not %zu",
+                         source->program.name, program.inputs.count, inputs.count);
+    if (!code) {
+        program.given_outputs =
+            proa_graph_alloc(graph, program.outputs.count, sizeof(proa_value *));
+        *outputs = (proa_values){program.given_outputs, program.outputs.count};
+        code = program.given_outputs ? build_with_weights(source, &program, graph, error)
+                                     : proa_fail_memory(error);
+    }
     proa_program_free(&program);
     return code;
 }

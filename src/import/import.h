@@ -19,10 +19,9 @@ void proa_source_close(proa_source *source);
 /* Fills an empty graph, which keeps no pointer into the source. Errors name the file. */
 proa_code proa_import(const proa_source *source, proa_graph *graph, proa_error *error);
 
-/* Adds a model to a graph that is being built. It reads `inputs`, and its outputs go in `outputs`.
- */
-proa_code proa_import_call(const proa_source *source, proa_graph *graph, proa_value *const *inputs,
-                           proa_value **outputs, proa_error *error);
+/* Adds a model to a graph that is being built, with its metadata if that is wanted. */
+proa_code proa_import_call(const proa_source *source, proa_graph *graph, proa_values inputs,
+                           bool with_metadata, proa_values *outputs, proa_error *error);
 
 /* Adds one op by its name, as proa_builder_op does. Failure is the graph's error. */
 proa_values proa_import_op(proa_graph *graph, const char *name, const proa_arg *args,

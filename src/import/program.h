@@ -97,6 +97,7 @@ typedef struct proa_program {
     /* For a program that is called from a larger graph, these take the place of that one's ports.
      */
     proa_value *const *given_inputs, **given_outputs;
+    bool hides_metadata;
 } proa_program;
 
 void proa_program_free(proa_program *program);

@@ -7,6 +7,7 @@ pkg_check_modules(fribidi REQUIRED IMPORTED_TARGET fribidi)
 
 add_library(proa_vision SHARED
   image.c
+  network.c resample.c yaml.c
   ../base/error.c ../base/file.c ../base/heap.c)
 add_library(proa::vision ALIAS proa_vision)
 set_target_properties(proa_vision PROPERTIES

@@ -1,0 +1,29 @@
+/* A model that takes the bytes of an image. Their normalisation is compiled into it. */
+#ifndef PROA_VISION_NETWORK_H
+#define PROA_VISION_NETWORK_H
+
+#include "vision/yaml.h"
+
+#include <proa/image.h>
+
+/* A channel becomes (byte * scale - mean) / deviation. */
+typedef struct proa_normalization {
+    double scale, mean[3], deviation[3];
+} proa_normalization;
+
+#define PROA_IMAGENET                                                                              \
+    ((proa_normalization){1 / 255.0, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}})
+
+/* Takes what a NormalizeImage step gives, and leaves the rest. `step` may be NULL. */
+proa_code proa_normalization_read(const proa_yaml *step, proa_normalization *normalization,
+                                  proa_error *error);
+
+/* Adds an input of bytes, 1 x height x width x 3, and gives it as 1 x 3 x height x width floats. A
+ * side is -1 if it may change. */
+proa_value *proa_add_image_input(proa_builder *builder, int width, int height,
+                                 const proa_normalization *normalization);
+
+/* The tensor for such an input. The image's rows must have no gaps between them. */
+proa_tensor proa_image_tensor(const proa_image *image);
+
+#endif

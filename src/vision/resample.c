@@ -1,0 +1,162 @@
+#include "vision/resample.h"
+
+#include <math.h>
+#include <string.h>
+
+proa_view proa_view_of(const proa_image *image) {
+    return (proa_view){image->pixels, image->width, image->height, 3, (ptrdiff_t)image->stride};
+}
+
+proa_view proa_view_part(proa_view view, proa_window window) {
+    return (proa_view){proa_view_at(&view, window.x, window.y), window.width, window.height,
+                       view.right, view.down};
+}
+
+proa_view proa_view_turned(proa_view view, int anticlockwise_turns) {
+    for (int i = 0; i < (anticlockwise_turns & 3); i++)
+        view = (proa_view){proa_view_at(&view, view.width - 1, 0), view.height, view.width,
+                           view.down, -view.right};
+    return view;
+}
+
+/* ---- Bilinear resizing ----------------------------------------------------------------------- */
+
+enum { ONE = 2048, STRIP = 512 }; /* the weights' fixed point, and the columns done at a time */
+
+/* The two pixels that one of the result's lies between, along an axis. */
+typedef struct tap {
+    int first, second;
+    int16_t first_weight, second_weight;
+} tap;
+
+/* Past an edge, OpenCV gives a column all the weight, but weighs a row against itself. */
+static tap tap_of(int index, int from, int to, bool is_column) {
+    float position = (float)((index + 0.5) * (1 / ((double)to / from)) - 0.5);
+    int first = (int)floorf(position);
+    float part = is_column && (first < 0 || first >= from - 1) ? 0 : position - (float)first;
+    return (tap){(int)proa_limit(first, 0, from - 1), (int)proa_limit(first + 1, 0, from - 1),
+                 (int16_t)lrintf((1 - part) * ONE), (int16_t)lrintf(part * ONE)};
+}
+
+typedef struct stretched_row {
+    int y;
+    int16_t samples[3 * STRIP];
+} stretched_row;
+
+static void stretch_row(const proa_view *view, int y, const tap *columns, int count, bool swap,
+                        stretched_row *row) {
+    int16_t *out = row->samples;
+    row->y = y;
+    for (const tap *t = columns; t < columns + count; t++, out += 3) {
+        const uint8_t *a = proa_view_at(view, t->first, y), *b = proa_view_at(view, t->second, y);
+        int wa = t->first_weight, wb = t->second_weight;
+        out[swap ? 2 : 0] = (int16_t)((a[0] * wa + b[0] * wb) >> 4);
+        out[1] = (int16_t)((a[1] * wa + b[1] * wb) >> 4);
+        out[swap ? 0 : 2] = (int16_t)((a[2] * wa + b[2] * wb) >> 4);
+    }
+}
+
+/* Compilers make this a multiply-high of 16-bit vectors. */
+static void blend_rows(const int16_t *restrict a, const int16_t *restrict b, tap t, int count,
+                       uint8_t *restrict out) {
+    for (int i = 0; i < count; i++) {
+        int16_t upper = (int16_t)(a[i] * t.first_weight >> 16);
+        int16_t lower = (int16_t)(b[i] * t.second_weight >> 16);
+        out[i] = (uint8_t)((int16_t)(upper + lower + 2) >> 2);
+    }
+}
+
+void proa_resize(const proa_view *view, const proa_resizing *resizing, const proa_image *out) {
+    tap columns[STRIP];
+    stretched_row rows[2];
+    for (int x = 0; x < out->width; x += STRIP) {
+        int count = (int)proa_min(STRIP, out->width - x);
+        for (int i = 0; i < count; i++)
+            columns[i] = tap_of(resizing->x + x + i, view->width, resizing->width, true);
+        rows[0].y = rows[1].y = -1;
+        for (int y = 0; y < out->height; y++) {
+            tap t = tap_of(resizing->y + y, view->height, resizing->height, false);
+            stretched_row *upper = &rows[t.first & 1], *lower = &rows[t.second & 1];
+            if (upper->y != t.first)
+                stretch_row(view, t.first, columns, count, resizing->swap, upper);
+            if (lower->y != t.second)
+                stretch_row(view, t.second, columns, count, resizing->swap, lower);
+            blend_rows(upper->samples, lower->samples, t, 3 * count,
+                       out->pixels + (size_t)y * out->stride + 3 * (size_t)x);
+        }
+    }
+}
+
+/* ---- Bicubic warping ------------------------------------------------------------------------- */
+
+enum { PHASE_BITS = 5, PHASES = 1 << PHASE_BITS }; /* positions are rounded to 1/32 pixel */
+
+typedef float floats __attribute__((vector_size(16)));
+typedef int32_t ints __attribute__((vector_size(16)));
+typedef uint32_t words __attribute__((vector_size(16)));
+
+static floats cubic_weights(float t) {
+    const float a = -0.75f, u = 1 - t;
+    float before = a * t * u * u, after = a * u * t * t;
+    float near = ((a + 2) * t - (a + 3)) * t * t + 1;
+    return (floats){before, near, 1 - before - near - after, after};
+}
+
+static uint32_t pixel_at(const proa_view *view, int64_t x, int64_t y) {
+    const uint8_t *p = proa_view_at(view, (int)proa_limit(x, 0, view->width - 1),
+                                    (int)proa_limit(y, 0, view->height - 1));
+    return p[0] | p[1] << 8 | (uint32_t)p[2] << 16;
+}
+
+/* Away from the border another pixel follows in memory, so one load does. The top byte is junk. */
+static uint32_t inner_pixel(const uint8_t *p) {
+    uint32_t word;
+    memcpy(&word, p, sizeof word);
+    return word;
+}
+
+/* The four pixels of a row that start at (x, y), one in each lane. */
+PROA_INLINE words four_pixels(const proa_view *view, int64_t x, int64_t y, bool is_inner) {
+    if (!is_inner)
+        return (words){pixel_at(view, x, y), pixel_at(view, x + 1, y), pixel_at(view, x + 2, y),
+                       pixel_at(view, x + 3, y)};
+    const uint8_t *p = proa_view_at(view, (int)x, (int)y);
+    return (words){inner_pixel(p), inner_pixel(p + view->right), inner_pixel(p + 2 * view->right),
+                   inner_pixel(p + 3 * view->right)};
+}
+
+PROA_INLINE floats channel_of(words pixels, int channel) {
+    return __builtin_convertvector((ints)(pixels >> 8 * channel & 255), floats);
+}
+
+PROA_INLINE void sample_cubic(const proa_view *view, int64_t x, int64_t y, floats across,
+                              floats down, bool is_inner, uint8_t *out) {
+    floats sums[3] = {{0}};
+    for (int row = 0; row < 4; row++) {
+        words pixels = four_pixels(view, x, y + row, is_inner);
+        for (int c = 0; c < 3; c++) sums[c] += channel_of(pixels, c) * down[row];
+    }
+    for (int c = 0; c < 3; c++) {
+        floats sum = sums[c] * across;
+        out[c] = (uint8_t)proa_limit((int)((sum[0] + sum[2]) + (sum[1] + sum[3]) + 0.5f), 0, 255);
+    }
+}
+
+void proa_warp(const proa_view *view, const proa_frame *frame, const proa_image *out) {
+    floats weights[PHASES];
+    for (int i = 0; i < PHASES; i++) weights[i] = cubic_weights((float)i / PHASES);
+    for (int row = 0; row < out->height; row++) {
+        uint8_t *pixel = out->pixels + (size_t)row * out->stride;
+        double start_x = frame->x + row * frame->down_x, start_y = frame->y + row * frame->down_y;
+        for (int i = 0; i < out->width; i++, pixel += 3) {
+            int64_t fine_x = llrint((start_x + i * frame->right_x) * PHASES);
+            int64_t fine_y = llrint((start_y + i * frame->right_y) * PHASES);
+            int64_t x = (fine_x >> PHASE_BITS) - 1, y = (fine_y >> PHASE_BITS) - 1;
+            floats across = weights[fine_x & (PHASES - 1)], down = weights[fine_y & (PHASES - 1)];
+            if (x > 0 && y > 0 && x + 4 < view->width && y + 4 < view->height)
+                sample_cubic(view, x, y, across, down, true, pixel);
+            else
+                sample_cubic(view, x, y, across, down, false, pixel);
+        }
+    }
+}
