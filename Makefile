@@ -5,6 +5,7 @@
 #   make test     every test and check
 #   make test-models  the models that are too large for `make test`
 #   make test-random  2,000 random networks against Paddle and ONNX Runtime
+#   make test-drop-in PaddleOCR and RapidOCR on proa and on their own engines, over real pages
 #   make bench    proa beside its peers; ARGS=--help lists the options
 #   make bench-ops    single ops and fused chains beside NumPy and Paddle
 #   make docs     writes docs/ops.md again, after a change to the ops
@@ -13,8 +14,8 @@
 #   make clean
 
 .PHONY: all demo test test-c test-python test-models test-random bench bench-shapes bench-ops
-.PHONY: docs lint format clean
-.PHONY: build-tools python-tools test-tools test-venv bench-venv
+.PHONY: test-drop-in docs lint format clean
+.PHONY: build-tools python-tools test-tools test-venv bench-venv peers-venv
 .NOTPARALLEL:
 
 PYTHON ?= python3
@@ -55,6 +56,11 @@ test-venv: test-tools
 bench-venv: python-tools
 	@scripts/make-venv $(PYTHON) build/bench/venv bench/requirements.txt --no-deps
 
+# PaddleOCR's OpenCV links to these two.
+peers-venv: python-tools
+	@scripts/install-packages libgl1 'libglib2.0-0t64|libglib2.0-0'
+	@scripts/make-venv $(PYTHON) build/peers tests/peers.txt --no-compile
+
 # ---- Builds --------------------------------------------------------------------------------------
 
 checked = -DPROA_WERROR=ON -DPROA_BUILD_TESTS=ON
@@ -90,16 +96,20 @@ test-c: build-gcc build-asan build-tsan
 	cd build/asan && $(ctest)
 	cd build/tsan && $(ctest) --label-regex threads
 
-test-python: test-venv build-gcc build-asan
+test-python: test-venv peers-venv build-gcc build-asan
 	CMAKE_ARGS=-DPROA_WERROR=ON $(call install-package,build/venv)
 	build/venv/bin/pytest -q
 	PROA_COMMAND=build/asan/bin/proa $(fixed-addresses) \
 	    build/venv/bin/pytest -q tests/python/test_cli.py tests/python/test_hub.py
 
-test-models: test-venv
+test-models: test-venv peers-venv
 	$(call install-package,build/venv)
-	build/venv/bin/pytest -q -m slow
+	build/venv/bin/pytest -q -m slow --ignore tests/python/test_drop_in.py
 	PROA_LARGE_MODELS=1 build/venv/bin/pytest -q tests/python/test_onnx_models.py
+
+test-drop-in: test-venv peers-venv
+	$(call install-package,build/venv)
+	build/venv/bin/pytest -q -m slow tests/python/test_drop_in.py
 
 test-random: test-venv
 	$(call install-package,build/venv)

@@ -378,6 +378,10 @@ static PyObject *passes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argumen
     return names;
 }
 
+static PyObject *default_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
+    return PyLong_FromLong(proa_default_threads());
+}
+
 /* ---- The hub --------------------------------------------------------------------------------- */
 
 static PyObject *ask_hub(PyObject *name,
@@ -426,6 +430,7 @@ static PyMethodDef functions[] = {{"load", load, METH_VARARGS, NULL},
                                   {"load_bytes", load_bytes, METH_VARARGS, NULL},
                                   {"inspect", inspect, METH_VARARGS, NULL},
                                   {"passes", passes, METH_NOARGS, NULL},
+                                  {"default_threads", default_threads, METH_NOARGS, NULL},
                                   {"pull", pull, METH_O, NULL},
                                   {"locate", locate, METH_O, NULL},
                                   {0}};

@@ -4,7 +4,8 @@
 >>> text_map = model(image)
 """
 
-from proa import _native, _numpy, _signals, ops, sparse  # noqa: F401 (two teach Values NumPy's calls)
+# Two of these teach Values NumPy's calls, and two would hide their namesakes if in __all__.
+from proa import _native, _numpy, _signals, ops, paddleocr, rapidocr, sparse  # noqa: F401
 from proa._builder import Builder
 from proa._errors import (
     ArgumentError,
