@@ -48,8 +48,8 @@ typedef struct proa_pixels {
 } proa_pixels;
 
 /* Makes a new image of them, by the rules that files are read by. Of 16 bits the upper 8 are kept,
- * unless the brightest sample needs fewer than 16: then the 8 are counted from its highest bit.
- * What is transparent becomes white, or black if all that is visible is light. */
+ * but with no alpha they are counted from the highest bit that any sample uses. What is transparent
+ * becomes white, black or grey: whichever the least of the pixels beside it would vanish into. */
 PROA_API PROA_NODISCARD proa_code proa_image_convert(const proa_pixels *pixels,
                                                      proa_image *out_image, proa_error *error);
 
@@ -62,14 +62,15 @@ typedef struct proa_document_options {
     size_t size;        /* sizeof(proa_document_options) */
     int64_t max_pixels; /* a larger page is refused before it is decoded; PROA_MAX_PIXELS */
     int dpi;            /* at which the pages of a PDF are drawn; 144 */
+    const char *pdfium; /* the library that draws them; "libpdfium.so" */
 } proa_document_options;
 
 #define PROA_DOCUMENT_OPTIONS_INIT                                                                 \
-    { sizeof(proa_document_options), 0, 0 }
+    { sizeof(proa_document_options), 0, 0, NULL }
 
 /* A JPEG, PNG, TIFF, WebP, BMP or PDF file, told apart by content. It serves one call at a time.
- * PDF needs PDFium, which is opened when first needed: $PROA_PDFIUM, or else the libpdfium.so of a
- * pypdfium2 that is installed beside this library, or else the system's. */
+ * PDF needs PDFium, which is opened when first needed, from $PROA_PDFIUM if that is set. Without
+ * it, a PDF fails with PROA_UNSUPPORTED. */
 typedef struct proa_document proa_document;
 
 /* `options` may be NULL. */

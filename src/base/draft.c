@@ -1,0 +1,59 @@
+#include "base/draft.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The name is hidden, and short however long the file's own is. */
+static FILE *open_temporary(proa_draft *draft) {
+    static atomic_uint drafts;
+    const char *slash = strrchr(draft->path, '/');
+    int folder = slash ? (int)(slash + 1 - draft->path) : 0;
+    for (;;) {
+        char *name;
+        if (asprintf(&name, "%.*s.proa-%d-%u.part", folder, draft->path, getpid(), drafts++) < 0)
+            return NULL;
+        FILE *stream = fopen(name, "wbxe");
+        if (stream) {
+            draft->temporary = name;
+            return stream;
+        }
+        free(name);
+        if (errno != EEXIST) return NULL;
+    }
+}
+
+proa_code proa_draft_open(proa_draft *draft, const char *path, proa_error *error) {
+    struct stat status;
+    bool exists = !stat(path, &status), is_special = exists && !S_ISREG(status.st_mode);
+    bool is_link = exists && !is_special && !lstat(path, &status) && S_ISLNK(status.st_mode);
+    *draft = (proa_draft){.path = is_link ? realpath(path, NULL) : strdup(path)};
+    if (draft->path) draft->stream = is_special ? fopen(path, "wbe") : open_temporary(draft);
+    if (draft->stream) return PROA_OK;
+    proa_code code = proa_fail_errno(path, error);
+    proa_draft_discard(draft);
+    return code;
+}
+
+proa_code proa_draft_publish(proa_draft *draft, proa_error *error) {
+    bool failed = ferror(draft->stream);
+    failed |= fclose(draft->stream) != 0;
+    draft->stream = NULL;
+    failed = failed || (draft->temporary && rename(draft->temporary, draft->path));
+    proa_code code = failed ? proa_fail_errno(draft->path, error) : PROA_OK;
+    proa_draft_discard(draft);
+    return code;
+}
+
+void proa_draft_discard(proa_draft *draft) {
+    if (draft->stream) fclose(draft->stream);
+    if (draft->temporary) unlink(draft->temporary);
+    free(draft->temporary);
+    free(draft->path);
+    *draft = (proa_draft){0};
+}

@@ -1,0 +1,100 @@
+#include "vision/formats/libtiff.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+
+static proa_libtiff libtiff;
+static proa_error failure;
+
+/* ---- Complaints ------------------------------------------------------------------------------ */
+
+/* Before version 4.5, libtiff has only handlers for the whole process. What it has to say to other
+ * users goes to the handlers that were there. */
+static _Thread_local proa_tiff *current;
+static TIFFErrorHandler others_errors, others_warnings;
+
+PROA_PRINTF(2, 0) static void on_error(const char *module, const char *format, va_list values) {
+    if (!current && others_errors) others_errors(module, format, values);
+    if (current && !*current->complaint)
+        vsnprintf(current->complaint, sizeof current->complaint, format, values);
+}
+
+/* The fax and JPEG decoders only warn when they make up pixels. */
+PROA_PRINTF(2, 0) static void on_warning(const char *module, const char *format, va_list values) {
+    if (!current && others_warnings) others_warnings(module, format, values);
+    if (current && module && (!strncmp(module, "Fax", 3) || !strcmp(module, "JPEGLib")))
+        on_error(module, format, values);
+}
+
+proa_code proa_tiff_fail(const proa_tiff *tiff, proa_error *error) {
+    return proa_fail_damaged("TIFF", *tiff->complaint ? tiff->complaint : "it ends early", error);
+}
+
+/* ---- The library ----------------------------------------------------------------------------- */
+
+static void *find(void *library, const char *name) {
+    void *function = dlsym(library, name);
+    if (!function) proa_fail(&failure, PROA_UNSUPPORTED, "libtiff lacks %s", name);
+    return function;
+}
+
+static void open_once(void) {
+    void *library = dlopen(PROA_LIBTIFF, RTLD_LAZY);
+    if (!library) {
+        proa_fail(&failure, PROA_UNSUPPORTED, "reading a TIFF needs libtiff: %s", dlerror());
+        return;
+    }
+#define FIND(name) libtiff.name = find(library, "TIFF" #name);
+    PROA_TIFF_FUNCTIONS(FIND)
+    if (failure.code) return;
+    others_errors = libtiff.SetErrorHandler(on_error);
+    others_warnings = libtiff.SetWarningHandler(on_warning);
+}
+
+/* ---- A file in memory ------------------------------------------------------------------------ */
+
+static tmsize_t read_bytes(thandle_t user, void *out, tmsize_t wanted) {
+    proa_tiff *tiff = user;
+    if (tiff->position >= tiff->document->size) return 0;
+    tmsize_t size = proa_min(wanted, (int64_t)(tiff->document->size - tiff->position));
+    memcpy(out, tiff->document->data + tiff->position, (size_t)size);
+    tiff->position += (uint64_t)size;
+    return size;
+}
+
+static tmsize_t refuse_write(thandle_t user, void *data, tmsize_t size) {
+    (void)user, (void)data, (void)size;
+    return -1;
+}
+
+static toff_t size_of(thandle_t user) {
+    return ((proa_tiff *)user)->document->size;
+}
+
+static toff_t seek(thandle_t user, toff_t offset, int from) {
+    proa_tiff *tiff = user;
+    if (from != SEEK_CUR) tiff->position = from == SEEK_END ? size_of(user) : 0;
+    return tiff->position += offset;
+}
+
+static int close_nothing(thandle_t user) {
+    (void)user;
+    return 0;
+}
+
+proa_code proa_tiff_open(proa_tiff *tiff, const proa_document *document, proa_error *error) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_once);
+    *tiff = (proa_tiff){&libtiff, .document = document};
+    if (failure.code) return (*error = failure).code;
+    current = tiff;
+    tiff->handle = libtiff.ClientOpen("TIFF", "rm", tiff, read_bytes, refuse_write, seek,
+                                      close_nothing, size_of, NULL, NULL);
+    return tiff->handle ? PROA_OK : proa_tiff_fail(tiff, error);
+}
+
+void proa_tiff_close(proa_tiff *tiff) {
+    if (tiff->handle) libtiff.Close(tiff->handle);
+    current = NULL;
+}

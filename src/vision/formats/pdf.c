@@ -1,0 +1,157 @@
+/* PDF, drawn by PDFium, which is opened when it is first needed.
+ *
+ * PDFium keeps every object that it has parsed until its document is closed. So each call here
+ * opens the document anew, which takes far less time than drawing a page, and memory stays flat. */
+#include "vision/formats/format.h"
+
+#include <dlfcn.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* From fpdfview.h, which no distribution packages. */
+#define PDFIUM_FUNCTIONS(X)                                                                        \
+    X(void, FPDF_InitLibrary, void)                                                                \
+    X(void *, FPDF_LoadMemDocument64, const void *data, size_t size, const char *password)         \
+    X(unsigned long, FPDF_GetLastError, void)                                                      \
+    X(int, FPDF_GetPageCount, void *document)                                                      \
+    X(void, FPDF_CloseDocument, void *document)                                                    \
+    X(void *, FPDF_LoadPage, void *document, int index)                                            \
+    X(float, FPDF_GetPageWidthF, void *page)                                                       \
+    X(float, FPDF_GetPageHeightF, void *page)                                                      \
+    X(void, FPDF_ClosePage, void *page)                                                            \
+    X(void *, FPDFBitmap_CreateEx, int width, int height, int format, void *pixels, int stride)    \
+    X(void, FPDFBitmap_Destroy, void *bitmap)                                                      \
+    X(void, FPDF_RenderPageBitmap, void *bitmap, void *page, int left, int top, int width,         \
+      int height, int turns, int flags)
+
+enum { BITMAP_BGR = 2, DRAW_ANNOTATIONS = 0x01, REVERSE_BYTE_ORDER = 0x10 };
+enum { ERROR_PASSWORD = 4, ERROR_SECURITY = 5 };
+enum { POINTS_PER_INCH = 72 };
+
+/* PDFium serves one thread at a time, in the whole process. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+#define FIELD(result, name, ...) result (*name)(__VA_ARGS__);
+    PDFIUM_FUNCTIONS(FIELD)
+    bool is_open;
+} pdfium;
+
+static void take_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+static void guard_forks(void) {
+    pthread_atfork(take_lock, drop_lock, drop_lock);
+}
+
+static proa_code open_pdfium(const char *path, proa_error *error) {
+    const char *setting = getenv("PROA_PDFIUM");
+    if (setting && *setting) path = setting;
+    void *library = dlopen(path ? path : "libpdfium.so", RTLD_LAZY);
+    if (!library)
+        return proa_fail(error, PROA_UNSUPPORTED,
+                         "reading a PDF needs PDFium: run `pip install 'proa[pdf]'`, or set "
+                         "PROA_PDFIUM to the path of a libpdfium.so (%s)",
+                         dlerror());
+#define FIND(result, name, ...)                                                                    \
+    if (!(pdfium.name = dlsym(library, #name)))                                                    \
+        return proa_fail(error, PROA_UNSUPPORTED, "this PDFium lacks %s", #name);
+    PDFIUM_FUNCTIONS(FIND)
+    pdfium.is_open = true;
+    return PROA_OK;
+}
+
+static proa_code load(const proa_document *document, void **out_pdf, proa_error *error) {
+    if (!pdfium.is_open) PROA_TRY(open_pdfium(document->options.pdfium, error));
+    pdfium.FPDF_InitLibrary(); /* each time, as pypdfium2 may share the library and shut it down */
+    if ((*out_pdf = pdfium.FPDF_LoadMemDocument64(document->data, document->size, NULL)))
+        return PROA_OK;
+    unsigned long cause = pdfium.FPDF_GetLastError();
+    if (cause == ERROR_PASSWORD || cause == ERROR_SECURITY)
+        return proa_fail(error, PROA_BAD_INPUT, "this PDF is encrypted, and needs a %s",
+                         cause == ERROR_PASSWORD ? "password" : "key");
+    return proa_fail_damaged("PDF", "its structure cannot be read", error);
+}
+
+/* `*out_pdf` is the caller's to use until it calls `leave`, which it must, after a failure too. */
+static proa_code enter(const proa_document *document, void **out_pdf, proa_error *error) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, guard_forks);
+    take_lock();
+    *out_pdf = NULL;
+    return load(document, out_pdf, error);
+}
+
+static void leave(void *pdf) {
+    if (pdf) pdfium.FPDF_CloseDocument(pdf);
+    drop_lock();
+}
+
+/* PDFium makes what it can of a file that was cut short, and draws its lost pages blank. */
+static bool ends_early(const proa_document *document) {
+    for (size_t at = document->size; at--;) {
+        if (PROA_HAS_MARK(document, at, "%%EOF")) return false;
+        if (PROA_HAS_MARK(document, at, " obj")) break;
+    }
+    return true;
+}
+
+static proa_code count_pages(proa_document *document, proa_error *error) {
+    if (ends_early(document)) return proa_fail_damaged("PDF", "it ends early", error);
+    void *pdf;
+    proa_code code = enter(document, &pdf, error);
+    if (!code && (document->page_count = pdfium.FPDF_GetPageCount(pdf)) < 1)
+        code = proa_fail_damaged("PDF", "it has no pages", error);
+    leave(pdf);
+    return code;
+}
+
+static int64_t in_pixels(const proa_document *document, float points) {
+    double scale = (double)document->options.dpi / POINTS_PER_INCH;
+    return (int64_t)fmin(ceil(points * scale), 1e15);
+}
+
+static proa_code draw(const proa_document *document, void *page, proa_raster *out,
+                      proa_error *error) {
+    if (proa_raster_create(document, in_pixels(document, pdfium.FPDF_GetPageWidthF(page)),
+                           in_pixels(document, pdfium.FPDF_GetPageHeightF(page)), 3, PROA_U8, out,
+                           error))
+        return proa_append(error, ", at %d dpi", document->options.dpi);
+    int width = out->pixels.width, height = out->pixels.height;
+    uint8_t *pixels = memset(proa_raster_row(out, 0), 0xFF, out->pixels.stride * height);
+    void *bitmap =
+        pdfium.FPDFBitmap_CreateEx(width, height, BITMAP_BGR, pixels, (int)out->pixels.stride);
+    if (!bitmap) return proa_fail_memory(error);
+    pdfium.FPDF_RenderPageBitmap(bitmap, page, 0, 0, width, height, 0,
+                                 DRAW_ANNOTATIONS | REVERSE_BYTE_ORDER);
+    pdfium.FPDFBitmap_Destroy(bitmap);
+    return PROA_OK;
+}
+
+static proa_code read_page(proa_document *document, int index, proa_raster *out,
+                           proa_error *error) {
+    void *pdf;
+    proa_code code = enter(document, &pdf, error);
+    void *page = code ? NULL : pdfium.FPDF_LoadPage(pdf, index);
+    if (!code)
+        code = page ? draw(document, page, out, error)
+                    : proa_fail_damaged("PDF", "the page cannot be read", error);
+    if (page) pdfium.FPDF_ClosePage(page);
+    leave(pdf);
+    return code;
+}
+
+static bool recognises(const proa_document *document) {
+    enum { SEARCHED = 1024 }; /* as far as Acrobat looks */
+    for (size_t at = 0; at < SEARCHED; at++)
+        if (PROA_HAS_MARK(document, at, "%PDF-")) return true;
+    return false;
+}
+
+const proa_image_format proa_pdf_format = {recognises, read_page, count_pages};
