@@ -156,3 +156,47 @@ void proa_call_alias(proa_call *call, proa_alias alias) {
         proa_graph_grow(call->graph, call->aliases, call->alias_count, sizeof alias);
     if (aliases) (call->aliases = aliases)[call->alias_count++] = alias;
 }
+
+/* ---- Blocks ---- */
+
+size_t proa_call_yield_count(const proa_call *call, const proa_program_block *block) {
+    const proa_program_op *op = call->op;
+    return block->results.count +
+           (op->result_count ? proa_slot_width(op->results) - op->results->count : 0);
+}
+
+proa_value **proa_call_block_results(proa_call *call, size_t own) {
+    size_t count = own + (size_t)call->shared_count;
+    call->results =
+        (proa_list){proa_graph_alloc(call->graph, count, sizeof(proa_value *)), (int)count};
+    return call->results.items;
+}
+
+typedef struct branch {
+    proa_call *call;
+    size_t index;
+} branch;
+
+static void build_branch(proa_graph *graph, proa_value *const *arguments, proa_value **results,
+                         void *user) {
+    (void)graph;
+    const branch *b = user;
+    if (b->index < b->call->op->block_count)
+        proa_call_block(b->call, b->index, arguments, results);
+    else
+        for (int i = 0; i < b->call->shared_count; i++) results[i] = proa_call_shared(b->call, i);
+}
+
+proa_value *proa_call_if(proa_call *call) {
+    const proa_program_block *then = proa_call_block_at(call, 0);
+    if (!then) return NULL;
+    size_t count =
+        call->op->block_count > 1 ? proa_call_yield_count(call, proa_call_block_at(call, 1)) : 0;
+    if (count != proa_call_yield_count(call, then))
+        return PROA_INVALID(call, "the branches differ in their number of results");
+    proa_value **results = proa_call_block_results(call, count);
+    if (results)
+        proa_build_if(call->graph, call->x, build_branch, &(branch){call, 0}, &(branch){call, 1},
+                      results, call->results.count);
+    return NULL;
+}

@@ -15,7 +15,7 @@ typedef proa_value *proa_translator(proa_call *call);
 /* The arguments are lists of "name=Alias|Alias", joined by spaces. The aliases are the names of
  * slots or attributes, strongest first; weakest of all is the attribute with the argument's own
  * name, so one that has no other name needs no entry. One whose name starts with "_" is not read.
- */
+ * One named "members" is spread out from any vectors, and has NULL for those that are absent. */
 typedef struct proa_rule {
     proa_translator *translate;
     int variant;            /* for a translator that serves several ops */
@@ -123,6 +123,15 @@ const proa_program_block *proa_call_block_at(proa_call *call, size_t index);
 void proa_call_block(proa_call *call, size_t index, proa_value *const *arguments,
                      proa_value **results);
 proa_value *proa_call_shared(proa_call *call, int index); /* its value now; NULL if it has none */
+
+/* How many tensors a block gives, counting each member of a vector. */
+size_t proa_call_yield_count(const proa_call *call, const proa_program_block *block);
+
+/* As proa_call_results, with room after the op's own for those that are shared. */
+proa_value **proa_call_block_results(proa_call *call, size_t own);
+
+/* Chooses by x between the op's blocks. With no second one, shared variables keep their values. */
+proa_value *proa_call_if(proa_call *call);
 
 static inline bool proa_call_failed(const proa_call *call) {
     return call->graph->error.code != PROA_OK;

@@ -4,6 +4,8 @@
 #include "import/stages.h"
 #include "import/translate.h"
 
+#include <string.h>
+
 static proa_code read_any_format(const proa_file *file, proa_program *program, proa_error *error) {
     proa_format format = proa_format_of(file);
     PROA_TRY(proa_program_add_blocks(program, 1, &(size_t){0}, error));
@@ -25,13 +27,19 @@ proa_code proa_read_program(const proa_source *source, proa_program *program, pr
     return blame(&source->program, code ? code : proa_program_finish(program, error), error);
 }
 
+/* Paddle's ops on ragged batches. No tensor here carries the offsets that they read. */
+static bool needs_lod(const char *type) {
+    return strstr(type, "sequence_") == type || strstr(type, "lod_");
+}
+
 static proa_code refuse_unsupported_ops(const proa_program *program, proa_error *error) {
     proa_code code = PROA_OK;
     for (size_t i = 0; i < program->tally_count; i++) {
         const proa_op_tally *tally = &program->tallies[i];
         if (tally->is_supported) continue;
         if (!code) proa_fail(error, PROA_UNSUPPORTED, "unsupported ops:");
-        code = proa_append(error, "%s %s (%zu)", code ? "," : "", tally->type, tally->count);
+        code = proa_append(error, "%s %s (%zu%s)", code ? "," : "", tally->type, tally->count,
+                           needs_lod(tally->type) ? "; it needs LoD" : "");
     }
     return code;
 }

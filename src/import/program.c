@@ -136,3 +136,9 @@ proa_type_text proa_declared_type(const proa_declaration *declaration) {
     sprintf(end, "]");
     return type;
 }
+
+size_t proa_slot_width(const proa_slot *slot) {
+    size_t total = 0;
+    for (size_t i = 0; i < slot->count; i++) total += slot->widths ? (size_t)slot->widths[i] : 1;
+    return total;
+}

@@ -33,10 +33,13 @@ typedef struct proa_attribute {
 
 /* An operand or result of an op: the names of its variables, of which an absent one has none. */
 typedef struct proa_slot {
-    const char *name; /* NULL in a format that goes by position */
-    const char *const *variables;
+    const char *name;             /* NULL in a format that goes by position */
+    const char *const *variables; /* NULL for an absent member of a list */
     size_t count;
+    const int *widths; /* how many tensors each variable holds; NULL if that is one */
 } proa_slot;
+
+size_t proa_slot_width(const proa_slot *slot); /* of all its variables */
 
 typedef struct proa_program_op {
     const char *type;
@@ -52,7 +55,7 @@ typedef struct proa_program_op {
 
 /* The main list of ops, a branch, or the body of a loop. It may read the variables around it. */
 typedef struct proa_program_block {
-    proa_slot arguments, results; /* a tensor each */
+    proa_slot arguments, results;
     size_t op_count, first_op, last_op;
 } proa_program_block;
 

@@ -44,6 +44,7 @@ typedef struct proa_translation {
     proa_heap *scratch;
     variable *variables; /* by name; of several with one name, a search always finds the same */
     size_t variable_count;
+    variable absent; /* has no name, and holds NULL */
     int64_t listed_tensors, translated_ops;
 } translation;
 
@@ -68,7 +69,7 @@ static variable *find_name(translation *t, const char *name) {
 }
 
 static variable *find_variable(translation *t, const char *name) {
-    variable *v = find_name(t, name);
+    variable *v = name ? find_name(t, name) : &t->absent;
     return v && v->alias ? v->alias : v;
 }
 
@@ -125,9 +126,14 @@ static proa_list *own_tensors(translation *t, variable *v) {
     return v->tensors.count ? &v->tensors : NULL;
 }
 
+static bool is_absent(const variable *v) {
+    return !v->view && v->tensors.count == 1 && !v->tensors.items[0];
+}
+
 static proa_value *own_tensor(translation *t, variable *v) {
     const proa_list *list = own_tensors(t, v);
-    if (!list) return proa_graph_fail(t->graph, PROA_BAD_MODEL, "'%s' has no value", v->name);
+    if (!list || is_absent(v))
+        return proa_graph_fail(t->graph, PROA_BAD_MODEL, "'%s' has no value", v->name);
     if (list->count == 1) return list->items[0];
     return proa_graph_fail(t->graph, PROA_UNSUPPORTED, "'%s' is a list, not a tensor", v->name);
 }
@@ -149,7 +155,8 @@ static proa_list *read_afresh(translation *t, variable *v) {
     proa_list *list = allocate(t, 1, sizeof *list);
     if (!list || !(list->items = allocate(t, (size_t)count, sizeof(proa_value *)))) return NULL;
     for (; list->count < count; list->count++)
-        list->items[list->count] = tensor_of(t, v->view ? v : v->members[list->count]);
+        if (v->view || !is_absent(v->members[list->count]))
+            list->items[list->count] = tensor_of(t, v->view ? v : v->members[list->count]);
     return t->graph->error.code ? NULL : list;
 }
 
@@ -167,7 +174,9 @@ static proa_list *read_variable(translation *t, const char *name) {
 
 static proa_value *read_tensor(translation *t, const char *name) {
     const proa_list *list = read_variable(t, name);
-    if (list && list->count == 1) return list->items[0];
+    if (list && list->count == 1 && list->items[0]) return list->items[0];
+    if (list && list->count == 1)
+        return proa_graph_fail(t->graph, PROA_BAD_MODEL, "'%s' is absent", name ? name : "%0");
     return proa_graph_fail(t->graph, PROA_UNSUPPORTED, "'%s' is a list, not a tensor", name);
 }
 
@@ -179,13 +188,25 @@ static void make_view(translation *t, variable *v, variable *storage, proa_view 
     v->view = kept;
 }
 
+/* Each tensor of a list can be written, or viewed, by itself. */
+static variable **make_members(translation *t, const variable *list) {
+    size_t count = (size_t)list->tensors.count;
+    variable *items = allocate(t, count, sizeof *items);
+    variable **members = items ? allocate(t, count, sizeof(variable *)) : NULL;
+    for (size_t i = 0; members && i < count; i++)
+        *to_change(t, members[i] = &items[i]) =
+            (variable){list->name, {list->tensors.items + i, 1}, .birth = list->birth};
+    return members;
+}
+
 static void write_variable(translation *t, variable *v, proa_list list) {
     if (!v->view) {
         to_change(t, v)->tensors = list;
-        v->members = NULL;
+        v->members = list.count > 1 ? make_members(t, v) : NULL;
         return;
     }
-    if (list.count != 1) proa_graph_fail(t->graph, PROA_BAD_MODEL, "a list is written to a view");
+    if (list.count != 1 || !list.items[0])
+        proa_graph_fail(t->graph, PROA_BAD_MODEL, "a list is written to a view");
     if (t->graph->error.code) return;
     proa_view view = *v->view;
     proa_value *written = proa_write_view(t->graph, storage_of(t, v), &view, list.items[0]);
@@ -194,30 +215,36 @@ static void write_variable(translation *t, variable *v, proa_list list) {
     if (proa_reshapes_view(t->graph, v->view, &view.type)) make_view(t, v, v->storage, view);
 }
 
-/* ---- Slots: one variable holds a whole list, and several hold a tensor each ---- */
+/* ---- Slots: a list is the tensors of each variable in turn ---- */
 
 static proa_list *read_slot(translation *t, const proa_slot *slot) {
     if (slot->count == 1) return read_variable(t, slot->variables[0]);
-    if (slot->count > PROA_MAX_LIST)
-        return proa_graph_fail(t->graph, PROA_UNSUPPORTED, "a list has more than %d tensors",
-                               PROA_MAX_LIST);
     proa_list *list = allocate(t, 1, sizeof *list);
-    if (!list || !(list->items = allocate(t, slot->count, sizeof(proa_value *)))) return NULL;
-    for (size_t i = 0; i < slot->count; i++)
-        list->items[list->count++] = read_tensor(t, slot->variables[i]);
-    return t->graph->error.code ? NULL : list;
+    for (size_t i = 0; list && i < slot->count; i++) {
+        const proa_list *own = read_variable(t, slot->variables[i]);
+        if (!own) return NULL;
+        if (list->count + own->count > PROA_MAX_LIST)
+            return proa_graph_fail(t->graph, PROA_UNSUPPORTED, "a list has more than %d tensors",
+                                   PROA_MAX_LIST);
+        for (int j = 0; j < own->count; j++) {
+            list->items =
+                proa_heap_grow(t->scratch, list->items, (size_t)list->count, sizeof(proa_value *));
+            if (!list->items) return fail_memory(t);
+            list->items[list->count++] = own->items[j];
+        }
+    }
+    return list;
 }
 
 static void write_slot(translation *t, const proa_slot *slot, proa_list list) {
-    if (slot->count == 1)
-        write_variable(t, find_variable(t, slot->variables[0]), list);
-    else if (slot->count != (size_t)list.count)
+    if (slot->count > 1 && proa_slot_width(slot) != (size_t)list.count)
         proa_graph_fail(t->graph, PROA_BAD_MODEL,
                         "it gives %d tensors, but the program expects %zu", list.count,
-                        slot->count);
-    else
-        for (int i = 0; i < list.count; i++)
-            write_variable(t, find_variable(t, slot->variables[i]), (proa_list){list.items + i, 1});
+                        proa_slot_width(slot));
+    for (size_t i = 0; i < slot->count && !t->graph->error.code; i++, list.items += list.count) {
+        if (slot->count > 1) list.count = slot->widths ? slot->widths[i] : 1;
+        write_variable(t, find_variable(t, slot->variables[i]), list);
+    }
 }
 
 /* Weights keep their values: a legacy batch norm names its statistics as results too. A legacy op
@@ -236,6 +263,16 @@ static void forget_results(translation *t, const proa_call *call) {
 }
 
 /* ---- Arguments ---- */
+
+/* A lone tensor that is absent counts as not given. */
+static void check_members(proa_call *call, proa_argument *argument) {
+    const proa_list *list = argument->tensors;
+    for (int i = 0; list && i < list->count; i++)
+        if (!list->items[i] && list->count == 1)
+            *argument = (proa_argument){.name = argument->name};
+        else if (!list->items[i])
+            PROA_INVALID(call, "member %d of '%s' is absent", i, argument->name);
+}
 
 /* `entry` is "name=Alias|Alias", and is cut up. Marks each slot that it accounts for. */
 static void bind_argument(translation *t, proa_call *call, char *entry, const proa_slot *positional,
@@ -260,6 +297,7 @@ static void bind_argument(translation *t, proa_call *call, char *entry, const pr
     if (*argument->name == '_') return;
     if (chosen && (argument->tensors = read_slot(t, chosen)) && argument->tensors->count > 1)
         t->listed_tensors += argument->tensors->count;
+    if (strcmp(argument->name, "members") != 0) check_members(call, argument);
     if (!strcmp(argument->name, "x")) call->x = proa_arg_tensor(call, "x");
 }
 
@@ -329,24 +367,8 @@ static variable *variable_of(const proa_call *call, proa_item item) {
     return item.index == 0 && v->tensors.count <= 1 ? v : NULL;
 }
 
-/* Gives a variable to each tensor of a list that has none. */
-static variable *make_variable(translation *t, const proa_call *call, proa_item item) {
-    const proa_slot *slot = slot_of(call, item);
-    variable *list = slot && slot->count == 1 ? find_variable(t, slot->variables[0]) : NULL;
-    if (!list || list->members || list->tensors.count <= 1) return variable_of(call, item);
-    size_t count = (size_t)list->tensors.count;
-    variable *items = allocate(t, count, sizeof *items);
-    variable **members = allocate(t, count, sizeof(variable *));
-    if (!items || !members) return NULL;
-    for (size_t i = 0; i < count; i++)
-        *to_change(t, members[i] = &items[i]) =
-            (variable){list->name, {list->tensors.items + i, 1}, .birth = list->birth};
-    to_change(t, list)->members = members;
-    return variable_of(call, item);
-}
-
 static void add_alias(translation *t, const proa_call *call, const proa_alias *alias) {
-    variable *v = make_variable(t, call, alias->view), *base = make_variable(t, call, alias->base);
+    variable *v = variable_of(call, alias->view), *base = variable_of(call, alias->base);
     if (v && !base) proa_graph_fail(t->graph, PROA_BAD_MODEL, "its storage is not named");
     if (!v || !base || v == base) return;
     proa_value *value = tensor_of(t, v), *whole = base->view ? NULL : own_tensor(t, base);
@@ -365,7 +387,7 @@ static void pass_on(translation *t, const proa_call *call, int count) {
     if (!slot || !slot->count || !members || t->graph->error.code) return;
     proa_item item = call->passed_on;
     for (int i = 0; i < count; i++, item.index++)
-        if (!(members[i] = make_variable(t, call, item))) return;
+        if (!(members[i] = variable_of(call, item))) return;
     if (slot->count < (size_t)count)
         to_change(t, find_name(t, *slot->variables))->members = members;
     for (int i = 0; slot->count == (size_t)count && i < count; i++) {
@@ -378,7 +400,10 @@ static void pass_on(translation *t, const proa_call *call, int count) {
 static void refuse_views(translation *t, const proa_slot *slot) {
     for (size_t i = 0; i < slot->count; i++) {
         const variable *v = find_variable(t, slot->variables[i]);
-        if (v && v->view)
+        bool has_view = v && v->view;
+        for (int j = 0; v && v->members && j < v->tensors.count; j++)
+            has_view = has_view || v->members[j]->view;
+        if (has_view)
             proa_graph_fail(t->graph, PROA_UNSUPPORTED,
                             "the view '%s' is carried by a loop or given by a block; assign it to "
                             "a tensor first",
@@ -403,8 +428,12 @@ static void write_results(translation *t, const proa_call *call, proa_value *val
     proa_list results = is_list ? call->results : list_of_one(t, value);
     const variable_list *shared = &t->shared[op - t->program->ops];
     results.count -= shared->count;
-    for (int i = 0; i < shared->count; i++)
-        to_change(t, shared->items[i])->tensors = list_of_one(t, results.items[results.count + i]);
+    for (int i = 0; i < shared->count; i++) {
+        /* A block that is known not to run sets nothing, but a select_input will name it. */
+        proa_value *set = results.items[results.count + i];
+        to_change(t, shared->items[i])->tensors =
+            list_of_one(t, set ? set : proa_scalar(t->graph, PROA_BOOL, 0));
+    }
     if (!op->block_count) forget_results(t, call);
     if (call->overwritten) overwrite_operand(t, call, results);
     for (size_t i = 0; i < PROA_MAX_RESULTS; i++) {
@@ -535,7 +564,12 @@ void proa_call_block(proa_call *call, size_t index, proa_value *const *arguments
     t->depth++;
     for (size_t i = 0; arguments && i < block->arguments.count; i++) {
         variable *v = to_change(t, find_name(t, block->arguments.variables[i]));
-        *v = (variable){.name = v->name, .tensors = list_of_one(t, *arguments++)};
+        *v = (variable){.name = v->name};
+    }
+    size_t width = proa_slot_width(&block->arguments);
+    if (arguments) {
+        write_slot(t, &block->arguments, (proa_list){(proa_value **)arguments, (int)width});
+        arguments += width;
     }
     for (int i = 0; arguments && i < call->shared_count; i++)
         to_change(t, t->shared[call->op - t->program->ops].items[i])->tensors =
@@ -544,8 +578,13 @@ void proa_call_block(proa_call *call, size_t index, proa_value *const *arguments
     translate_block(t, block);
     t->graph->origin = origin;
     refuse_views(t, &block->results);
-    for (size_t i = 0; i < block->results.count; i++)
-        *results++ = read_tensor(t, block->results.variables[i]);
+    const proa_list *yields = read_slot(t, &block->results);
+    size_t count = proa_call_yield_count(call, block);
+    t->listed_tensors += (int64_t)(count - block->results.count);
+    if (yields && (size_t)yields->count != count)
+        PROA_INVALID(call, "a block gives %d tensors, not %zu", yields->count, count);
+    for (size_t i = 0; i < count; i++)
+        *results++ = yields && !proa_call_failed(call) ? yields->items[i] : NULL;
     for (int i = 0; i < call->shared_count; i++) results[i] = proa_call_shared(call, i);
     t->depth--;
     leave_block(t, call, mark);
@@ -590,9 +629,10 @@ static void add_input(translation *t, size_t index) {
 
 static bool start(translation *t, proa_program *program, proa_graph *graph) {
     *t = (translation){.graph = graph, .program = program, .scratch = &program->heap};
+    t->absent = (variable){"%0", {allocate(t, 1, sizeof(proa_value *)), 1}};
     t->shared = allocate(t, program->op_count, sizeof *t->shared);
     t->variables = allocate(t, list_variables(program, NULL), sizeof(variable));
-    if (!t->variables || !t->shared) return false;
+    if (graph->error.code) return false;
     t->variable_count = list_variables(program, t->variables);
     qsort(t->variables, t->variable_count, sizeof(variable), by_name);
     return true;

@@ -5,6 +5,7 @@
 #include "ops/control.h"
 
 #include "graph/run.h"
+#include "ops/sparse.h"
 #include "ops/support.h"
 
 #include <limits.h>
@@ -92,9 +93,6 @@ static bool is_alike(const proa_type *a, const proa_type *b) {
 }
 
 bool proa_widen_type(proa_graph *graph, proa_type *type, const proa_type *other, int stage) {
-    if (type->sparse || other->sparse)
-        return proa_graph_fail(graph, PROA_UNSUPPORTED,
-                               "a branch or loop cannot give a sparse value");
     if (!is_alike(type, other)) {
         const proa_type *a = type->elements && other->elements ? type->elements : type;
         const proa_type *b = a == type ? other : other->elements;
@@ -256,26 +254,85 @@ static bool add_owner(proa_graph *graph, proa_node *node, const proa_type *types
     return !graph->error.code;
 }
 
+/* ---- Parts. A region takes and gives a sparse value as several dense ones. ---- */
+
+static int count_parts(proa_value *const *values, int count) {
+    int total = 0;
+    for (int i = 0; i < count; i++)
+        total += values[i] && values[i]->type.sparse ? proa_count_sparse_parts(values[i]) : 1;
+    return total;
+}
+
+static void to_parts(proa_graph *graph, proa_value *const *values, int count, proa_value **parts) {
+    for (int i = 0; i < count && !graph->error.code; parts += count_parts(&values[i++], 1))
+        if (values[i] && values[i]->type.sparse)
+            proa_sparse_to_parts(graph, values[i], parts);
+        else
+            *parts = values[i];
+}
+
+/* A value is NULL where its like is. */
+static void from_parts(proa_graph *graph, proa_value *const *likes, int count,
+                       proa_value *const *parts, proa_value **values) {
+    for (int i = 0; i < count && !graph->error.code; parts += count_parts(&likes[i++], 1))
+        if (likes[i])
+            values[i] =
+                likes[i]->type.sparse ? proa_sparse_from_parts(graph, likes[i], parts) : *parts;
+}
+
+static proa_form form_of(const proa_value *x) {
+    return x && x->type.sparse ? x->type.sparse->form : PROA_DENSE;
+}
+
+/* Checks that the values have the same parts as their likes, and fills in the likes that are NULL.
+ */
+static bool match_parts(proa_graph *graph, proa_value **likes, proa_value *const *values,
+                        int count) {
+    for (int i = 0; i < count && !graph->error.code; i++) {
+        const proa_value *a = likes[i], *b = values[i];
+        if (form_of(a) != form_of(b))
+            proa_graph_fail(graph, PROA_UNSUPPORTED,
+                            "a value that may be %s or %s is not supported",
+                            a ? proa_form_name(form_of(a)) : "absent",
+                            b ? proa_form_name(form_of(b)) : "absent");
+        else if (form_of(a) != PROA_DENSE && proa_sparse_rank(a) != proa_sparse_rank(b))
+            proa_graph_fail(graph, PROA_UNSUPPORTED,
+                            "a value that may have %d or %d sparse axes is not supported",
+                            proa_sparse_rank(a), proa_sparse_rank(b));
+        if (!a) likes[i] = values[i];
+    }
+    return !graph->error.code;
+}
+
 /* ---- if ---- */
 
-static bool build_both_branches(proa_graph *graph, proa_block_builder *build, void *const users[2],
-                                proa_region *regions[2], proa_value **yields[2], int count) {
+typedef struct branches {
+    proa_region *regions[2];
+    proa_value **likes, **yields[2]; /* the results, and their parts */
+    int part_count;
+} branches;
+
+static void build_both_branches(proa_graph *graph, proa_block_builder *build, void *const users[2],
+                                branches *b, int count) {
     const char *origin = graph->origin;
+    b->likes = new_values(graph, count);
     for (int side = 0; side < 2; side++) {
-        yields[side] = new_values(graph, count);
-        if (!(regions[side] = open_region(graph))) return false;
-        build(graph, NULL, yields[side], users[side]);
+        proa_value **results = side ? new_values(graph, count) : b->likes;
+        if (!(b->regions[side] = open_region(graph))) return;
+        build(graph, NULL, results, users[side]);
         graph->origin = origin;
+        if (!match_parts(graph, b->likes, results, count)) return;
+        b->part_count = count_parts(results, count);
+        to_parts(graph, results, count, b->yields[side] = new_values(graph, b->part_count));
     }
-    for (int i = 0; i < count && !graph->error.code; i++)
+    for (int i = 0; i < b->part_count && !graph->error.code; i++)
         for (int side = 0; side < 2; side++) {
-            const proa_value *other = yields[!side][i];
-            graph->region = regions[side];
-            if (!yields[side][i])
-                yields[side][i] = placeholder(graph, other ? other->type : (proa_type){0},
-                                              regions[0]->stage, NULL);
+            const proa_value *other = b->yields[!side][i];
+            graph->region = b->regions[side];
+            if (!b->yields[side][i])
+                b->yields[side][i] = placeholder(graph, other ? other->type : (proa_type){0},
+                                                 b->regions[0]->stage, NULL);
         }
-    return !graph->error.code;
 }
 
 bool proa_build_if(proa_graph *graph, proa_value *condition, proa_block_builder *build,
@@ -289,24 +346,27 @@ bool proa_build_if(proa_graph *graph, proa_value *condition, proa_block_builder 
         return !graph->error.code;
     }
 
-    proa_region *outside = graph->region, *regions[2] = {0};
-    proa_value **yields[2];
-    build_both_branches(graph, build, (void *[]){then_user, else_user}, regions, yields, count);
+    proa_region *outside = graph->region;
+    branches b = {.part_count = 0};
+    build_both_branches(graph, build, (void *[]){then_user, else_user}, &b, count);
     graph->region = outside;
-    proa_type *types = proa_graph_alloc(graph, (size_t)count, sizeof *types);
-    for (int i = 0; i < count && !graph->error.code; i++) {
-        types[i] = yields[0][i]->type;
+    proa_value **parts = new_values(graph, b.part_count);
+    proa_type *types = proa_graph_alloc(graph, (size_t)b.part_count, sizeof *types);
+    for (int i = 0; types && i < b.part_count && !graph->error.code; i++) {
+        types[i] = b.yields[0][i]->type;
         for (int side = 0; side < 2; side++)
-            proa_widen_type(graph, &types[i], &yields[side][i]->type, regions[0]->stage);
+            proa_widen_type(graph, &types[i], &b.yields[side][i]->type, b.regions[0]->stage);
     }
     proa_node *node = new_owner(graph, &proa_op_if, condition);
     if (!node) { /* a loop around this may try again */
-        for (int side = 0; side < 2 && regions[side]; side++) release_region(regions[side]);
+        for (int side = 0; side < 2 && b.regions[side]; side++) release_region(b.regions[side]);
         return false;
     }
     for (int side = 0; side < 2; side++)
-        close_region(graph, node, regions[side], yields[side], count);
-    return add_owner(graph, node, types, results, count);
+        close_region(graph, node, b.regions[side], b.yields[side], b.part_count);
+    add_owner(graph, node, types, parts, b.part_count);
+    from_parts(graph, b.likes, count, parts, results);
+    return !graph->error.code;
 }
 
 /* ---- while ---- */
@@ -316,7 +376,22 @@ typedef struct loop {
     proa_type *types;              /* of the carried values, with NULL for a dim that changes */
     int count;
     proa_region *body;
+    proa_value **likes; /* the caller's values, of which all the above are parts */
+    int like_count;
 } loop;
+
+static void build_turn(proa_graph *graph, loop *l, proa_block_builder *build, void *user) {
+    proa_value **arguments = new_values(graph, l->like_count);
+    proa_value **next = new_values(graph, l->like_count + 1);
+    from_parts(graph, l->likes, l->like_count, l->body->inputs, arguments);
+    if (graph->error.code) return;
+    build(graph, arguments, next, user);
+    if (!match_parts(graph, l->likes, next + 1, l->like_count)) return;
+    l->yields[0] = next[0];
+    to_parts(graph, next + 1, l->like_count, l->yields + 1);
+    for (int i = 0, part = 0; i < l->like_count; part += count_parts(&l->likes[i++], 1))
+        if (!l->likes[i]) l->yields[1 + part] = l->body->inputs[part]; /* its placeholder */
+}
 
 static void build_body(proa_graph *graph, loop *l, proa_block_builder *build, void *user) {
     const char *origin = graph->origin;
@@ -327,7 +402,7 @@ static void build_body(proa_graph *graph, loop *l, proa_block_builder *build, vo
         append(graph, &body->inputs, &body->input_count,
                l->firsts[i] ? open_value(graph, l->types[i]) : NULL);
     memset(l->yields, 0, ((size_t)l->count + 1) * sizeof(proa_value *));
-    if (!graph->error.code) build(graph, body->inputs, l->yields, user);
+    build_turn(graph, l, build, user);
     graph->origin = origin;
     l->yields[0] = as_condition(graph, l->yields[0]);
     graph->region = outside;
@@ -409,13 +484,19 @@ static void hoist_invariants(proa_graph *graph, proa_region *body, int first_che
 bool proa_build_while(proa_graph *graph, proa_value *condition, proa_block_builder *build,
                       void *user, proa_value **carried, int count) {
     condition = as_condition(graph, condition);
-    loop l = {new_values(graph, count), new_values(graph, count + 1),
-              proa_graph_alloc(graph, (size_t)count, sizeof *l.types), count, NULL};
+    loop l = {.count = count_parts(carried, count), .like_count = count};
+    l.likes = new_values(graph, count);
+    l.firsts = new_values(graph, l.count);
+    l.yields = new_values(graph, l.count + 1);
+    l.types = proa_graph_alloc(graph, (size_t)l.count, sizeof *l.types);
+    to_parts(graph, carried, count, l.firsts);
     for (int i = 0; i < count; i++) {
-        if (l.types && (l.firsts[i] = carried[i])) l.types[i] = carried[i]->type;
+        if (l.likes) l.likes[i] = carried[i];
         carried[i] = NULL;
     }
     if (!l.types) return false;
+    for (int i = 0; i < l.count; i++)
+        if (l.firsts[i]) l.types[i] = l.firsts[i]->type;
     int first_check = graph->check_count;
     for (bool again = true; again;) {
         if (graph->error.code) return false;
@@ -430,7 +511,10 @@ bool proa_build_while(proa_graph *graph, proa_value *condition, proa_block_build
     hoist_invariants(graph, l.body, first_check);
     proa_node *node = new_owner(graph, &proa_op_while, condition);
     if (!node) return false;
-    for (int i = 0; i < count; i++) add_operand(graph, node, l.firsts[i]);
-    close_region(graph, node, l.body, l.yields, count + 1);
-    return add_owner(graph, node, l.types, carried, count);
+    for (int i = 0; i < l.count; i++) add_operand(graph, node, l.firsts[i]);
+    close_region(graph, node, l.body, l.yields, l.count + 1);
+    proa_value **lasts = new_values(graph, l.count);
+    add_owner(graph, node, l.types, lasts, l.count);
+    from_parts(graph, l.likes, count, lasts, carried);
+    return !graph->error.code;
 }

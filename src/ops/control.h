@@ -17,13 +17,14 @@ typedef void proa_block_builder(proa_graph *graph, proa_value *const *arguments,
                                 proa_value **results, void *user);
 
 /* A condition is a bool with one element. The blocks have no arguments, and `count` results. One of
- * them may leave a result NULL, which says that nobody will read it after that branch. */
+ * them may leave a result NULL, which says that nobody will read it after that branch; if both do,
+ * it stays NULL. Results may be sparse, here and in a loop. */
 bool proa_build_if(proa_graph *graph, proa_value *condition, proa_block_builder *build,
                    void *then_user, void *else_user, proa_value **results, int count);
 
 /* The block takes the carried values, and gives the next condition and then the next of each.
  * `carried` holds their first values, and is set to their last. Their shapes may change. One that
- * the block never reads may start as NULL, and may then be given to it as NULL. */
+ * the block never reads may start as NULL, and is NULL for as long as the block leaves it so. */
 bool proa_build_while(proa_graph *graph, proa_value *condition, proa_block_builder *build,
                       void *user, proa_value **carried, int count);
 

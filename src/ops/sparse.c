@@ -35,10 +35,6 @@ proa_value *proa_with_values(proa_graph *graph, proa_value *x, proa_value *value
 
 /* ---- Keys ---- */
 
-static int sparse_rank_of(const proa_value *x) {
-    return x->type.rank - (x->type.sparse->values->type.rank - 1);
-}
-
 static proa_dim *entry_count(const proa_value *x) {
     return x->type.sparse->values->type.dims[0];
 }
@@ -124,7 +120,7 @@ static proa_value *keys_of(proa_graph *graph, const proa_value *x) {
     if (fields->form == PROA_CSR)
         return ravel(graph, entry_rows(graph, x), x->type.dims[x->type.rank - 1], fields->indices);
     proa_value *keys = NULL;
-    for (int axis = 0; axis < sparse_rank_of(x); axis++) {
+    for (int axis = 0; axis < proa_sparse_rank(x); axis++) {
         proa_value *line =
             proa_gather(graph, fields->indices, proa_scalar(graph, PROA_I64, axis), 0);
         keys =
@@ -226,7 +222,7 @@ proa_value *proa_convert_form(proa_graph *graph, proa_value *x, proa_form form, 
     proa_value *keys = keys_of(graph, x);
     if (form != PROA_DENSE)
         return from_keys(graph, x, form, keys, fields->values, fields->is_coalesced);
-    proa_value *slices = place(graph, span(graph, x, 0, sparse_rank_of(x)), keys, fields->values,
+    proa_value *slices = place(graph, span(graph, x, 0, proa_sparse_rank(x)), keys, fields->values,
                                fields->is_coalesced ? PROA_UPDATE_SET : PROA_UPDATE_ADD);
     return proa_reshape(graph, slices, x->type.dims, x->type.rank);
 }
@@ -244,12 +240,12 @@ proa_value *proa_sparse_binary(proa_graph *graph, proa_primitive primitive, proa
                                proa_value *y) {
     const proa_sparse *a = proa_sparse_fields(graph, x), *b = proa_sparse_fields(graph, y);
     if (!a || !b || !require_shape(graph, y, x->type.dims, x->type.rank)) return NULL;
-    if (sparse_rank_of(x) != sparse_rank_of(y))
+    if (proa_sparse_rank(x) != proa_sparse_rank(y))
         return proa_graph_fail(graph, PROA_BAD_MODEL, "the operands have %d and %d sparse axes",
-                               sparse_rank_of(x), sparse_rank_of(y));
+                               proa_sparse_rank(x), proa_sparse_rank(y));
     proa_value *places[] = {keys_of(graph, x), keys_of(graph, y)}, *keys;
     if (primitive == PROA_DIVIDE) {
-        keys = proa_iota(graph, span(graph, x, 0, sparse_rank_of(x)));
+        keys = proa_iota(graph, span(graph, x, 0, proa_sparse_rank(x)));
     } else {
         keys = proa_concat(graph, places, 2, 0);
         proa_distinct both = proa_unique(graph, keys, 0, true);
@@ -267,7 +263,7 @@ proa_value *proa_mask_as(proa_graph *graph, proa_value *x, proa_value *mask) {
     proa_value *keys = keys_of(graph, mask);
     if (!keys || !require_shape(graph, x, mask->type.dims, mask->type.rank)) return NULL;
     return proa_with_values(graph, mask,
-                            proa_gather(graph, by_key(graph, x, sparse_rank_of(mask)), keys, 0));
+                            proa_gather(graph, by_key(graph, x, proa_sparse_rank(mask)), keys, 0));
 }
 
 proa_value *proa_sparse_softmax(proa_graph *graph, proa_value *x, int axis) {
@@ -276,7 +272,7 @@ proa_value *proa_sparse_softmax(proa_graph *graph, proa_value *x, int axis) {
     if (!proa_is_float(x->type.dtype))
         return proa_graph_fail(graph, PROA_UNSUPPORTED, "a softmax of %s is not supported",
                                proa_dtype_name(x->type.dtype));
-    int sparse_rank = sparse_rank_of(x);
+    int sparse_rank = proa_sparse_rank(x);
     if (axis >= sparse_rank)
         return proa_with_values(graph, x,
                                 proa_build(graph, &proa_op_softmax, &fields->values, 1,

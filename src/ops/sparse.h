@@ -14,7 +14,7 @@ extern const proa_op proa_op_check_sparse;
 /* (dense [k, n], starts [m + 1], columns [entries], values [entries]): the product, [m, n] */
 extern const proa_op proa_op_sparse_matmul;
 
-/* ---- sparse_ports.c: fields that come from outside, and are checked ---- */
+/* ---- sparse_ports.c: fields that come from outside are checked ---- */
 
 proa_value *proa_sparse_from_fields(proa_graph *graph, proa_sparse fields, proa_dim *const *dims,
                                     int rank);
@@ -25,7 +25,18 @@ void proa_add_any_output(proa_graph *graph, const char *name, proa_value *value)
 
 proa_port proa_port_of(const char *name, const proa_type *type);
 
+/* A branch or a loop passes a sparse value as dense parts: its fields, and for each sparse axis an
+ * empty tensor that has its size. `like` gives the form and the ranks. */
+int proa_count_sparse_parts(const proa_value *x);
+void proa_sparse_to_parts(proa_graph *graph, const proa_value *x, proa_value **parts);
+proa_value *proa_sparse_from_parts(proa_graph *graph, const proa_value *like,
+                                   proa_value *const *parts);
+
 /* ---- sparse.c ---- */
+
+static inline int proa_sparse_rank(const proa_value *x) {
+    return x->type.rank - (x->type.sparse->values->type.rank - 1);
+}
 
 /* As proa_sparse_from_fields, for fields that are known to be sound. */
 proa_value *proa_sparse_value(proa_graph *graph, const proa_sparse *fields, proa_dim *const *dims,

@@ -1,4 +1,4 @@
-/* Sparse values that come from outside, or go there. A sparse port is a run of dense ones. */
+/* Sparse values that enter or leave a model or a block. They do so as a run of dense ones. */
 #include "ops/control.h"
 #include "ops/indexing.h"
 #include "ops/sparse.h"
@@ -62,6 +62,45 @@ proa_value *proa_sparse_from_fields(proa_graph *graph, proa_sparse fields, proa_
     proa_dim_of(graph,
                 proa_build(graph, &proa_op_check_sparse, operands, fields.crows ? 3 : 2, NULL));
     return proa_sparse_value(graph, &fields, dims, rank);
+}
+
+/* ---- Parts: the sizes, then the indices and values, and then any crows ---- */
+
+int proa_count_sparse_parts(const proa_value *x) {
+    return proa_sparse_rank(x) + 2 + (x->type.sparse->crows != NULL);
+}
+
+void proa_sparse_to_parts(proa_graph *graph, const proa_value *x, proa_value **parts) {
+    const proa_sparse *fields = x->type.sparse;
+    for (int axis = 0; axis < proa_sparse_rank(x); axis++)
+        *parts++ = proa_broadcast(graph, proa_scalar(graph, PROA_BOOL, 0),
+                                  (proa_dim *[]){graph->dims.zero, x->type.dims[axis]}, 2);
+    *parts++ = fields->indices;
+    *parts++ = fields->values;
+    if (fields->crows) *parts = fields->crows;
+}
+
+/* The parts have each been given dims of their own, so the indices take back those of the values.
+ */
+proa_value *proa_sparse_from_parts(proa_graph *graph, const proa_value *like,
+                                   proa_value *const *parts) {
+    if (graph->error.code) return NULL;
+    int sparse_rank = proa_sparse_rank(like);
+    proa_value *const *own = parts + sparse_rank;
+    proa_sparse fields = {like->type.sparse->form, .values = own[1]};
+    proa_dim *const *stored = fields.values->type.dims, *dims[PROA_MAX_RANK];
+    for (int axis = 0; axis < like->type.rank; axis++)
+        dims[axis] =
+            axis < sparse_rank ? parts[axis]->type.dims[1] : stored[axis - sparse_rank + 1];
+    proa_dim *shape[] = {proa_dim_constant(&graph->dims, sparse_rank), stored[0]};
+    bool is_coo = fields.form == PROA_COO;
+    fields.indices = proa_reshape(graph, own[0], shape + !is_coo, 1 + is_coo);
+    if (fields.form == PROA_CSR) {
+        proa_dim *length = proa_dim_linear(&graph->dims, dims[sparse_rank - 2], 1, 1);
+        if (sparse_rank == 3) length = proa_dim_mul(&graph->dims, dims[0], length);
+        fields.crows = proa_reshape(graph, own[2], &length, 1);
+    }
+    return proa_sparse_value(graph, &fields, dims, like->type.rank);
 }
 
 /* ---- Ports ---- */

@@ -2,7 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite("oracle")
+pytest.register_assert_rewrite("oracle", "six_kinds")
 
 from oracle import Child  # noqa: E402
 from wheels import DownloadError  # noqa: E402

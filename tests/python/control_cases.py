@@ -79,6 +79,14 @@ def array(x):
     return [*joined, P.tensor.array_length(items), P.tensor.array_read(items, number(2))]
 
 
+def sparse_branch(x):
+    def coo(y):
+        return P._C_ops.sparse_to_sparse_coo(y, 2)
+
+    chosen = P.static.nn.cond(is_positive(x), lambda: coo(F.relu(x)), lambda: coo(x * 2))
+    return P._C_ops.sparse_to_dense(chosen)
+
+
 CASES = {
     "branch": Case(branch, "n,5"),
     "recurrence": Case(recurrence, "n,5"),
@@ -94,3 +102,6 @@ PIR_CASES = CASES | {
     "filling": Case(filling, "n,5"),
     "size from data": Case(lambda x: P.ones([P.sum(x > 0), 2]).cumsum(0), "n,5"),
 }
+
+# Paddle saves this, but cannot run it.
+ALL_CASES = PIR_CASES | {"sparse branch": Case(sparse_branch, "n,5")}

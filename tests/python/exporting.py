@@ -90,7 +90,7 @@ def _legacy_control_flow():
 def export_control_case(name, legacy, folder):
     paddle.enable_static()
     with _legacy_control_flow() if legacy else contextlib.nullcontext():
-        _save_static(control_cases.PIR_CASES[name], folder / "case")
+        _save_static(control_cases.ALL_CASES[name], folder / "case")
     return folder / ("case.pdmodel" if legacy else "case.json")
 
 

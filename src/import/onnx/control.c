@@ -18,28 +18,8 @@ static const proa_program_block *read_block(proa_call *call, size_t index, size_
 
 /* ---- Branches ---- */
 
-typedef struct branch {
-    proa_call *call;
-    size_t index;
-} branch;
-
-static void build_branch(proa_graph *graph, proa_value *const *arguments, proa_value **results,
-                         void *user) {
-    (void)graph;
-    const branch *b = user;
-    proa_call_block(b->call, b->index, arguments, results);
-}
-
 proa_value *proa_onnx_if(proa_call *call) {
-    const proa_program_block *then = read_block(call, 0, 0, 1), *other = read_block(call, 1, 0, 1);
-    if (!then || !other) return NULL;
-    if (then->results.count != other->results.count)
-        return PROA_INVALID(call, "the branches differ in their number of results");
-    proa_value **results = proa_call_results(call, (int64_t)then->results.count);
-    if (results)
-        proa_build_if(call->graph, call->x, build_branch, &(branch){call, 0}, &(branch){call, 1},
-                      results, call->results.count);
-    return NULL;
+    return read_block(call, 0, 0, 1) && read_block(call, 1, 0, 1) ? proa_call_if(call) : NULL;
 }
 
 /* ---- Loops ---- */

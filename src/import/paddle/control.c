@@ -3,47 +3,10 @@
 #include "import/paddle/rules.h"
 #include "ops/math.h"
 
-/* Unlike proa_call_results, this takes a count of 0. */
-static proa_value **make_results(proa_call *call, size_t own) {
-    size_t count = own + (size_t)call->shared_count;
-    call->results =
-        (proa_list){proa_graph_alloc(call->graph, count, sizeof(proa_value *)), (int)count};
-    return call->results.items;
-}
-
-typedef struct branch {
-    proa_call *call;
-    size_t index;
-} branch;
-
-/* A legacy conditional_block has no second block: its variables keep their values. */
-static void build_branch(proa_graph *graph, proa_value *const *arguments, proa_value **results,
-                         void *user) {
-    (void)graph;
-    const branch *b = user;
-    if (b->index < b->call->op->block_count)
-        proa_call_block(b->call, b->index, arguments, results);
-    else
-        for (int i = 0; i < b->call->shared_count; i++) results[i] = proa_call_shared(b->call, i);
-}
-
 proa_value *proa_pd_if(proa_call *call) {
-    const proa_program_block *then = proa_call_block_at(call, 0);
-    if (!then) return NULL;
-    size_t count = call->op->block_count > 1 ? proa_call_block_at(call, 1)->results.count : 0;
-    if (count != then->results.count)
-        return PROA_INVALID(call, "the branches differ in their number of results");
     if (!proa_arg_int(call, "is_scalar_condition", 1))
         return PROA_REFUSE(call, "is_scalar_condition false is not supported");
-    proa_value **results = make_results(call, count);
-    if (!results) return NULL;
-    proa_build_if(call->graph, call->x, build_branch, &(branch){call, 0}, &(branch){call, 1},
-                  results, call->results.count);
-    /* A branch that is known not to be taken sets nothing, but a select_input will name its
-     * results. */
-    for (int i = 0; i < call->results.count; i++)
-        if (!results[i]) results[i] = proa_scalar(call->graph, PROA_BOOL, 0);
-    return NULL;
+    return proa_call_if(call);
 }
 
 static void build_body(proa_graph *graph, proa_value *const *arguments, proa_value **results,
@@ -54,12 +17,12 @@ static void build_body(proa_graph *graph, proa_value *const *arguments, proa_val
 
 proa_value *proa_pd_while(proa_call *call) {
     const proa_program_block *body = proa_call_block_at(call, 0);
-    proa_list operands = proa_arg_tensors(call, "operands");
+    proa_list operands = proa_arg_tensors(call, "members");
     if (!body || !operands.count) return NULL;
     size_t own = (size_t)operands.count - 1;
-    if (body->arguments.count != own || body->results.count != own + 1)
+    if (proa_slot_width(&body->arguments) != own || proa_call_yield_count(call, body) != own + 1)
         return PROA_INVALID(call, "the loop and its body differ in their number of values");
-    proa_value **carried = make_results(call, own);
+    proa_value **carried = proa_call_block_results(call, own);
     for (int i = 0; carried && i < call->results.count; i++)
         carried[i] = i < (int)own ? operands.items[1 + i] : proa_call_shared(call, i - (int)own);
     if (carried)

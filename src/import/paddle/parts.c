@@ -5,18 +5,19 @@
 
 /* Packing and unpacking differ only in how many variables their slots have. */
 proa_value *proa_pd_same_list(proa_call *call) {
-    call->results = proa_arg_tensors(call, "inputs");
-    call->passed_on.operand = "inputs";
+    call->results = proa_arg_tensors(call, "members");
+    call->passed_on.operand = "members";
     return NULL;
 }
 
 proa_value *proa_pd_list_item(proa_call *call) {
-    proa_list list = proa_arg_tensors(call, "inputs");
+    proa_list list = proa_arg_tensors(call, "members");
     int64_t index = proa_arg_int(call, "index", -1);
     if (index < 0 || index >= list.count)
         return PROA_INVALID(call, "a list of %d has no item %" PRId64, list.count, index);
-    call->passed_on = (proa_item){"inputs", .index = (int)index};
-    return list.items[index];
+    call->passed_on = (proa_item){"members", .index = (int)index};
+    call->results = (proa_list){list.items + index, 1};
+    return NULL;
 }
 
 static proa_value *join(proa_call *call, proa_value *const *parts, int count) {

@@ -110,12 +110,29 @@ static proa_code read_slots(reader *r, const json_t *list, bool is_one_list, pro
     if (!names || !slots) return proa_fail_memory(r->error);
     for (size_t i = 0; i < count; i++) {
         PROA_TRY(read_variable(r, json_array_get(list, i), &names[i]));
-        if (is_one_list && !names[i]) return damaged(r, "a member of the list");
+        /* Nothing reads an absent result, but a list has a place for it. */
+        if (is_one_list && !names[i] && json_object_get(json_array_get(list, i), "TT"))
+            names[i] = "%0";
         slots[i] = (proa_slot){.variables = &names[i], .count = names[i] != NULL};
     }
     if (is_one_list) slots[0].count = count;
     *out_slots = slots;
     *out_count = is_one_list ? 1 : count;
+    return PROA_OK;
+}
+
+/* A block may take and give vectors. */
+static proa_code read_widths(reader *r, const json_t *list, proa_slot *slot) {
+    int *widths = PROA_NEW(r->heap, int, slot->count);
+    if (!widths) return proa_fail_memory(r->error);
+    for (size_t i = 0; i < slot->count; i++) {
+        const json_t *type = json_object_get(json_array_get(list, i), "TT");
+        bool is_vector = !strcmp(tag_of(type), "0.t_vec");
+        widths[i] = is_vector ? (int)json_array_size(json_object_get(type, "D")) : 1;
+        if (!widths[i]) return proa_fail(r->error, PROA_UNSUPPORTED, "a vector has no members");
+        if (!slot->variables[i]) return damaged(r, "a value's id");
+    }
+    slot->widths = widths;
     return PROA_OK;
 }
 
@@ -222,6 +239,7 @@ static proa_code read_op(reader *r, const json_t *json, size_t block, size_t fir
     PROA_TRY(
         read_slots(r, json_object_get(json, "I"), takes_list, &op.operands, &op.operand_count));
     PROA_TRY(read_slots(r, json_object_get(json, "O"), gives_list, &op.results, &op.result_count));
+    if (gives_list) PROA_TRY(read_widths(r, json_object_get(json, "O"), op.results));
     if (is_yield) {
         r->program->blocks[block].results = op.operands[0];
         return PROA_OK;
@@ -233,11 +251,9 @@ static proa_code read_arguments(reader *r, const json_t *list, proa_slot *argume
     const char **names = PROA_NEW(r->heap, const char *, json_array_size(list));
     if (!names) return proa_fail_memory(r->error);
     *arguments = (proa_slot){.variables = names, .count = json_array_size(list)};
-    for (size_t i = 0; i < arguments->count; i++) {
+    for (size_t i = 0; i < arguments->count; i++)
         PROA_TRY(read_id(r, json_object_get(json_array_get(list, i), "#"), &names[i]));
-        if (!names[i]) return damaged(r, "a block's argument");
-    }
-    return PROA_OK;
+    return read_widths(r, list, arguments);
 }
 
 /* Reads an op, and then those in its regions, each of which has one block at most. */
