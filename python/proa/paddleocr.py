@@ -167,7 +167,8 @@ def _take_over_predictors() -> None:
 
 def _rebind(function: Any, replacement: Any) -> None:
     """Replaces a function in its own module, and in each that has imported it."""
+    attribute = function.__name__
     for name, module in list(sys.modules.items()):
         is_theirs = name.partition(".")[0] in ("paddleocr", "paddlex")
-        if is_theirs and vars(module).get(function.__name__) is function:
-            setattr(module, function.__name__, replacement)
+        if is_theirs and vars(module).get(attribute) is function:
+            setattr(module, attribute, replacement)
