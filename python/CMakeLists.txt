@@ -2,9 +2,9 @@
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule NumPy)
 
-Python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI builder.c native.c)
+Python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI builder.c image.c native.c)
 target_include_directories(_native SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
-target_link_libraries(_native PRIVATE proa::proa proa_hub)
+target_link_libraries(_native PRIVATE proa::vision proa_hub)
 
 set_target_properties(_native proa_cli PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS _native proa proa_vision proa_cli DESTINATION proa)

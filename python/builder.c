@@ -205,6 +205,8 @@ static PyObject *op_names(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(argumen
 
 static PyObject *builder_new(PyTypeObject *type, PyObject *Py_UNUSED(arguments),
                              PyObject *Py_UNUSED(keywords)) {
+    /* Each file has its own table of NumPy's functions. */
+    if (PyArray_ImportNumPyAPI()) return NULL;
     builder_object *self = (builder_object *)PyType_GenericAlloc(type, 0);
     proa_error error;
     if (!self || !proa_builder_create(&self->builder, &error)) return (PyObject *)self;
@@ -240,8 +242,7 @@ static PyType_Spec spec = {
 };
 
 int add_builder_type(PyObject *module) {
-    /* Each file has its own table of NumPy's functions. */
-    PyObject *type = PyArray_ImportNumPyAPI() ? NULL : PyType_FromSpec(&spec);
+    PyObject *type = PyType_FromSpec(&spec);
     int status = type ? PyModule_AddType(module, (PyTypeObject *)type) : -1;
     Py_XDECREF(type);
     return status;

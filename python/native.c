@@ -53,6 +53,7 @@ static bool import_bfloat16(void) {
 /* Returns a new reference. */
 static PyArray_Descr *numpy_dtype(proa_dtype dtype) {
     static PyArray_Descr *known[PROA_DTYPE_COUNT];
+    if (PyArray_ImportNumPyAPI()) return NULL;
     if (!known[dtype] && (dtype != PROA_BF16 || import_bfloat16())) {
         PyObject *name = decode(proa_dtype_name(dtype));
         if (name) PyArray_DescrConverter(name, &known[dtype]);
@@ -74,13 +75,6 @@ PyObject *with_item(PyObject *list, PyObject *item) {
 /* Taking the GIL from a busy thread costs about 5 ms, so a long call does it only this often. */
 enum { SIGNAL_CHECK_MS = 100 };
 
-/* A call that has let go of the GIL, but that Ctrl-C can stop. */
-typedef struct long_call {
-    PyThreadState *thread;
-    int64_t next_check_ms;
-    bool has_raised;
-} long_call;
-
 /* This clock takes a few nanoseconds to read. */
 static int64_t coarse_ms(void) {
     struct timespec now;
@@ -88,11 +82,11 @@ static int64_t coarse_ms(void) {
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-static long_call begin_long_call(void) {
+long_call begin_long_call(void) {
     return (long_call){PyEval_SaveThread(), .next_check_ms = coarse_ms() + SIGNAL_CHECK_MS};
 }
 
-static bool has_signal_raised(void *user) {
+bool has_signal_raised(void *user) {
     long_call *call = user;
     if (call->has_raised || coarse_ms() < call->next_check_ms) return call->has_raised;
     if (gettid() == getpid()) { /* Python runs handlers on the main thread alone */
@@ -218,6 +212,7 @@ static PyObject *model_describe(PyObject *self, PyObject *Py_UNUSED(arguments)) 
 /* Points `out` at the values of `given`. Returns the array that holds them, which is `given` itself
  * if that is dense, aligned and in the machine's byte order. */
 static PyObject *bind_input(const proa_port *port, PyObject *given, proa_tensor *out) {
+    if (PyArray_ImportNumPyAPI()) return NULL;
     if (!PyArray_Check(given)) return PyErr_Format(PyExc_TypeError, "inputs must be ndarrays");
     PyArrayObject *array = (PyArrayObject *)given;
     if (PyArray_NDIM(array) > PROA_MAX_RANK)
@@ -306,6 +301,12 @@ int parse_options(PyObject *tuple, void *out) {
     *options = (proa_options)PROA_OPTIONS_INIT;
     return PyArg_ParseTuple(tuple, "siss", &options->device, &options->threads, &options->precision,
                             &options->skip_passes);
+}
+
+/* A converter for "O&", from bytes or None. */
+int parse_optional_path(PyObject *given, void *out) {
+    *(const char **)out = NULL;
+    return given == Py_None || PyArg_Parse(given, "y", out);
 }
 
 PyObject *wrap_model(proa_model *model) {
@@ -440,11 +441,12 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "proa._native"
 
 PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void) {
-    if (PyArray_ImportNumPyAPI() || !(errors_module = PyImport_ImportModule("proa._errors")) ||
+    if (!(errors_module = PyImport_ImportModule("proa._errors")) ||
         !(model_type = (PyTypeObject *)PyType_FromSpec(&model_spec)))
         return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, model_type) || add_builder_type(module) ||
+                   PyModule_AddFunctions(module, image_functions) ||
                    PyModule_AddStringConstant(module, "version", proa_version())))
         Py_CLEAR(module);
     return module;

@@ -6,19 +6,33 @@
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <Python.h>
 #include <numpy/arrayobject.h>
-#include <proa/proa.h>
+#include <proa/image.h>
+
+/* A call that has let go of the GIL, but that Ctrl-C can stop. */
+typedef struct long_call {
+    PyThreadState *thread;
+    int64_t next_check_ms;
+    bool has_raised;
+} long_call;
 
 /* native.c */
 PyObject *decode(const char *text);
 PyObject *raise_as(proa_code code, PyObject *message);
 PyObject *raise_error(const proa_error *error);
 PyObject *with_item(PyObject *list, PyObject *item);
+long_call begin_long_call(void);
+bool has_signal_raised(void *user);
 PyObject *describe_port(const proa_port *port);
 int parse_options(PyObject *tuple, void *out);
+int parse_optional_path(PyObject *given, void *out);
 PyObject *wrap_model(proa_model *model);
 const proa_model *unwrap_model(PyObject *object);
 
 /* builder.c. Returns -1 on failure. */
 int add_builder_type(PyObject *module);
+
+/* image.c. The converter is for "O&", and gives a pointer to a proa_image. */
+int unwrap_image(PyObject *capsule, void *out);
+extern PyMethodDef image_functions[];
 
 #endif

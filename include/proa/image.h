@@ -100,6 +100,14 @@ PROA_API PROA_NODISCARD proa_code proa_document_read_page(proa_document *documen
 PROA_API PROA_NODISCARD proa_code proa_image_read(const char *path, proa_image *out_image,
                                                   proa_error *error);
 
+/* Visits the files in a folder and below it that are documents by their contents or their suffix,
+ * with "page2" before "page10". Hidden names and links to folders are passed over. A path that
+ * cannot be listed, such as a file's, is itself visited, and opening it says what is wrong. */
+typedef void proa_document_visitor(void *user, const char *path);
+PROA_API PROA_NODISCARD proa_code proa_find_documents(const char *path,
+                                                      proa_document_visitor *visit, void *user,
+                                                      proa_error *error);
+
 /* ---- Drawing and writing --------------------------------------------------------------------- */
 
 /* Colours are 0xRRGGBB. Lines and letters grow with the image, and are clipped to it. */

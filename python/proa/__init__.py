@@ -4,9 +4,10 @@
 >>> text_map = model(image)
 """
 
-# Two of these teach Values NumPy's calls, and two would hide their namesakes if in __all__.
-from proa import _native, _numpy, _signals, ops, paddleocr, rapidocr, sparse  # noqa: F401
-from proa._builder import Builder
+import importlib
+from typing import TYPE_CHECKING
+
+from proa import _native
 from proa._errors import (
     ArgumentError,
     Error,
@@ -16,11 +17,7 @@ from proa._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from proa._jit import jit
-from proa._load import inspect, load, load_bytes, passes, pull
-from proa._model import Model, Port
-from proa._sparse import Sparse
-from proa._value import Value
+from proa._images import read_image
 
 __version__ = _native.version
 
@@ -44,9 +41,49 @@ __all__ = [
     "ops",
     "passes",
     "pull",
+    "read_image",
     "sparse",
 ]
 
-# Tracebacks and pickles then use the public names.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+# The last two would hide their namesakes if they were in __all__.
+_MODULES = ("ops", "sparse", "paddleocr", "rapidocr")
+
+
+def _publish(names: dict[str, object]) -> None:
+    """Tracebacks and pickles then use the public names."""
+    for name in names.keys() & {*__all__} - {*_MODULES}:
+        names[name].__module__ = __name__
+        globals()[name] = names[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, *_MODULES})
+
+
+_publish(globals())
+
+# Importing NumPy takes longer than reading a small image, so it waits until it is needed.
+if TYPE_CHECKING:
+    from proa import ops, paddleocr, rapidocr, sparse  # noqa: F401
+    from proa._arrays import (
+        Builder,
+        Model,
+        Port,
+        Sparse,
+        Value,
+        inspect,
+        jit,
+        load,
+        load_bytes,
+        passes,
+        pull,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return importlib.import_module(f"{__name__}.{name}")
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        _publish(vars(importlib.import_module(f"{__name__}._arrays")))
+        return globals()[name]

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from proa._load import Precision, _options
+from proa._load import _options
 from proa._model import Model
+from proa._settings import Precision
 from proa._value import Graph
 
 

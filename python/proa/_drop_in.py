@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from proa import _native
-from proa._load import Path, Precision, load
+from proa._load import load
 from proa._model import Model
+from proa._settings import Path, Precision
 
 
 @dataclass

@@ -7,9 +7,8 @@ from typing import Literal, TypeAlias, get_args
 from proa import _native
 from proa._errors import ArgumentError
 from proa._model import Model
+from proa._settings import Path, Precision, encoded
 
-Path: TypeAlias = str | os.PathLike[str]
-Precision: TypeAlias = Literal["fp32", "fast"]
 Report: TypeAlias = Literal["summary", "json", "graph", "dot"]  # in the order of proa_report
 
 
@@ -27,7 +26,7 @@ def load(
     takes names from `passes()`, and is for finding faults.
     """
     options = _options(device, threads, precision, skip_passes)
-    return Model(_native.load(_native.locate(_encoded(path)), options))
+    return Model(_native.load(_native.locate(encoded(path)), options))
 
 
 def load_bytes(
@@ -60,7 +59,7 @@ def inspect(
     if report not in reports:
         raise ArgumentError(f"there is no report {report!r}; there are {', '.join(reports)}")
     options = _options(device, None, precision, skip_passes)
-    return _native.inspect(_native.locate(_encoded(path)), reports.index(report), after, options)
+    return _native.inspect(_native.locate(encoded(path)), reports.index(report), after, options)
 
 
 def pull(name: str) -> str:
@@ -68,19 +67,12 @@ def pull(name: str) -> str:
 
     Returns the path of the model's program in the cache.
     """
-    return os.fsdecode(_native.pull(_encoded(name)))
+    return os.fsdecode(_native.pull(encoded(name)))
 
 
 def passes() -> list[str]:
     """The compiler's passes, in the order that they run."""
     return _native.passes()
-
-
-def _encoded(path: Path) -> bytes:
-    encoded = os.fsencode(path)
-    if b"\0" in encoded:
-        raise ArgumentError("a path cannot hold a NUL; for a file's contents, use load_bytes")
-    return encoded
 
 
 def _options(

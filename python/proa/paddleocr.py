@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from proa._drop_in import Overrides
 from proa._errors import InputError, UnsupportedError
-from proa._load import Precision
+from proa._settings import Precision
 
 __all__ = ["install"]
 

@@ -11,7 +11,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from proa._drop_in import Overrides
-from proa._load import Precision
+from proa._settings import Precision
 
 __all__ = ["install"]
 

@@ -8,8 +8,8 @@ pkg_check_modules(fribidi REQUIRED IMPORTED_TARGET fribidi)
 
 add_library(proa_vision SHARED
   convert.c draw.c image.c
-  formats/bmp.c formats/document.c formats/jpeg.c formats/libtiff.c formats/pdf.c formats/png.c
-  formats/raster.c formats/tiff.c formats/webp.c
+  formats/bmp.c formats/document.c formats/folder.c formats/jpeg.c formats/libtiff.c formats/pdf.c
+  formats/png.c formats/raster.c formats/tiff.c formats/webp.c
   network.c resample.c yaml.c
   ../base/draft.c ../base/error.c ../base/file.c ../base/heap.c)
 add_library(proa::vision ALIAS proa_vision)

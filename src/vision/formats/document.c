@@ -11,6 +11,12 @@ static const proa_image_format *const formats[] = {&proa_jpeg_format, &proa_png_
                                                    &proa_tiff_format, &proa_webp_format,
                                                    &proa_bmp_format,  &proa_pdf_format};
 
+const proa_image_format *proa_format_of(const proa_document *document) {
+    for (int i = 0; i < PROA_COUNT(formats); i++)
+        if (formats[i]->recognises(document)) return formats[i];
+    return NULL;
+}
+
 bool proa_has_mark(const proa_document *document, size_t at, const char *mark, size_t length) {
     return document->size >= at + length && !memcmp(document->data + at, mark, length);
 }
@@ -51,14 +57,10 @@ static proa_code take_options(proa_document *document, const proa_document_optio
 }
 
 static proa_code identify(proa_document *document, proa_error *error) {
-    for (int i = 0; i < PROA_COUNT(formats); i++) {
-        if (!formats[i]->recognises(document)) continue;
-        document->format = formats[i];
-        if (formats[i]->count_pages) return formats[i]->count_pages(document, error);
-        document->page_count = 1;
-        return PROA_OK;
-    }
-    return refuse(document, error);
+    if (!(document->format = proa_format_of(document))) return refuse(document, error);
+    if (document->format->count_pages) return document->format->count_pages(document, error);
+    document->page_count = 1;
+    return PROA_OK;
 }
 
 /* Otherwise the process would come to hold all of a long file. */

@@ -35,6 +35,9 @@ extern const proa_image_format proa_bmp_format, proa_jpeg_format, proa_pdf_forma
 
 /* ---- document.c ------------------------------------------------------------------------------ */
 
+/* Needs only the contents. NULL if they are of no known format. */
+const proa_image_format *proa_format_of(const proa_document *document);
+
 #define PROA_HAS_MARK(document, at, mark) proa_has_mark(document, at, mark, sizeof(mark) - 1)
 bool proa_has_mark(const proa_document *document, size_t at, const char *mark, size_t length);
 

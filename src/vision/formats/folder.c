@@ -1,0 +1,62 @@
+/* Finds the documents in a folder. */
+#include "vision/formats/format.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+/* Such a file is listed whatever it holds, so that a damaged or unsupported one gets reported. */
+static bool is_named_as_document(const char *name) {
+    static const char *const suffixes[] = {"avif", "bmp", "djvu", "gif",  "heic", "heif", "jp2",
+                                           "jpeg", "jpg", "jxl",  "pbm",  "pdf",  "pgm",  "png",
+                                           "pnm",  "ppm", "tif",  "tiff", "webp"};
+    const char *dot = strrchr(name, '.');
+    for (int i = 0; dot && i < PROA_COUNT(suffixes); i++)
+        if (!strcasecmp(dot + 1, suffixes[i])) return true;
+    return false;
+}
+
+static bool holds_document(const char *path) {
+    proa_file file;
+    if (proa_file_open(&file, path, &(proa_error){0})) return false;
+    bool is_known = proa_format_of(&(proa_document){.data = file.data, .size = file.size});
+    proa_file_close(&file);
+    return is_known;
+}
+
+static int by_name(const void *a, const void *b) {
+    return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static proa_code walk(const char *folder, proa_heap *heap, proa_document_visitor *visit, void *user,
+                      proa_error *error) {
+    proa_listing listing;
+    proa_code code = proa_folder_list(folder, heap, &listing, error);
+    if (code == PROA_NO_MEMORY) return code;
+    if (code) {
+        visit(user, folder);
+        return PROA_OK;
+    }
+    qsort(listing.names, listing.count, sizeof *listing.names, by_name);
+    const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
+    for (size_t i = 0; i < listing.count; i++) {
+        if (*listing.names[i] == '.') continue;
+        const char *path = proa_heap_printf(heap, "%s%s%s", folder, slash, listing.names[i]);
+        if (!path) return proa_fail_memory(error);
+        struct stat status;
+        if (!lstat(path, &status) && S_ISDIR(status.st_mode))
+            PROA_TRY(walk(path, heap, visit, user, error));
+        else if (is_named_as_document(listing.names[i]) || holds_document(path))
+            visit(user, path);
+    }
+    return PROA_OK;
+}
+
+proa_code proa_find_documents(const char *path, proa_document_visitor *visit, void *user,
+                              proa_error *error) {
+    proa_heap heap = {0};
+    proa_code code = walk(path, &heap, visit, user, PROA_ERROR_OR_SPARE(error));
+    proa_heap_free(&heap);
+    return code;
+}
