@@ -27,7 +27,8 @@ PyObject *raise_as(proa_code code, PyObject *message) {
                                           [PROA_BAD_INPUT] = "InputError",
                                           [PROA_NO_MEMORY] = "OutOfMemoryError",
                                           [PROA_INTERNAL] = "Error",
-                                          [PROA_CANCELLED] = "Error"};
+                                          [PROA_CANCELLED] = "Error",
+                                          [PROA_DEVICE_ERROR] = "DeviceError"};
     PyObject *class = message ? PyObject_GetAttrString(errors_module, classes[code]) : NULL;
     if (class) PyErr_SetObject(class, message);
     Py_XDECREF(class);

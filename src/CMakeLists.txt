@@ -3,9 +3,9 @@
 find_package(Threads REQUIRED)
 
 add_library(proa_core OBJECT
-  api/builder.c api/model.c
-  base/error.c base/file.c base/heap.c base/pool.c base/system.c base/tensor.c
-  device/device.c
+  api/builder.c api/devices.c api/model.c api/text.c
+  base/error.c base/file.c base/heap.c base/library.c base/pool.c base/system.c base/tensor.c
+  device/device.c device/host.c device/kernels.c device/plugins.c device/store.c
   exec/bind.c exec/context.c exec/memory_plan.c exec/plan.c exec/profile.c exec/run.c
   graph/dim.c graph/graph.c graph/print.c graph/run.c graph/verify.c
   ops/build.c ops/conv.c ops/fold.c ops/map.c ops/matmul.c ops/move.c ops/pool.c ops/reduce.c
@@ -19,6 +19,7 @@ add_library(proa_core OBJECT
   ops/boxes.c ops/sample.c ops/suppress.c ops/vision.c
   passes/attention.c passes/common_subexpressions.c passes/dead_code.c passes/fold_affines.c
   passes/fold_constants.c passes/fuse.c passes/layout.c passes/pipeline.c passes/rewrite.c
+  passes/min_cut.c passes/place.c
   passes/activations.c passes/hoist_maps.c passes/lower_windows.c passes/norms.c passes/simplify.c)
 target_include_directories(proa_core PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(proa_core PUBLIC _GNU_SOURCE)
@@ -27,7 +28,7 @@ if(PROA_SANITIZE)
 endif()
 # Arithmetic is fused only where the source says so, or results would depend on the compiler.
 target_compile_options(proa_core PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math)
-target_link_libraries(proa_core PUBLIC Threads::Threads m)
+target_link_libraries(proa_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_subdirectory(backend/cpu)
 add_subdirectory(import)

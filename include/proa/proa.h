@@ -43,8 +43,9 @@ typedef enum proa_code {
     PROA_UNSUPPORTED,  /* a valid model needs an op or attribute that proa lacks */
     PROA_BAD_INPUT,    /* an input's name, dtype, shape or data does not fit the model */
     PROA_NO_MEMORY,
-    PROA_INTERNAL, /* a fault in proa */
-    PROA_CANCELLED /* see proa_context_set_interrupt */
+    PROA_INTERNAL,    /* a fault in proa */
+    PROA_CANCELLED,   /* see proa_context_set_interrupt */
+    PROA_DEVICE_ERROR /* a device, an engine or a plug-in is missing, unfit, or has failed */
 } proa_code;
 
 /* A call that can fail returns a code and, on failure, fills in the caller's proa_error. The
@@ -81,7 +82,8 @@ PROA_API size_t proa_dtype_size(proa_dtype dtype);
 
 #define PROA_MAX_RANK 10
 
-/* A dense, row-major array in host memory, aligned to its element size. It owns nothing. */
+/* A dense, row-major array, aligned to its element size. It owns nothing. It is in host memory,
+ * unless a model's options say otherwise. */
 typedef struct proa_tensor {
     void *data;
     proa_dtype dtype;
@@ -98,15 +100,21 @@ PROA_API PROA_NODISCARD proa_code proa_tensor_bytes(const proa_tensor *tensor, s
 /* Start from PROA_OPTIONS_INIT; a field left zero takes its default. */
 typedef struct proa_options {
     size_t size;        /* sizeof(proa_options), so that later versions can append fields */
-    const char *device; /* "cpu" */
-    const char
-        *precision; /* "fp32", or "fast" to allow narrower arithmetic where a device has it */
-    int threads;    /* most threads in one run; the default is proa_default_threads() */
+    const char *device; /* "cpu", or a name from proa_list_devices, such as "xpu-sim:1" */
+    /* "fp32", or "fast" to allow narrower arithmetic where a device has it. */
+    const char *precision;
+    int threads;             /* most threads in one run; the default is proa_default_threads() */
     const char *skip_passes; /* names from proa_pass_name, joined by commas; for finding faults */
+    const char *engine;      /* takes the subgraphs that it can, such as "onednn" */
+    /* Which ops go to the device: "auto" leaves on the CPU what is not worth a copy, "device" sends
+     * all that it can take, and "strict" also refuses a model that needs any other. */
+    const char *placement;
+    const char *cpu_ops; /* ops that stay on the CPU, joined by commas, such as "pool,sigmoid" */
+    bool inputs_on_device, outputs_on_device; /* their `data` is then an address on the device */
 } proa_options;
 
 #define PROA_OPTIONS_INIT                                                                          \
-    { sizeof(proa_options), NULL, NULL, 0, NULL }
+    { sizeof(proa_options), NULL, NULL, 0, NULL, NULL, NULL, NULL, false, false }
 
 typedef struct proa_model proa_model;
 
@@ -250,6 +258,48 @@ PROA_API void proa_text_free(char *text);
 /* The compiler's passes, in the order that they run; NULL past the last. */
 PROA_API const char *proa_pass_name(size_t index);
 
+/* ---- Devices --------------------------------------------------------------------------------- */
+
+/* Describes the devices and engines, and any plug-in that does not load. Plug-ins come from proa's
+ * own folder, and from the files and folders in PROA_PLUGIN_PATH. Free each text of this section
+ * with proa_text_free. */
+PROA_API PROA_NODISCARD proa_code proa_list_devices(bool as_json, char **out_text,
+                                                    proa_error *error);
+
+/* Describes where each op of a model runs and why, with the copies and events between them. */
+PROA_API PROA_NODISCARD proa_code proa_model_placement(const proa_model *model, bool as_json,
+                                                       char **out_text, proa_error *error);
+
+/* The conformance suite, for the device or engine in `options`. A fault in it is no error of the
+ * call: it is in the text, and clears `out_passed`. */
+PROA_API PROA_NODISCARD proa_code proa_check_device(const proa_options *options, bool as_json,
+                                                    char **out_text, bool *out_passed,
+                                                    proa_error *error);
+
+/* The same for one model, which is compared with the CPU layer by layer on these inputs. */
+PROA_API PROA_NODISCARD proa_code proa_check_model(const char *path, const proa_options *options,
+                                                   const proa_tensor *inputs, size_t input_count,
+                                                   bool as_json, char **out_text, bool *out_passed,
+                                                   proa_error *error);
+
+/* For inputs and outputs that stay on a device. Its memory serves any model on the same device. */
+typedef struct proa_device proa_device;
+typedef enum proa_direction { PROA_TO_DEVICE, PROA_TO_HOST, PROA_WITHIN_DEVICE } proa_direction;
+
+PROA_API PROA_NODISCARD proa_code proa_device_open(const char *name, proa_device **out_device,
+                                                   proa_error *error);
+PROA_API void
+proa_device_close(proa_device *device); /* release its memory first; NULL is ignored */
+PROA_API PROA_NODISCARD proa_code proa_device_allocate(const proa_device *device, size_t bytes,
+                                                       void **out_memory, proa_error *error);
+PROA_API void proa_device_release(const proa_device *device, void *memory, size_t bytes);
+
+/* Returns when the copy is done. */
+PROA_API PROA_NODISCARD proa_code proa_device_copy(const proa_device *device,
+                                                   proa_direction direction, void *to,
+                                                   const void *from, size_t bytes,
+                                                   proa_error *error);
+
 /* ---- Building a model by hand ---------------------------------------------------------------- */
 
 /* A builder keeps its first error. After it, calls do nothing and give NULL, which is itself a
@@ -268,6 +318,9 @@ PROA_API PROA_NODISCARD proa_code proa_builder_status(const proa_builder *builde
 
 /* Names the ops that follow, in errors and profiles, as with a file and line. NULL stops that. */
 PROA_API void proa_builder_set_label(proa_builder *builder, const char *label);
+
+/* Runs the ops that follow on a stream of this name, if the device has streams. NULL stops that. */
+PROA_API void proa_builder_set_stream(proa_builder *builder, const char *name);
 
 /* Names and data are copied. */
 PROA_API proa_value *proa_builder_input(proa_builder *builder, const proa_port *port);

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from proa import _native
 from proa._errors import (
     ArgumentError,
+    DeviceError,
     Error,
     FileError,
     InputError,
@@ -24,6 +25,7 @@ __version__ = _native.version
 __all__ = [
     "ArgumentError",
     "Builder",
+    "DeviceError",
     "Error",
     "FileError",
     "InputError",

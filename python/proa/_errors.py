@@ -25,5 +25,9 @@ class InputError(Error, ValueError):
     """An input's name, dtype or shape does not fit the model."""
 
 
+class DeviceError(Error):
+    """A device, an engine or a plug-in is missing, unfit, or has failed."""
+
+
 class OutOfMemoryError(Error, MemoryError):
     """The system refused memory."""

@@ -40,6 +40,13 @@ void proa_builder_set_label(proa_builder *builder, const char *label) {
         label && builder->graph ? proa_heap_printf(&builder->graph->heap, "%s", label) : NULL;
 }
 
+void proa_builder_set_stream(proa_builder *builder, const char *name) {
+    proa_graph *graph = builder->graph;
+    if (!graph) return;
+    graph->stream = name ? proa_heap_printf(&graph->heap, "%s", name) : NULL;
+    if (name && !graph->stream) proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+}
+
 /* The graph, with `what` as the origin of all that follows; or NULL if nothing can be added. */
 static proa_graph *begin(proa_builder *builder, const char *what) {
     proa_graph *graph = builder->graph;

@@ -1,7 +1,7 @@
 /* Joins the stages: files, import, passes and plan. */
 #include "api/model.h"
 
-#include "backend/cpu/cpu.h"
+#include "api/text.h"
 #include "exec/context.h"
 #include "ops/sparse.h"
 #include "passes/passes.h"
@@ -9,35 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct settings {
-    const proa_device *device;
-    int threads;
-    const char *skip_passes;
-} settings;
-
 const char *proa_version(void) {
     return PROA_VERSION;
-}
-
-static proa_code read_options(const proa_options *given, settings *out, proa_error *error) {
-    proa_options options = PROA_OPTIONS_INIT;
-    *out = (settings){0};
-    if (given && given->size < sizeof options)
-        return proa_fail(error, PROA_BAD_ARGUMENT, "options must start from PROA_OPTIONS_INIT");
-    if (given) options = *given;
-    if (options.device && strcmp(options.device, "cpu") != 0)
-        return proa_fail(error, PROA_BAD_ARGUMENT, "there is no device '%s'; the devices are: cpu",
-                         options.device);
-    if (options.precision && strcmp(options.precision, "fp32") != 0 &&
-        strcmp(options.precision, "fast") != 0)
-        return proa_fail(error, PROA_BAD_ARGUMENT, "precision must be fp32 or fast, not '%s'",
-                         options.precision);
-    if (options.threads < 0)
-        return proa_fail(error, PROA_BAD_ARGUMENT, "threads cannot be %d", options.threads);
-    out->threads =
-        options.threads ? (int)proa_min(options.threads, PROA_MAX_THREADS) : proa_default_threads();
-    out->skip_passes = options.skip_passes;
-    return proa_cpu_open(&out->device, error);
 }
 
 /* `source` is NULL for a graph that was built by hand. */
@@ -55,14 +28,14 @@ static proa_code import(const proa_source *source, proa_graph **out_graph, proa_
     return *out_graph ? proa_import(source, *out_graph, error) : proa_fail_memory(error);
 }
 
-static void compile(proa_model *model, const proa_source *source, const settings *s) {
+static void compile(proa_model *model, const proa_source *source) {
     proa_graph *graph = model->plan.graph;
     const proa_region *body = &graph->body;
-    model->threads = s->threads;
-    graph->origin = NULL;
-    if (proa_run_passes(graph, s->skip_passes, NULL)) return;
+    graph->target = &model->platform.target;
+    graph->origin = graph->stream = NULL;
+    if (proa_run_passes(graph, model->platform.skip_passes, NULL)) return;
     proa_isolate_outputs(graph);
-    proa_plan_create(&model->plan, graph, s->device);
+    proa_plan_create(&model->plan, graph, &model->platform.host);
     if (source && source->is_on_disk) {
         model->stamp = proa_source_stamp(source);
         if (!(model->path = proa_path_absolute(&graph->heap, source->program.name)))
@@ -88,11 +61,10 @@ proa_code proa_model_create(proa_graph *graph, const proa_source *source,
         return proa_fail_memory(error);
     }
     model->plan.graph = graph;
-    settings s;
-    proa_code code = read_options(options, &s, error);
+    proa_code code = proa_platform_open(&model->platform, options, error);
     if (!code && source) code = import(source, &model->plan.graph, error);
     if (!code) {
-        compile(model, source, &s);
+        compile(model, source);
         code = pass_on_error(model->plan.graph, source, error);
     }
     if (code)
@@ -132,7 +104,9 @@ proa_code proa_model_load_memory(const void *program, size_t program_size, const
 }
 
 void proa_model_free(proa_model *model) {
-    if (model) proa_plan_free(&model->plan);
+    if (!model) return;
+    proa_plan_free(&model->plan);
+    proa_platform_close(&model->platform);
     free(model);
 }
 
@@ -171,30 +145,30 @@ const proa_metadata *proa_model_metadata(const proa_model *model, size_t index) 
 }
 
 const char *proa_model_device(const proa_model *model) {
-    return model->plan.store.device->name;
+    const proa_device *device = model->plan.places[PROA_DEVICE];
+    return (device ? device : model->plan.places[PROA_HOST])->name;
 }
 
 int proa_model_threads(const proa_model *model) {
-    return model->threads;
+    return model->platform.threads;
 }
 
 proa_code proa_context_create(const proa_model *model, proa_context **out_context,
                               proa_error *error) {
-    return proa_context_from_plan(&model->plan, model->threads, out_context,
+    return proa_context_from_plan(&model->plan, model->platform.threads, out_context,
                                   PROA_ERROR_OR_SPARE(error));
 }
 
-static proa_code write_report(const proa_source *source, const proa_options *options,
+static proa_code write_report(const proa_source *source, const proa_platform *platform,
                               proa_report report, const char *after, FILE *out, proa_error *error) {
-    settings s;
-    PROA_TRY(read_options(options, &s, error));
     if (report == PROA_REPORT_SUMMARY || report == PROA_REPORT_JSON)
         return proa_summarise(source, report, out, error);
     if (report != PROA_REPORT_GRAPH && report != PROA_REPORT_DOT)
         return proa_fail(error, PROA_BAD_ARGUMENT, "%d is not a kind of report", (int)report);
     proa_graph *graph;
     proa_code code = import(source, &graph, error);
-    if (!code && proa_run_passes(graph, s.skip_passes, after))
+    if (!code) graph->target = &platform->target;
+    if (!code && proa_run_passes(graph, platform->skip_passes, after))
         code = pass_on_error(graph, source, error);
     if (!code) (report == PROA_REPORT_DOT ? proa_graph_print_dot : proa_graph_print)(out, graph);
     proa_graph_free(graph);
@@ -207,21 +181,12 @@ proa_code proa_inspect(const char *path, const proa_options *options, proa_repor
     *out_text = NULL;
     proa_source source;
     PROA_TRY(open_source(&source, path, error));
-    char *text = NULL;
-    size_t length;
-    FILE *out = open_memstream(&text, &length);
-    proa_code code = out ? write_report(&source, options, report, after, out, error) : PROA_OK;
-    bool is_whole = out && !ferror(out);
-    if (out && fclose(out)) is_whole = false;
-    if (!is_whole && !code) code = proa_fail_memory(error);
+    proa_platform platform;
+    proa_text text = {0};
+    proa_code code = proa_platform_open(&platform, options, error);
+    if (!code) code = proa_text_start(&text, error);
+    if (!code) code = write_report(&source, &platform, report, after, text.out, error);
+    proa_platform_close(&platform);
     proa_source_close(&source);
-    if (code)
-        free(text);
-    else
-        *out_text = text;
-    return code;
-}
-
-void proa_text_free(char *text) {
-    free(text);
+    return proa_text_finish(&text, code, out_text, error);
 }

@@ -1,12 +1,13 @@
 #ifndef PROA_API_MODEL_H
 #define PROA_API_MODEL_H
 
+#include "api/devices.h"
 #include "exec/plan.h"
 #include "import/import.h"
 
 struct proa_model {
     proa_plan plan;
-    int threads;
+    proa_platform platform;
     proa_port *inputs, *outputs;
     const char *path; /* of its program; NULL if it has no files */
     uint64_t stamp;   /* of those files */

@@ -1,51 +1,39 @@
-/* A device: its memory, and its registry of kernels. The executor reaches even the CPU this way. */
+/* An open device, through the tables of <proa/plugin.h>. The executor reaches even the CPU so. */
 #ifndef PROA_DEVICE_DEVICE_H
 #define PROA_DEVICE_DEVICE_H
 
 #include "ops/ops.h"
 
-/* A device's memory for what kernels work out at load, such as packed weights. */
-typedef struct proa_store {
-    const proa_device *device;
-    struct proa_store_block *blocks;
-    size_t used; /* of the first block */
-} proa_store;
-
-/* Zeroed, and aligned to a cache line. NULL if memory runs out. */
-void *proa_store_allocate(proa_store *store, size_t bytes);
-void proa_store_free(proa_store *store);
-
-typedef struct proa_preparation {
-    const proa_node *node;
-    proa_store *store;
-    const void *state; /* out: given to each launch */
-    unsigned absorbed; /* out: a bit for each constant operand that launches will not read */
-} proa_preparation;
-
-typedef struct proa_kernel {
-    /* The key. The layout and dtype are the result's; PROA_DTYPE_COUNT is any. */
-    const proa_op *op;
-    proa_layout layout;
-    proa_dtype dtype;
-    int priority; /* the highest that accepts a node gets it */
-    const char *name;
-
-    /* All but `run` are optional. Only `prepare` allocates; it returns false if it could not. */
-    bool (*accepts)(const proa_node *node);
-    bool (*prepare)(proa_preparation *preparation);
-    size_t (*scratch_size)(const proa_launch *launch); /* the arrays have no data yet */
-    void (*run)(const proa_launch *launch);
-} proa_kernel;
-
 struct proa_device {
-    const char *name; /* as shown to users */
-    void *(*allocate)(size_t bytes);
-    void (*release)(void *memory, size_t bytes);
-    const proa_kernel *const *kernels; /* NULL ends the list */
-    const void *context;               /* the back end's own */
+    proa_driver driver; /* copies, with zeros where the plug-in's tables were shorter */
+    proa_traits traits;
+    void *context;
+    char name[128]; /* as shown to users, such as "cpu (avx2)" */
 };
 
-/* The best kernel of the node's device, or else the op's reference kernel. */
-const proa_kernel *proa_select_kernel(const proa_node *node);
+/* Copies a size-tagged table. Returns false if it is shorter than `least`. */
+bool proa_adopt_table(void *ours, size_t size, const void *theirs, size_t least);
+
+/* Stopping a zeroed or failed device is harmless. */
+proa_code proa_device_start(proa_device *device, const proa_driver *driver,
+                            const proa_open_request *request, proa_error *error);
+void proa_device_stop(proa_device *device);
+
+/* Names the device in an error that its driver gave. Does nothing if `code` is PROA_OK. */
+proa_code proa_blame(const proa_device *device, proa_code code, proa_error *error);
+
+/* Calls a function of the driver that takes an error. */
+#define PROA_ASK(device, error, function, ...)                                                     \
+    ((error)->message[0] = '\0',                                                                   \
+     proa_blame(device, (device)->driver.function((device)->context, __VA_ARGS__, error), error))
+
+/* What a graph is compiled for. */
+typedef struct proa_target {
+    const proa_device *device; /* NULL for the CPU alone */
+    const proa_engine *engine; /* or NULL */
+    enum { PROA_PLACE_AUTO, PROA_PLACE_DEVICE, PROA_PLACE_STRICT } placement;
+    const char *cpu_ops;
+    bool inputs_on_device, outputs_on_device;
+} proa_target;
 
 #endif

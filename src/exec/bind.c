@@ -25,17 +25,19 @@ static proa_code refuse_shape(const proa_type *type, const proa_tensor *tensor, 
     return proa_append(error, "]");
 }
 
-static bool is_own_output(const proa_context *context, const void *data) {
+static bool is_own_output(const proa_context *context, proa_side side, const void *data) {
     const proa_region *body = &context->plan->graph->body;
     for (int i = 0; i < body->output_count; i++) {
         const proa_block *block = &proa_slot_of(context, body->outputs[i].value)->block;
-        if ((uintptr_t)data - (uintptr_t)block->memory < block->size) return true;
+        if (block->side == side && (uintptr_t)data - (uintptr_t)block->memory < block->size)
+            return true;
     }
     return false;
 }
 
-static proa_code bind_input(proa_context *context, const proa_type *type, const proa_tensor *tensor,
-                            proa_error *error) {
+static proa_code bind_input(proa_context *context, const proa_value *input,
+                            const proa_tensor *tensor, proa_error *error) {
+    const proa_type *type = &input->type;
     size_t bytes;
     if (proa_tensor_bytes(tensor, &bytes, error)) return error->code = PROA_BAD_INPUT;
     if (tensor->dtype != type->dtype)
@@ -52,7 +54,7 @@ static proa_code bind_input(proa_context *context, const proa_type *type, const 
     if (bytes && !tensor->data) return proa_fail(error, PROA_BAD_INPUT, "its data is NULL");
     if ((uintptr_t)tensor->data % proa_dtype_size(proa_part_dtype(tensor->dtype)))
         return proa_fail(error, PROA_BAD_INPUT, "its data is not aligned to its elements");
-    if (is_own_output(context, tensor->data))
+    if (is_own_output(context, proa_side_of(context->plan, input), tensor->data))
         return proa_fail(error, PROA_BAD_INPUT, "it is an output of this context; pass a copy");
     return PROA_OK;
 }
@@ -77,11 +79,12 @@ static int64_t end_of(int64_t offset, int64_t size) {
 }
 
 /* Returns where the last temporary ends. */
-static int64_t stack_temporaries(proa_context *context, const proa_stage *stage) {
+static int64_t stack_temporaries(proa_context *context, const proa_stage *stage, proa_side side) {
     int64_t top = 0;
     for (int t = 0; t < stage->temporaries.count; t++) {
         int index = stage->temporaries.items[t];
         const proa_buffer *buffer = &context->plan->buffers[index];
+        if (buffer->side != side) continue;
         int64_t offset = 0;
         for (int i = 0; i < buffer->beneath_count; i++) {
             int under = buffer->beneath[i];
@@ -100,11 +103,12 @@ static bool kept_buffers_fit(const proa_context *context, const proa_stage *stag
     return true;
 }
 
-static int64_t largest_scratch(const proa_context *context, const proa_stage *stage) {
+static int64_t largest_scratch(const proa_context *context, const proa_stage *stage,
+                               proa_side side) {
     int64_t largest = 0;
     for (int i = 0; i < stage->step_count; i++) {
         const proa_step *step = &context->plan->steps[stage->first_step + i];
-        if (!step->kernel || !step->kernel->scratch_size) continue;
+        if (step->side != side || !step->kernel || !step->kernel->scratch_size) continue;
         proa_launch launch = proa_bind_step(context, step);
         if (proa_array_count(launch.results))
             largest = proa_max(largest, (int64_t)step->kernel->scratch_size(&launch));
@@ -122,10 +126,13 @@ proa_code proa_bind_stage(proa_context *context, int index, proa_error *error) {
 
     binding->version = 0;
     PROA_TRY(check_dims(context, stage, error));
-    int64_t top = binding->scratch = stack_temporaries(context, stage);
-    binding->arena_size = top < PROA_LARGEST_BLOCK && kept_buffers_fit(context, stage)
-                              ? end_of(top, largest_scratch(context, stage))
-                              : PROA_LARGEST_BLOCK;
+    bool fits = kept_buffers_fit(context, stage);
+    for (proa_side side = 0; side < PROA_SIDES && context->plan->places[side]; side++) {
+        int64_t top = binding->scratch[side] = stack_temporaries(context, stage, side);
+        fits = fits && top < PROA_LARGEST_BLOCK;
+        binding->arena_size[side] =
+            fits ? end_of(top, largest_scratch(context, stage, side)) : PROA_LARGEST_BLOCK;
+    }
     binding->basis = basis;
     binding->version = ++context->last_version;
     return PROA_OK;
@@ -140,7 +147,7 @@ proa_code proa_bind_inputs(proa_context *context, const proa_tensor *inputs, siz
                          input_count);
     if (input_count && !inputs) return proa_fail(error, PROA_BAD_INPUT, "the inputs are NULL");
     for (size_t i = 0; i < input_count; i++)
-        if (bind_input(context, &graph->body.inputs[i]->type, &inputs[i], error))
+        if (bind_input(context, graph->body.inputs[i], &inputs[i], error))
             return proa_wrap(error, "input '%s'", graph->body.inputs[i]->name);
     if (!proa_bind_stage(context, 0, error)) return PROA_OK;
 
@@ -151,6 +158,26 @@ proa_code proa_bind_inputs(proa_context *context, const proa_tensor *inputs, siz
         append_shape(error, &inputs[i]);
     }
     return proa_append(error, ": %s", cause.message);
+}
+
+/* [n, c, h, w] becomes [n, c / 8, h, w, 8]. */
+static void split_channels(proa_array *array, proa_layout layout) {
+    array->shape[1] /= PROA_CHANNEL_BLOCK;
+    array->shape[array->rank] = PROA_CHANNEL_BLOCK;
+    array->strides[array->rank++] = layout == PROA_LAYOUT_NCHW8C ? 1 : array->strides[1];
+    array->strides[1] *= PROA_CHANNEL_BLOCK;
+}
+
+/* Shows a device's kernel its arrays as it asked for them. */
+static void adapt_arrays(const proa_context *context, const proa_step *step) {
+    const proa_node *node = step->node;
+    proa_dtype dtype = proa_kernel_dtype(context->plan->places[PROA_DEVICE], node);
+    for (int i = 0; i < node->operand_count + node->result_count; i++) {
+        bool is_index = node->op == &proa_op_gather && i > 0 && i < node->operand_count;
+        if (node->op->only_moves && !is_index) context->arrays[i].dtype = dtype;
+        if (step->is_blocked && proa_is_image(node, i))
+            split_channels(&context->arrays[i], proa_node_value(node, i)->type.layout);
+    }
 }
 
 proa_launch proa_bind_step(const proa_context *context, const proa_step *step) {
@@ -166,10 +193,16 @@ proa_launch proa_bind_step(const proa_context *context, const proa_step *step) {
             array->strides[axis] = context->dims[value->storage.strides[axis]->index];
         }
     }
+    if (step->side == PROA_DEVICE) adapt_arrays(context, step);
+    const char *weights = context->plan->store.weights;
     return (proa_launch){.node = node,
                          .operands = context->arrays,
                          .results = context->arrays + node->operand_count,
                          .dims = context->dims,
                          .state = step->state,
-                         .threads = context->threads};
+                         .threads = context->threads,
+                         .operand_count = node->operand_count,
+                         .result_count = node->result_count,
+                         .packed = weights ? weights + step->packed : NULL,
+                         .device = context->plan->places[step->side]->context};
 }

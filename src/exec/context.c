@@ -22,7 +22,21 @@ proa_code proa_context_from_plan(const proa_plan *plan, int threads, proa_contex
         proa_context_free(c);
         return proa_fail_memory(error);
     }
-    for (int i = 0; i < plan->buffer_count; i++) c->slots[i].address = plan->buffers[i].owner->data;
+    c->arenas[PROA_DEVICE].side = PROA_DEVICE;
+    for (int i = 0; i < plan->buffer_count; i++) {
+        const proa_buffer *buffer = &plan->buffers[i];
+        bool is_weight = buffer->side && buffer->owner->is_constant && plan->store.weights;
+        c->slots[i].address =
+            is_weight ? plan->store.weights + buffer->staged : buffer->owner->data;
+        c->slots[i].block.side = buffer->side;
+    }
+    const proa_device *device = plan->places[PROA_DEVICE];
+    if (device && device->traits.is_asynchronous &&
+        PROA_ASK(device, error, create_stream, &c->stream)) {
+        c->stream = NULL;
+        proa_context_free(c);
+        return error->code;
+    }
     *out_context = c;
     return PROA_OK;
 }
@@ -30,30 +44,33 @@ proa_code proa_context_from_plan(const proa_plan *plan, int threads, proa_contex
 void proa_context_free(proa_context *context) {
     if (!context) return;
     proa_context_trim(context);
+    const proa_device *device = context->plan->places[PROA_DEVICE];
+    if (context->stream) device->driver.destroy_stream(device->context, context->stream);
     proa_heap_free(&context->heap);
     free(context);
 }
 
 static void release_block(const proa_context *context, proa_block *block) {
-    if (block->memory) context->plan->store.device->release(block->memory, block->size);
-    *block = (proa_block){0};
+    proa_device_release(context->plan->places[block->side], block->memory, block->size);
+    *block = (proa_block){.side = block->side};
 }
 
 proa_code proa_reserve_block(const proa_context *context, proa_block *block, int64_t size,
                              proa_error *error) {
     if (block->memory && (size_t)size <= block->size) return PROA_OK;
     release_block(context, block);
-    if (size < PROA_LARGEST_BLOCK)
-        block->memory = context->plan->store.device->allocate((size_t)size);
-    if (!block->memory)
-        return proa_fail(error, PROA_NO_MEMORY, "out of memory: these inputs need %.0f MB",
-                         (double)size / 1e6);
+    const proa_device *device = context->plan->places[block->side];
+    void *memory;
+    if (size >= PROA_LARGEST_BLOCK || proa_device_allocate(device, (size_t)size, &memory, NULL))
+        return proa_fail(error, PROA_NO_MEMORY, "out of memory: these inputs need %.0f MB on %s",
+                         (double)size / 1e6, device->name);
+    block->memory = memory;
     block->size = (size_t)size;
     return PROA_OK;
 }
 
 void proa_context_trim(proa_context *context) {
-    release_block(context, &context->arena);
+    for (int side = 0; side < PROA_SIDES; side++) release_block(context, &context->arenas[side]);
     for (int i = 0; context->slots && i < context->plan->buffer_count; i++)
         release_block(context, &context->slots[i].block);
     proa_run_reset(&context->run, false);
@@ -61,7 +78,8 @@ void proa_context_trim(proa_context *context) {
 }
 
 size_t proa_context_memory(const proa_context *context) {
-    size_t total = context->arena.size + proa_run_memory(&context->run);
+    size_t total = proa_run_memory(&context->run);
+    for (int side = 0; side < PROA_SIDES; side++) total += context->arenas[side].size;
     for (int i = 0; i < context->plan->buffer_count; i++) total += context->slots[i].block.size;
     return total;
 }

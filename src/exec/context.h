@@ -12,6 +12,7 @@
 typedef struct proa_block {
     char *memory;
     size_t size;
+    proa_side side;
 } proa_block;
 
 /* A buffer in this context. */
@@ -25,7 +26,7 @@ typedef struct proa_buffer_slot {
 typedef struct proa_binding {
     int64_t version; /* 0 if they are not valid */
     int64_t basis;   /* the version that the stage before had then */
-    int64_t scratch, arena_size;
+    int64_t scratch[PROA_SIDES], arena_size[PROA_SIDES];
 } proa_binding;
 
 typedef struct proa_timing {
@@ -36,7 +37,8 @@ struct proa_context {
     const proa_plan *plan;
     int threads;
     proa_run_state run;
-    proa_block arena;
+    proa_block arenas[PROA_SIDES];
+    void *stream; /* of an asynchronous device */
     int64_t last_version;
 
     proa_heap heap; /* holds these lists */

@@ -1,4 +1,4 @@
-/* Packs the temporaries into one arena, by lifetime.
+/* Packs the temporaries into one arena for each side of the bus, by lifetime.
  *
  * Packing well is slow, and shapes change on every run. So it is done once, largest buffer first,
  * with the sizes of a typical input, and only the order is kept: which buffers lie beneath which.
@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-enum { TYPICAL_SIZE = 256, MOST_LIVE = 64 };
+enum { MOST_LIVE = 64 };
 
 typedef struct block {
     proa_buffer *buffer;
@@ -45,7 +45,9 @@ static bool find_neighbours(proa_heap *heap, block *blocks, size_t count, block 
         size_t kept = 0;
         for (size_t i = 0; i < live_count; i++) {
             if (live[i]->buffer->last_step < b->buffer->first_step) continue;
-            if (!add_neighbour(heap, b, live[i]) || !add_neighbour(heap, live[i], b)) return false;
+            if (live[i]->buffer->side == b->buffer->side &&
+                (!add_neighbour(heap, b, live[i]) || !add_neighbour(heap, live[i], b)))
+                return false;
             live[kept++] = live[i];
         }
         live[kept] = b;
@@ -125,11 +127,8 @@ static void thin_out(proa_plan *plan, proa_stage *stage) {
 void proa_plan_memory(proa_plan *plan) {
     const proa_dims *dims = &plan->graph->dims;
     proa_heap heap = {0};
-    int64_t *symbols = PROA_NEW(&heap, int64_t, (size_t)dims->symbol_count);
-    int64_t *sizes = PROA_NEW(&heap, int64_t, (size_t)dims->count);
-    bool has_memory = symbols && sizes;
-    for (int i = 0; has_memory && i < dims->symbol_count; i++) symbols[i] = TYPICAL_SIZE;
-    if (has_memory) proa_dims_evaluate(dims, symbols, sizes);
+    const int64_t *sizes = proa_typical_sizes(dims, &heap);
+    bool has_memory = sizes;
     for (int stage = 0; has_memory && stage <= dims->last_stage; stage++) {
         thin_out(plan, &plan->stages[stage]);
         has_memory = pack(plan, &heap, sizes, &plan->stages[stage].temporaries);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SMALL_CONSTANT = 4096, MOST_WAYS = 16 };
+enum { SMALL_CONSTANT = 4096, MOST_WAYS = 16, MOST_ABSORBED = 32 };
 
 void proa_add_index(proa_graph *graph, proa_indices *list, int index) {
     int *items = proa_graph_grow(graph, list->items, list->count, sizeof index);
@@ -18,6 +18,7 @@ static void add_buffer(proa_plan *plan, const proa_value *owner) {
     plan->buffers[plan->buffer_count] = (proa_buffer){
         .kind = owner->producer && !owner->producer->region_count ? PROA_TEMPORARY : PROA_BORROWED,
         .owner = owner,
+        .side = proa_side_of(plan, owner),
         .bytes = proa_dim_linear(dims, count, (int64_t)proa_dtype_size(owner->type.dtype), 0),
         .output = -1,
         .first_step = -1};
@@ -162,12 +163,20 @@ static void prepare(proa_plan *plan, proa_step *step) {
         twin = tries < MOST_WAYS ? twin->earlier_packer : NULL;
     if (twin) {
         step->state = twin->state;
+        step->packed = twin->packed;
         step->absorbed = twin->absorbed;
         return;
     }
-    proa_preparation preparation = {.node = node, .store = &plan->store};
-    if (!step->kernel->prepare(&preparation))
-        proa_graph_fail(plan->graph, PROA_NO_MEMORY, "out of memory");
+    const proa_device *device = plan->places[step->side];
+    proa_error error;
+    error.code = PROA_OK, error.message[0] = '\0';
+    proa_preparation preparation = {node, device->context, &plan->store, .error = &error};
+    if (!step->kernel->prepare(&preparation)) {
+        if (!proa_blame(device, error.code, &error)) proa_fail_memory(&error);
+        proa_graph_fail(plan->graph, error.code, "%s", error.message);
+        return;
+    }
+    step->packed = plan->store.last_staged;
     step->state = preparation.state;
     step->absorbed = preparation.absorbed;
     if (packers) step->earlier_packer = *packers, *packers = step;
@@ -180,10 +189,21 @@ static void add_step(proa_plan *plan, const proa_node *node) {
     step->node = node;
     step->label = make_label(plan->graph, node);
     if (node->region_count) return;
-    step->kernel = proa_select_kernel(node);
+    if (node->op == &proa_op_transfer || proa_side_of(plan, node->results[0]))
+        step->side = PROA_DEVICE;
+    for (int i = 0; i < node->operand_count + node->result_count; i++)
+        step->is_blocked |= node->op == &proa_op_copy &&
+                            proa_node_value(node, i)->type.layout == PROA_LAYOUT_NCHW8C;
+    step->is_blocked |= node->kernel && node->kernel->layout == PROA_LAYOUT_NCHW8C;
+    plan->graph->origin = node->origin;
+    if (!(step->kernel = proa_select_kernel(plan->graph, node, step->side == PROA_HOST))) {
+        proa_graph_fail(plan->graph, PROA_DEVICE_ERROR, "%s took the op, but has no kernel for %s",
+                        plan->places[PROA_DEVICE]->name, step->label);
+        return;
+    }
     if (step->kernel->prepare) prepare(plan, step);
-    for (int i = 0; step->absorbed >> i; i++) {
-        if (!(step->absorbed >> i & 1)) continue;
+    for (int i = 0; i < proa_min(node->operand_count, MOST_ABSORBED); i++) {
+        if (!(step->absorbed >> i & 1) || !node->operands[i]->is_constant) continue;
         node->operands[i]->uses--;
         if (!is_small(node->operands[i])) free_if_unused(node->operands[i]);
     }
@@ -207,8 +227,10 @@ static void add_steps(proa_plan *plan, const proa_region *region, int before) {
     int stage = region->stage;
     start_stage(plan, stage, before);
     PROA_EACH_NODE (node, region) {
-        for (int i = 0; i < node->result_count; i++)
-            node->results[i]->type.place = plan->store.device;
+        for (int i = 0; i < node->operand_count + node->result_count; i++) {
+            proa_value *value = proa_node_value(node, i);
+            value->type.place = plan->places[proa_side_of(plan, value)];
+        }
         if (is_laid_out(node) || plan->graph->error.code) continue;
         add_step(plan, node);
         plan->stages[stage].step_count++;
@@ -219,8 +241,34 @@ static void add_steps(proa_plan *plan, const proa_region *region, int before) {
     }
 }
 
-proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device *device) {
-    *plan = (proa_plan){.graph = graph, .store.device = device};
+/* ---- The device's weights ---- */
+
+static void stage_constant(proa_plan *plan, proa_value *constant) {
+    int buffer = plan->locations[constant->id].buffer;
+    if (buffer < 0 || !constant->uses || proa_side_of(plan, constant) == PROA_HOST) return;
+    size_t bytes = (size_t)plan->buffers[buffer].bytes->number;
+    void *staged = proa_store_stage(&plan->store, bytes);
+    if (staged)
+        memcpy(staged, constant->data, bytes);
+    else
+        proa_graph_fail(plan->graph, PROA_NO_MEMORY, "out of memory");
+    plan->buffers[buffer].staged = plan->store.last_staged;
+    free(constant->data);
+    constant->data = NULL;
+}
+
+static proa_code load_device(proa_plan *plan, const proa_device *device, proa_error *error) {
+    for (proa_value *value = plan->graph->constants; value; value = value->next_constant)
+        if (!error->code) stage_constant(plan, value);
+    PROA_TRY(error->code);
+    PROA_TRY(proa_store_upload(&plan->store, error));
+    if (!device->driver.finish_loading) return PROA_OK;
+    return proa_blame(device, device->driver.finish_loading(device->context, error), error);
+}
+
+proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device *host) {
+    const proa_device *device = graph->target ? graph->target->device : NULL;
+    *plan = (proa_plan){graph, {host, device}, .store = {host, device}};
     for (proa_value *value = graph->constants; value; value = value->next_constant)
         free_if_unused(value);
     plan->steps = proa_graph_alloc(graph, (size_t)graph->value_count, sizeof *plan->steps);
@@ -229,7 +277,9 @@ proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device
         proa_graph_alloc(graph, (size_t)graph->dims.last_stage + 1, sizeof *plan->stages);
     if (!plan->stages) return graph->error.code;
     add_steps(plan, &graph->body, -1);
+    graph->origin = NULL;
     find_buffers(plan);
+    if (device && !graph->error.code) load_device(plan, device, &graph->error);
     for (int i = 0; i < graph->dims.count; i++)
         proa_add_index(graph, &plan->stages[graph->dims.all[i]->stage].dims, i);
     for (int i = 0; i < graph->check_count; i++)

@@ -3,13 +3,19 @@
 #ifndef PROA_EXEC_PLAN_H
 #define PROA_EXEC_PLAN_H
 
-#include "device/device.h"
+#include "device/kernels.h"
+
+/* The two sides of the bus. A model for the CPU has only the first. */
+typedef enum proa_side { PROA_HOST, PROA_DEVICE, PROA_SIDES } proa_side;
 
 typedef struct proa_step {
     const proa_node *node;
     const proa_kernel *kernel; /* NULL for control flow */
     const void *state;
+    size_t packed; /* its offset among the device's weights */
     const char *label;
+    proa_side side;  /* a transfer is the device's work */
+    bool is_blocked; /* its images are shown in blocks of channels, as NCHW8c has them */
     unsigned absorbed;
     const struct proa_step *earlier_packer; /* of the same weights */
 } proa_step;
@@ -22,8 +28,10 @@ typedef struct proa_buffer {
         PROA_KEPT /* it has a block of its own, as the arena is laid out anew for each stage */
     } kind;
     const proa_value *owner;
+    proa_side side;
     proa_dim *bytes;
-    int output; /* which of the model's outputs it is, or -1 */
+    size_t staged; /* of a constant on the device, its offset among the weights */
+    int output;    /* which of the model's outputs it is, or -1 */
     int stage, first_step, last_step;
     /* A temporary starts where the highest of these ends. All are live at the same time as it. */
     int *beneath, beneath_count;
@@ -48,6 +56,7 @@ typedef struct proa_stage {
 
 typedef struct proa_plan {
     proa_graph *graph;
+    const proa_device *places[PROA_SIDES];
     proa_store store;
     proa_step *steps;
     int step_count, most_arrays; /* in any one launch */
@@ -60,11 +69,16 @@ typedef struct proa_plan {
 
 /* Takes the graph, which has been through the passes. Free the plan even if this fails. Errors are
  * the graph's. */
-proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device *device);
+proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device *host);
 void proa_plan_free(proa_plan *plan);
 
 /* Orders each stage's temporaries in the arena. */
 void proa_plan_memory(proa_plan *plan);
+
+static inline proa_side proa_side_of(const proa_plan *plan, const proa_value *value) {
+    const proa_device *place = value->type.place;
+    return place && place == plan->places[PROA_DEVICE] ? PROA_DEVICE : PROA_HOST;
+}
 
 void proa_add_index(proa_graph *graph, proa_indices *list, int index);
 

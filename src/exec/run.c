@@ -20,7 +20,7 @@ static char *address_of(const proa_context *context, const proa_value *value) {
     /* An array that is empty, or was packed at load, still gets an address that is valid. */
     for (int axis = 0; offset && axis < value->type.rank; axis++)
         if (!context->dims[value->type.dims[axis]->index]) offset = 0;
-    return address ? address + offset : context->arena.memory;
+    return address ? address + offset : context->arenas[proa_side_of(context->plan, value)].memory;
 }
 
 /* In a loop sizes often creep up, so past stage 0 a block at least doubles. */
@@ -55,15 +55,18 @@ static proa_code place_kept(proa_context *context, int stage, int index) {
 static proa_code enter_stage(proa_context *context, int index) {
     const proa_stage *stage = &context->plan->stages[index];
     PROA_TRY(proa_bind_stage(context, index, context->run.error));
-    /* A slightly smaller input can be cut into larger tiles, so a new arena has scratch to spare.
-     */
     const proa_binding *binding = &context->bindings[index];
-    int64_t size = binding->arena_size;
-    if ((size_t)size > context->arena.size) size += size - binding->scratch;
-    PROA_TRY(reserve(context, index, &context->arena, size));
+    for (int side = 0; side < PROA_SIDES && context->plan->places[side]; side++) {
+        /* A slightly smaller input can be cut into larger tiles, so a new arena has spare scratch.
+         */
+        int64_t size = binding->arena_size[side];
+        if ((size_t)size > context->arenas[side].size) size += size - binding->scratch[side];
+        PROA_TRY(reserve(context, index, &context->arenas[side], size));
+    }
     for (int i = 0; i < stage->temporaries.count; i++) {
-        proa_buffer_slot *slot = &context->slots[stage->temporaries.items[i]];
-        slot->address = context->arena.memory + slot->offset;
+        int buffer = stage->temporaries.items[i];
+        proa_buffer_slot *slot = &context->slots[buffer];
+        slot->address = context->arenas[context->plan->buffers[buffer].side].memory + slot->offset;
     }
     for (int i = 0; i < stage->kept.count; i++)
         PROA_TRY(place_kept(context, index, stage->kept.items[i]));
@@ -116,8 +119,10 @@ static proa_code copy_if_updated(proa_context *context, const proa_region *body,
     for (int axis = 0; axis < first->type.rank; axis++)
         size *= context->dims[first->type.dims[axis]->index];
     PROA_TRY(reserve(context, body->stage, &slot->block, size));
-    slot->address = memcpy(slot->block.memory, slot->address, (size_t)size);
-    return PROA_OK;
+    const char *before = slot->address;
+    slot->address = slot->block.memory;
+    return proa_device_copy(context->plan->places[slot->block.side], PROA_WITHIN_DEVICE,
+                            slot->address, before, (size_t)size, context->run.error);
 }
 
 /* The next value's block becomes the carried one, and the body writes over the old one next time.
@@ -156,12 +161,18 @@ static void launch_kernel(proa_context *context, const proa_step *step, int stag
     if (!proa_array_count(launch.results)) return;
     /* At the very end, where a sanitizer sees an overrun. */
     const proa_binding *binding = &context->bindings[stage];
-    launch.scratch =
-        context->arena.memory + context->arena.size - (binding->arena_size - binding->scratch);
+    const proa_block *arena = &context->arenas[step->side];
+    launch.scratch = arena->memory + arena->size -
+                     (binding->arena_size[step->side] - binding->scratch[step->side]);
+    launch.stream = step->side == PROA_DEVICE ? context->stream : NULL;
     launch.run = &context->run;
     for (int i = 0; i < step->node->operand_count + step->node->result_count; i++)
         context->arrays[i].data = address_of(context, proa_node_value(step->node, i));
     step->kernel->run(&launch);
+    proa_error error;
+    if (launch.stream &&
+        PROA_ASK(context->plan->places[PROA_DEVICE], &error, synchronize, launch.stream))
+        proa_launch_raise(&launch, &error);
 }
 
 static proa_code run_step(proa_context *context, int index, int stage) {

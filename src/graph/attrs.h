@@ -122,7 +122,8 @@ typedef union proa_attrs {
         int64_t is_inverse;
         double power;
     } fft;
-    int64_t dtype;                /* reinterpret */
+    const struct proa_partition *partition; /* engine */
+    int64_t dtype;                          /* reinterpret */
     int64_t order[PROA_MAX_RANK]; /* transpose: the operand's axis for each of the result's */
     int64_t axis;                 /* concat and softmax */
     double scale;                 /* attention */

@@ -71,6 +71,16 @@ bool proa_dims_evaluate(const proa_dims *dims, const int64_t *symbols, int64_t *
     return fits;
 }
 
+const int64_t *proa_typical_sizes(const proa_dims *dims, proa_heap *heap) {
+    enum { TYPICAL_SIZE = 256 };
+    int64_t *symbols = PROA_NEW(heap, int64_t, (size_t)dims->symbol_count);
+    int64_t *sizes = PROA_NEW(heap, int64_t, (size_t)dims->count);
+    if (!symbols || !sizes) return NULL;
+    for (int i = 0; i < dims->symbol_count; i++) symbols[i] = TYPICAL_SIZE;
+    proa_dims_evaluate(dims, symbols, sizes);
+    return sizes;
+}
+
 /* ---- Interning ---- */
 
 static proa_dim *fail(proa_dims *dims, proa_code code, const char *message) {

@@ -90,6 +90,9 @@ bool proa_dim_evaluate(const proa_dim *dim, const int64_t *symbols, int64_t *val
 /* Sets values[dim->index] for every dim. On overflow it saturates, goes on, and returns false. */
 bool proa_dims_evaluate(const proa_dims *dims, const int64_t *symbols, int64_t *values);
 
+/* The same for sizes that inputs often have, to weigh choices by. NULL if memory runs out. */
+const int64_t *proa_typical_sizes(const proa_dims *dims, proa_heap *heap);
+
 void proa_dim_print(FILE *out, const proa_dim *dim);
 
 #endif

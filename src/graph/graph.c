@@ -79,6 +79,8 @@ static void packed_strides(proa_graph *graph, const proa_type *type, proa_layout
         strides[axis] = stride;
         if (place) stride = proa_dim_mul(&graph->dims, stride, type->dims[axis]);
     }
+    for (int axis = 2; layout == PROA_LAYOUT_NCHW8C && axis < type->rank; axis++)
+        strides[axis] = proa_dim_linear(&graph->dims, strides[axis], PROA_CHANNEL_BLOCK, 0);
 }
 
 void proa_set_layout(proa_graph *graph, proa_value *value, proa_layout layout) {
@@ -213,6 +215,14 @@ proa_value *proa_add_constant(proa_graph *graph, const char *name, const proa_te
 
 /* ---- Nodes ---- */
 
+bool proa_is_image(const proa_node *node, int index) {
+    const proa_type *type = &proa_node_value(node, index)->type;
+    if (index >= node->operand_count || strcmp(node->op->name, "concat") == 0) return true;
+    bool feeds_chain = node->op->fusion == PROA_FUSE_ANCHOR ? index >= proa_own_operands(node)
+                                                            : node->chain != NULL;
+    return feeds_chain ? proa_static_count(type) != 1 : index == 0;
+}
+
 bool proa_infer(proa_graph *graph, proa_node *node, proa_type *result) {
     const proa_op *op = node->op;
     int count = proa_own_operands(node);
@@ -247,6 +257,9 @@ proa_value *proa_add_node(proa_graph *graph, const proa_node *model) {
     if (!result) return NULL;
     *node = draft;
     node->origin = graph->origin ? graph->origin : node->op->name;
+    if (!node->stream) node->stream = graph->cursor ? graph->cursor->stream : graph->stream;
+    if (!node->why && graph->cursor) node->why = graph->cursor->why;
+    result->type.place = draft.operands[0]->type.place;
     if (chain) node->chain = memcpy(chain, draft.chain, sizeof *chain);
     node->operands = memcpy(values, draft.operands, count * sizeof(proa_value *));
     for (size_t i = 0; i < count; i++) values[i]->uses++;

@@ -5,23 +5,16 @@
 #include "graph/attrs.h"
 #include "graph/chain.h"
 
+#include <proa/plugin.h>
+
 typedef struct proa_op proa_op;
-typedef struct proa_node proa_node;
 typedef struct proa_region proa_region;
-typedef struct proa_device proa_device;
 
 typedef enum proa_kind {
     PROA_KIND_DENSE,
     PROA_KIND_SPARSE, /* it has no memory, and no node reads it; see ops/sparse.h */
     PROA_KIND_ARRAY   /* of tensors. It is stored as an int64 of rank 0, which holds a pointer. */
 } proa_kind;
-
-/* The order of the axes in memory. It never changes what an index means. */
-typedef enum proa_layout {
-    PROA_LAYOUT_ROWS,          /* the last axis varies fastest */
-    PROA_LAYOUT_CHANNELS_LAST, /* axis 1 varies fastest, then the others as in rows */
-    PROA_LAYOUT_ANY            /* a view that is neither; in a kernel's key, no demand */
-} proa_layout;
 
 /* A sparse value's fields, each a dense value. The height of SelectedRows is its first dim. */
 typedef struct proa_sparse {
@@ -36,7 +29,7 @@ typedef struct proa_type {
     proa_kind kind;
     proa_dtype dtype;
     proa_layout layout;
-    const proa_device *place; /* NULL until the graph is compiled */
+    const proa_device *place; /* NULL for the host, until the graph is planned */
     int rank;
     proa_dim *dims[PROA_MAX_RANK];
     /* An array's, with NULL for a dim in which they may differ. NULL if it can have none yet. */
@@ -63,6 +56,7 @@ struct proa_value {
     void *data; /* a constant's elements in rows; NULL if it is unused, packed, or was not loaded */
     const proa_node *reading; /* the last node to have read its elements as dims */
     proa_value *replacement;  /* during a rewrite */
+    proa_value *relaid;       /* on a device: the next copy of it in another layout */
     proa_value *next_constant;
 };
 
@@ -101,7 +95,10 @@ struct proa_node {
     proa_region **regions;
     int next_stage; /* if not 0, the node gives values to that stage's symbols */
     proa_attrs attrs;
-    const proa_chain *chain; /* a map's body, an epilogue or a prologue; else NULL */
+    const proa_chain *chain;   /* a map's body, an epilogue or a prologue; else NULL */
+    const char *stream;        /* the name of the one that it asks for, or NULL */
+    const char *why;           /* it is where it is; NULL if there was no choice */
+    const proa_kernel *kernel; /* if that has settled its layout */
     proa_node *previous, *next;
 };
 
@@ -143,7 +140,9 @@ typedef struct proa_graph {
     const proa_port_group *groups;
     int metadata_count, check_count, value_count;
     const char *origin; /* given to new nodes and errors; it must live as long as the graph */
-    proa_node *cursor;  /* new nodes go before this one, or at the end if it is NULL */
+    const char *stream; /* likewise, for nodes that go at the end; others take the cursor's */
+    const struct proa_target *target; /* what it is being compiled for; NULL for the CPU alone */
+    proa_node *cursor; /* new nodes go before this one, or at the end if it is NULL */
 } proa_graph;
 
 proa_graph *proa_graph_create(void); /* NULL if memory runs out */
@@ -195,10 +194,13 @@ bool proa_same_shape(const proa_type *a, const proa_type *b); /* in every run */
 /* The number of elements, or -1 if that changes from run to run. */
 int64_t proa_static_count(const proa_type *type);
 
+enum { PROA_CHANNEL_BLOCK = 8 }; /* of PROA_LAYOUT_NCHW8C */
+
 /* The axis that is `place`th in memory, counting from the slowest. */
 int proa_axis_in_memory(proa_layout layout, int rank, int place);
 
-/* Gives a value memory of its own, without gaps. New values have this, in rows. */
+/* Gives a value memory of its own, without gaps. New values have this, in rows. In NCHW8c, the
+ * channels' stride is that of a block divided by its width. */
 void proa_set_layout(proa_graph *graph, proa_value *value, proa_layout layout);
 bool proa_is_packed(proa_graph *graph, const proa_value *value, proa_layout layout);
 

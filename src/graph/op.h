@@ -33,30 +33,14 @@ typedef struct proa_index_map {
     proa_dim *start[PROA_MAX_RANK];
 } proa_index_map;
 
-/* A value in one run. Strides count elements, and may be 0 or negative. */
-typedef struct proa_array {
-    void *data;
-    proa_dtype dtype;
-    int rank;
-    int64_t shape[PROA_MAX_RANK], strides[PROA_MAX_RANK];
-} proa_array;
-
 typedef struct proa_run_state proa_run_state;
-
-/* A node in one run. No kernel is launched for an empty result. */
-typedef struct proa_launch {
-    const proa_node *node;
-    const proa_array *operands, *results;
-    const int64_t *dims; /* see proa_dim_value */
-    const void *state;   /* what the kernel prepared at load */
-    void *scratch;
-    int threads;
-    proa_run_state *run;
-} proa_launch;
 
 /* Fails the run because of its data, as with an index out of range. Any thread may call it, and the
  * first message is kept. The kernel may then leave its result unfinished. */
 void proa_launch_fail(const proa_launch *launch, const char *format, ...) PROA_PRINTF(2, 3);
+
+/* The same, for any other cause. */
+void proa_launch_raise(const proa_launch *launch, const proa_error *cause);
 
 static inline int64_t proa_dim_value(const proa_launch *launch, const proa_dim *dim) {
     return proa_dim_is_constant(dim) ? dim->number : launch->dims[dim->index];
@@ -75,8 +59,9 @@ struct proa_op {
     proa_fusion fusion;
     proa_layout_rule layout_rule;
     bool takes_arrays;
-    bool needs_run; /* it cannot be computed at load */
-    bool in_place;  /* the result may overwrite an operand that has its shape and strides */
+    bool only_moves; /* it sees the width of its first operand's elements, and not their meaning */
+    bool needs_run;  /* it cannot be computed at load */
+    bool in_place;   /* the result may overwrite an operand that has its shape and strides */
 
     /* Checks the operands and attributes, and sets the result's dtype and dims, which start as
      * those of the first operand. Failure is the graph's error. */
@@ -103,6 +88,11 @@ static inline const proa_array *proa_chain_input(const proa_launch *launch, int 
     if (index == 0 && node->op->fusion == PROA_FUSE_ANCHOR) return launch->results;
     return &launch->operands[node->operand_count - node->chain->input_count + index];
 }
+
+/* Whether a value of a node is laid out as its kernel's key says. `index` is as for
+ * proa_node_value.
+ */
+bool proa_is_image(const proa_node *node, int index);
 
 /* Checks a node's operand count, and runs its op's inference. */
 bool proa_infer(proa_graph *graph, proa_node *node, proa_type *result);

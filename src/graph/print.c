@@ -38,6 +38,8 @@ static void print_type(FILE *out, const proa_value *value) {
     }
     fputc(']', out);
     if (type->layout == PROA_LAYOUT_CHANNELS_LAST) fputs(" channels_last", out);
+    if (type->layout == PROA_LAYOUT_NCHW8C) fputs(" nchw8c", out);
+    if (value->type.place) fputs(" on device", out);
     if (value->storage.base) fprintf(out, " in %%%d", value->storage.base->id);
 }
 

@@ -27,8 +27,7 @@ void *proa_run_allocate(const proa_launch *launch, size_t bytes) {
     bytes = (size_t)proa_round_up((int64_t)bytes, _Alignof(max_align_t));
     if ((!run->blocks || bytes > run->blocks->size - run->blocks->used) &&
         !add_block(run, proa_run_memory(run) + bytes + 4096)) {
-        proa_launch_fail(launch, "out of memory");
-        run->error->code = PROA_NO_MEMORY;
+        proa_launch_raise(launch, &(proa_error){PROA_NO_MEMORY, "out of memory"});
         return NULL;
     }
     run->blocks->used += bytes;
@@ -48,11 +47,18 @@ void proa_run_reset(proa_run_state *run, bool keep) {
     if (keep && total) add_block(run, total);
 }
 
-void proa_launch_fail(const proa_launch *launch, const char *format, ...) {
+void proa_launch_raise(const proa_launch *launch, const proa_error *cause) {
     if (atomic_exchange(&launch->run->has_failed, true)) return;
+    *launch->run->error = *cause;
+    proa_wrap(launch->run->error, "%s", launch->node->origin);
+}
+
+void proa_launch_fail(const proa_launch *launch, const char *format, ...) {
+    if (launch->run->has_failed) return;
+    proa_error cause;
     va_list arguments;
     va_start(arguments, format);
-    proa_vfail(launch->run->error, PROA_BAD_INPUT, format, arguments);
+    proa_vfail(&cause, PROA_BAD_INPUT, format, arguments);
     va_end(arguments);
-    proa_wrap(launch->run->error, "%s", launch->node->origin);
+    proa_launch_raise(launch, &cause);
 }

@@ -2,6 +2,7 @@
 #include "graph/op.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct verifier {
     proa_graph *graph;
@@ -49,6 +50,11 @@ static void verify_type(verifier *v, proa_node *node) {
     const proa_value *result = node->results[0];
     proa_type type;
     if (v->graph->error.code || !proa_infer(v->graph, node, &type)) return;
+    for (int i = 0; i < node->operand_count; i++)
+        expect(v,
+               (node->operands[i]->type.place != result->type.place) ==
+                   (strcmp(node->op->name, "transfer") == 0),
+               "has an operand in the wrong place", result);
     expect(v, type.dtype == result->type.dtype && type.rank == result->type.rank,
            "has the wrong type", result);
     int64_t inferred = proa_static_count(&type), declared = proa_static_count(&result->type);

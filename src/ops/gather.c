@@ -101,6 +101,7 @@ static void run_gather(const proa_launch *launch) {
 
 const proa_op proa_op_gather = {
     .name = "gather",
+    .only_moves = true,
     .fewest_operands = 2,
     .most_operands = 1 + PROA_MAX_RANK,
     .attrs = (const proa_attr_field[]){PROA_ATTR("axis", INT, ONE, pick.axis), {0}},

@@ -44,12 +44,22 @@ static void run_copy(const proa_launch *launch) {
 
 const proa_op proa_op_copy = {
     .name = "copy",
+    .only_moves = true,
     .takes_arrays = true,
     .fewest_operands = 1,
     .most_operands = 1,
     .layout_rule = PROA_RULE_TO_ROWS,
     .infer = infer_same,
     .reference = run_copy,
+};
+
+const proa_op proa_op_transfer = {
+    .name = "transfer",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .needs_run = true,
+    .layout_rule = PROA_RULE_FOLLOW,
+    .infer = infer_same,
 };
 
 /* ---- reshape ---- */
@@ -72,6 +82,7 @@ static void run_reshape(const proa_launch *launch) {
 
 const proa_op proa_op_reshape = {
     .name = "reshape",
+    .only_moves = true,
     .fewest_operands = 1,
     .most_operands = 1,
     .attrs = shape_attrs,
@@ -97,6 +108,7 @@ static void infer_reinterpret(proa_graph *graph, proa_node *node, proa_type *res
 
 const proa_op proa_op_reinterpret = {
     .name = "reinterpret",
+    .only_moves = true,
     .fewest_operands = 1,
     .most_operands = 1,
     .attrs = (const proa_attr_field[]){PROA_ATTR("dtype", INT, ONE, dtype), {0}},
@@ -136,6 +148,7 @@ static void run_transpose(const proa_launch *launch) {
 
 const proa_op proa_op_transpose = {
     .name = "transpose",
+    .only_moves = true,
     .fewest_operands = 1,
     .most_operands = 1,
     .attrs = (const proa_attr_field[]){PROA_ATTR("order", INT, PER_AXIS, order), {0}},
@@ -209,6 +222,7 @@ static const proa_attr_field slice_attrs[] = {PROA_ATTR("start", DIM, PER_AXIS, 
 
 const proa_op proa_op_slice = {
     .name = "slice",
+    .only_moves = true,
     .fewest_operands = 1,
     .most_operands = 1,
     .attrs = slice_attrs,
@@ -240,6 +254,7 @@ static void run_put_spans(const proa_launch *launch) {
 
 const proa_op proa_op_put_spans = {
     .name = "put_spans",
+    .only_moves = true,
     .fewest_operands = 2,
     .most_operands = 2,
     .attrs = slice_attrs,
@@ -277,6 +292,7 @@ static void run_broadcast(const proa_launch *launch) {
 
 const proa_op proa_op_broadcast = {
     .name = "broadcast",
+    .only_moves = true,
     .fewest_operands = 1,
     .most_operands = 1,
     .attrs = shape_attrs,
@@ -325,6 +341,7 @@ static void run_concat(const proa_launch *launch) {
 
 const proa_op proa_op_concat = {
     .name = "concat",
+    .only_moves = true,
     .fewest_operands = 1,
     .most_operands = INT_MAX,
     .attrs = (const proa_attr_field[]){PROA_ATTR("axis", INT, ONE, axis), {0}},

@@ -11,6 +11,8 @@ extern const proa_op proa_op_map;
 
 /* (x): the same elements, in memory of their own */
 extern const proa_op proa_op_copy;
+/* (x without gaps): the same bytes, on the other side of the bus. The executor runs it itself. */
+extern const proa_op proa_op_transfer;
 extern const proa_op proa_op_reshape, proa_op_transpose, proa_op_slice, proa_op_broadcast;
 /* (x): the same bytes. A narrower dtype adds a last axis, and a wider one takes that away. */
 extern const proa_op proa_op_reinterpret;

@@ -69,6 +69,7 @@ static void run_pad(const proa_launch *launch) {
 
 const proa_op proa_op_pad = {
     .name = "pad",
+    .only_moves = true,
     .fewest_operands = 2,
     .most_operands = 2,
     .attrs = (const proa_attr_field[]){PROA_ATTR("before", DIM, PER_AXIS, pad.before),

@@ -6,6 +6,7 @@
  *              view of a map becomes a map of views, whose strides the layout pass composes
  *
  * A reduction then takes the map before it as its prologue. */
+#include "device/device.h"
 #include "passes/passes.h"
 
 #include <string.h>
@@ -211,6 +212,8 @@ static proa_value *take_prologue(proa_graph *graph, const proa_node *node) {
 
 static proa_value *fuse(proa_graph *graph, proa_node *node, void *unused) {
     (void)unused;
+    const proa_device *place = node->results[0]->type.place;
+    if (place && !place->traits.takes_fused_nodes) return NULL;
     if (node->op->fusion == PROA_FUSE_REDUCTION && !node->chain) return take_prologue(graph, node);
     if (node->op->fusion != PROA_FUSE_MAP) return NULL;
     /* Anchors come last, since a node that has become an epilogue grows no further back. */

@@ -2,10 +2,17 @@
  * layout rule, and turns transposes, slices and reshapes into views. Going backwards, it has values
  * written straight into the concat or the in-place op that consumes them. */
 #include "base/numbers.h"
+#include "device/kernels.h"
 #include "passes/passes.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+static void redirect(proa_value **use, proa_value *value) {
+    (*use)->uses--;
+    value->uses++;
+    *use = value;
+}
 
 /* Has a use read a copy in this layout. The copy goes before the graph's cursor. */
 static void use_copy(proa_graph *graph, proa_value **use, proa_layout layout) {
@@ -13,9 +20,7 @@ static void use_copy(proa_graph *graph, proa_value **use, proa_layout layout) {
         graph, &(proa_node){.op = &proa_op_copy, .operands = use, .operand_count = 1});
     if (!copy) return;
     proa_set_layout(graph, copy, layout);
-    (*use)->uses--;
-    copy->uses++;
-    *use = copy;
+    redirect(use, copy);
 }
 
 static bool has_adjacent_channels(const proa_value *value) {
@@ -137,12 +142,61 @@ static bool repays_copy(const proa_node *node) {
            node->operands[0]->type.dims[1]->least >= MANY_CHANNELS;
 }
 
+/* ---- Devices ---- */
+
+/* Like use_copy where one is needed, but the uses that want one layout share it. */
+static void use_packed(proa_graph *graph, proa_value **use, proa_layout layout) {
+    proa_value *value = *use, *copy = value;
+    if (proa_is_packed(graph, value, layout)) return;
+    while ((copy = copy->relaid))
+        if (copy->type.layout == layout && copy->region == graph->region) break;
+    if (copy) {
+        redirect(use, copy);
+        return;
+    }
+    use_copy(graph, use, layout);
+    if (*use == value) return;
+    (*use)->relaid = value->relaid;
+    value->relaid = *use;
+}
+
+static void arrange_transfer(proa_graph *graph, proa_node *node) {
+    const proa_value *x = node->operands[0];
+    bool keeps_order = x->type.layout == PROA_LAYOUT_CHANNELS_LAST &&
+                       proa_is_packed(graph, x, PROA_LAYOUT_CHANNELS_LAST) &&
+                       proa_can_copy(graph->target->device, x->type.dtype);
+    proa_layout layout = keeps_order ? PROA_LAYOUT_CHANNELS_LAST : PROA_LAYOUT_ROWS;
+    use_packed(graph, node->operands, layout);
+    proa_set_layout(graph, node->results[0], layout);
+}
+
+/* Returns false if the node's kernel takes any strides, which leaves the choice to its op. */
+static bool arrange_for_kernel(proa_graph *graph, proa_node *node) {
+    const proa_kernel *kernel = node->op->layout_rule == PROA_RULE_VIEW
+                                    ? NULL
+                                    : proa_kernel_for_layout(node->results[0]->type.place, node);
+    node->kernel = kernel && kernel->layout != PROA_LAYOUT_ANY ? kernel : NULL;
+    for (int i = 0; i < node->operand_count; i++) {
+        proa_value **x = &node->operands[i];
+        if (node->kernel)
+            use_packed(graph, x, proa_is_image(node, i) ? kernel->layout : PROA_LAYOUT_ROWS);
+        else if ((*x)->type.layout == PROA_LAYOUT_NCHW8C) /* strides cannot describe it */
+            use_packed(graph, x, PROA_LAYOUT_ROWS);
+    }
+    if (node->kernel) proa_set_layout(graph, node->results[0], kernel->layout);
+    return node->kernel;
+}
+
+/* ---- Each node ---- */
+
 static void apply_rule(proa_graph *graph, proa_node *node) {
     proa_value **x = &node->operands[0];
     proa_layout layout = PROA_LAYOUT_ROWS;
     for (int i = 0; node->region_count && i < node->operand_count; i++)
         if (!proa_is_packed(graph, x[i], layout)) use_copy(graph, &x[i], layout);
-    if (node->region_count) return;
+    if (node->op == &proa_op_transfer) arrange_transfer(graph, node);
+    if (node->region_count || node->op == &proa_op_transfer) return;
+    if (node->results[0]->type.place && arrange_for_kernel(graph, node)) return;
     switch (node->op->layout_rule) {
     case PROA_RULE_VIEW: make_view(graph, node); return;
     case PROA_RULE_TO_HEADS: interleave_heads(graph, node->results[0]); return;
@@ -314,6 +368,9 @@ static void write_in_place(proa_graph *graph) {
         if (node->op->layout_rule == PROA_RULE_ROWS)
             usages[node->operands[0]->id].needs_rows = usages[node->results[0]->id].needs_rows =
                 true;
+        bool takes_no_gaps = node->kernel || node->op == &proa_op_transfer;
+        for (int i = 0; takes_no_gaps && i <= node->operand_count; i++)
+            usages[proa_node_value(node, i)->id].needs_rows = true;
     }
     for (const proa_node *node = graph->region->last; node; node = node->previous) {
         for (int i = 0; i < node->operand_count; i++) {

@@ -1,5 +1,5 @@
-/* Graph to graph. A pass works on the current region, and reports failure as the graph's error. Any
- * of them may be left out. */
+/* Graph to graph. A pass works on the current region, and reports failure as the graph's error. For
+ * the CPU alone, any of them may be left out. */
 #ifndef PROA_PASSES_PASSES_H
 #define PROA_PASSES_PASSES_H
 
@@ -19,6 +19,7 @@ void proa_find_norms(proa_graph *graph);
 void proa_hoist_maps(proa_graph *graph);
 void proa_fold_affines(proa_graph *graph);
 void proa_find_attention(proa_graph *graph);
+void proa_place(proa_graph *graph);
 void proa_fuse(proa_graph *graph);
 void proa_assign_layouts(proa_graph *graph);
 

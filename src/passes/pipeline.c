@@ -1,4 +1,5 @@
 /* The order of the passes. */
+#include "device/device.h"
 #include "passes/passes.h"
 
 #include <string.h>
@@ -6,6 +7,7 @@
 static const struct {
     const char *name;
     void (*run)(proa_graph *graph);
+    bool devices_need_it;
 } passes[] = {
     {"dead_code", proa_remove_dead_code},
     {"lower_windows", proa_lower_windows},
@@ -17,8 +19,9 @@ static const struct {
     {"hoist_maps", proa_hoist_maps},
     {"fold_affines", proa_fold_affines},
     {"attention", proa_find_attention},
+    {"place", proa_place, .devices_need_it = true},
     {"fuse", proa_fuse},
-    {"layout", proa_assign_layouts},
+    {"layout", proa_assign_layouts, .devices_need_it = true},
 };
 
 const char *proa_pass_name(size_t index) {
@@ -44,6 +47,9 @@ proa_code proa_run_passes(proa_graph *graph, const char *skip, const char *last)
         size_t length = strcspn(skip, ", ");
         int index;
         PROA_TRY(find_pass(skip, length, &index, &graph->error));
+        if (passes[index].devices_need_it && graph->target && graph->target->device)
+            return proa_fail(&graph->error, PROA_BAD_ARGUMENT,
+                             "the pass '%s' can be left out only for the CPU", passes[index].name);
         skipped |= 1U << index;
         skip += length;
     }

@@ -287,7 +287,7 @@ TEST(integer_division_by_zero_fails_the_run) {
     EACH_ROW (primitive, primitives)
         for (int is_fast = 0; is_fast < 2; is_fast++) {
             trial *t = trial_compile(&(recipe){build_division, .variant = *primitive},
-                                     is_fast ? best_device() : &reference_device, NULL);
+                                     is_fast ? best_device() : reference_device(), NULL);
             proa_error error;
             EXPECT(!proa_context_from_plan(&t->plan, 2, &t->context, &error), "no context");
             EXPECT(proa_run(t->context, t->net.inputs, 1, &error), "the run passed");

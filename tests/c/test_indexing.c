@@ -318,7 +318,7 @@ TEST(each_index_is_checked_on_its_own_axis) {
         for (int variant = 0; variant < 8; variant++) {
             set_case("%s, variant %d", bad->message, variant);
             trial *t = trial_compile(&(recipe){build_bad_point, bad, .variant = variant},
-                                     variant & 4 ? best_device() : &reference_device, NULL);
+                                     variant & 4 ? best_device() : reference_device(), NULL);
             proa_error error;
             assert_int_equal(proa_context_from_plan(&t->plan, 2, &t->context, &error), PROA_OK);
             assert_int_equal(proa_run(t->context, t->net.inputs, 1, &error), PROA_BAD_INPUT);

@@ -62,7 +62,7 @@ TEST(totals_are_those_of_numpy) {
                   {1, {-INFINITY}}};
     for (int is_fast = 0; is_fast < 2; is_fast++) {
         trial *t = trial_compile(&(recipe){.build = build_known_totals},
-                                 is_fast ? best_device() : &reference_device, NULL);
+                                 is_fast ? best_device() : reference_device(), NULL);
         trial_run(t, 1);
         EACH_ROW (w, wanted) expect_floats(t, (int)(w - wanted), w->numbers, w->count);
         trial_free(t);

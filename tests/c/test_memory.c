@@ -56,10 +56,10 @@ TEST(live_buffers_never_overlap) {
         recipe r = random_recipe(seed);
         trial *t = trial_compile(&r, best_device(), seed % 3 ? NULL : all_passes());
         trial_run(t, 1);
-        const char *arena = t->context->arena.memory;
+        const char *arena = t->context->arenas->memory;
         for (int i = 0; i < t->plan.stages->temporaries.count; i++) {
             extent a = extent_of(t, t->plan.stages->temporaries.items[i]);
-            EXPECT(a.start >= arena && a.end <= arena + t->context->arena.size &&
+            EXPECT(a.start >= arena && a.end <= arena + t->context->arenas->size &&
                        (a.start - arena) % PROA_CACHE_LINE == 0,
                    "temporary %d is misplaced", i);
             for (int j = 0; j < i; j++) {

@@ -21,7 +21,7 @@ TEST(random_graphs_agree_with_any_passes) {
         recipe r = random_recipe(seed);
         set_case("seed %d", seed);
         trial *wanted = trial_of_reference(&r);
-        expect_agreement(&r, wanted, &reference_device, "");
+        expect_agreement(&r, wanted, reference_device(), "");
         EACH_DEVICE (device) expect_agreement(&r, wanted, device, "");
         for (size_t i = 0; proa_pass_name(i); i++)
             expect_agreement(&r, wanted, best_device(), proa_pass_name(i));

@@ -97,11 +97,13 @@ typedef struct conv_row {
 static void build_conv(net *n, const void *row, int variant) {
     const conv_case *c = ((const conv_row *)row)->c;
     const proa_kernel *kernel = ((const conv_row *)row)->kernel;
+    const proa_op *op =
+        kernel == &proa_cpu_conv_transpose ? &proa_op_conv_transpose : &proa_op_conv;
     form f = any_form(n);
     if (kernel == &proa_cpu_depthwise || kernel == &proa_cpu_winograd)
         f = f % 2 ? CHANNELS_LAST : SLICED;
     proa_value *x = net_operand(n, net_type(n, c->x, 1U << 1), f);
-    finish(n, net_conv(n, kernel->op, x, c->outputs, c->groups, c->spans), variant, true);
+    finish(n, net_conv(n, op, x, c->outputs, c->groups, c->spans), variant, true);
 }
 
 static void try_convs(const conv_case *cases, int count, const proa_kernel *kernel,

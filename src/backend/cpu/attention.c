@@ -134,6 +134,9 @@ static void run(const proa_launch *launch) {
     proa_parallel_sums(j.scratch.threads, j.grid.rows / j.rows.length * j.rows.pieces, task, &j);
 }
 
-const proa_kernel proa_cpu_attention = {
-    &proa_op_attention,           PROA_LAYOUT_ANY, PROA_F32, .name = "attention",
-    .scratch_size = scratch_size, .run = run};
+const proa_kernel proa_cpu_attention = {"attention",
+                                        PROA_LAYOUT_ANY,
+                                        PROA_DTYPE(PROA_F32),
+                                        .name = "attention",
+                                        .scratch_size = scratch_size,
+                                        .run = run};

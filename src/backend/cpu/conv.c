@@ -366,18 +366,18 @@ static bool prepare(proa_preparation *p) {
     return true;
 }
 
-const proa_kernel proa_cpu_conv = {&proa_op_conv,
+const proa_kernel proa_cpu_conv = {"conv",
                                    PROA_LAYOUT_CHANNELS_LAST,
-                                   PROA_F32,
+                                   PROA_DTYPE(PROA_F32),
                                    .name = "window_gemm",
                                    .accepts = proa_is_plain_conv,
                                    .prepare = prepare,
                                    .scratch_size = scratch_size,
                                    .run = run};
 
-const proa_kernel proa_cpu_conv_transpose = {&proa_op_conv_transpose,
+const proa_kernel proa_cpu_conv_transpose = {"conv_transpose",
                                              PROA_LAYOUT_CHANNELS_LAST,
-                                             PROA_F32,
+                                             PROA_DTYPE(PROA_F32),
                                              .name = "phase_gemm",
                                              .accepts = proa_is_plain_conv,
                                              .prepare = prepare,

@@ -101,11 +101,11 @@ static void run_pad(const proa_launch *launch) {
     proa_copy_padded(launch, proa_copy_array);
 }
 
-const proa_kernel proa_cpu_copy = {&proa_op_copy, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT, .name = "copy",
+const proa_kernel proa_cpu_copy = {"copy", PROA_LAYOUT_ANY, PROA_ANY_DTYPE, .name = "copy",
                                    .run = run_copy};
-const proa_kernel proa_cpu_concat = {&proa_op_concat, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT,
-                                     .name = "copy", .run = run_concat};
-const proa_kernel proa_cpu_put_spans = {&proa_op_put_spans, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT,
+const proa_kernel proa_cpu_concat = {"concat", PROA_LAYOUT_ANY, PROA_ANY_DTYPE, .name = "copy",
+                                     .run = run_concat};
+const proa_kernel proa_cpu_put_spans = {"put_spans", PROA_LAYOUT_ANY, PROA_ANY_DTYPE,
                                         .name = "copy", .run = run_put_spans};
-const proa_kernel proa_cpu_pad = {&proa_op_pad, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT, .name = "copy",
+const proa_kernel proa_cpu_pad = {"pad", PROA_LAYOUT_ANY, PROA_ANY_DTYPE, .name = "copy",
                                   .run = run_pad};

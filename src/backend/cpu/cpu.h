@@ -1,9 +1,9 @@
 #ifndef PROA_BACKEND_CPU_CPU_H
 #define PROA_BACKEND_CPU_CPU_H
 
-#include "device/device.h"
+#include <proa/plugin.h>
 
-/* The CPU, with the best instruction set that both it and PROA_ISA allow. */
-proa_code proa_cpu_open(const proa_device **out_device, proa_error *error);
+/* Opens with the best instruction set that both the CPU and PROA_ISA allow. */
+extern const proa_driver proa_cpu_driver;
 
 #endif

@@ -146,7 +146,12 @@ static bool accepts(const proa_node *node) {
            proa_dim_is(filter[1], 1) && proa_has_adjacent_channels(node->operands[0]);
 }
 
-const proa_kernel proa_cpu_depthwise = {
-    &proa_op_conv,      PROA_LAYOUT_CHANNELS_LAST,    PROA_F32,
-    .priority = 2,      .name = "depthwise",          .accepts = accepts,
-    .prepare = prepare, .scratch_size = scratch_size, .run = run};
+const proa_kernel proa_cpu_depthwise = {"conv",
+                                        PROA_LAYOUT_CHANNELS_LAST,
+                                        PROA_DTYPE(PROA_F32),
+                                        .priority = 2,
+                                        .name = "depthwise",
+                                        .accepts = accepts,
+                                        .prepare = prepare,
+                                        .scratch_size = scratch_size,
+                                        .run = run};

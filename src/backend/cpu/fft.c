@@ -342,6 +342,6 @@ static void run(const proa_launch *launch) {
     proa_parallel_for(j.scratch.threads, j.cut.pieces, transform_lines, &j);
 }
 
-const proa_kernel proa_cpu_fft = {&proa_op_fft,  PROA_LAYOUT_ANY,    PROA_DTYPE_COUNT,
+const proa_kernel proa_cpu_fft = {"fft",         PROA_LAYOUT_ANY,    PROA_ANY_DTYPE,
                                   .name = "fft", .prepare = prepare, .scratch_size = scratch_size,
                                   .run = run};

@@ -163,8 +163,11 @@ static void run_scatter(const proa_launch *launch) {
     if (proa_array_count(&updates)) move(&j, &picking, &updates, PROA_LAYOUT_ROWS);
 }
 
-const proa_kernel proa_cpu_gather = {&proa_op_gather,  PROA_LAYOUT_ANY,        PROA_DTYPE_COUNT,
+const proa_kernel proa_cpu_gather = {"gather",         PROA_LAYOUT_ANY,        PROA_ANY_DTYPE,
                                      .name = "gather", .accepts = fits_a_grid, .run = run_gather};
-const proa_kernel proa_cpu_scatter = {&proa_op_scatter,           PROA_LAYOUT_ANY,
-                                      PROA_DTYPE_COUNT,           .name = "scatter",
-                                      .accepts = accepts_scatter, .run = run_scatter};
+const proa_kernel proa_cpu_scatter = {"scatter",
+                                      PROA_LAYOUT_ANY,
+                                      PROA_ANY_DTYPE,
+                                      .name = "scatter",
+                                      .accepts = accepts_scatter,
+                                      .run = run_scatter};

@@ -2,7 +2,7 @@
 #ifndef PROA_BACKEND_CPU_KERNELS_H
 #define PROA_BACKEND_CPU_KERNELS_H
 
-#include "device/device.h"
+#include "device/store.h"
 
 // clang-format off
 #define PROA_CPU_KERNELS(X)                                                                        \
@@ -15,7 +15,5 @@
 
 #define PROA_DECLARE_KERNEL(name) extern const proa_kernel proa_cpu_##name;
 PROA_CPU_KERNELS(PROA_DECLARE_KERNEL)
-
-extern const proa_kernel *const proa_cpu_kernels[];
 
 #endif

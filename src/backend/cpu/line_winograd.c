@@ -151,7 +151,12 @@ static bool accepts(const proa_node *node) {
             (proa_dim_is(given->before[0], 0) && proa_dim_is(given->after[0], 0)));
 }
 
-const proa_kernel proa_cpu_line_winograd = {
-    &proa_op_conv,      PROA_LAYOUT_CHANNELS_LAST,    PROA_F32,
-    .priority = 1,      .name = "line_winograd",      .accepts = accepts,
-    .prepare = prepare, .scratch_size = scratch_size, .run = run};
+const proa_kernel proa_cpu_line_winograd = {"conv",
+                                            PROA_LAYOUT_CHANNELS_LAST,
+                                            PROA_DTYPE(PROA_F32),
+                                            .priority = 1,
+                                            .name = "line_winograd",
+                                            .accepts = accepts,
+                                            .prepare = prepare,
+                                            .scratch_size = scratch_size,
+                                            .run = run};

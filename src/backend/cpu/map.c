@@ -200,5 +200,5 @@ static void run_map(const proa_launch *launch) {
     proa_parallel_for(threads, job.rows.pieces * job.columns.pieces, map_task, &job);
 }
 
-const proa_kernel proa_cpu_map = {&proa_op_map, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT, .name = "map",
+const proa_kernel proa_cpu_map = {"map", PROA_LAYOUT_ANY, PROA_ANY_DTYPE, .name = "map",
                                   .run = run_map};

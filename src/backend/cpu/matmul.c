@@ -199,17 +199,17 @@ static bool is_pointwise(const proa_node *node) {
     return node->attrs.conv.groups == 1 && proa_has_constant_weights(node);
 }
 
-const proa_kernel proa_cpu_matmul = {&proa_op_matmul,
+const proa_kernel proa_cpu_matmul = {"matmul",
                                      PROA_LAYOUT_ROWS,
-                                     PROA_F32,
+                                     PROA_DTYPE(PROA_F32),
                                      .name = "gemm",
                                      .prepare = prepare_unpacked,
                                      .scratch_size = scratch_size,
                                      .run = run};
 
-const proa_kernel proa_cpu_packed_matmul = {&proa_op_matmul,
+const proa_kernel proa_cpu_packed_matmul = {"matmul",
                                             PROA_LAYOUT_ROWS,
-                                            PROA_F32,
+                                            PROA_DTYPE(PROA_F32),
                                             .priority = 1,
                                             .name = "packed_gemm",
                                             .accepts = has_weight_matrix,
@@ -217,9 +217,9 @@ const proa_kernel proa_cpu_packed_matmul = {&proa_op_matmul,
                                             .scratch_size = scratch_size,
                                             .run = run};
 
-const proa_kernel proa_cpu_pointwise = {&proa_op_conv,
+const proa_kernel proa_cpu_pointwise = {"conv",
                                         PROA_LAYOUT_CHANNELS_LAST,
-                                        PROA_F32,
+                                        PROA_DTYPE(PROA_F32),
                                         .priority = 1,
                                         .name = "packed_gemm",
                                         .accepts = is_pointwise,

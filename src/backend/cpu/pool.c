@@ -110,13 +110,14 @@ static bool accepts(const proa_node *node) {
 }
 
 const proa_kernel proa_cpu_pool = {
-    &proa_op_pool,      PROA_LAYOUT_CHANNELS_LAST,  PROA_F32,       .name = "pool",
-    .accepts = accepts, .scratch_size = cells_size, .run = run_pool};
+    "pool",         PROA_LAYOUT_CHANNELS_LAST, PROA_DTYPE(PROA_F32),
+    .name = "pool", .accepts = accepts,        .scratch_size = cells_size,
+    .run = run_pool};
 
 const proa_kernel proa_cpu_adaptive_pool = {
-    &proa_op_adaptive_pool, PROA_LAYOUT_CHANNELS_LAST,  PROA_F32,       .name = "pool",
-    .accepts = accepts,     .scratch_size = cells_size, .run = run_pool};
+    "adaptive_pool",    PROA_LAYOUT_CHANNELS_LAST,  PROA_DTYPE(PROA_F32), .name = "pool",
+    .accepts = accepts, .scratch_size = cells_size, .run = run_pool};
 
 const proa_kernel proa_cpu_resize = {
-    &proa_op_resize,    PROA_LAYOUT_CHANNELS_LAST,    PROA_F32,         .name = "resize",
+    "resize",           PROA_LAYOUT_CHANNELS_LAST,    PROA_DTYPE(PROA_F32), .name = "resize",
     .accepts = accepts, .scratch_size = sources_size, .run = run_resize};

@@ -264,9 +264,9 @@ static bool has_adjacent_gates(const proa_node *node) {
     return proa_dim_is(node->operands[PROA_RECUR_INPUTS]->storage.strides[2], 1);
 }
 
-const proa_kernel proa_cpu_recur = {&proa_op_recur,
+const proa_kernel proa_cpu_recur = {"recur",
                                     PROA_LAYOUT_ROWS,
-                                    PROA_F32,
+                                    PROA_DTYPE(PROA_F32),
                                     .name = "recur",
                                     .accepts = has_adjacent_gates,
                                     .prepare = prepare,

@@ -56,9 +56,13 @@ static bool has_packed_weights(const proa_node *node) {
     return true;
 }
 
-const proa_kernel proa_cpu_softmax = {&proa_op_softmax,  PROA_LAYOUT_ROWS,         PROA_F32,
-                                      .name = "softmax", .accepts = is_along_rows, .run = run_rows};
+const proa_kernel proa_cpu_softmax = {
+    "softmax",         PROA_LAYOUT_ROWS,         PROA_DTYPE(PROA_F32),
+    .name = "softmax", .accepts = is_along_rows, .run = run_rows};
 
-const proa_kernel proa_cpu_layer_norm = {
-    &proa_op_layer_norm,           PROA_LAYOUT_ROWS, PROA_F32, .name = "layer_norm",
-    .accepts = has_packed_weights, .run = run_rows};
+const proa_kernel proa_cpu_layer_norm = {"layer_norm",
+                                         PROA_LAYOUT_ROWS,
+                                         PROA_DTYPE(PROA_F32),
+                                         .name = "layer_norm",
+                                         .accepts = has_packed_weights,
+                                         .run = run_rows};

@@ -297,12 +297,15 @@ static void run_roi_align(const proa_launch *launch) {
     proa_parallel_for(j.scratch.threads, launch->results->shape[0], align_box, &j);
 }
 
-const proa_kernel proa_cpu_resample = {
-    &proa_op_resample,           PROA_LAYOUT_ANY,    PROA_F32, .name = "blend",
-    .accepts = has_wide_indices, .run = run_resample};
-const proa_kernel proa_cpu_sample = {&proa_op_sample, PROA_LAYOUT_ANY, PROA_F32, .name = "blend",
-                                     .run = run_sample};
+const proa_kernel proa_cpu_resample = {"resample",
+                                       PROA_LAYOUT_ANY,
+                                       PROA_DTYPE(PROA_F32),
+                                       .name = "blend",
+                                       .accepts = has_wide_indices,
+                                       .run = run_resample};
+const proa_kernel proa_cpu_sample = {"sample", PROA_LAYOUT_ANY, PROA_DTYPE(PROA_F32),
+                                     .name = "blend", .run = run_sample};
 const proa_kernel proa_cpu_roi_align = {
-    &proa_op_roi_align,  PROA_LAYOUT_ANY,           PROA_F32,
+    "roi_align",         PROA_LAYOUT_ANY,           PROA_DTYPE(PROA_F32),
     .name = "blend",     .accepts = takes_the_mean, .scratch_size = roi_scratch_size,
     .run = run_roi_align};

@@ -145,7 +145,7 @@ static bool is_sum(const proa_node *node) {
     return node->attrs.scan.reduction == PROA_REDUCE_SUM;
 }
 
-const proa_kernel proa_cpu_arg_reduce = {&proa_op_arg_reduce, PROA_LAYOUT_ANY, PROA_DTYPE_COUNT,
+const proa_kernel proa_cpu_arg_reduce = {"arg_reduce", PROA_LAYOUT_ANY, PROA_ANY_DTYPE,
                                          .name = "scan", .run = run};
-const proa_kernel proa_cpu_accumulate = {&proa_op_accumulate, PROA_LAYOUT_ANY,   PROA_DTYPE_COUNT,
-                                         .name = "scan",      .accepts = is_sum, .run = run};
+const proa_kernel proa_cpu_accumulate = {"accumulate",   PROA_LAYOUT_ANY,   PROA_ANY_DTYPE,
+                                         .name = "scan", .accepts = is_sum, .run = run};

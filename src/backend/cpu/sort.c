@@ -164,9 +164,9 @@ static void run(const proa_launch *launch) {
     proa_parallel_for(j.scratch.threads, j.cut.pieces, sort_lines, &j);
 }
 
-const proa_kernel proa_cpu_argsort = {&proa_op_argsort,
+const proa_kernel proa_cpu_argsort = {"argsort",
                                       PROA_LAYOUT_ANY,
-                                      PROA_I64,
+                                      PROA_DTYPE(PROA_I64),
                                       .name = "radix sort",
                                       .accepts = has_one_column,
                                       .scratch_size = scratch_size,

@@ -49,6 +49,5 @@ static void run(const proa_launch *launch) {
     proa_parallel_for(threads, j.rows.pieces, multiply_rows, &j);
 }
 
-const proa_kernel proa_cpu_sparse_matmul = {&proa_op_sparse_matmul, PROA_LAYOUT_ROWS,
-                                            PROA_DTYPE_COUNT,       .name = "csr",
-                                            .accepts = accepts,     .run = run};
+const proa_kernel proa_cpu_sparse_matmul = {"sparse_matmul", PROA_LAYOUT_ROWS,   PROA_ANY_DTYPE,
+                                            .name = "csr",   .accepts = accepts, .run = run};

@@ -70,9 +70,15 @@ static void run(const proa_launch *launch) {
                       weigh_class, &j);
 }
 
-const proa_kernel proa_cpu_suppress = {
-    &proa_op_suppress, PROA_LAYOUT_ANY, PROA_BOOL, .name = "overlaps", .scratch_size = scratch_size,
-    .run = run};
-const proa_kernel proa_cpu_fade = {
-    &proa_op_fade, PROA_LAYOUT_ANY, PROA_F32, .name = "overlaps", .scratch_size = scratch_size,
-    .run = run};
+const proa_kernel proa_cpu_suppress = {"suppress",
+                                       PROA_LAYOUT_ANY,
+                                       PROA_DTYPE(PROA_BOOL),
+                                       .name = "overlaps",
+                                       .scratch_size = scratch_size,
+                                       .run = run};
+const proa_kernel proa_cpu_fade = {"fade",
+                                   PROA_LAYOUT_ANY,
+                                   PROA_DTYPE(PROA_F32),
+                                   .name = "overlaps",
+                                   .scratch_size = scratch_size,
+                                   .run = run};

@@ -252,7 +252,7 @@ static bool accepts(const proa_node *node) {
            node->results[0]->type.dtype == PROA_F32;
 }
 
-const proa_kernel proa_cpu_reduce = {&proa_op_reduce,    PROA_LAYOUT_ANY,
-                                     PROA_DTYPE_COUNT,   .name = "totals",
+const proa_kernel proa_cpu_reduce = {"reduce",           PROA_LAYOUT_ANY,
+                                     PROA_ANY_DTYPE,     .name = "totals",
                                      .accepts = accepts, .scratch_size = scratch_size,
                                      .run = run};

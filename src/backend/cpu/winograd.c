@@ -139,7 +139,12 @@ static bool accepts(const proa_node *node) {
     return true;
 }
 
-const proa_kernel proa_cpu_winograd = {
-    &proa_op_conv,      PROA_LAYOUT_CHANNELS_LAST,    PROA_F32,
-    .priority = 1,      .name = "winograd",           .accepts = accepts,
-    .prepare = prepare, .scratch_size = scratch_size, .run = run};
+const proa_kernel proa_cpu_winograd = {"conv",
+                                       PROA_LAYOUT_CHANNELS_LAST,
+                                       PROA_DTYPE(PROA_F32),
+                                       .priority = 1,
+                                       .name = "winograd",
+                                       .accepts = accepts,
+                                       .prepare = prepare,
+                                       .scratch_size = scratch_size,
+                                       .run = run};

@@ -3,7 +3,7 @@
 #define PROA_BACKEND_CPU_WORK_H
 
 #include "backend/cpu/isa.h"
-#include "device/device.h"
+#include "device/store.h"
 
 static inline const proa_isa *proa_isa_of(const proa_node *node) {
     return node->results[0]->type.place->context;

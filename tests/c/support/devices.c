@@ -2,8 +2,6 @@
 
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/isa.h"
-#include "backend/cpu/kernels.h"
-#include "base/system.h"
 #include "support/testing.h"
 
 #include <stdlib.h>
@@ -11,28 +9,42 @@
 
 extern const proa_isa wide_isa;
 
-static void *allocate(size_t bytes) {
-    void *memory = proa_memory_allocate(bytes);
+static void *allocate(void *device, size_t bytes) {
+    void *memory = proa_cpu_driver.allocate(device, bytes);
     return memory ? memset(memory, 0xFF, bytes) : NULL;
 }
 
-const proa_device reference_device = {"reference", allocate, proa_memory_release,
-                                      .kernels = (const proa_kernel *const[]){NULL}};
+static proa_device open_cpu(void) {
+    proa_device cpu;
+    proa_error error;
+    EXPECT(!proa_device_start(&cpu, &proa_cpu_driver, &(proa_open_request){0}, &error), "%s",
+           error.message);
+    cpu.driver.allocate = allocate;
+    return cpu;
+}
+
+const proa_device *reference_device(void) {
+    static const proa_kernel *const none[] = {NULL};
+    static proa_device device;
+    if (device.name[0]) return &device;
+    device = open_cpu();
+    device.traits.kernels = none;
+    snprintf(device.name, sizeof device.name, "reference");
+    return &device;
+}
 
 const proa_device *cpu_devices(void) {
     static const char *const caps[] = {"baseline", "avx2", "avx512"};
     static proa_device devices[PROA_COUNT(caps) + 2];
-    if (devices->name) return devices;
+    if (devices->name[0]) return devices;
     proa_device *last = devices;
-    *last = (proa_device){"cpu (wide)", allocate, proa_memory_release, proa_cpu_kernels, &wide_isa};
+    *last = open_cpu();
+    last->context = (void *)&wide_isa;
+    snprintf(last->name, sizeof last->name, "cpu (wide)");
     EACH_ROW (cap, caps) {
-        const proa_device *cpu;
-        proa_error error;
         setenv("PROA_ISA", *cap, true);
-        EXPECT(!proa_cpu_open(&cpu, &error), "%s", error.message);
-        if (cpu->context == last->context) continue;
-        *++last = *cpu;
-        last->allocate = allocate;
+        proa_device cpu = open_cpu();
+        if (cpu.context != last->context) *++last = cpu;
     }
     unsetenv("PROA_ISA");
     return devices;
@@ -40,6 +52,6 @@ const proa_device *cpu_devices(void) {
 
 const proa_device *best_device(void) {
     const proa_device *device = cpu_devices();
-    while (device[1].name) device++;
+    while (device[1].name[0]) device++;
     return device;
 }

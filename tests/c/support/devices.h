@@ -6,14 +6,14 @@
 #include "device/device.h"
 
 /* It has no kernels of its own. */
-extern const proa_device reference_device;
+const proa_device *reference_device(void);
 
 /* The CPU with each instruction set that this machine has, and with AVX-512's shapes in portable
- * code. The last is the best that the machine has, and a NULL name ends the list. */
+ * code. The last is the best that the machine has, and an empty name ends the list. */
 const proa_device *cpu_devices(void);
 const proa_device *best_device(void);
 
 #define EACH_DEVICE(device)                                                                        \
-    for (const proa_device *device = cpu_devices(); (device)->name; (device)++)
+    for (const proa_device *device = cpu_devices(); (device)->name[0]; (device)++)
 
 #endif

@@ -50,7 +50,7 @@ void trial_free(trial *t) {
 }
 
 trial *trial_of_reference(const recipe *r) {
-    trial *t = trial_compile(r, &reference_device, all_passes());
+    trial *t = trial_compile(r, reference_device(), all_passes());
     trial_run(t, 1);
     return t;
 }
@@ -81,7 +81,7 @@ void expect_same_outputs(const trial *got, const trial *wanted, double tolerance
             double error = difference(x[i], y[i]) / scale;
             if (error > tolerance) proa_graph_print(stderr, got->net.graph);
             EXPECT(error <= tolerance, "on %s, element %zu of output %d is %.9g, not %.9g",
-                   got->plan.store.device->name, i, output, x[i], y[i]);
+                   got->plan.store.host->name, i, output, x[i], y[i]);
         }
     }
 }
@@ -105,7 +105,7 @@ static void expect_same_bits_on_threads(trial *t, int threads) {
     for (int i = 0; i < t->net.graph->body.output_count; i++) {
         const proa_tensor *output = &alone->outputs[i];
         EXPECT(!memcmp(output->data, t->context->outputs[i].data, bytes_of(output)),
-               "on %s, %d threads change output %d", t->plan.store.device->name, threads, i);
+               "on %s, %d threads change output %d", t->plan.store.host->name, threads, i);
     }
     proa_context_free(alone);
 }

@@ -1,0 +1,84 @@
+#include "api/devices.h"
+
+#include "backend/cpu/cpu.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const proa_plugin proa_built_in = {sizeof(proa_plugin), PROA_ABI,
+                                   .drivers = (const proa_driver *const[]){&proa_cpu_driver, NULL}};
+
+static proa_code start_by_name(proa_device *device, const char *name, bool is_fast,
+                               proa_error *error) {
+    enum { MOST_DIGITS = 6 };
+    char kind[64];
+    size_t length = strcspn(name, ":");
+    const char *number = name[length] ? name + length + 1 : "0";
+    size_t digits = strspn(number, "0123456789");
+    if (length >= sizeof kind || !digits || digits > MOST_DIGITS || number[digits])
+        return proa_fail(error, PROA_BAD_ARGUMENT, "a device is NAME or NAME:NUMBER, not '%s'",
+                         name);
+    snprintf(kind, sizeof kind, "%.*s", (int)length, name);
+    const proa_driver *driver;
+    PROA_TRY(proa_find_driver(&proa_built_in, kind, &driver, error));
+    proa_open_request request = {(int)strtol(number, NULL, 10), is_fast};
+    return proa_device_start(device, driver, &request, error);
+}
+
+proa_code proa_device_open(const char *name, proa_device **out_device, proa_error *error) {
+    error = PROA_ERROR_OR_SPARE(error);
+    if (!(*out_device = calloc(1, sizeof **out_device))) return proa_fail_memory(error);
+    proa_code code = start_by_name(*out_device, name ? name : "cpu", false, error);
+    if (!code) return PROA_OK;
+    free(*out_device);
+    *out_device = NULL;
+    return code;
+}
+
+void proa_device_close(proa_device *device) {
+    if (device) proa_device_stop(device);
+    free(device);
+}
+
+/* `choices` ends in NULL, and the first is the default. */
+static proa_code choose(const char *option, const char *given, const char *const *choices,
+                        int *out_index, proa_error *error) {
+    for (*out_index = 0; choices[*out_index]; ++*out_index)
+        if (!given || strcmp(given, choices[*out_index]) == 0) return PROA_OK;
+    proa_fail(error, PROA_BAD_ARGUMENT, "%s must be %s", option, choices[0]);
+    while (*++choices) proa_append(error, "%s%s", choices[1] ? ", " : " or ", *choices);
+    return proa_append(error, ", not '%s'", given);
+}
+
+proa_code proa_platform_open(proa_platform *platform, const proa_options *given,
+                             proa_error *error) {
+    static const char *const precisions[] = {"fp32", "fast", NULL};
+    static const char *const placements[] = {"auto", "device", "strict", NULL};
+    *platform = (proa_platform){0};
+    proa_options options = PROA_OPTIONS_INIT;
+    if (given && !proa_adopt_table(&options, sizeof options, given, sizeof options))
+        return proa_fail(error, PROA_BAD_ARGUMENT, "options must start from PROA_OPTIONS_INIT");
+    int is_fast, placement;
+    PROA_TRY(choose("precision", options.precision, precisions, &is_fast, error));
+    PROA_TRY(choose("placement", options.placement, placements, &placement, error));
+    if (options.threads < 0)
+        return proa_fail(error, PROA_BAD_ARGUMENT, "threads cannot be %d", options.threads);
+    platform->threads =
+        options.threads ? (int)proa_min(options.threads, PROA_MAX_THREADS) : proa_default_threads();
+    platform->skip_passes = options.skip_passes;
+
+    PROA_TRY(start_by_name(&platform->host, "cpu", is_fast, error));
+    if (options.device) PROA_TRY(start_by_name(&platform->device, options.device, is_fast, error));
+    bool is_cpu = !options.device || platform->device.driver.open == proa_cpu_driver.open;
+    platform->target = (proa_target){.device = is_cpu ? NULL : &platform->device,
+                                     .placement = placement,
+                                     .cpu_ops = options.cpu_ops,
+                                     .inputs_on_device = options.inputs_on_device,
+                                     .outputs_on_device = options.outputs_on_device};
+    return PROA_OK;
+}
+
+void proa_platform_close(proa_platform *platform) {
+    proa_device_stop(&platform->device);
+    proa_device_stop(&platform->host);
+}

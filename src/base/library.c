@@ -1,0 +1,35 @@
+#include "base/library.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+proa_code proa_library_open(const char *name, void **out_library, proa_error *error) {
+    if ((*out_library = dlopen(name, RTLD_NOW | RTLD_LOCAL))) return PROA_OK;
+    const char *cause = dlerror(); /* it may be about another library, which this one needs */
+    proa_fail(error, PROA_DEVICE_ERROR, "%s", cause);
+    return strstr(cause, name) ? error->code : proa_wrap(error, "%s", name);
+}
+
+proa_code proa_library_symbol(void *library, const char *name, void **out_symbol,
+                              proa_error *error) {
+    if ((*out_symbol = dlsym(library, name))) return PROA_OK;
+    const char *cause = dlerror();
+    return proa_fail(error, PROA_DEVICE_ERROR, "%s", cause ? cause : name);
+}
+
+static char folder[PATH_MAX] = "/";
+
+/* The loader's name for this library may be relative, so it is read before any chdir. */
+__attribute__((constructor)) static void find_folder(void) {
+    Dl_info info;
+    char path[PATH_MAX];
+    if (!dladdr(folder, &info) || !realpath(info.dli_fname, path)) return;
+    *strrchr(path, '/') = '\0';
+    memcpy(folder, path, sizeof folder);
+}
+
+const char *proa_library_folder(void) {
+    return folder;
+}

@@ -1,0 +1,15 @@
+/* Shared libraries that are opened at run time. They stay open until the process ends. */
+#ifndef PROA_BASE_LIBRARY_H
+#define PROA_BASE_LIBRARY_H
+
+#include "base/error.h"
+
+/* The errors are PROA_DEVICE_ERROR, and name the library. */
+proa_code proa_library_open(const char *name, void **out_library, proa_error *error);
+proa_code proa_library_symbol(void *library, const char *name, void **out_symbol,
+                              proa_error *error);
+
+/* The absolute path of the folder that holds libproa. */
+const char *proa_library_folder(void);
+
+#endif

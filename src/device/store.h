@@ -1,0 +1,26 @@
+/* What kernels work out at load, such as packed weights. */
+#ifndef PROA_DEVICE_STORE_H
+#define PROA_DEVICE_STORE_H
+
+#include "device/device.h"
+
+typedef struct proa_store {
+    const proa_device *host, *device; /* the second may be NULL */
+    struct proa_store_block *blocks;
+    size_t used; /* of the first block */
+
+    /* The device's weights gather in `staged`, and then go over to `weights` as one. */
+    char *staged, *weights;
+    size_t weights_size, staged_room;
+    size_t last_staged; /* the offset of the latest */
+} proa_store;
+
+/* Both give zeroed host memory, or NULL if memory runs out. The first is aligned to a cache line.
+ * What is staged will be so on the device, and here may move in the next call. */
+void *proa_store_allocate(proa_store *store, size_t bytes);
+void *proa_store_stage(proa_store *store, size_t bytes);
+
+proa_code proa_store_upload(proa_store *store, proa_error *error);
+void proa_store_free(proa_store *store);
+
+#endif
