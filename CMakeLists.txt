@@ -18,6 +18,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_subdirectory(src)
 add_subdirectory(cli)
+add_subdirectory(plugins)
 
 if(PROA_BUILD_EXAMPLES)
   add_subdirectory(examples)

@@ -23,6 +23,9 @@ enum {
     AFTER,
     DOT,
     DEVICE,
+    ENGINE,
+    PLACEMENT,
+    CPU_OPS,
     THREADS,
     PRECISION,
     SKIP_PASSES,
@@ -44,7 +47,11 @@ static const struct flag {
     {GRAPH, INSPECT, "graph", NULL, "print the compiled graph as text"},
     {AFTER, INSPECT, "after", "PASS", "print the graph as it is after 'import' or a pass"},
     {DOT, INSPECT, "dot", NULL, "print the graph for Graphviz"},
-    {DEVICE, LOADING, "device", "NAME", "where to run (default: cpu)"},
+    {DEVICE, LOADING, "device", "NAME", "where to run (default: cpu); 'proa devices' lists them"},
+    {ENGINE, LOADING, "engine", "NAME", "give this engine the subgraphs that it can take"},
+    {PLACEMENT, LOADING, "placement", "MODE",
+     "auto (default), device to send all it can take, or strict"},
+    {CPU_OPS, LOADING, "cpu-ops", "A,B", "keep these ops on the CPU"},
     {THREADS, LOADING, "threads", "N", "most threads in a run (default: the CPUs available)"},
     {PRECISION, LOADING, "precision", "MODE",
      "fp32 (default), or fast to allow narrower arithmetic"},
@@ -130,6 +137,9 @@ static status apply_option(int key, char *value, arguments *args) {
     case AFTER: args->after = value; break;
     case DOT: args->dot = true; break;
     case DEVICE: args->options.device = value; break;
+    case ENGINE: args->options.engine = value; break;
+    case PLACEMENT: args->options.placement = value; break;
+    case CPU_OPS: args->options.cpu_ops = value; break;
     case PRECISION: args->options.precision = value; break;
     case SKIP_PASSES: args->options.skip_passes = value; break;
     case JSON: args->json = true; break;

@@ -296,12 +296,19 @@ static PyObject *model_run(PyObject *object, PyObject *arrays) {
 
 /* ---- Loading and inspecting ------------------------------------------------------------------ */
 
-/* A converter for "O&", from (device, threads, precision, skip_passes). */
+/* A converter for "O&", from proa._settings.Options. */
 int parse_options(PyObject *tuple, void *out) {
     proa_options *options = out;
     *options = (proa_options)PROA_OPTIONS_INIT;
-    return PyArg_ParseTuple(tuple, "siss", &options->device, &options->threads, &options->precision,
-                            &options->skip_passes);
+    int inputs_on_device, outputs_on_device;
+    if (!PyArg_ParseTuple(tuple, "sisszsspp", &options->device, &options->threads,
+                          &options->precision, &options->skip_passes, &options->engine,
+                          &options->placement, &options->cpu_ops, &inputs_on_device,
+                          &outputs_on_device))
+        return 0;
+    options->inputs_on_device = inputs_on_device;
+    options->outputs_on_device = outputs_on_device;
+    return 1;
 }
 
 /* A converter for "O&", from bytes or None. */

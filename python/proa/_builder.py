@@ -1,11 +1,13 @@
 """Building a model by hand."""
 
-from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from proa._load import _options
 from proa._model import Model
-from proa._settings import Precision
+from proa._settings import Names, Precision, Target, gather
 from proa._value import Graph
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class Builder(Graph):
@@ -16,7 +18,8 @@ class Builder(Graph):
         device: str = "cpu",
         threads: int | None = None,
         precision: Precision = "fp32",
-        skip_passes: str | Iterable[str] = (),
+        skip_passes: Names = (),
+        **target: "Unpack[Target]",
     ) -> Model:
         """Takes the options of `load`. Nothing can be added afterwards."""
-        return Model(self._native.compile(_options(device, threads, precision, skip_passes)))
+        return Model(self._native.compile(gather(device, threads, precision, skip_passes, target)))

@@ -1,13 +1,15 @@
 """Loading and inspecting a model's files."""
 
 import os
-from collections.abc import Iterable
-from typing import Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from proa import _native
 from proa._errors import ArgumentError
 from proa._model import Model
-from proa._settings import Path, Precision, encoded
+from proa._settings import Names, Path, Precision, Target, encoded, gather
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 Report: TypeAlias = Literal["summary", "json", "graph", "dot"]  # in the order of proa_report
 
@@ -17,15 +19,21 @@ def load(
     device: str = "cpu",
     threads: int | None = None,
     precision: Precision = "fp32",
-    skip_passes: str | Iterable[str] = (),
+    skip_passes: Names = (),
+    **target: "Unpack[Target]",
 ) -> Model:
     """Loads and compiles a model: a folder, a program file, or a prefix given to paddle.jit.save.
 
     "hf:OWNER/NAME[@REVISION][/FILE]" names a model on the hub, which is pulled the first time.
     `threads` bounds each run, and defaults to the CPUs that the process may use. `skip_passes`
     takes names from `passes()`, and is for finding faults.
+
+    `devices()` lists the names for `device` and `engine`. `placement` is "auto", "device" to send
+    the device all that it can take, or "strict" to refuse a model that needs more. `cpu_ops` names
+    ops that stay on the CPU. With `inputs_on_device` or `outputs_on_device`, the model takes or
+    gives DeviceArrays.
     """
-    options = _options(device, threads, precision, skip_passes)
+    options = gather(device, threads, precision, skip_passes, target)
     return Model(_native.load(_native.locate(encoded(path)), options))
 
 
@@ -35,10 +43,11 @@ def load_bytes(
     device: str = "cpu",
     threads: int | None = None,
     precision: Precision = "fp32",
-    skip_passes: str | Iterable[str] = (),
+    skip_passes: Names = (),
+    **target: "Unpack[Target]",
 ) -> Model:
     """As `load`, from the contents of the program file and of the .pdiparams file."""
-    options = _options(device, threads, precision, skip_passes)
+    options = gather(device, threads, precision, skip_passes, target)
     return Model(_native.load_bytes(bytes(program), bytes(weights), options))
 
 
@@ -48,7 +57,8 @@ def inspect(
     after: str | None = None,
     device: str = "cpu",
     precision: Precision = "fp32",
-    skip_passes: str | Iterable[str] = (),
+    skip_passes: Names = (),
+    **target: "Unpack[Target]",
 ) -> str:
     """Describes a model as `proa inspect` does.
 
@@ -58,7 +68,7 @@ def inspect(
     reports = get_args(Report)
     if report not in reports:
         raise ArgumentError(f"there is no report {report!r}; there are {', '.join(reports)}")
-    options = _options(device, None, precision, skip_passes)
+    options = gather(device, None, precision, skip_passes, target)
     return _native.inspect(_native.locate(encoded(path)), reports.index(report), after, options)
 
 
@@ -73,10 +83,3 @@ def pull(name: str) -> str:
 def passes() -> list[str]:
     """The compiler's passes, in the order that they run."""
     return _native.passes()
-
-
-def _options(
-    device: str, threads: int | None, precision: str, skip_passes: str | Iterable[str]
-) -> tuple[str, int, str, str]:
-    skipped = skip_passes if isinstance(skip_passes, str) else ",".join(skip_passes)
-    return device, threads or 0, precision, skipped

@@ -1,12 +1,61 @@
 """The arguments that several calls take."""
 
 import os
-from typing import Literal, TypeAlias
+from collections.abc import Iterable
+from typing import Literal, NamedTuple, TypeAlias, TypedDict
 
 from proa._errors import ArgumentError
 
 Path: TypeAlias = str | os.PathLike[str]
 Precision: TypeAlias = Literal["fp32", "fast"]
+Placement: TypeAlias = Literal["auto", "device", "strict"]
+Names: TypeAlias = str | Iterable[str]
+
+
+class Target(TypedDict, total=False):
+    """The options that are given by keyword alone. `load` describes them."""
+
+    engine: str | None
+    placement: Placement
+    cpu_ops: Names
+    inputs_on_device: bool
+    outputs_on_device: bool
+
+
+class Options(NamedTuple):
+    """proa_options, in its order."""
+
+    device: str
+    threads: int
+    precision: str
+    skip_passes: str
+    engine: str | None
+    placement: str
+    cpu_ops: str
+    inputs_on_device: bool
+    outputs_on_device: bool
+
+
+def gather(
+    device: str, threads: int | None, precision: str, skip_passes: Names, target: Target
+) -> Options:
+    if unknown := target.keys() - Target.__optional_keys__:
+        raise TypeError(f"there is no option {min(unknown)!r}")
+    return Options(
+        device,
+        threads or 0,
+        precision,
+        _joined(skip_passes),
+        target.get("engine"),
+        target.get("placement", "auto"),
+        _joined(target.get("cpu_ops", ())),
+        target.get("inputs_on_device", False),
+        target.get("outputs_on_device", False),
+    )
+
+
+def _joined(names: Names) -> str:
+    return names if isinstance(names, str) else ",".join(names)
 
 
 def encoded(path: Path) -> bytes:
