@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_RUNS = 10000000 };
+enum { MAX_RUNS = 10000000, MAX_DPI = 2400, HELP_COLUMN = 32 };
 
 /* What getopt returns for an option: its letter, if it has one. */
 enum {
@@ -29,10 +29,32 @@ enum {
     THREADS,
     PRECISION,
     SKIP_PASSES,
+    FORMAT,
+    DRAW,
+    RESUME,
+    WORDS,
+    SIZE,
+    LANG,
+    DET,
+    REC,
+    PAGE_ORIENTATION,
+    LINE_ORIENTATION,
+    UNWARP,
+    DICTIONARY,
+    ORDER,
+    MIN_SCORE,
+    PIXEL_THRESHOLD,
+    BOX_THRESHOLD,
+    UNCLIP_RATIO,
+    MIN_SIDE,
+    MAX_SIDE,
+    PIXEL_BUDGET,
+    DPI,
+    MAX_PIXELS,
     JSON
 };
 
-enum { LOADING = RUN | BENCH | INSPECT, ANY = LOADING | PULL };
+enum { RUNNING = LOADING | OCR, ANY = RUNNING | PULL };
 
 static const struct flag {
     int key, commands;
@@ -47,13 +69,37 @@ static const struct flag {
     {GRAPH, INSPECT, "graph", NULL, "print the compiled graph as text"},
     {AFTER, INSPECT, "after", "PASS", "print the graph as it is after 'import' or a pass"},
     {DOT, INSPECT, "dot", NULL, "print the graph for Graphviz"},
-    {DEVICE, LOADING, "device", "NAME", "where to run (default: cpu); 'proa devices' lists them"},
+    {FORMAT, OCR, "format", "NAME", "text (default), json (a line for each page), tsv or hocr"},
+    {OUTPUT, OCR, "output", "FOLDER", "write a result there for each file"},
+    {RESUME, OCR, "resume", NULL, "skip the files whose results are there already"},
+    {DRAW, READING, "draw", "PATH", "save a picture with the boxes: a .png, or a folder of them"},
+    {WORDS, OCR, "words", NULL, "also give the box of each word"},
+    {SIZE, OCR, "size", "NAME", "of the default models: tiny, small (default) or medium"},
+    {LANG, OCR, "lang", "CODE",
+     "their language, such as ko (default: Chinese, Japanese and Latin)"},
+    {DET, OCR, "det", "MODEL", "the text detector"},
+    {REC, OCR, "rec", "MODEL", "the text recognizer"},
+    {PAGE_ORIENTATION, OCR, "page-orientation", "MODEL", "finds which way up a page is"},
+    {LINE_ORIENTATION, OCR, "line-orientation", "MODEL", "finds lines that are upside down"},
+    {UNWARP, OCR, "unwarp", "MODEL", "flattens curled pages (default: none)"},
+    {DICTIONARY, OCR, "dictionary", "FILE", "the recognizer's characters, one a line"},
+    {ORDER, OCR, "order", "NAME", "of the lines: reading (default) or top-down"},
+    {MIN_SCORE, OCR, "min-score", "X", "drop lines that score less (default: 0)"},
+    {PIXEL_THRESHOLD, OCR, "pixel-threshold", "X", "a pixel is text above this (default: 0.3)"},
+    {BOX_THRESHOLD, OCR, "box-threshold", "X", "the least mean of that in a box (default: 0.6)"},
+    {UNCLIP_RATIO, OCR, "unclip-ratio", "X", "how far a box grows (default: 1.5)"},
+    {MIN_SIDE, OCR, "min-side", "N", "enlarge to this short side to detect (default: 64)"},
+    {MAX_SIDE, OCR, "max-side", "N", "shrink to this long side to detect (default: never)"},
+    {PIXEL_BUDGET, OCR, "pixel-budget", "N", "detect in tiles above this many pixels"},
+    {DPI, READING, "dpi", "N", "at which a PDF is drawn (default: 144)"},
+    {MAX_PIXELS, READING, "max-pixels", "N", "refuse larger pages (default: 250000000)"},
+    {DEVICE, RUNNING, "device", "NAME", "where to run (default: cpu); 'proa devices' lists them"},
     {ENGINE, LOADING, "engine", "NAME", "give this engine the subgraphs that it can take"},
     {PLACEMENT, LOADING, "placement", "MODE",
      "auto (default), device to send all it can take, or strict"},
     {CPU_OPS, LOADING, "cpu-ops", "A,B", "keep these ops on the CPU"},
-    {THREADS, LOADING, "threads", "N", "most threads in a run (default: the CPUs available)"},
-    {PRECISION, LOADING, "precision", "MODE",
+    {THREADS, RUNNING, "threads", "N", "most threads in a run (default: the CPUs available)"},
+    {PRECISION, RUNNING, "precision", "MODE",
      "fp32 (default), or fast to allow narrower arithmetic"},
     {SKIP_PASSES, LOADING, "skip-passes", "A,B", "leave these passes out, to find a fault"},
     {JSON, ANY, "json", NULL, "print the result as JSON"},
@@ -71,6 +117,11 @@ void print_command_help(const command *cmd) {
     if (cmd->bit & LOADING)
         puts("MODEL is a model's folder, its program file (.json, .pdmodel or .onnx),\n"
              "or hf:OWNER/NAME[@REVISION][/FILE] for one on the Hugging Face hub.");
+    else if (cmd->bit == OCR)
+        puts(
+            "FILE is a JPEG, PNG, TIFF, WebP, BMP or PDF file, a folder, or - for standard input.\n"
+            "MODEL is a model's folder, hf:OWNER/NAME, default or none. The default models are\n"
+            "downloaded on first use. With your own --det or --rec, only the stages given run.");
     else
         puts("It honours HF_ENDPOINT, HF_TOKEN, HF_HUB_OFFLINE and https_proxy.\n"
              "Models are kept in $PROA_CACHE, or else ~/.cache/proa.");
@@ -79,7 +130,7 @@ void print_command_help(const command *cmd) {
         if (!(flag->commands & cmd->bit)) continue;
         int width = has_letter(flag) ? printf("  -%c, ", flag->key) : printf("      ");
         width += printf("--%s %s", flag->name, flag->value ? flag->value : "");
-        printf("%*s%s\n", 28 - width, "", flag->help);
+        printf("%*s%s\n", HELP_COLUMN - width, "", flag->help);
     }
     if (!(cmd->bit & LOADING)) return;
     fputs("\npasses:", stdout);
@@ -104,6 +155,27 @@ static status parse_count(const char *option, char *text, int most, int *out) {
     return DONE;
 }
 
+static status parse_pixels(const char *option, char *text, int64_t *out) {
+    int count;
+    TRY(parse_count(option, text, INT_MAX, &count));
+    *out = count;
+    return DONE;
+}
+
+static status parse_real(const char *option, const char *text, float least, float most,
+                         float *out) {
+    char *rest;
+    *out = strtof(text, &rest);
+    if (rest != text && !*rest && *out >= least && *out <= most) return DONE;
+    return MISUSE("%s takes a number from %g to %g, not '%s'", option, least, most, text);
+}
+
+static status parse_order(const char *text, proa_ocr_order *out) {
+    *out = strcmp(text, "top-down") ? PROA_OCR_READING_ORDER : PROA_OCR_TOP_DOWN;
+    if (*out == PROA_OCR_TOP_DOWN || !strcmp(text, "reading")) return DONE;
+    return MISUSE("--order takes reading or top-down, not '%s'", text);
+}
+
 static status parse_shape(char *text, proa_tensor *out) {
     for (char *rest = text; *rest;) {
         if (out->rank == PROA_MAX_RANK)
@@ -124,12 +196,46 @@ static status add_source(int key, char *text, arguments *args) {
     return DONE;
 }
 
+static status apply_ocr_option(int key, char *value, arguments *args) {
+    proa_ocr_settings *settings = &args->settings;
+    const float least = 0.001f; /* to the library, 0 is the default */
+    switch (key) {
+    case ORDER: return parse_order(value, &settings->order);
+    case MIN_SCORE: return parse_real("--min-score", value, 0, 1, &settings->min_score);
+    case PIXEL_THRESHOLD:
+        return parse_real("--pixel-threshold", value, least, 1, &settings->pixel_threshold);
+    case BOX_THRESHOLD:
+        return parse_real("--box-threshold", value, least, 1, &settings->box_threshold);
+    case UNCLIP_RATIO:
+        return parse_real("--unclip-ratio", value, least, 10, &settings->unclip_ratio);
+    case MIN_SIDE: return parse_count("--min-side", value, INT_MAX, &settings->min_side);
+    case MAX_SIDE: return parse_count("--max-side", value, INT_MAX, &settings->max_side);
+    case PIXEL_BUDGET: return parse_pixels("--pixel-budget", value, &settings->pixel_budget);
+    case WORDS: settings->words = true; break;
+    case FORMAT: args->format = value; break;
+    case RESUME: args->resume = true; break;
+    case SIZE: args->family.size = value; break;
+    case LANG: args->family.language = value; break;
+    case DET: args->models.detector = value; break;
+    case REC: args->models.recognizer = value; break;
+    case PAGE_ORIENTATION: args->models.page_classifier = value; break;
+    case LINE_ORIENTATION: args->models.line_classifier = value; break;
+    case UNWARP: args->models.unwarper = value; break;
+    case DICTIONARY: args->models.dictionary = value; break;
+    default: return MISUSED; /* getopt has said why */
+    }
+    return DONE;
+}
+
 static status apply_option(int key, char *value, arguments *args) {
     switch (key) {
     case INPUT:
     case SHAPE: return add_source(key, value, args);
     case RUNS: return parse_count("--runs", value, MAX_RUNS, &args->runs);
     case THREADS: return parse_count("--threads", value, PROA_MAX_THREADS, &args->options.threads);
+    case DPI: return parse_count("--dpi", value, MAX_DPI, &args->reading.dpi);
+    case MAX_PIXELS: return parse_pixels("--max-pixels", value, &args->reading.max_pixels);
+    case DRAW: args->picture = value; break;
     case OUTPUT: args->output_folder = value; break;
     case PROFILE: args->profile = true; break;
     case TRACE: args->trace_file = value; break;
@@ -144,7 +250,7 @@ static status apply_option(int key, char *value, arguments *args) {
     case SKIP_PASSES: args->options.skip_passes = value; break;
     case JSON: args->json = true; break;
     case HELP: args->help = true; break;
-    default: return MISUSED; /* getopt has said why */
+    default: return apply_ocr_option(key, value, args);
     }
     return DONE;
 }
@@ -168,12 +274,19 @@ static status parse_options(const command *cmd, int argc, char **argv, arguments
 
 status parse_arguments(const command *cmd, int argc, char **argv, arguments *out) {
     *out = (arguments){.options = PROA_OPTIONS_INIT,
-                       .sources = new_array((size_t)argc, sizeof(input_source))};
+                       .sources = new_array((size_t)argc, sizeof(input_source)),
+                       .reading = PROA_DOCUMENT_OPTIONS_INIT,
+                       .models = PROA_OCR_OPTIONS_INIT,
+                       .settings = PROA_OCR_SETTINGS_INIT};
     TRY(parse_options(cmd, argc, argv, out));
     if (out->help) return DONE;
-    if (optind == argc) return MISUSE("%s needs a MODEL", cmd->name);
-    if (optind + 1 < argc)
-        return MISUSE("%s takes one MODEL, but was also given '%s'", cmd->name, argv[optind + 1]);
-    out->model = argv[optind];
-    return DONE;
+    out->files = argv + optind;
+    out->file_count = (size_t)(argc - optind);
+    if (cmd->bit != OCR) {
+        if (!out->file_count--) return MISUSE("%s needs a MODEL", cmd->name);
+        out->model = *out->files++;
+    }
+    if (cmd->bit & READING) return out->file_count ? DONE : MISUSE("%s needs a FILE", cmd->name);
+    if (!out->file_count) return DONE;
+    return MISUSE("%s takes one MODEL, but was also given '%s'", cmd->name, *out->files);
 }

@@ -2,6 +2,7 @@
 #ifndef PROA_CLI_ARGUMENTS_H
 #define PROA_CLI_ARGUMENTS_H
 
+#include "hub/ocr.h"
 #include "status.h"
 
 /* One --input or --shape. */
@@ -19,9 +20,25 @@ typedef struct arguments {
     const char *output_folder, *trace_file, *after;
     int runs;
     bool profile, graph, dot, json, help;
+
+    /* For the commands that read images. */
+    char **files;
+    size_t file_count;
+    proa_document_options reading;
+    const char *picture;
+
+    /* For OCR. */
+    proa_ocr_options models;
+    proa_ocr_family family;
+    proa_ocr_settings settings;
+    const char *format;
+    bool resume;
 } arguments;
 
-typedef enum command_bit { RUN = 1, BENCH = 2, INSPECT = 4, PULL = 8 } command_bit;
+typedef enum command_bit { RUN = 1, BENCH = 2, INSPECT = 4, PULL = 8, OCR = 16 } command_bit;
+
+/* The commands that take a MODEL to load, and those that take files after any MODEL. */
+enum { LOADING = RUN | BENCH | INSPECT, READING = OCR };
 
 typedef struct command {
     const char *name, *usage, *summary;

@@ -19,7 +19,7 @@ static const command commands[] = {
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
 
 static void print_help(FILE *stream) {
-    fputs("usage: proa COMMAND MODEL [OPTION...]\n"
+    fputs("usage: proa COMMAND ARGUMENT... [OPTION...]\n"
           "       proa --version\n\n"
           "Runs PaddlePaddle and ONNX models.\n\n"
           "commands:\n",
@@ -46,7 +46,7 @@ static status perform(const command *cmd, int argc, char **argv) {
     if (!result && args.help)
         print_command_help(cmd);
     else if (!result)
-        result = cmd->bit == PULL ? cmd->act(&args) : act_on_local_model(cmd, args);
+        result = cmd->bit & LOADING ? act_on_local_model(cmd, args) : cmd->act(&args);
     if (result == MISUSED) fprintf(stderr, "Try 'proa %s --help'.\n", cmd->name);
     free(args.sources);
     return result;

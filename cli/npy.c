@@ -2,13 +2,14 @@
  * is a Python literal such as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }. */
 #include "npy.h"
 
+#include "base/draft.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define MAGIC "\x93NUMPY"
 #define ZIP_MAGIC "PK\3\4"
@@ -172,16 +173,8 @@ status npy_write(const char *path, const proa_tensor *tensor) {
     size_t bytes;
     if (proa_tensor_bytes(tensor, &bytes, &error)) return FAIL("%s: %s", path, error.message);
 
-    char *draft = new_text("%s.%ld.part", path, (long)getpid());
-    FILE *file = fopen(draft, "wb");
-    bool ok = file != NULL;
-    if (ok) {
-        write_array(file, tensor, bytes);
-        ok = !ferror(file);
-        ok = fclose(file) == 0 && ok && rename(draft, path) == 0;
-    }
-    status result = ok ? DONE : FAIL("%s: %s", path, strerror(errno));
-    if (!ok) remove(draft);
-    free(draft);
-    return result;
+    proa_draft draft;
+    if (proa_draft_open(&draft, path, &error)) return FAIL_WITH(error);
+    write_array(draft.stream, tensor, bytes);
+    return proa_draft_publish(&draft, &error) ? FAIL_WITH(error) : DONE;
 }

@@ -22,6 +22,10 @@ void *new_array(size_t count, size_t size) {
     return or_exit(calloc(count ? count : 1, size));
 }
 
+void *resize_array(void *array, size_t count, size_t size) {
+    return or_exit(reallocarray(array, count, size));
+}
+
 char *new_text(const char *format, ...) {
     va_list values;
     va_start(values, format);

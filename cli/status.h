@@ -25,6 +25,7 @@ void complain(const char *format, ...) PRINTF_LIKE;
 
 /* Small allocations, which end the process if they fail. The caller frees the results. */
 void *new_array(size_t count, size_t size) __attribute__((returns_nonnull)); /* zeroed */
+void *resize_array(void *array, size_t count, size_t size) __attribute__((returns_nonnull));
 char *new_text(const char *format, ...) PRINTF_LIKE __attribute__((returns_nonnull));
 
 #endif

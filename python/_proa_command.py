@@ -7,10 +7,10 @@ import sys
 
 def find_pdfium() -> bytes | None:
     """The library that `proa[pdf]` brings, which is found without the cost of importing it."""
-    paths = (os.path.join(folder, "pypdfium2_raw", "libpdfium.so") for folder in sys.path)
-    return next(
-        (os.fsencode(os.path.abspath(path)) for path in paths if os.path.isfile(path)), None
-    )
+    for folder in sys.path:
+        if os.path.isfile(path := os.path.join(folder, "pypdfium2_raw", "libpdfium.so")):
+            return os.fsencode(os.path.abspath(path))
+    return None
 
 
 def main() -> None:

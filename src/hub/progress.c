@@ -1,5 +1,6 @@
 #include "hub/progress.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -19,13 +20,24 @@ static int terminal_width(void) {
     return !ioctl(STDERR_FILENO, TIOCGWINSZ, &size) && size.ws_col ? size.ws_col : 80;
 }
 
+static int write_figures(const proa_progress *bar, double share, char *out, size_t size) {
+    double rate = (double)(bar->done - bar->first) / (bar->drawn - bar->started + 1e-6);
+    if (!bar->unit)
+        return snprintf(out, size, "%3d%% of %6.1f MB %6.1f MB/s", (int)(100 * share),
+                        (double)bar->total / 1e6, rate / 1e6);
+    int used =
+        snprintf(out, size, "%" PRId64 " of %" PRId64 " %s", bar->done, bar->total, bar->unit);
+    if (rate <= 0) return used;
+    int64_t seconds = (int64_t)((double)(bar->total - bar->done) / rate);
+    return used + snprintf(out + used, size - (size_t)used, ", %" PRId64 ":%02d left", seconds / 60,
+                           (int)(seconds % 60));
+}
+
 static void draw(proa_progress *bar) {
     bar->drawn = now();
     double share = bar->total ? (double)bar->done / (double)bar->total : 1;
-    double rate = (double)(bar->done - bar->first) / (bar->drawn - bar->started + 1e-6);
     char figures[96], filled[MAX_BAR + 1] = "", line[MAX_NAME + MAX_BAR + sizeof figures + 8];
-    int used = snprintf(figures, sizeof figures, "%3d%% of %6.1f MB %6.1f MB/s", (int)(100 * share),
-                        (double)bar->total / 1e6, rate / 1e6);
+    int used = write_figures(bar, share, figures, sizeof figures);
     int room = terminal_width() - 1; /* a line that wraps cannot be drawn over */
     int width = (int)proa_limit(room - used - MAX_NAME - (int)strlen(" [] "), 0, MAX_BAR);
     memset(filled, '#', (size_t)(share * width));
@@ -51,4 +63,9 @@ void proa_progress_end(proa_progress *bar) {
     if (!bar->drawn) return;
     draw(bar);
     fputc('\n', stderr);
+}
+
+void proa_progress_hide(proa_progress *bar) {
+    if (bar->drawn) fprintf(stderr, "\r%*s\r", terminal_width() - 1, "");
+    bar->drawn = 0;
 }

@@ -1,0 +1,32 @@
+/* The files that a command is to read images from. */
+#ifndef PROA_CLI_DOCUMENTS_H
+#define PROA_CLI_DOCUMENTS_H
+
+#include "arguments.h"
+
+typedef struct document_file {
+    char *path; /* as the user would write it; "-" is standard input */
+    /* Its path from the deepest folder that holds all the arguments. Only a file that is given
+     * twice has the same one twice, so results are named after it. */
+    char *name;
+    bool is_stream;          /* standard input or a pipe */
+    bool is_skipped;         /* the caller's to set */
+    proa_document *document; /* while it is open */
+    void *contents;          /* of a stream */
+} document_file;
+
+typedef struct document_list {
+    document_file *files;
+    size_t count;
+} document_list;
+
+/* Takes apart the folders among the arguments. A missing path or a folder with no documents is a
+ * failure, but the list then has the other files. The caller frees it in any case. */
+status list_documents(const arguments *args, document_list *out);
+void free_documents(document_list *list);
+
+/* Closing follows a failure too. */
+proa_code open_document(document_file *file, const arguments *args, proa_error *error);
+void close_document(document_file *file);
+
+#endif
