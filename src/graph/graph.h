@@ -210,6 +210,9 @@ proa_code proa_graph_verify(proa_graph *graph);
 void proa_graph_print(FILE *out, const proa_graph *graph);
 void proa_graph_print_dot(FILE *out, const proa_graph *graph);
 
+/* A name from the user's program, on one line and safe between double quotes. */
+void proa_print_escaped(FILE *out, const char *text);
+
 /* A node's op and what is fused into it, such as "conv+hardswish". */
 void proa_node_print_label(FILE *out, const proa_node *node);
 

@@ -14,8 +14,7 @@ const void *proa_attr_items(const proa_node *node, const proa_attr_field *field,
     return (const char *)&node->attrs + field->offset;
 }
 
-/* A name from the user's program, safe between double quotes in either form. */
-static void print_escaped(FILE *out, const char *text) {
+void proa_print_escaped(FILE *out, const char *text) {
     for (; *text; text++) {
         if (*text == '"' || *text == '\\') fputc('\\', out);
         fputc((unsigned char)*text < ' ' ? '?' : *text, out);
@@ -93,7 +92,7 @@ static void print_chain(FILE *out, const proa_node *node) {
 
 static void print_source(FILE *out, const char *kind, const proa_value *value) {
     fprintf(out, "%%%d = %s \"", value->id, kind);
-    print_escaped(out, value->name ? value->name : "");
+    proa_print_escaped(out, value->name ? value->name : "");
     fputs("\" : ", out);
     print_type(out, value);
     fputc('\n', out);
@@ -117,7 +116,7 @@ static void print_region(FILE *out, const proa_region *region, int indent) {
             print_type(out, node->results[i]);
         }
         fputs("  # ", out);
-        print_escaped(out, node->origin);
+        proa_print_escaped(out, node->origin);
         fputc('\n', out);
         for (int i = 0; i < node->region_count; i++)
             print_nested(out, node->regions[i], indent + 4);
@@ -146,7 +145,7 @@ void proa_graph_print(FILE *out, const proa_graph *graph) {
     print_region(out, &graph->body, 0);
     for (int i = 0; i < graph->body.output_count; i++) {
         fputs("output \"", out);
-        print_escaped(out, graph->body.outputs[i].name);
+        proa_print_escaped(out, graph->body.outputs[i].name);
         fprintf(out, "\" = %%%d\n", graph->body.outputs[i].value->id);
     }
 }
@@ -163,7 +162,7 @@ void proa_node_print_label(FILE *out, const proa_node *node) {
 static void print_dot_port(FILE *out, char prefix, int id, const char *name,
                            const proa_value *value) {
     fprintf(out, "  %c%d [shape=ellipse, label=\"", prefix, id);
-    print_escaped(out, name);
+    proa_print_escaped(out, name);
     fputs("\\n", out);
     print_type(out, value);
     fputs("\"];\n", out);
@@ -184,7 +183,7 @@ void proa_graph_print_dot(FILE *out, const proa_graph *graph) {
         fprintf(out, "  v%d [label=\"", id);
         proa_node_print_label(out, node);
         fputs("\\n", out);
-        print_escaped(out, node->origin);
+        proa_print_escaped(out, node->origin);
         fputs("\\n", out);
         print_type(out, node->results[0]);
         fputs("\"];\n", out);

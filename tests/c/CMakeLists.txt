@@ -1,7 +1,8 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 add_library(proa_test_support STATIC
-  support/devices.c support/generator.c support/loops.c support/net.c support/reader.c support/testing.c
+  support/devices.c support/fake_device.c
+  support/generator.c support/loops.c support/net.c support/reader.c support/testing.c
   support/trial.c support/wide_isa.c)
 target_include_directories(proa_test_support PUBLIC .)
 target_link_libraries(proa_test_support PUBLIC proa_core PkgConfig::cmocka)
@@ -35,6 +36,7 @@ proa_add_test(memory)
 proa_add_test(numerics)
 proa_add_test(passes)
 proa_add_test(patterns)
+proa_add_test(place)
 proa_add_test(pool threads)
 proa_add_test(products threads)
 

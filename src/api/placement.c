@@ -1,0 +1,94 @@
+/* Says where each step of a model runs, and why. */
+#include "api/model.h"
+#include "api/text.h"
+
+#include <jansson.h>
+
+typedef struct tally {
+    int steps[PROA_SIDES], uploads, downloads, layout_changes;
+} tally;
+
+static bool is_transfer(const proa_step *step) {
+    return step->node->op == &proa_op_transfer;
+}
+
+static bool is_upload(const proa_plan *plan, const proa_step *step) {
+    return is_transfer(step) && proa_side_of(plan, step->node->results[0]) == PROA_DEVICE;
+}
+
+static tally count_steps(const proa_plan *plan) {
+    tally t = {0};
+    for (const proa_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (is_transfer(step))
+            ++*(is_upload(plan, step) ? &t.uploads : &t.downloads);
+        else if (step->node->op == &proa_op_copy)
+            t.layout_changes++;
+        else
+            t.steps[step->side]++;
+    return t;
+}
+
+static const char *place_of(const proa_plan *plan, const proa_step *step) {
+    if (is_transfer(step)) return is_upload(plan, step) ? "to device" : "to host";
+    return plan->places[step->side]->driver.name;
+}
+
+static const char *kernel_of(const proa_step *step) {
+    return step->kernel ? step->kernel->name : "control";
+}
+
+static void print_table(FILE *out, const proa_model *model) {
+    const proa_plan *plan = &model->plan;
+    tally t = count_steps(plan);
+    fprintf(out, "%-10s %-28s %-12s %s\n", "place", "op", "kernel", "from");
+    for (const proa_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        const char *why = step->node->why;
+        fprintf(out, "%-10s %-28s %-12s ", place_of(plan, step), step->label, kernel_of(step));
+        proa_print_escaped(out, step->node->origin);
+        fprintf(out, "%s%s\n", why ? ": " : "", why ? why : "");
+    }
+    fprintf(out, "\nops      %d on %s", t.steps[PROA_HOST], plan->places[PROA_HOST]->name);
+    if (!plan->places[PROA_DEVICE]) {
+        fputc('\n', out);
+        return;
+    }
+    fprintf(out, ", %d on %s\n", t.steps[PROA_DEVICE], plan->places[PROA_DEVICE]->name);
+    fprintf(out, "copies   %d to the device, %d to the host, %d to change a layout\n", t.uploads,
+            t.downloads, t.layout_changes);
+    fprintf(out, "weights  %.2f MB on the device\n", (double)plan->store.weights_size / 1e6);
+}
+
+/* A name in a model need not be UTF-8, which JSON cannot hold; it is then null. */
+static json_t *describe_step(const proa_plan *plan, const proa_step *step) {
+    return json_pack("{s:s, s:s, s:s, s:s, s:o?, s:s?}", "place", place_of(plan, step), "op",
+                     step->label, "kernel", kernel_of(step), "dtype",
+                     proa_dtype_name(step->node->results[0]->type.dtype), "from",
+                     json_string(step->node->origin), "why", step->node->why);
+}
+
+static proa_code print_json(FILE *out, const proa_model *model, proa_error *error) {
+    const proa_plan *plan = &model->plan;
+    tally t = count_steps(plan);
+    json_t *steps = json_array();
+    bool is_whole = true;
+    for (int i = 0; i < plan->step_count && is_whole; i++)
+        is_whole = !json_array_append_new(steps, describe_step(plan, &plan->steps[i]));
+    json_t *root =
+        json_pack("{s:s, s:i, s:i, s:i, s:i, s:i, s:I, s:o}", "device", proa_model_device(model),
+                  "host_ops", t.steps[PROA_HOST], "device_ops", t.steps[PROA_DEVICE], "uploads",
+                  t.uploads, "downloads", t.downloads, "layout_changes", t.layout_changes,
+                  "weight_bytes", (json_int_t)plan->store.weights_size, "steps", steps);
+    is_whole = is_whole && root && !json_dumpf(root, out, 0);
+    json_decref(root);
+    return is_whole ? PROA_OK : proa_fail_memory(error);
+}
+
+proa_code proa_model_placement(const proa_model *model, bool as_json, char **out_text,
+                               proa_error *error) {
+    error = PROA_ERROR_OR_SPARE(error);
+    proa_text text;
+    proa_code code = proa_text_start(&text, error);
+    if (!code && as_json) code = print_json(text.out, model, error);
+    if (!code && !as_json) print_table(text.out, model);
+    return proa_text_finish(&text, code, out_text, error);
+}
