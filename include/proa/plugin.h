@@ -194,15 +194,17 @@ typedef struct proa_driver {
 
 /* ---- Engines --------------------------------------------------------------------------------- */
 
-/* Connected nodes that an engine has claimed, in an order that they can run in. */
+/* Connected nodes that an engine has claimed, in an order that they can run in. None is fused: only
+ * a map has a chain, of one step. It lives as long as its model. */
 typedef struct proa_subgraph {
     const proa_node *const *nodes;
     int node_count;
-    const int *inputs, *outputs; /* ids of values, in the order of a launch's arrays */
-    int input_count, output_count;
+    const int *inputs, *outputs;   /* ids of values, in the order of a launch's arrays */
+    int input_count, output_count; /* at least one of each; no constant is among them */
 } proa_subgraph;
 
-/* A compiler that takes whole subgraphs. Their inputs and outputs are packed rows. */
+/* A compiler that takes whole subgraphs. Their inputs and outputs are packed rows, which do not
+ * overlap. Any value may be empty, but not all the outputs. docs/engines.md is the guide. */
 typedef struct proa_engine {
     size_t size;
     const char *name;   /* what users give as the engine */
@@ -221,7 +223,8 @@ typedef struct proa_engine {
                        proa_error *error);
     void (*release)(void *executable);
 
-    /* The launch has the state. An executable, if there is one, serves one call at a time. */
+    /* The launch has the state. An executable, if there is one, serves one call at a time, and is
+     * released if that fails. */
     proa_code (*execute)(void *executable, const proa_launch *launch, proa_error *error);
 } proa_engine;
 
@@ -257,6 +260,10 @@ typedef struct proa_host {
     void (*reference)(const proa_launch *launch);
 
     void (*parallel_for)(int threads, int64_t count, proa_task *task, void *user);
+
+    /* Host memory for one call of an engine's `execute`, aligned to 64; or NULL. It is the calling
+     * context's, and every subgraph reuses it. */
+    void *(*workspace)(const proa_launch *launch, size_t bytes);
 } proa_host;
 
 typedef struct proa_plugin {

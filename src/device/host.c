@@ -1,6 +1,7 @@
 /* What proa does for plug-ins, which know the graph only through this table. */
 #include "device/kernels.h"
 #include "device/plugins.h"
+#include "graph/run.h"
 
 #include <string.h>
 
@@ -95,4 +96,5 @@ const proa_host proa_the_host = {.size = sizeof(proa_host),
                                  .pack = pack,
                                  .fail = fail,
                                  .reference = proa_run_reference,
-                                 .parallel_for = proa_parallel_for};
+                                 .parallel_for = proa_parallel_for,
+                                 .workspace = proa_run_workspace};

@@ -1,5 +1,7 @@
 #include "graph/run.h"
 
+#include "base/system.h"
+
 #include <stdlib.h>
 
 struct proa_run_block {
@@ -16,17 +18,21 @@ static bool add_block(proa_run_state *run, size_t size) {
     return true;
 }
 
-size_t proa_run_memory(const proa_run_state *run) {
+static size_t size_of_blocks(const proa_run_state *run) {
     size_t total = 0;
     for (const struct proa_run_block *b = run->blocks; b; b = b->next) total += b->size;
     return total;
+}
+
+size_t proa_run_memory(const proa_run_state *run) {
+    return size_of_blocks(run) + run->workspace_size;
 }
 
 void *proa_run_allocate(const proa_launch *launch, size_t bytes) {
     proa_run_state *run = launch->run;
     bytes = (size_t)proa_round_up((int64_t)bytes, _Alignof(max_align_t));
     if ((!run->blocks || bytes > run->blocks->size - run->blocks->used) &&
-        !add_block(run, proa_run_memory(run) + bytes + 4096)) {
+        !add_block(run, size_of_blocks(run) + bytes + 4096)) {
         proa_launch_raise(launch, &(proa_error){PROA_NO_MEMORY, "out of memory"});
         return NULL;
     }
@@ -34,12 +40,28 @@ void *proa_run_allocate(const proa_launch *launch, size_t bytes) {
     return run->blocks->bytes + run->blocks->used - bytes;
 }
 
+static void release_workspace(proa_run_state *run) {
+    if (run->workspace) proa_memory_release(run->workspace, run->workspace_size);
+    run->workspace = NULL;
+    run->workspace_size = 0;
+}
+
+void *proa_run_workspace(const proa_launch *launch, size_t bytes) {
+    proa_run_state *run = launch->run;
+    bytes += !bytes;
+    if (bytes <= run->workspace_size) return run->workspace;
+    release_workspace(run);
+    if ((run->workspace = proa_memory_allocate(bytes))) run->workspace_size = bytes;
+    return run->workspace;
+}
+
 void proa_run_reset(proa_run_state *run, bool keep) {
+    if (!keep) release_workspace(run);
     if (keep && run->blocks && !run->blocks->next) {
         run->blocks->used = 0;
         return;
     }
-    size_t total = proa_run_memory(run);
+    size_t total = size_of_blocks(run);
     for (struct proa_run_block *next; run->blocks; run->blocks = next) {
         next = run->blocks->next;
         free(run->blocks);

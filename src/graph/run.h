@@ -12,6 +12,8 @@ struct proa_run_state {
     int64_t *symbols;
     bool symbols_changed;
     struct proa_run_block *blocks; /* the newest first */
+    void *workspace;
+    size_t workspace_size;
 };
 
 static inline void proa_set_symbol(proa_run_state *run, const proa_dim *symbol, int64_t number) {
@@ -21,6 +23,9 @@ static inline void proa_set_symbol(proa_run_state *run, const proa_dim *symbol, 
 
 /* Memory that lasts until the run ends, for arrays of tensors. Running out fails the run. */
 void *proa_run_allocate(const proa_launch *launch, size_t bytes);
+
+/* Memory that lasts until the next call. NULL if it runs out. */
+void *proa_run_workspace(const proa_launch *launch, size_t bytes);
 
 /* Forgets what was allocated. The memory stays for the next run if `keep`. */
 void proa_run_reset(proa_run_state *run, bool keep);
