@@ -365,6 +365,10 @@ PROA_API proa_values proa_builder_import(proa_builder *builder, const char *path
 /* A value's dtype and shape. The name is NULL. */
 PROA_API proa_port proa_value_type(const proa_value *value);
 
+/* An operand of the core op that made a value, if that op is `op`, as proa_inspect names it after
+ * "import". NULL otherwise. With this a program can take what lies inside an imported model. */
+PROA_API proa_value *proa_value_operand(const proa_value *value, const char *op, size_t index);
+
 /* Whether or not it succeeds, the builder can then only be freed, and its values are gone. */
 PROA_API PROA_NODISCARD proa_code proa_builder_compile(proa_builder *builder,
                                                        const proa_options *options,

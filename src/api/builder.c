@@ -3,6 +3,7 @@
 #include "ops/sparse.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct proa_builder {
     proa_graph *graph; /* NULL once it has been compiled */
@@ -142,6 +143,12 @@ proa_values proa_builder_import(proa_builder *builder, const char *path, proa_va
 
 proa_port proa_value_type(const proa_value *value) {
     return value ? proa_port_of(NULL, &value->type) : (proa_port){0};
+}
+
+proa_value *proa_value_operand(const proa_value *value, const char *op, size_t index) {
+    const proa_node *node = value ? value->producer : NULL;
+    if (!node || strcmp(node->op->name, op) != 0) return NULL;
+    return index < (size_t)node->operand_count ? node->operands[index] : NULL;
 }
 
 proa_code proa_builder_compile(proa_builder *builder, const proa_options *options,

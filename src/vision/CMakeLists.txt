@@ -11,6 +11,8 @@ add_library(proa_vision SHARED
   formats/bmp.c formats/document.c formats/folder.c formats/jpeg.c formats/libtiff.c formats/pdf.c
   formats/png.c formats/raster.c formats/tiff.c formats/webp.c
   network.c resample.c yaml.c
+  ocr/boxes.c ocr/classifier.c ocr/detector.c ocr/dictionary.c ocr/geometry.c ocr/lines.c
+  ocr/model.c ocr/ocr.c ocr/order.c ocr/recognizer.c ocr/text.c ocr/tiles.c ocr/unwarper.c
   ../base/draft.c ../base/error.c ../base/file.c ../base/heap.c)
 add_library(proa::vision ALIAS proa_vision)
 set_target_properties(proa_vision PROPERTIES

@@ -13,6 +13,7 @@ typedef struct proa_normalization {
 
 #define PROA_IMAGENET                                                                              \
     ((proa_normalization){1 / 255.0, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}})
+#define PROA_CENTRED ((proa_normalization){1 / 255.0, {0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}})
 
 /* Takes what a NormalizeImage step gives, and leaves the rest. `step` may be NULL. */
 proa_code proa_normalization_read(const proa_yaml *step, proa_normalization *normalization,

@@ -1,0 +1,109 @@
+/* Tiles write their probabilities into one map, and boxes are found in all of it at once. So a
+ * seam cannot cut a line or double it. */
+#include "vision/ocr/detector.h"
+
+#include "vision/ocr/tiles.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_ENLARGED_SIDE = 4000 };
+
+static bool add_map(proa_builder *builder, proa_value *map, void *user) {
+    (void)user;
+    proa_builder_output(builder, "map", map);
+    return proa_value_type(map).shape[1] == 1;
+}
+
+static proa_code expect_setting(const proa_ocr_model *model, const char *key, const char *expected,
+                                proa_error *error) {
+    const char *text = proa_yaml_text(proa_yaml_find(model->settings, key), expected);
+    if (!strcmp(text, expected)) return PROA_OK;
+    return proa_fail(error, PROA_UNSUPPORTED, "%s: %s is '%s', and only '%s' is supported",
+                     model->settings->key, key, text, expected);
+}
+
+proa_code proa_detector_load(proa_detector *detector, const char *path, const proa_options *options,
+                             proa_error *error) {
+    proa_ocr_model *model = &detector->model;
+    proa_ocr_network network = {"text detector", -1, -1, PROA_IMAGENET, true, 4, add_map};
+    PROA_TRY(proa_ocr_model_open(model, path, network.role, "DBPostProcess", error));
+    PROA_TRY(expect_setting(model, "PostProcess.box_type", "quad", error));
+    PROA_TRY(expect_setting(model, "PostProcess.score_mode", "fast", error));
+    detector->dilates =
+        proa_yaml_flag(proa_yaml_find(model->settings, "PostProcess.use_dilation"), false);
+    return proa_ocr_model_compile(model, &network, options, error);
+}
+
+static int map_side(int side, double scale) {
+    double steps = nearbyint(trunc(side * scale) / PROA_TILE_STEP);
+    return (int)fmax(steps, 1) * PROA_TILE_STEP;
+}
+
+static proa_text_map size_map(const proa_view *page, const proa_ocr_settings *settings) {
+    double shorter = fmin(page->width, page->height), longer = fmax(page->width, page->height);
+    double scale = fmax(fmin(settings->min_side / shorter, LONGEST_ENLARGED_SIDE / longer), 1);
+    if (settings->max_side) scale = fmin(scale, settings->max_side / longer);
+    return (proa_text_map){NULL, map_side(page->width, scale), map_side(page->height, scale),
+                           settings->pixel_threshold};
+}
+
+static proa_code map_tile(proa_ocr_model *model, const proa_view *page, const proa_tile *tile,
+                          const proa_runner *runner, const proa_text_map *map, proa_error *error) {
+    proa_window seen = tile->seen, kept = tile->kept;
+    proa_context *context;
+    PROA_TRY(proa_ocr_model_run(model, &(proa_ocr_input){page, map->width, map->height, seen},
+                                runner, &context, error));
+    const proa_tensor *output = proa_context_output(context, 0);
+    bool fits =
+        output->shape[0] == 1 && output->shape[2] == seen.height && output->shape[3] == seen.width;
+    for (int y = kept.y; fits && y < kept.y + kept.height; y++) {
+        const float *row = (const float *)output->data + (int64_t)(y - seen.y) * seen.width;
+        proa_text_map_write(map, kept.x, y, row + (kept.x - seen.x), kept.width);
+    }
+    proa_ocr_model_give_back(model, runner, context);
+    if (fits) return PROA_OK;
+    return proa_fail(error, PROA_BAD_MODEL, "%s: its output is not the size of its input",
+                     model->path);
+}
+
+static proa_code fill_map(proa_ocr_model *model, const proa_view *page, int64_t budget,
+                          const proa_runner *runner, proa_heap *heap, const proa_text_map *map,
+                          proa_error *error) {
+    proa_window all = {0, 0, map->width, map->height};
+    if ((int64_t)map->width * map->height <= budget)
+        return map_tile(model, page, &(proa_tile){all, all}, runner, map, error);
+    /* Such a page is large itself, so the detector gets less than the budget, and not for long. */
+    proa_tiles tiles;
+    PROA_TRY(proa_plan_tiles(page, map->width, map->height,
+                             proa_max(budget / 3 * 2, PROA_LEAST_TILE_PIXELS), runner->threads,
+                             heap, &tiles, error));
+    for (size_t i = 0; i < tiles.count; i++)
+        PROA_TRY(map_tile(model, page, &tiles.items[i], runner, map, error));
+    proa_ocr_model_trim(model);
+    return PROA_OK;
+}
+
+static float onto_page(float position, int map_side, int page_side) {
+    return (float)proa_limit(llrint(position * ((double)page_side / map_side)), 0, page_side);
+}
+
+proa_code proa_detect(proa_detector *detector, const proa_view *page,
+                      const proa_ocr_settings *settings, const proa_runner *runner, proa_heap *heap,
+                      proa_boxes *out_boxes, proa_error *error) {
+    proa_text_map map = size_map(page, settings);
+    if (!(map.levels = calloc((size_t)map.width, (size_t)map.height)))
+        return proa_fail_memory(error);
+    proa_box_rules rules = {settings->box_threshold, settings->unclip_ratio, detector->dilates};
+    proa_code code =
+        fill_map(&detector->model, page, settings->pixel_budget, runner, heap, &map, error);
+    if (!code) code = proa_find_boxes(&map, &rules, heap, out_boxes, error);
+    free(map.levels);
+    for (size_t i = 0; !code && i < out_boxes->count; i++) {
+        proa_point *corners = out_boxes->items[i].quad.corners;
+        for (int c = 0; c < 4; c++)
+            corners[c] = (proa_point){onto_page(corners[c].x, map.width, page->width),
+                                      onto_page(corners[c].y, map.height, page->height)};
+    }
+    return code;
+}

@@ -1,0 +1,196 @@
+#include "vision/ocr/lines.h"
+
+#include <stdlib.h>
+
+static const float TALL = 1.5f; /* height over width, from which a line runs down the page */
+
+/* Scores of readings. */
+static const float SURE = 0.95f, DOUBTFUL = 0.8f, POOR = 0.5f, CLEARLY_BETTER = 0.05f;
+
+static int width_of(const proa_line *line) {
+    return (int)proa_quad_width(&line->crop);
+}
+
+static int height_of(const proa_line *line) {
+    return (int)proa_quad_height(&line->crop);
+}
+
+/* Its length over its thickness, to which the recognizer's work is proportional. */
+static float aspect_of(const proa_line *line) {
+    float aspect = (float)width_of(line) / (float)height_of(line);
+    return line->turns % 2 ? 1 / aspect : aspect;
+}
+
+static proa_line line_of(const proa_box *box) {
+    proa_pixel corners[4], hull[5];
+    for (int i = 0; i < 4; i++)
+        corners[i] = (proa_pixel){(int)box->quad.corners[i].x, (int)box->quad.corners[i].y};
+    proa_line line = {*box, proa_least_rectangle(corners, 4, hull)};
+    line.turns = (float)height_of(&line) >= TALL * (float)width_of(&line);
+    return line;
+}
+
+/* An upright crop is a part of the page itself. Any other is warped into `copy`. */
+static proa_code crop(const proa_view *page, const proa_line *line, proa_image *copy,
+                      proa_view *out_view, proa_error *error) {
+    const proa_point *c = line->crop.corners;
+    int width = width_of(line), height = height_of(line);
+    if (c[0].y == c[1].y && c[0].x == c[3].x) {
+        *out_view = proa_view_part(*page, (proa_window){(int)c[0].x, (int)c[0].y, width, height});
+        return PROA_OK;
+    }
+    PROA_TRY(proa_image_create(width, height, copy, error));
+    proa_frame frame = {c[0].x,
+                        c[0].y,
+                        ((double)c[1].x - c[0].x) / width,
+                        ((double)c[1].y - c[0].y) / width,
+                        ((double)c[3].x - c[0].x) / height,
+                        ((double)c[3].y - c[0].y) / height};
+    proa_warp(page, &frame, copy);
+    *out_view = proa_view_of(copy);
+    return PROA_OK;
+}
+
+/* ---- One line -------------------------------------------------------------------------------- */
+
+typedef struct crew crew;
+
+/* A line in the hands of one thread. */
+typedef struct task {
+    const crew *crew;
+    proa_line *line;
+    proa_view view; /* of its crop, not turned */
+    proa_runner runner;
+    proa_error error;
+} task;
+
+struct crew {
+    const proa_line_readers *readers;
+    const proa_view *page;
+    const proa_runner *runner;
+    int usual_turns;
+
+    proa_code (*work)(task *t);
+    proa_line **queue; /* the longest first */
+    size_t count;
+    int threads_each;
+    atomic_size_t next;
+    atomic_bool has_failed;
+    proa_error *error;
+};
+
+static proa_code read_turned(task *t, int turns, proa_reading *out_reading) {
+    const proa_line_readers *readers = t->crew->readers;
+    proa_view view = proa_view_turned(t->view, turns);
+    return proa_recognize(readers->recognizer, &view, &t->runner, &readers->heaps[t->runner.seat],
+                          out_reading, &t->error);
+}
+
+static proa_code classify(task *t) {
+    proa_view view = proa_view_turned(t->view, t->line->turns);
+    int turns;
+    PROA_TRY(proa_classify(t->crew->readers->classifier, &view, &t->runner, &turns, &t->error));
+    t->line->turns += turns;
+    return PROA_OK;
+}
+
+/* Takes another way of reading the line, if that scores more than `to_beat`. */
+static proa_code try_turned(task *t, int turns, float to_beat) {
+    proa_reading other;
+    PROA_TRY(read_turned(t, turns, &other));
+    if (other.score <= to_beat) return PROA_OK;
+    t->line->reading = other;
+    t->line->turns = turns;
+    return PROA_OK;
+}
+
+/* Classifiers often turn over a line that was right, so the page's usual way is tried first, and
+ * the recognizer has the last word. */
+static proa_code recognize(task *t) {
+    proa_line *line = t->line;
+    const proa_reading *reading = &line->reading;
+    int usual = t->crew->usual_turns, proposed = line->turns;
+    if (proposed % 2 == usual % 2) line->turns = usual;
+    bool is_disputed = line->turns != proposed;
+    PROA_TRY(read_turned(t, line->turns, &line->reading));
+    if (t->crew->readers->classifier && reading->score < (is_disputed ? SURE : DOUBTFUL))
+        PROA_TRY(try_turned(t, line->turns ^ 2, fmaxf(reading->score + CLEARLY_BETTER, POOR)));
+
+    /* A short line across the others may be one narrow character, such as a 1 in a table. */
+    bool is_across = line->turns % 2 != usual % 2;
+    if (aspect_of(line) > 2 * TALL || !(is_across || line->turns % 2)) return PROA_OK;
+    bool is_lone = reading->count <= 1 && line->turns % 2 && (is_across || t->crew->count == 1);
+    return try_turned(t, is_across ? usual : 0,
+                      is_lone ? fminf(reading->score, POOR) : reading->score);
+}
+
+/* ---- All lines ------------------------------------------------------------------------------- */
+
+static void take_lines(void *user, int64_t unused, int seat) {
+    (void)unused;
+    crew *c = user;
+    task t = {c, .runner = {seat, c->threads_each}};
+    if (!seat) { /* the caller's thread */
+        t.runner.should_stop = c->runner->should_stop;
+        t.runner.user = c->runner->user;
+    }
+    for (size_t index; !c->has_failed && (index = c->next++) < c->count;) {
+        proa_image copy = {0};
+        t.line = c->queue[index];
+        proa_code code = crop(c->page, t.line, &copy, &t.view, &t.error);
+        if (!code) code = c->work(&t);
+        proa_image_free(&copy);
+        if (code && !atomic_exchange(&c->has_failed, true)) *c->error = t.error;
+    }
+}
+
+/* A line for each thread is quickest, as long as there are `shares` enough to keep them all busy.
+ * Otherwise threads share a line. */
+static proa_code work_through(crew *c, proa_code (*work)(task *t), double shares) {
+    int threads = c->runner->threads;
+    c->threads_each = (int)proa_ceil_div(threads, proa_limit((int64_t)shares, 1, threads));
+    c->work = work;
+    c->next = 0;
+    int seats = threads / c->threads_each;
+    proa_parallel_for(seats, seats, take_lines, c);
+    return c->has_failed ? c->error->code : PROA_OK;
+}
+
+static int by_length(const void *left, const void *right) {
+    float a = aspect_of(*(proa_line *const *)left), b = aspect_of(*(proa_line *const *)right);
+    return (a < b) - (a > b);
+}
+
+int proa_usual_turns(const proa_lines *lines) {
+    double lengths[4] = {0};
+    for (size_t i = 0; i < lines->count; i++) { /* a squarish line says little of its direction */
+        const proa_line *line = &lines->items[i];
+        lengths[line->turns] += abs(width_of(line) - height_of(line)) + 1;
+    }
+    int usual = lengths[1] + lengths[3] > lengths[0] + lengths[2];
+    return lengths[usual + 2] > lengths[usual] ? usual + 2 : usual;
+}
+
+proa_code proa_read_lines(const proa_line_readers *readers, const proa_view *page,
+                          const proa_boxes *boxes, const proa_runner *runner, proa_lines *out_lines,
+                          proa_error *error) {
+    proa_line *lines = PROA_NEW(readers->heaps, proa_line, boxes->count);
+    crew c = {readers, page, runner, .queue = PROA_NEW(readers->heaps, proa_line *, boxes->count),
+              .error = error};
+    if (!lines || !c.queue) return proa_fail_memory(error);
+    double total = 0;
+    for (size_t i = 0; i < boxes->count; i++) {
+        proa_line *line = c.queue[c.count] = &lines[c.count];
+        *line = line_of(&boxes->items[i]);
+        if (!width_of(line) || !height_of(line)) continue;
+        total += aspect_of(line);
+        c.count++;
+    }
+    *out_lines = (proa_lines){lines, c.count};
+    if (!c.count) return PROA_OK;
+    qsort(c.queue, c.count, sizeof(proa_line *), by_length);
+    if (readers->classifier) PROA_TRY(work_through(&c, classify, (double)c.count));
+    c.usual_turns = proa_usual_turns(out_lines);
+    if (!readers->recognizer) return PROA_OK;
+    return work_through(&c, recognize, total / aspect_of(c.queue[0]) / 2);
+}

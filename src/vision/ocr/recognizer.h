@@ -1,0 +1,39 @@
+/* Reads the characters in the image of one line. */
+#ifndef PROA_VISION_OCR_RECOGNIZER_H
+#define PROA_VISION_OCR_RECOGNIZER_H
+
+#include "vision/ocr/dictionary.h"
+
+typedef struct proa_recognizer {
+    proa_ocr_model model;
+    int height; /* of its input */
+    size_t classes;
+    const proa_character *characters;
+} proa_recognizer;
+
+typedef struct proa_glyph {
+    proa_character character;
+    float at; /* its middle, from 0 at the left of the line to 1 at the right */
+    float score;
+} proa_glyph;
+
+typedef struct proa_reading {
+    proa_glyph *glyphs; /* from left to right, with no space at either end */
+    size_t count;
+    float score;
+} proa_reading;
+
+/* `dictionary` is a file, or NULL. */
+proa_code proa_recognizer_load(proa_recognizer *recognizer, const char *path,
+                               const char *dictionary, const proa_options *options,
+                               proa_error *error);
+
+proa_code proa_recognize(proa_recognizer *recognizer, const proa_view *line,
+                         const proa_runner *runner, proa_heap *heap, proa_reading *out_reading,
+                         proa_error *error);
+
+static inline bool proa_is_space(const proa_glyph *glyph) {
+    return glyph->character.code == ' ' || glyph->character.code == 0x3000;
+}
+
+#endif

@@ -1,0 +1,161 @@
+/* Seams go where there is least ink, and each tile sees some way past them. Blank margins are left
+ * out. All lengths here are in cells. */
+#include "vision/ocr/tiles.h"
+
+#include <math.h>
+
+enum {
+    CELL = 8, /* pixels */
+    STEP = PROA_TILE_STEP / CELL,
+    BLANK_MARGIN = 32 / CELL, /* how far a tile sees past its last ink */
+    INKED_MARGIN = 96 / CELL, /* and past a seam that cuts through ink */
+    FAINTEST_INK = 8          /* a cell whose levels differ by less is blank */
+};
+
+typedef struct span {
+    int from, to;
+} span;
+
+typedef struct region {
+    span seen[2], kept[2]; /* along x and along y */
+} region;
+
+typedef struct planner {
+    const proa_view *page;
+    int size[2];
+    uint8_t *ink; /* the contrast in each cell */
+    int64_t most_cells;
+    proa_heap *heap;
+    proa_tiles *tiles;
+} planner;
+
+/* The page's pixels under a cell, and the first of the next, lest an edge fall between them. */
+static span pixels_of(int64_t cell, int cells, int pixels) {
+    return (span){(int)(cell * pixels / cells),
+                  (int)proa_min((cell + 1) * pixels / cells + 1, pixels)};
+}
+
+static uint8_t contrast_of(const proa_view *page, span columns, span rows) {
+    uint8_t low[3] = {255, 255, 255}, high[3] = {0};
+    for (int y = rows.from; y < rows.to; y += 2) {
+        for (int x = columns.from; x < columns.to; x += 2) {
+            const uint8_t *pixel = proa_view_at(page, x, y);
+            for (int c = 0; c < 3; c++) {
+                low[c] = pixel[c] < low[c] ? pixel[c] : low[c];
+                high[c] = pixel[c] > high[c] ? pixel[c] : high[c];
+            }
+        }
+    }
+    int64_t contrast = proa_max(high[0] - low[0], proa_max(high[1] - low[1], high[2] - low[2]));
+    return contrast < FAINTEST_INK ? 0 : (uint8_t)contrast;
+}
+
+static void measure_row(void *user, int64_t y, int seat) {
+    (void)seat;
+    const planner *p = user;
+    span rows = pixels_of(y, p->size[1], p->page->height);
+    for (int x = 0; x < p->size[0]; x++)
+        p->ink[y * p->size[0] + x] =
+            contrast_of(p->page, pixels_of(x, p->size[0], p->page->width), rows);
+}
+
+/* The ink in a region's column (axis 0) or row (axis 1). */
+static int64_t ink_at(const planner *p, const region *r, int axis, int64_t at) {
+    int64_t sum = 0;
+    for (int64_t i = r->seen[!axis].from; i < r->seen[!axis].to; i++)
+        sum += p->ink[axis ? at * p->size[0] + i : i * p->size[0] + at];
+    return sum;
+}
+
+static int length_of(span s) {
+    return s.to - s.from;
+}
+
+static int step_down(int at) {
+    return (int)proa_max(at, 0) / STEP * STEP;
+}
+
+static span overlap_of(span a, span b) {
+    return (span){(int)proa_max(a.from, b.from), (int)proa_min(a.to, b.to)};
+}
+
+/* Shrinks a region to its ink and a margin. False if it is left with nothing to keep. */
+static bool trim(const planner *p, region *r, int axis) {
+    span inked = r->seen[axis];
+    while (inked.from < inked.to && !ink_at(p, r, axis, inked.from)) inked.from++;
+    while (inked.from < inked.to && !ink_at(p, r, axis, inked.to - 1)) inked.to--;
+    span wanted = {step_down(inked.from - BLANK_MARGIN),
+                   (int)proa_round_up(inked.to + BLANK_MARGIN, STEP)};
+    r->seen[axis] = overlap_of(r->seen[axis], wanted);
+    r->kept[axis] = overlap_of(r->kept[axis], wanted);
+    return length_of(inked) > 0 && length_of(r->kept[axis]) > 0;
+}
+
+/* The quietest place, and of those the nearest to an even division into pieces within `limit`. */
+static int choose_seam(const planner *p, const region *r, int axis, int limit) {
+    int start = r->seen[axis].from, length = length_of(r->seen[axis]);
+    int reach = limit - INKED_MARGIN;
+    int even = length / (int)proa_ceil_div(length, reach - BLANK_MARGIN);
+    int last = (int)proa_min(reach, length - 2 * INKED_MARGIN), best = last;
+    int64_t least = INT64_MAX;
+    for (int at = (int)proa_max(even * 3 / 4, 2 * INKED_MARGIN + STEP); at <= last; at++) {
+        int64_t cost = ink_at(p, r, axis, start + at) * length + proa_max(at - even, even - at);
+        if (cost >= least) continue;
+        least = cost;
+        best = at;
+    }
+    return start + best;
+}
+
+/* Cuts a piece of at most `limit` off the start of a region. */
+static region cut(const planner *p, region *rest, int axis, int limit) {
+    int seam = choose_seam(p, rest, axis, limit);
+    int margin = ink_at(p, rest, axis, seam) ? INKED_MARGIN : BLANK_MARGIN;
+    region piece = *rest;
+    piece.kept[axis].to = (int)proa_min(seam, rest->kept[axis].to);
+    piece.seen[axis].to = (int)proa_round_up(seam + margin, STEP);
+    rest->kept[axis].from = (int)proa_max(seam, rest->kept[axis].from);
+    rest->seen[axis].from = step_down(seam - margin);
+    return piece;
+}
+
+static proa_window window_of(const span *spans) {
+    return (proa_window){spans[0].from * CELL, spans[1].from * CELL, length_of(spans[0]) * CELL,
+                         length_of(spans[1]) * CELL};
+}
+
+static bool add_tile(const planner *p, const region *r) {
+    proa_tiles *tiles = p->tiles;
+    tiles->items = proa_heap_grow(p->heap, tiles->items, tiles->count, sizeof(proa_tile));
+    if (!tiles->items) return false;
+    tiles->items[tiles->count++] = (proa_tile){window_of(r->seen), window_of(r->kept)};
+    return true;
+}
+
+/* Lines run across, so tiles are bands, as long as those are not so thin as to be mostly margin. */
+static bool cover(const planner *p, region rest) {
+    int64_t widest_band =
+        proa_min((int64_t)(2.5 * sqrt((double)p->most_cells)), p->most_cells / (4 * INKED_MARGIN));
+    while (trim(p, &rest, 1) && trim(p, &rest, 0)) {
+        int width = length_of(rest.seen[0]), height = length_of(rest.seen[1]);
+        if ((int64_t)width * height <= p->most_cells) return add_tile(p, &rest);
+        int axis = width <= widest_band;
+        int64_t limit =
+            axis ? p->most_cells / width : proa_max(p->most_cells / height, widest_band);
+        if (!cover(p, cut(p, &rest, axis, step_down((int)limit)))) return false;
+    }
+    return true;
+}
+
+proa_code proa_plan_tiles(const proa_view *page, int width, int height, int64_t most_pixels,
+                          int threads, proa_heap *heap, proa_tiles *out_tiles, proa_error *error) {
+    *out_tiles = (proa_tiles){0};
+    planner p = {page,     {width / CELL, height / CELL}, NULL, most_pixels / CELL / CELL, heap,
+                 out_tiles};
+    if (!(p.ink = PROA_NEW(heap, uint8_t, (size_t)p.size[0] * (size_t)p.size[1])))
+        return proa_fail_memory(error);
+    proa_parallel_for(threads, p.size[1], measure_row, &p);
+    span columns = {0, p.size[0]}, rows = {0, p.size[1]};
+    return cover(&p, (region){{columns, rows}, {columns, rows}}) ? PROA_OK
+                                                                 : proa_fail_memory(error);
+}

@@ -1,0 +1,28 @@
+/* Cuts a large image into the tiles that the detector sees. */
+#ifndef PROA_VISION_OCR_TILES_H
+#define PROA_VISION_OCR_TILES_H
+
+#include "base/heap.h"
+#include "vision/resample.h"
+
+enum {
+    PROA_TILE_STEP = 32, /* a detector's sides are multiples of this */
+    PROA_LEAST_TILE_PIXELS = 512 * 512
+};
+
+typedef struct proa_tile {
+    proa_window seen; /* by the detector */
+    proa_window kept; /* of its answer. No two overlap, and only blank paper is in none */
+} proa_tile;
+
+typedef struct proa_tiles {
+    proa_tile *items;
+    size_t count;
+} proa_tiles;
+
+/* Tiles a page as it will be once resized to `width` by `height`. No tile sees more than
+ * `most_pixels`, which is at least PROA_LEAST_TILE_PIXELS. */
+proa_code proa_plan_tiles(const proa_view *page, int width, int height, int64_t most_pixels,
+                          int threads, proa_heap *heap, proa_tiles *out_tiles, proa_error *error);
+
+#endif
