@@ -9,7 +9,7 @@ add_library(proa_core OBJECT
   exec/bind.c exec/context.c exec/memory_plan.c exec/plan.c exec/profile.c exec/run.c
   graph/dim.c graph/graph.c graph/print.c graph/run.c graph/verify.c
   ops/build.c ops/conv.c ops/fold.c ops/map.c ops/matmul.c ops/move.c ops/pool.c ops/reduce.c
-  ops/array.c ops/control.c
+  graph/advice.c ops/array.c ops/control.c
   ops/support.c
   ops/complex.c ops/fourier.c
   ops/loops.c ops/math.c ops/quantize.c ops/shape_arithmetic.c ops/einsum.c

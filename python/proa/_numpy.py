@@ -108,6 +108,7 @@ def _accumulator(function: Callable[..., Any], x: Value, dtype: Any) -> Value:
 FUNCTIONS[np.shape] = lambda a: a.shape
 FUNCTIONS[np.ndim] = lambda a: a.ndim
 FUNCTIONS[np.copy] = lambda a: a
+FUNCTIONS[np.astype] = lambda x, dtype: x.astype(dtype)
 FUNCTIONS[np.zeros_like] = lambda a, dtype=None: np.full_like(a, 0, dtype)
 FUNCTIONS[np.ones_like] = lambda a, dtype=None: np.full_like(a, 1, dtype)
 
@@ -305,6 +306,17 @@ def _concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
     return ops.concat([x.ravel() for x in parts] if axis is None else parts, axis or 0)
 
 
+@_rule(np.vstack)
+def _vstack(tup: Sequence[Any]) -> Any:
+    return _concatenate([x if x.ndim > 1 else x.reshape(1, -1) for x in _promoted(tup)])
+
+
+@_rule(np.hstack)
+def _hstack(tup: Sequence[Any]) -> Any:
+    parts = [x if x.ndim else x.ravel() for x in _promoted(tup)]
+    return _concatenate(parts, int(parts[0].ndim > 1))
+
+
 @_rule(np.split)
 def _split(ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Value]:
     if np.ndim(indices_or_sections):
@@ -336,7 +348,8 @@ def _pad(array: Value, pad_width: Any, mode: str = "constant", *, constant_value
     if min(widths, default=0) < 0:
         raise located(ArgumentError, f"the widths {pad_width} cannot be negative")
     filler = lift(array._graph, constant_values, array.dtype)
-    return ops.pad(array, filler, paddings=widths, mode="circular" if mode == "wrap" else mode)
+    mode = {"wrap": "circular", "edge": "replicate"}.get(mode, mode)
+    return ops.pad(array, filler, paddings=widths, mode=mode)
 
 
 # ---- Indexing ----

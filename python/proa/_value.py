@@ -253,10 +253,16 @@ class Value:
 
     def astype(self, dtype: DTypeLike) -> "Value":
         dtype = np.dtype(dtype)
-        if self.form != "dense":
-            cast: Value = self._graph.op("cast_coo_sp", self, value_dtype=dtype)
+        if dtype == self.dtype:
+            return self
+        if self.form == "dense":
+            cast: Value = self._graph.op("cast", self, dtype=dtype)
             return cast
-        return self if dtype == self.dtype else self._graph.op("cast", self, dtype=dtype)
+        # Entries at one place must add up first, unless their casts would add up alike.
+        keeps_sums = self.dtype != bool and np.can_cast(self.dtype, dtype, "same_kind")
+        entries = self if keeps_sums else self._graph.op("coalesce_sp", self)
+        cast = self._graph.op("cast_coo_sp", entries, value_dtype=dtype)
+        return cast
 
     def reshape(self, *shape: Any) -> "Value":
         reshaped: Value = FUNCTIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape)
@@ -273,6 +279,13 @@ class Value:
     @property
     def mT(self) -> "Value":
         return self.swapaxes(-2, -1)
+
+    def conj(self) -> "Value":
+        conjugated: Value = UFUNCS["conjugate"](self)
+        return conjugated
+
+    real = property(_method(np.real))
+    imag = property(_method(np.imag))
 
     all = _method(np.all)
     any = _method(np.any)

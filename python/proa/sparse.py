@@ -105,23 +105,32 @@ def _ufunc(ufunc: np.ufunc, *inputs: Any) -> Any:
     items = [x if is_weak(x) else lift(graph, x) for x in inputs]
     given: Any = [type(x) if is_weak(x) else x.dtype for x in items]
     dtype = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))[0]
-    items = [x if is_weak(x) else x.astype(dtype) for x in items]
-    kinds = ["number" if is_weak(x) else "dense" if x.form == "dense" else "sparse" for x in items]
+    items = [lift(graph, x, dtype) for x in items]
+    kinds = ["sparse" if x.form != "dense" else "dense" if x.ndim else "number" for x in items]
     match name, *kinds:
         case _, "sparse" if name in _UNARY:
             return _op(f"{_UNARY[name]}_coo_sp", coalesce(*items))
         case "negative", "sparse":
             return _op("scale_coo_sp", *items, scale=-1)
         case "multiply", "sparse", "number":
-            return _op("scale_coo_sp", items[0], scale=items[1])
-        case "multiply", "number", "sparse":
-            return _op("scale_coo_sp", items[1], scale=items[0])
+            return _op("multiply_sr", *items)
+        case "multiply", "number" | "dense", "sparse":
+            return items[1] * items[0]
+        case "multiply", "sparse", "dense":
+            factors = mask_as(_op("expand_as", items[1], items[0]), items[0])
+            return _op("multiply_sr", items[0], _op("values_coo_sp", factors))
         case "divide", "sparse", "number":
             return _op("divide_scalar_coo_sp", items[0], scalar=items[1])
+        case "power", "sparse", "number" if type(inputs[1]) in (int, float) and inputs[1] > 0:
+            return _op("pow_coo_sp", coalesce(items[0]), y=inputs[1])
         case "add" | "subtract" | "multiply" | "divide", "sparse", "sparse":
             return _op(f"{name}_coo_coo_sp", *items)
         case "matmul", "sparse", "dense":
             return matmul(*items)
+        case "matmul", "dense", "sparse" if items[0].ndim == 1:
+            return matmul(items[1].mT, items[0])
+        case "matmul", "dense", "sparse":
+            return matmul(items[1].mT, items[0].mT).mT
     raise located(UnsupportedError, f"NumPy's {name} is not supported on {' and '.join(kinds)}")
 
 

@@ -2,6 +2,7 @@
  * it all afresh is so quick that there is no cache to grow. */
 #include "base/numbers.h"
 #include "exec/context.h"
+#include "graph/advice.h"
 
 #include <inttypes.h>
 
@@ -157,7 +158,8 @@ proa_code proa_bind_inputs(proa_context *context, const proa_tensor *inputs, siz
         proa_append(error, "%s '%s' of shape ", i ? "," : "", graph->body.inputs[i]->name);
         append_shape(error, &inputs[i]);
     }
-    return proa_append(error, ": %s", cause.message);
+    proa_append(error, ": %s", cause.message);
+    return proa_suggest_sizes(graph, inputs, error);
 }
 
 /* [n, c, h, w] becomes [n, c / 8, h, w, 8]. */

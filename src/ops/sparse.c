@@ -227,6 +227,33 @@ proa_value *proa_convert_form(proa_graph *graph, proa_value *x, proa_form form, 
     return proa_reshape(graph, slices, x->type.dims, x->type.rank);
 }
 
+proa_value *proa_sparse_transpose(proa_graph *graph, proa_value *x, const int64_t *order) {
+    proa_value *keys = keys_of(graph, x), *moved = NULL;
+    if (!keys) return NULL;
+    int sparse_rank = proa_sparse_rank(x), seen = 0;
+    int64_t within[PROA_MAX_RANK] = {0};
+    proa_dim *dims[PROA_MAX_RANK];
+    for (int axis = 0; axis < x->type.rank; axis++) {
+        int from = (int)order[axis];
+        if (seen >> from & 1)
+            return proa_graph_fail(graph, PROA_BAD_MODEL, "axis %d is repeated", from);
+        if ((axis < sparse_rank) != (from < sparse_rank))
+            return proa_graph_fail(graph, PROA_UNSUPPORTED,
+                                   "a sparse axis cannot become a dense one");
+        seen |= 1 << from;
+        dims[axis] = x->type.dims[from];
+        proa_value *line =
+            axis < sparse_rank ? coordinate(graph, x, sparse_rank, keys, from) : NULL;
+        if (line) moved = axis ? ravel(graph, moved, dims[axis], line) : line;
+        if (axis >= sparse_rank) within[axis - sparse_rank + 1] = from - sparse_rank + 1;
+    }
+    proa_form form = x->type.sparse->form;
+    proa_value *values = proa_transpose(graph, x->type.sparse->values, within);
+    x = proa_sparse_value(graph, x->type.sparse, dims, x->type.rank);
+    x = from_keys(graph, x, form == PROA_CSR ? PROA_COO : form, moved, values, false);
+    return proa_convert_form(graph, x, form, 0);
+}
+
 /* ---- Elementwise ---- */
 
 static bool require_shape(proa_graph *graph, const proa_value *x, proa_dim *const *dims, int rank) {

@@ -52,6 +52,9 @@ proa_value *proa_convert_form(proa_graph *graph, proa_value *x, proa_form form, 
 /* Sorts the entries, and sums those at one place. */
 proa_value *proa_coalesce(proa_graph *graph, proa_value *x);
 
+/* `order` moves the sparse axes among themselves, and the dense ones likewise. */
+proa_value *proa_sparse_transpose(proa_graph *graph, proa_value *x, const int64_t *order);
+
 /* The entries of x, with other values. */
 proa_value *proa_with_values(proa_graph *graph, proa_value *x, proa_value *values);
 

@@ -72,6 +72,10 @@ def softmax(x, y):
     return [fields(F.softmax(coo(x), axis))[1] for axis in (0, -1)]
 
 
+def transpose(x, y):
+    return fields(sparse.transpose(coo(x), [1, 0]))
+
+
 def products(x, y):
     if paddle.in_dynamic_mode():  # Paddle has no CPU kernel for these
         return [x @ y[0], 2 * y + 3 * (x @ y)]

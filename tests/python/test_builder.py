@@ -65,6 +65,8 @@ def test_a_built_model_is_like_a_loaded_one():
         ("x + x.T", r"add at .*do not broadcast \(3 should be 1 or 2\)"),
         ("x.sum(2)", "axis 2 .* rank 2"),
         ("x[2]", "out of range"),
+        ("ops.relu6(x, threshold=5)", "'threshold' must be 6"),
+        ("ops.conv2d(x, x, conv_type='backward_data')", "conv_type 'backward_data'"),
         ("x[0, 0, 0]", "too many indices"),
         ("x.reshape(0, 3)", "cannot take the shape"),
         ("np.pad(x, -1)", "cannot be negative"),
@@ -74,7 +76,7 @@ def test_a_built_model_is_like_a_loaded_one():
         ("np.add(x, x, out=x)", "add with out="),
         ("np.linalg.inv(x)", "inv is not supported"),
         ("ops.softmax(x, axis=2)", "softmax .* no axis 2 at rank 2"),
-        ("ops.softmax(x, axes=1)", "no use for the argument 'axes'"),
+        ("ops.softmax(x, dim=1)", "no use for the argument 'dim'"),
         ("ops.relu(x, x)", "first 1 arguments"),
         ("ops.relu(x, x=x)", "given twice"),
         ("ops.add(x, 1)", "'y' is not a tensor"),
@@ -290,6 +292,28 @@ def test_a_shape_error_is_raised_at_its_line():
     with pytest.raises(ValueError, match=rf"multiply at .*test_builder\.py:{line}: ") as caught:
         function(np.ones(2), np.ones(3))
     assert line in [entry.lineno + 1 for entry in caught.traceback if entry.name == "function"]
+
+
+def test_an_error_of_shapes_suggests_the_nearest_that_would_do():
+    builder = proa.Builder()
+    x = builder.input("x", "float32", [None, None, None])
+    coarse = x[:, ::8, ::8].repeat(8, 1).repeat(8, 2)
+    builder.output("y", x + coarse)
+    model = builder.compile()
+    with pytest.raises(proa.InputError, match=r"take 16 on axis 1 of 'x' and 32 on axis 2 of 'x'$"):
+        model(np.ones((3, 19, 29), np.float32))
+    assert model(np.ones((3, 16, 32), np.float32)).shape == (3, 16, 32)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "x.real, x.imag, x.conj(), (x * 1j).conj().imag, np.astype(x, 'i4'), np.pad(x, 4, 'edge')",
+        "np.hstack([x, x]), np.hstack([x[0], 1]), np.vstack([x, x[0]]), np.vstack([x[0, 0], 1])",
+    ],
+)
+def test_parts_and_joins(call):
+    assert_as_numpy(eval(f"lambda x: ({call})"), small_numbers("f8", (2, 3)))
 
 
 def test_a_value_has_no_elements():

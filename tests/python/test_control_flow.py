@@ -1,5 +1,7 @@
 """Branches, loops and tensor arrays, against Paddle."""
 
+import re
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -28,6 +30,20 @@ def test_every_kind_of_value_goes_through(tmp_path):
     program = six_kinds.write(tmp_path)
     for skipped in ([], *([name] for name in proa.passes()), proa.passes()):
         six_kinds.check(proa.load(program, skip_passes=skipped))
+
+
+def test_any_value_may_be_absent_without_harm(tmp_path):
+    program = six_kinds.write(tmp_path)
+    text, feed = program.read_text(), six_kinds.feeds()[-1]
+    ids = list(re.finditer(r'(?<="[%#]": )-?[1-9]\d*', text))
+    refused = 0
+    for found in ids:
+        program.write_text(f"{text[: found.start()]}0{text[found.end() :]}")
+        try:
+            proa.load(program, threads=1).run(feed)
+        except proa.Error:
+            refused += 1
+    assert len(ids) / 2 < refused < len(ids)
 
 
 def test_paddle_saves_a_sparse_result_of_a_branch(paddle, tmp_path):

@@ -82,6 +82,17 @@ def test_each_length_agrees_with_numpy(name, dtype):
             assert_near(model(x, np.int64(length)), expected, roundings=10)
 
 
+@pytest.mark.parametrize("onesided", [False, True])
+def test_a_run_may_tell_whether_the_signal_is_real(onesided):
+    model = dft("float32", "?", onesided=onesided)
+    x = np.random.default_rng(0).normal(size=(2, 6, 3)).astype(np.float32)
+    for parts, signal in (1, x[..., 0]), (2, x[..., 0] + 1j * x[..., 1]):
+        expected = np.fft.fft(signal)[:, : 4 if onesided else 6]
+        assert_near(model(x[..., :parts], np.int64(6)), pairs(expected, "float32"))
+    with pytest.raises(proa.InputError, match=r"DFT .*last axis.*\(3 should be 1 or 2\)"):
+        model(x, np.int64(6))
+
+
 @pytest.mark.parametrize("length", [0, -1, 1 << 28])
 def test_a_bad_length_is_shown(length):
     with pytest.raises(proa.InputError, match=f"DFT .*{length}"):

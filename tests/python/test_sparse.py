@@ -165,6 +165,39 @@ def test_unary_functions(form, dtype):
             assert_close(dense_of(result), function(dense_of(x)))
 
 
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("dtypes", [("f4", "i4"), ("f4", "bool"), ("i4", "bool"), ("bool", "f4")])
+def test_entries_add_up_before_a_cast(form, dtypes):
+    x = scattered(np.random.default_rng(1), form, (60, 20), dtypes[0])
+    assert_close(dense_of(apply(lambda x: x.astype(dtypes[1]), x)), dense_of(x).astype(dtypes[1]))
+
+
+@seeded
+@given(makers())
+def test_scaling_by_numbers_and_dense_arrays(maker):
+    x, random = maker[0](), maker[1]
+    operands = numbers(random, x.shape, x.dtype), x.dtype.type(4)
+
+    def scale(x, y, four):
+        return x * y, y.sum(0, x.dtype) * x, four * x, x / four, x**2, x * 1j
+
+    for result, expected in zip(
+        apply(scale, x, *operands), scale(dense_of(x), *operands), strict=True
+    ):
+        assert_close(dense_of(result), expected)
+
+
+@seeded
+@given(makers())
+def test_transposes(maker):
+    x, random = maker[0](), maker[1]
+    count = x.ndim - x.values.ndim + 1
+    order = [*random.permutation(count).tolist(), *range(x.ndim - 1, count - 1, -1)]
+    result = apply(np.transpose, x, order)
+    assert result.form == x.form
+    assert_close(dense_of(result), dense_of(x).transpose(order))
+
+
 @seeded
 @given(makers(), st.sampled_from([np.add, np.subtract, np.multiply, np.divide]))
 def test_binary_functions(maker, function):
@@ -196,6 +229,9 @@ def test_products(maker, n):
     for shape in [columns], [columns, n], [*batch, columns, n]:
         y = numbers(random, shape, x.dtype)
         assert_close(sparse.matmul(x, y), dense_of(x) @ y)
+    for shape in [rows], [n, rows], [*batch, n, rows]:
+        y = numbers(random, shape, x.dtype)
+        assert_close(apply(np.matmul, y, x), y @ dense_of(x))
     a, b = (numbers(random, [*batch, *shape], x.dtype) for shape in ([rows, n], [n, columns]))
     assert_close(sparse.masked_matmul(a, b, x).values, (a @ b)[places_of(x)])
     assert_close(sparse.mask_as(a @ b, x).values, (a @ b)[places_of(x)])
@@ -298,6 +334,8 @@ EYE = scipy.sparse.csr_array(np.eye(3))
         (lambda: sparse.matmul(EYE, np.ones(4)), r"matmul.*differ \(4 should be 3\)"),
         (lambda: sparse.matmul(EYE, np.ones(3, "float32")), "mix float64 and float32"),
         (lambda: sparse.softmax(EYE, 2), "softmax.*no axis 2"),
+        (lambda: apply(np.transpose, EYE, [0, 0]), "transpose.*axis 0 is repeated"),
+        (lambda: apply(np.transpose, sparse.to_selected_rows(EYE.toarray())), "cannot become"),
         (lambda: sparse.to_csr(ONES), "csr cannot have 1 sparse axes"),
         (lambda: sparse.to_coo(ONES, 2), "2 sparse axes at rank 1"),
     ],
@@ -317,7 +355,8 @@ def exporter():
 
 
 @pytest.mark.parametrize(
-    "name", ["unary", "binary", "conversions", "coalesce", "cast", "softmax", "products"]
+    "name",
+    ["unary", "binary", "conversions", "coalesce", "cast", "softmax", "products", "transpose"],
 )
 def test_saved_programs_agree_with_paddle(exporter, tmp_path, name):
     random = np.random.default_rng(5)

@@ -48,6 +48,13 @@ def test_numpy_lays_out_buffers_as_paddle_does(paddle, name, dtype):
         np.testing.assert_array_equal(theirs[chunk != 0], chunk[chunk != 0], strict=True)
 
 
+@pytest.mark.parametrize("name", ["home first", "home last"])
+def test_share_var_agrees_with_paddle(paddle, tmp_path, name):
+    program, feeds = paddle.export_view_case(name, tmp_path), SPECIAL_CASES[name].feeds()[:1]
+    [answer] = paddle.run(program, feeds)
+    assert_same(proa.load(program).run(feeds[0]), answer.values())
+
+
 def test_legacy_ops_write_into_the_buffer_by_name(paddle, tmp_path):
     def answer(x, y):
         fused = 3 * np.concatenate([2 * x.ravel(), [9, 9], 9 + y, [9]], dtype=np.float32)

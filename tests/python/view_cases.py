@@ -283,10 +283,19 @@ def outside(v, x):
     return [v.rows(declared(x * 2, [99, 3]), 2, 9)]
 
 
+def shared_rows(v, x, y, is_home_first):
+    """It has no view_shape, so Paddle can run it."""
+    buffer = x * 2
+    gradient = v.share(v.rows(buffer, 1, 3), y * 3, is_home_first)
+    return [gradient + 1, buffer + gradient.sum()]
+
+
 # These are not compared with NumPy in the same way.
 SPECIAL_CASES = {
     "no copies": Case(gathered_and_read, *PAIR),
     "float64": Case(in_float64, "3"),
+    "home first": Case(partial(shared_rows, is_home_first=True), "4,3", "2,3"),
+    "home last": Case(partial(shared_rows, is_home_first=False), "4,3", "2,3"),
     "outside": Case(outside, *PAIR[:1]),
     "outside in a run": Case(outside, "n,3"),
     "carried": Case(lambda v, x: counted(2, lambda _, y: [y * 2], v.rows(x, 0, 2)), "6,3"),

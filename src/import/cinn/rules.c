@@ -44,6 +44,18 @@ static proa_value *arange(proa_call *call) {
 
 /* ---- Layers ---- */
 
+/* CINN records a threshold, and clamps at 6 whatever that is. */
+static proa_value *relu6(proa_call *call) {
+    if (proa_arg_real(call, "threshold", 6) != 6) return PROA_REFUSE(call, "'threshold' must be 6");
+    return proa_pd_relu6(call);
+}
+
+/* The other types are gradients. */
+static proa_value *conv(proa_call *call) {
+    proa_arg_choice(call, "conv_type", (const char *const[]){"forward", NULL});
+    return proa_pd_conv(call);
+}
+
 /* It has a group for each channel, unless it says otherwise. */
 static proa_value *depthwise_conv(proa_call *call) {
     if (proa_arg_given(call, "groups")) return proa_pd_conv(call);
@@ -81,6 +93,12 @@ static proa_value *batch_norm(proa_call *call) {
 
 static proa_value *dropout(proa_call *call) {
     return proa_pd_dropout(GIVEN_NUMBER(call, "is_test", true));
+}
+
+/* With is_infer, y comes transposed. */
+static proa_value *flattened_matmul(proa_call *call) {
+    if (proa_arg_int(call, "is_infer", 0)) return PROA_REFUSE(call, "'is_infer' is not supported");
+    return proa_pd_flattened_matmul(call);
 }
 
 /* ---- Moving data ---- */

@@ -33,6 +33,21 @@ proa_value *proa_onnx_hann_window(proa_call *call) {
     return cosine_window(call, 0.5, 0.5, 0);
 }
 
+/* Only a run may tell whether the numbers are real. If they are, they get a part that is 0. */
+static proa_value *with_both_parts(proa_call *call, proa_value *x) {
+    if (!x) return NULL;
+    proa_dims *dims = call->dims;
+    proa_type type = x->type;
+    int last = type.rank - 1;
+    proa_dim *two = proa_dim_constant(dims, 2), *before[PROA_MAX_RANK], *after[PROA_MAX_RANK];
+    proa_require(call->graph, type.dims[last], PROA_EQUAL_OR_ONE, two,
+                 "the last axis must hold a real or a complex number");
+    if (type.dims[last] == two) return x;
+    for (int axis = 0; axis <= last; axis++) before[axis] = after[axis] = dims->zero;
+    after[last] = proa_dim_sub(dims, two, type.dims[last]);
+    return proa_pad(call->graph, x, before, after, PROA_PAD_CONSTANT, NULL);
+}
+
 /* [..., 1 or 2] to [..., 2], or for real results to [..., 1]. */
 static proa_value *fourier(proa_call *call, proa_value *x, const proa_attrs *attrs) {
     proa_graph *graph = call->graph;
@@ -42,7 +57,7 @@ static proa_value *fourier(proa_call *call, proa_value *x, const proa_attrs *att
     if (proa_dim_is(x->type.dims[last], 1))
         x = proa_drop_axes(graph, x, 1 << last);
     else
-        x = proa_from_pairs(graph, proa_widen(graph, x));
+        x = proa_from_pairs(graph, with_both_parts(call, proa_widen(graph, x)));
     x = proa_fft(graph, x, attrs);
     x = attrs->fft.output == PROA_FFT_REALS ? proa_insert_axis(graph, x, last)
                                             : proa_as_pairs(graph, x);

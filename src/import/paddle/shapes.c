@@ -1,5 +1,6 @@
 /* Paddle's ops that give the same elements another shape or order. */
 #include "import/paddle/shorthand.h"
+#include "ops/sparse.h"
 #include "ops/support.h"
 
 #include <inttypes.h>
@@ -126,7 +127,8 @@ proa_value *proa_pd_transpose(proa_call *call) {
     int rank = call->x->type.rank, count = proa_arg_ints(call, "perm", order);
     if (count != rank) return PROA_INVALID(call, "'perm' has %d axes, not %d", count, rank);
     for (int i = 0; i < rank; i++) order[i] = proa_call_axis(call, order[i], rank);
-    return proa_transpose(call->graph, call->x, order);
+    return (call->x->type.sparse ? proa_sparse_transpose : proa_transpose)(call->graph, call->x,
+                                                                           order);
 }
 
 /* The first flatten, which makes a matrix. */
