@@ -119,7 +119,10 @@ class Graph:
         ):
             return list(map(self._handle_of, items))
         numbers = np.array(items)
-        if numbers.dtype.kind not in "biuf":
+        kind = numbers.dtype.kind
+        if kind == "c" or (kind == "u" and numbers.max() >= 2**63):  # no attribute holds these
+            return [self._handle_of(item)]
+        if kind not in "biuf":
             raise located(ArgumentError, f"{item!r} cannot be an argument of an op")
         return numbers.astype(np.int64 if np.can_cast(numbers.dtype, np.int64) else np.float64)
 

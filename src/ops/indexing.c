@@ -374,6 +374,9 @@ static proa_dim *range_length(proa_graph *graph, proa_value *start, proa_value *
         return count_steps(graph, dims->zero, proa_dim_of(graph, wide),
                            proa_dim_of(graph, proa_cast(graph, step, PROA_I64)));
     }
+    double known;
+    if (proa_known_numbers(step, &known, 1) == 1 && known == 0)
+        proa_graph_fail(graph, PROA_BAD_MODEL, "the step is zero");
     proa_value *steps =
         proa_unary(graph, PROA_CEIL, proa_binary(graph, PROA_DIVIDE, distance, step));
     return proa_dim_max(dims, proa_dim_of(graph, proa_cast(graph, steps, PROA_I64)), dims->zero);

@@ -117,6 +117,9 @@ static proa_value *keys_of(proa_graph *graph, const proa_value *x) {
     const proa_sparse *fields = proa_sparse_fields(graph, x);
     if (!fields) return NULL;
     if (fields->form == PROA_SELECTED_ROWS) return proa_cast(graph, fields->indices, PROA_I64);
+    proa_require(graph, proa_dim_constant(&graph->dims, (int64_t)1 << 62), PROA_AT_LEAST,
+                 span(graph, x, 0, proa_sparse_rank(x)),
+                 "the limit is below the product of the sparse dims");
     if (fields->form == PROA_CSR)
         return ravel(graph, entry_rows(graph, x), x->type.dims[x->type.rank - 1], fields->indices);
     proa_value *keys = NULL;

@@ -99,6 +99,7 @@ CASES = [
     Case("softmax(x, axis=1)", FLOATS, "F.softmax(x, 1)"),
     Case("softmax(x, axes=[1], mode='fast', data_format='AnyLayout')", FLOATS, "F.softmax(x, 1)"),
     by_numpy("relu6(x, threshold=6.0)", FLOATS, "np.clip(x, 0, 6)"),
+    by_numpy("broadcast_to(x, [4, 5, 2, 3], [2, 3, 0])", FLOATS, "np.broadcast_to(x.transpose(2, 0, 1)[:, None], (4, 5, 2, 3))"),
     by_numpy("squeeze(y, axes=[1])", FLOATS, "np.squeeze(y, 1)"),
     by_numpy("fill_constant([2], 5, dtype, force_cpu=False)", FLOATS, "np.full([2], 5)"),
     by_numpy("slice(x, [2], [1], [3], infer_flags=[1], strides=[1], decrease_axis=[])", FLOATS, "x[..., 1:3]"),

@@ -65,6 +65,7 @@ def test_a_built_model_is_like_a_loaded_one():
         ("x + x.T", r"add at .*do not broadcast \(3 should be 1 or 2\)"),
         ("x.sum(2)", "axis 2 .* rank 2"),
         ("x[2]", "out of range"),
+        ("ops.arange(0, 5, 0)", "arange .*step is zero"),
         ("ops.relu6(x, threshold=5)", "'threshold' must be 6"),
         ("ops.conv2d(x, x, conv_type='backward_data')", "conv_type 'backward_data'"),
         ("x[0, 0, 0]", "too many indices"),
@@ -85,7 +86,7 @@ def test_a_built_model_is_like_a_loaded_one():
         ("ops.layout_transform(x, 'NC', 'NC2c')", "whole number of blocks"),
         ("ops.layout_transform(x, 'NC', 'NC2x')", "'NC2x' is not a layout"),
         ("ops.layout_transform(x, 'NC', 'NH')", "different axes"),
-        ("ops.broadcast_to(x, [3, 2], [1, 0])", "rising order"),
+        ("ops.broadcast_to(x, [3, 2], [1, 1])", "repeats an axis"),
         ("builder.op('while', x)", "a block is missing"),
         ("builder.op('create_array')", "arrays of tensors"),
         ("builder.op('nonsense')", "no op of that name"),
@@ -314,6 +315,11 @@ def test_an_error_of_shapes_suggests_the_nearest_that_would_do():
 )
 def test_parts_and_joins(call):
     assert_as_numpy(eval(f"lambda x: ({call})"), small_numbers("f8", (2, 3)))
+
+
+@pytest.mark.parametrize(("number", "dtype"), [(2**63 + 1, "uint64"), (1 + 2j, "complex64")])
+def test_a_constant_may_be_any_number_of_its_dtype(number, dtype):
+    assert ops.fill_constant([2], number, dtype).tolist() == [number] * 2
 
 
 def test_a_value_has_no_elements():

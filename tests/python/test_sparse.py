@@ -149,6 +149,17 @@ def test_a_huge_shape_takes_no_memory():
     assert (result.indices.tolist(), result.values.tolist()) == ([[5, n - 1], [n - 1, 7]], [4, 10])
 
 
+@pytest.mark.parametrize("shape", [(2**32, 2**32), (2**40, 2**40), (2**21, 2**21, 2**21 + 1)])
+def test_a_shape_with_too_many_places_is_refused(shape):
+    x = Sparse("coo", shape, [1.0], [[size - 1] for size in shape])
+    builder = proa.Builder()
+    builder.output("y", sparse.coalesce(builder.input("x", float, [None] * x.ndim, "coo")))
+    with pytest.raises(proa.InputError, match=r"coalesce.*product of the sparse dims"):
+        builder.compile()(x)
+    with pytest.raises(proa.Error, match=r"too large|product of the sparse dims"):
+        sparse.coalesce(x)
+
+
 # ---- Arithmetic ----
 
 

@@ -105,7 +105,7 @@ static proa_value *flattened_matmul(proa_call *call) {
 
 /* broadcast_axes says where x's axes go. Without it they go last, as in NumPy. */
 static proa_value *broadcast_to(proa_call *call) {
-    int64_t axes[PROA_MAX_RANK];
+    int64_t axes[PROA_MAX_RANK], order[PROA_MAX_RANK];
     proa_dim *shape[PROA_MAX_RANK], *placed[PROA_MAX_RANK];
     int count = proa_arg_ints(call, "broadcast_axes", axes), next = 0;
     int rank = proa_arg_dims(call, "shape", shape);
@@ -114,12 +114,14 @@ static proa_value *broadcast_to(proa_call *call) {
         return PROA_INVALID(call, "'broadcast_axes' has %d items, not %d", count,
                             call->x->type.rank);
     for (int axis = 0; axis < rank; axis++) {
-        bool is_own = next < count && proa_call_axis(call, axes[next], rank) == axis;
-        placed[axis] = is_own ? call->x->type.dims[next++] : call->dims->one;
+        int own = 0;
+        while (own < count && proa_call_axis(call, axes[own], rank) != axis) own++;
+        placed[axis] = own < count ? call->x->type.dims[own] : call->dims->one;
+        if (own < count) order[next++] = own;
     }
-    if (next < count) return PROA_INVALID(call, "'broadcast_axes' must be in rising order");
-    return proa_broadcast(call->graph, proa_reshape(call->graph, call->x, placed, rank), shape,
-                          rank);
+    if (next < count) return PROA_INVALID(call, "'broadcast_axes' repeats an axis");
+    proa_value *x = proa_transpose(call->graph, call->x, order);
+    return proa_broadcast(call->graph, proa_reshape(call->graph, x, placed, rank), shape, rank);
 }
 
 /* The axes are those of the result. */
