@@ -259,13 +259,11 @@ class Value:
         if dtype == self.dtype:
             return self
         if self.form == "dense":
-            cast: Value = self._graph.op("cast", self, dtype=dtype)
-            return cast
+            return lift(self._graph, self._graph.op("cast", self, dtype=dtype))
         # Entries at one place must add up first, unless their casts would add up alike.
         keeps_sums = self.dtype != bool and np.can_cast(self.dtype, dtype, "same_kind")
         entries = self if keeps_sums else self._graph.op("coalesce_sp", self)
-        cast = self._graph.op("cast_coo_sp", entries, value_dtype=dtype)
-        return cast
+        return lift(self._graph, self._graph.op("cast_coo_sp", entries, value_dtype=dtype))
 
     def reshape(self, *shape: Any) -> "Value":
         reshaped: Value = FUNCTIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape)

@@ -205,13 +205,13 @@ static void write_variable(translation *t, variable *v, proa_list list) {
         v->members = list.count > 1 ? make_members(t, v) : NULL;
         return;
     }
-    if (list.count != 1 || !list.items[0])
-        proa_graph_fail(t->graph, PROA_BAD_MODEL, "a list is written to a view");
-    if (t->graph->error.code) return;
+    proa_value *value = list.count == 1 && list.items ? list.items[0] : NULL;
+    if (!value) proa_graph_fail(t->graph, PROA_BAD_MODEL, "a list is written to a view");
+    if (!value || t->graph->error.code) return;
     proa_view view = *v->view;
-    proa_value *written = proa_write_view(t->graph, storage_of(t, v), &view, list.items[0]);
+    proa_value *written = proa_write_view(t->graph, storage_of(t, v), &view, value);
     to_change(t, v->storage)->tensors = list_of_one(t, written);
-    view.type = list.items[0]->type;
+    view.type = value->type;
     if (proa_reshapes_view(t->graph, v->view, &view.type)) make_view(t, v, v->storage, view);
 }
 
@@ -372,7 +372,7 @@ static void add_alias(translation *t, const proa_call *call, const proa_alias *a
     if (v && !base) proa_graph_fail(t->graph, PROA_BAD_MODEL, "its storage is not named");
     if (!v || !base || v == base) return;
     proa_value *value = tensor_of(t, v), *whole = base->view ? NULL : own_tensor(t, base);
-    if (t->graph->error.code) return;
+    if (!value || (!whole && !base->view) || t->graph->error.code) return;
     proa_view outer = whole ? proa_whole_view(t->graph, whole) : *base->view;
     if (!alias->view.operand) to_change(t, v)->tensors = (proa_list){0};
     make_view(t, v, whole ? base : base->storage,

@@ -236,7 +236,7 @@ static proa_node *new_owner(proa_graph *graph, const proa_op *op, proa_value *co
     if (!regions) return NULL;
     *node = (proa_node){op, graph->origin ? graph->origin : op->name, .regions = regions};
     add_operand(graph, node, condition);
-    return node;
+    return node->operands ? node : NULL;
 }
 
 /* Every node has a result, so one that would have none gets a spare bool. */
@@ -312,16 +312,16 @@ typedef struct branches {
     int part_count;
 } branches;
 
-static void build_both_branches(proa_graph *graph, proa_block_builder *build, void *const users[2],
+static bool build_both_branches(proa_graph *graph, proa_block_builder *build, void *const users[2],
                                 branches *b, int count) {
     const char *origin = graph->origin;
     b->likes = new_values(graph, count);
     for (int side = 0; side < 2; side++) {
         proa_value **results = side ? new_values(graph, count) : b->likes;
-        if (!(b->regions[side] = open_region(graph))) return;
+        if (!(b->regions[side] = open_region(graph))) return false;
         build(graph, NULL, results, users[side]);
         graph->origin = origin;
-        if (!match_parts(graph, b->likes, results, count)) return;
+        if (!match_parts(graph, b->likes, results, count)) return false;
         b->part_count = count_parts(results, count);
         to_parts(graph, results, count, b->yields[side] = new_values(graph, b->part_count));
     }
@@ -333,6 +333,7 @@ static void build_both_branches(proa_graph *graph, proa_block_builder *build, vo
                 b->yields[side][i] = placeholder(graph, other ? other->type : (proa_type){0},
                                                  b->regions[0]->stage, NULL);
         }
+    return !graph->error.code;
 }
 
 bool proa_build_if(proa_graph *graph, proa_value *condition, proa_block_builder *build,
@@ -348,16 +349,16 @@ bool proa_build_if(proa_graph *graph, proa_value *condition, proa_block_builder 
 
     proa_region *outside = graph->region;
     branches b = {.part_count = 0};
-    build_both_branches(graph, build, (void *[]){then_user, else_user}, &b, count);
+    bool are_built = build_both_branches(graph, build, (void *[]){then_user, else_user}, &b, count);
     graph->region = outside;
     proa_value **parts = new_values(graph, b.part_count);
     proa_type *types = proa_graph_alloc(graph, (size_t)b.part_count, sizeof *types);
-    for (int i = 0; types && i < b.part_count && !graph->error.code; i++) {
+    for (int i = 0; are_built && i < b.part_count && !graph->error.code; i++) {
         types[i] = b.yields[0][i]->type;
         for (int side = 0; side < 2; side++)
             proa_widen_type(graph, &types[i], &b.yields[side][i]->type, b.regions[0]->stage);
     }
-    proa_node *node = new_owner(graph, &proa_op_if, condition);
+    proa_node *node = are_built ? new_owner(graph, &proa_op_if, condition) : NULL;
     if (!node) { /* a loop around this may try again */
         for (int side = 0; side < 2 && b.regions[side]; side++) release_region(b.regions[side]);
         return false;

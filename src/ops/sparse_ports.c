@@ -88,7 +88,7 @@ proa_value *proa_sparse_from_parts(proa_graph *graph, const proa_value *like,
     int sparse_rank = proa_sparse_rank(like);
     proa_value *const *own = parts + sparse_rank;
     proa_sparse fields = {like->type.sparse->form, .values = own[1]};
-    proa_dim *const *stored = fields.values->type.dims, *dims[PROA_MAX_RANK];
+    proa_dim *const *stored = fields.values->type.dims, *dims[PROA_MAX_RANK] = {0};
     for (int axis = 0; axis < like->type.rank; axis++)
         dims[axis] =
             axis < sparse_rank ? parts[axis]->type.dims[1] : stored[axis - sparse_rank + 1];
