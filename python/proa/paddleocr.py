@@ -152,7 +152,7 @@ def _take_over_predictors() -> None:
     """Before 3.5, each predictor makes its own runner, and questions about devices go to Paddle."""
     from paddlex.inference.models.base import BasePredictor
     from paddlex.inference.utils.misc import is_mkldnn_available
-    from paddlex.utils.device import get_default_device
+    from paddlex.utils.device import get_default_device, set_env_for_device_type
 
     def create_runner(predictor: Any) -> _Runner:
         options = predictor.hpi_config if predictor.use_hpip else predictor.pp_option
@@ -163,6 +163,7 @@ def _take_over_predictors() -> None:
     if not importlib.util.find_spec("paddle"):
         _rebind(get_default_device, lambda: "cpu")
         _rebind(is_mkldnn_available, lambda: False)
+        _rebind(set_env_for_device_type, _accept)
 
 
 def _rebind(function: Any, replacement: Any) -> None:
