@@ -35,4 +35,7 @@ int add_builder_type(PyObject *module);
 int unwrap_image(PyObject *capsule, void *out);
 extern PyMethodDef image_functions[];
 
+/* predict.c */
+extern PyMethodDef predict_functions[];
+
 #endif

@@ -121,6 +121,9 @@ PROA_API void proa_image_draw_outline(proa_image *image, const float *corners, i
 PROA_API void proa_image_draw_label(proa_image *image, float x, float y, const char *text,
                                     uint32_t colour);
 
+/* The height of such a patch, for setting one below another. */
+PROA_API int proa_image_label_height(const proa_image *image);
+
 /* The file appears whole or not at all. */
 PROA_API PROA_NODISCARD proa_code proa_image_write_png(const proa_image *image, const char *path,
                                                        proa_error *error);

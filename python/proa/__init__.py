@@ -19,6 +19,7 @@ from proa._errors import (
     UnsupportedError,
 )
 from proa._images import read_image
+from proa._predict import Item, Prediction, Predictor
 
 __version__ = _native.version
 
@@ -29,10 +30,13 @@ __all__ = [
     "Error",
     "FileError",
     "InputError",
+    "Item",
     "Model",
     "ModelError",
     "OutOfMemoryError",
     "Port",
+    "Prediction",
+    "Predictor",
     "Sparse",
     "UnsupportedError",
     "Value",

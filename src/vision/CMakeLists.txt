@@ -13,6 +13,7 @@ add_library(proa_vision SHARED
   network.c resample.c yaml.c
   ocr/boxes.c ocr/classifier.c ocr/detector.c ocr/dictionary.c ocr/geometry.c ocr/lines.c
   ocr/model.c ocr/ocr.c ocr/order.c ocr/recognizer.c ocr/text.c ocr/tiles.c ocr/unwarper.c
+  predict/filters.c predict/items.c predict/predict.c predict/prepare.c predict/recipe.c
   ../base/draft.c ../base/error.c ../base/file.c ../base/heap.c)
 add_library(proa::vision ALIAS proa_vision)
 set_target_properties(proa_vision PROPERTIES

@@ -63,12 +63,16 @@ static void draw_glyph(proa_image *image, double x, double y, char *glyph, uint3
              y + pen * strokes[i][2].y, colour);
 }
 
+int proa_image_label_height(const proa_image *image) {
+    return pen_width(image) * GLYPH_HEIGHT;
+}
+
 void proa_image_draw_label(proa_image *image, float x, float y, const char *text, uint32_t colour) {
     char ascii[MAX_LABEL + 1] = "";
     for (int length = 0; *text && length < MAX_LABEL; text++)
         if ((*text & 0xC0) != 0x80) ascii[length++] = *text >= ' ' && *text <= '~' ? *text : '?';
 
-    int pen = pen_width(image), height = pen * GLYPH_HEIGHT;
+    int pen = pen_width(image), height = proa_image_label_height(image);
     int width = pen * (stb_easy_font_width(ascii) + 2 * MARGIN);
     double left = within(x, (int)proa_max(image->width - width, 0));
     double top = within(y - (float)height, (int)proa_max(image->height - height, 0));

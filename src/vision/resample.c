@@ -3,6 +3,13 @@
 #include <math.h>
 #include <string.h>
 
+proa_code proa_check_viewable(const proa_image *image, proa_error *error) {
+    if (!image || !image->pixels || image->width < 1 || image->height < 1 ||
+        image->stride < 3 * (size_t)image->width)
+        return proa_fail(error, PROA_BAD_INPUT, "the image has no pixels, or too small a stride");
+    return PROA_OK;
+}
+
 proa_view proa_view_of(const proa_image *image) {
     return (proa_view){image->pixels, image->width, image->height, 3, (ptrdiff_t)image->stride};
 }

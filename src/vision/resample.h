@@ -22,6 +22,7 @@ static inline const uint8_t *proa_view_at(const proa_view *view, int x, int y) {
     return view->pixels + x * view->right + y * view->down;
 }
 
+proa_code proa_check_viewable(const proa_image *image, proa_error *error);
 proa_view proa_view_of(const proa_image *image);
 proa_view proa_view_part(proa_view view, proa_window window);
 proa_view proa_view_turned(proa_view view, int anticlockwise_turns);

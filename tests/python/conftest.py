@@ -4,6 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("oracle", "six_kinds")
 
+import peers  # noqa: E402
 from oracle import Child  # noqa: E402
 from wheels import DownloadError  # noqa: E402
 
@@ -24,6 +25,15 @@ def paddle():
     """Calls a function of `exporting.py` in the one process that has imported Paddle."""
     with Child("exporting") as child:
         yield child
+
+
+@pytest.fixture(scope="session")
+def peer():
+    """PaddleOCR, PaddleX and RapidOCR on their own engines."""
+    if not peers.PYTHON.exists():
+        pytest.skip("PaddleOCR and RapidOCR are not installed; see `make peers-venv`")
+    with peers.Peer() as process:
+        yield process
 
 
 @pytest.fixture(params=["baseline", "avx2", "avx512"])

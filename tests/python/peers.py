@@ -28,9 +28,8 @@ class Peer:
 
     def __init__(self, borrows=False):
         self._home = tempfile.TemporaryDirectory()
-        Path(self._home.name, "proa").symlink_to(
-            Path(importlib.util.find_spec("proa").origin).parent
-        )
+        package = Path(importlib.util.find_spec("proa").origin).parent
+        Path(self._home.name, "proa").symlink_to(package)
         places = {"PYTHONPATH": self._home.name, "PADDLE_PDX_CACHE_HOME": self._home.name}
         self._process = subprocess.Popen(
             [PYTHON, __file__, *(site.getsitepackages() if borrows else [])],
@@ -105,16 +104,17 @@ def paddleocr_with(det, rec, page=None, line=None, **options):
 
 
 def rapidocr_with(det=None, rec=None, engine="onnxruntime", params=None):
-    """Takes folders, of Paddle's files for its engine and else of ONNX. By default, its own."""
+    """Takes folders, in the engine's format. By default it has its own models."""
     import rapidocr
 
     params = {"Global.log_level": "error"} | (params or {})
+    suffix = "mnn" if engine == "mnn" else "onnx"
     for stage, folder in {"Det": det, "Rec": rec}.items():
         params[f"{stage}.engine_type"] = rapidocr.EngineType(engine)
         if folder and engine == "paddle":
             params[f"{stage}.model_dir"] = str(folder)
         elif folder:
-            params[f"{stage}.model_path"] = str(folder / "inference.onnx")
+            params[f"{stage}.model_path"] = str(folder / f"inference.{suffix}")
     if rec:
         params["Rec.rec_keys_path"] = str(dictionary_of(rec))
     return rapidocr.RapidOCR(params=params)
@@ -157,7 +157,7 @@ def hide(module):
 
 
 def install(peer, **options):
-    import proa
+    import proa._drop_in
 
     def load(*arguments):
         model = proa.load(*arguments)
@@ -179,13 +179,31 @@ def read(peer, paths, **options):
     return [globals()[f"{peer}_lines"](ocr, path) for path in paths]
 
 
-def predict(folder, paths, **options):
-    """PaddleX's result for each image, as JSON has it."""
+def paddlex_with(folder, **options):
     import paddlex
 
     name = settings_of(folder)["Global"]["model_name"]
-    model = paddlex.create_model(name, model_dir=str(folder), **options)
-    return [result.json["res"] for result in model.predict(list(map(str, paths)))]
+    return paddlex.create_predictor(name, model_dir=str(folder), **options)
+
+
+def predict(folder, paths, **options):
+    """PaddleX's result for each image, as JSON has it."""
+    results = paddlex_with(folder, **options).predict(list(map(str, paths)))
+    return [result.json["res"] for result in results]
+
+
+def prepared(folder, path):
+    """What PaddleX feeds its model for an image, in the order of the inputs' names."""
+
+    def intercept(x):
+        raise InterruptedError(x)
+
+    model = paddlex_with(folder, engine="onnxruntime")
+    model.runner = intercept
+    try:
+        next(model.predict(str(path)))
+    except InterruptedError as fed:
+        return fed.args[0]
 
 
 if __name__ == "__main__":

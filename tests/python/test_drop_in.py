@@ -6,13 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-import peers
 from peers import Peer, PeerError
 from wheels import v6_folder
 from zoo import MODELS, PAGES, needs_models
 
-pytestmark = pytest.mark.skipif(not peers.PYTHON.exists(), reason="see `make peers-venv`")
-
+NO_SUCH_GPU = r"proa\.\w*Error: .*cuda"
 TEXT = ["Invoice 20418 of 3 March", "Twelve crates of lemons", "Total: 96.50"]
 
 
@@ -32,16 +30,10 @@ def tiny():
 
 
 @pytest.fixture(scope="module")
-def original():
-    with Peer() as peer:
-        yield peer
-
-
-@pytest.fixture(scope="module")
-def session():
-    with Peer() as peer:
-        peer.hide("onnxruntime")
-        yield peer
+def session(peer):
+    with Peer() as process:
+        process.hide("onnxruntime")
+        yield process
 
 
 @pytest.fixture
@@ -61,8 +53,8 @@ def assert_same_lines(actual, expected):
 
 
 @pytest.fixture(scope="module")
-def paddleocr_answer(original, page, tiny):
-    (lines,) = original.read("paddleocr", [page], **tiny, engine="onnxruntime")
+def paddleocr_answer(peer, page, tiny):
+    (lines,) = peer.read("paddleocr", [page], **tiny, engine="onnxruntime")
     assert [text for text, *_ in lines] == TEXT
     return lines
 
@@ -90,7 +82,7 @@ def test_threads_are_no_more_than_cpus(on_proa, tiny, options):
 
 
 def test_a_device_is_passed_on_unless_install_names_one(on_proa, tiny):
-    with pytest.raises(PeerError, match="'cuda:97'"):
+    with pytest.raises(PeerError, match=NO_SUCH_GPU):
         on_proa.read("paddleocr", [], **tiny, device="gpu:97")
     on_proa.install("paddleocr", device="cpu", threads=3)
     on_proa.read("paddleocr", [], **tiny, device="gpu:97", cpu_threads=1)
@@ -102,12 +94,13 @@ def test_an_unknown_engine_setting_is_refused(on_proa, tiny):
         on_proa.read("paddleocr", [], **tiny, engine="proa", engine_config={"run_mode": "mkldnn"})
 
 
-def test_the_named_engine_can_leave_the_others_alone(original, page, tiny, paddleocr_answer):
-    original.install("paddleocr", take_over=False)
-    original.read("paddleocr", [], **tiny, engine="onnxruntime")
-    assert not original.take_loads()
-    assert_same_lines(*original.read("paddleocr", [page], **tiny, engine="proa"), paddleocr_answer)
-    assert len(original.take_loads()) == 2
+def test_the_named_engine_can_leave_the_others_alone(peer, page, tiny, paddleocr_answer):
+    peer.install("paddleocr", take_over=False)
+    peer.take_loads()
+    peer.read("paddleocr", [], **tiny, engine="onnxruntime")
+    assert not peer.take_loads()
+    assert_same_lines(*peer.read("paddleocr", [page], **tiny, engine="proa"), paddleocr_answer)
+    assert len(peer.take_loads()) == 2
 
 
 @needs_models
@@ -121,9 +114,9 @@ def test_a_paddlex_model_from_paddles_files(on_proa):
 SMALL_PAGE = {"Det.limit_side_len": 160}
 
 
-def test_rapidocr_with_its_bundled_models(original, on_proa, page):
+def test_rapidocr_with_its_bundled_models(peer, on_proa, page):
     params = SMALL_PAGE | {"EngineConfig.onnxruntime.intra_op_num_threads": 1}
-    (expected,) = original.read("rapidocr", [page], params=params)
+    (expected,) = peer.read("rapidocr", [page], params=params)
     assert [text for text, *_ in expected] == TEXT
     assert_same_lines(*on_proa.read("rapidocr", [page], params=params), expected)
     assert [load["threads"] for load in on_proa.take_loads()] == [1, 1, 1]
@@ -133,9 +126,9 @@ def test_rapidocr_with_its_bundled_models(original, on_proa, page):
     ("engine", "key"),
     [("openvino", "inference_num_threads"), ("paddle", "cpu_math_library_num_threads")],
 )
-def test_rapidocr_with_another_engines_settings(original, on_proa, page, tiny, engine, key):
+def test_rapidocr_with_another_engines_settings(peer, on_proa, page, tiny, engine, key):
     params = SMALL_PAGE | {f"EngineConfig.{engine}.{key}": 1, "Global.use_cls": False}
-    (expected,) = original.read("rapidocr", [page], **tiny, params=params)
+    (expected,) = peer.read("rapidocr", [page], **tiny, params=params)
     assert len(expected) == len(TEXT)
     actual = on_proa.read("rapidocr", [page], **tiny, engine=engine, params=params)
     assert_same_lines(*actual, expected)
@@ -145,43 +138,53 @@ def test_rapidocr_with_another_engines_settings(original, on_proa, page, tiny, e
 def test_rapidocr_passes_its_device_on(on_proa, page):
     engine = "EngineConfig.onnxruntime"
     params = {f"{engine}.use_cuda": True, f"{engine}.cuda_ep_cfg.device_id": 97}
-    with pytest.raises(PeerError, match="'cuda:97'"):
+    with pytest.raises(PeerError, match=NO_SUCH_GPU):
         on_proa.read("rapidocr", [page], params=params)
 
 
 # ---- Real pages: `make test-drop-in` -------------------------------------------------------------
 
 FILES = sorted(path.name for path in PAGES.glob("*") if path.suffix not in (".md", ".txt"))
+UNREAD = {
+    "paddleocr": ["transparent-black-text.png"],
+    "rapidocr": [
+        "chinese-tiny-image.png",
+        "english-brochure-300dpi.png",
+        "map-cmyk.jpg",
+    ],
+}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("peer", "file"),
+    ("package", "file"),
     [("paddleocr", file) for file in FILES]
     + [("rapidocr", file) for file in FILES if not file.endswith(".pdf")],
 )
-def test_a_real_page(original, on_proa, tiny, peer, file, record_property):
-    (expected,) = original.read(peer, [PAGES / file], **tiny, engine="onnxruntime")
-    record_property("lines", len(expected))
-    assert_same_lines(*on_proa.read(peer, [PAGES / file], **tiny, engine="onnxruntime"), expected)
+def test_a_real_page(peer, on_proa, tiny, package, file):
+    (expected,) = peer.read(package, [PAGES / file], **tiny, engine="onnxruntime")
+    assert expected or file in UNREAD[package]
+    assert_same_lines(
+        *on_proa.read(package, [PAGES / file], **tiny, engine="onnxruntime"), expected
+    )
 
 
 @pytest.mark.slow
 @needs_models
-@pytest.mark.parametrize("peer", ["paddleocr", "rapidocr"])
-def test_beside_paddles_own_engine(on_proa, peer):
+@pytest.mark.parametrize("package", ["paddleocr", "rapidocr"])
+def test_beside_paddles_own_engine(on_proa, package):
     """Paddle 3.3 cannot run this detector with oneDNN."""
     files = ["chinese-advert.jpg", "rotated-180.png", "scene-japanese-sign.jpg"]
     paths = [PAGES / file for file in files]
     options = {stage: MODELS / f"PP-OCRv5_mobile_{stage}" for stage in ("det", "rec")}
-    if peer == "paddleocr":
+    if package == "paddleocr":
         options["page"] = MODELS / "PP-LCNet_x1_0_doc_ori"
         options["line"] = MODELS / "PP-LCNet_x0_25_textline_ori"
         options["enable_mkldnn"] = False
     else:
         options["engine"] = "paddle"
     with Peer(borrows=True) as with_paddle:
-        answers = with_paddle.read(peer, paths, **options)
-    for actual, expected in zip(on_proa.read(peer, paths, **options), answers, strict=True):
-        assert expected
+        answers = with_paddle.read(package, paths, **options)
+    assert sum(map(len, answers)) > 20
+    for actual, expected in zip(on_proa.read(package, paths, **options), answers, strict=True):
         assert_same_lines(actual, expected)

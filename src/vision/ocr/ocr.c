@@ -135,9 +135,7 @@ static proa_code read_settings(const proa_ocr_settings *given, proa_ocr_settings
 }
 
 static proa_code check_image(const proa_image *image, proa_error *error) {
-    if (!image || !image->pixels || image->width < 1 || image->height < 1 ||
-        image->stride < 3 * (size_t)image->width)
-        return proa_fail(error, PROA_BAD_INPUT, "the image has no pixels, or too small a stride");
+    PROA_TRY(proa_check_viewable(image, error));
     if (image->width <= LONGEST_SIDE && image->height <= LONGEST_SIDE) return PROA_OK;
     return proa_fail(error, PROA_BAD_INPUT, "an image of %dx%d is past the limit of %d for a side",
                      image->width, image->height, LONGEST_SIDE);

@@ -1,0 +1,71 @@
+/* Classifiers and detectors, for Python, which holds them in capsules. */
+#include "native.h"
+
+#include <proa/predict.h>
+
+static const char predictor_name[] = "proa_predictor";
+
+static void free_predictor(PyObject *capsule) {
+    proa_predictor_free(PyCapsule_GetPointer(capsule, predictor_name));
+}
+
+static PyObject *create_predictor(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *path;
+    proa_options options;
+    if (!PyArg_ParseTuple(arguments, "yO&", &path, parse_options, &options)) return NULL;
+
+    proa_predictor *predictor;
+    proa_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    proa_code code = proa_predictor_create(path, &options, &predictor, &error);
+    PyEval_RestoreThread(thread);
+    if (code) return raise_error(&error);
+    PyObject *capsule = PyCapsule_New(predictor, predictor_name, free_predictor);
+    if (!capsule) proa_predictor_free(predictor);
+    return capsule;
+}
+
+static PyObject *describe_item(const proa_item *item, bool has_box) {
+    PyObject *label = decode(item->label);
+    if (!has_box) return Py_BuildValue("iNf", item->class_id, label, item->score);
+    const float *b = item->box, *c = item->corners;
+    return Py_BuildValue("iNf(ffff)((ff)(ff)(ff)(ff))", item->class_id, label, item->score, b[0],
+                         b[1], b[2], b[3], c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7]);
+}
+
+static PyObject *describe_prediction(const proa_prediction *prediction) {
+    PyObject *items = PyList_New(0);
+    for (size_t i = 0; items && i < prediction->count; i++)
+        items = with_item(items, describe_item(&prediction->items[i], prediction->has_boxes));
+    return Py_BuildValue("Nii", items, prediction->width, prediction->height);
+}
+
+/* With a path for a picture, it draws on the image. */
+static PyObject *predict(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *capsule;
+    proa_image *image;
+    const char *picture;
+    proa_predict_settings settings = PROA_PREDICT_SETTINGS_INIT;
+    if (!PyArg_ParseTuple(arguments, "OO&ifO&", &capsule, unwrap_image, &image, &settings.top,
+                          &settings.threshold, parse_optional_path, &picture))
+        return NULL;
+    proa_predictor *predictor = PyCapsule_GetPointer(capsule, predictor_name);
+    if (!predictor) return NULL;
+
+    proa_prediction *prediction;
+    proa_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    proa_code code = proa_predict(predictor, image, &settings, &prediction, &error);
+    if (!code && picture) {
+        proa_prediction_draw(prediction, image);
+        code = proa_image_write_png(image, picture, &error);
+    }
+    PyEval_RestoreThread(thread);
+    PyObject *result = code ? raise_error(&error) : describe_prediction(prediction);
+    proa_prediction_free(prediction);
+    return result;
+}
+
+PyMethodDef predict_functions[] = {{"create_predictor", create_predictor, METH_VARARGS, NULL},
+                                   {"predict", predict, METH_VARARGS, NULL},
+                                   {0}};
