@@ -21,3 +21,5 @@ function(proa_add_plugin name)
     install(TARGETS ${name} DESTINATION ${CMAKE_INSTALL_LIBDIR}/proa-plugins)
   endif()
 endfunction()
+
+add_subdirectory(xpu-sim)
