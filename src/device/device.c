@@ -101,6 +101,10 @@ void proa_device_stop(proa_device *device) {
     *device = (proa_device){0};
 }
 
+bool proa_same_stream(const char *a, const char *b) {
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
 proa_code proa_device_allocate(const proa_device *device, size_t bytes, void **out_memory,
                                proa_error *error) {
     error = PROA_ERROR_OR_SPARE(error);

@@ -27,6 +27,9 @@ proa_code proa_blame(const proa_device *device, proa_code code, proa_error *erro
     ((error)->message[0] = '\0',                                                                   \
      proa_blame(device, (device)->driver.function((device)->context, __VA_ARGS__, error), error))
 
+/* Whether two nodes' `stream`s name one. */
+bool proa_same_stream(const char *a, const char *b);
+
 /* What a graph is compiled for. */
 typedef struct proa_target {
     const proa_device *device; /* NULL for the CPU alone */

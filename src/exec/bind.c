@@ -80,12 +80,12 @@ static int64_t end_of(int64_t offset, int64_t size) {
 }
 
 /* Returns where the last temporary ends. */
-static int64_t stack_temporaries(proa_context *context, const proa_stage *stage, proa_side side) {
+static int64_t stack_temporaries(proa_context *context, const proa_stage *stage, int lane) {
     int64_t top = 0;
     for (int t = 0; t < stage->temporaries.count; t++) {
         int index = stage->temporaries.items[t];
         const proa_buffer *buffer = &context->plan->buffers[index];
-        if (buffer->side != side) continue;
+        if (buffer->lane != lane) continue;
         int64_t offset = 0;
         for (int i = 0; i < buffer->beneath_count; i++) {
             int under = buffer->beneath[i];
@@ -104,12 +104,11 @@ static bool kept_buffers_fit(const proa_context *context, const proa_stage *stag
     return true;
 }
 
-static int64_t largest_scratch(const proa_context *context, const proa_stage *stage,
-                               proa_side side) {
+static int64_t largest_scratch(const proa_context *context, const proa_stage *stage, int lane) {
     int64_t largest = 0;
     for (int i = 0; i < stage->step_count; i++) {
         const proa_step *step = &context->plan->steps[stage->first_step + i];
-        if (step->side != side || !step->kernel || !step->kernel->scratch_size) continue;
+        if (step->lane != lane || !step->kernel || !step->kernel->scratch_size) continue;
         proa_launch launch = proa_bind_step(context, step);
         if (proa_array_count(launch.results))
             largest = proa_max(largest, (int64_t)step->kernel->scratch_size(&launch));
@@ -128,11 +127,11 @@ proa_code proa_bind_stage(proa_context *context, int index, proa_error *error) {
     binding->version = 0;
     PROA_TRY(check_dims(context, stage, error));
     bool fits = kept_buffers_fit(context, stage);
-    for (proa_side side = 0; side < PROA_SIDES && context->plan->places[side]; side++) {
-        int64_t top = binding->scratch[side] = stack_temporaries(context, stage, side);
+    for (int lane = 0; lane < context->plan->lane_count; lane++) {
+        int64_t top = binding->scratch[lane] = stack_temporaries(context, stage, lane);
         fits = fits && top < PROA_LARGEST_BLOCK;
-        binding->arena_size[side] =
-            fits ? end_of(top, largest_scratch(context, stage, side)) : PROA_LARGEST_BLOCK;
+        binding->arena_size[lane] =
+            fits ? end_of(top, largest_scratch(context, stage, lane)) : PROA_LARGEST_BLOCK;
     }
     binding->basis = basis;
     binding->version = ++context->last_version;

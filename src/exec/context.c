@@ -1,5 +1,7 @@
 #include "exec/context.h"
 
+#include "exec/streams.h"
+
 #include <stdlib.h>
 
 proa_code proa_context_from_plan(const proa_plan *plan, int threads, proa_context **out_context,
@@ -22,7 +24,8 @@ proa_code proa_context_from_plan(const proa_plan *plan, int threads, proa_contex
         proa_context_free(c);
         return proa_fail_memory(error);
     }
-    c->arenas[PROA_DEVICE].side = PROA_DEVICE;
+    for (int lane = 0; lane < plan->lane_count; lane++)
+        c->arenas[lane].side = plan->lanes[lane].side;
     for (int i = 0; i < plan->buffer_count; i++) {
         const proa_buffer *buffer = &plan->buffers[i];
         bool is_weight = buffer->side && buffer->owner->is_constant && plan->store.weights;
@@ -30,10 +33,7 @@ proa_code proa_context_from_plan(const proa_plan *plan, int threads, proa_contex
             is_weight ? plan->store.weights + buffer->staged : buffer->owner->data;
         c->slots[i].block.side = buffer->side;
     }
-    const proa_device *device = plan->places[PROA_DEVICE];
-    if (device && device->traits.is_asynchronous &&
-        PROA_ASK(device, error, create_stream, &c->stream)) {
-        c->stream = NULL;
+    if (proa_open_streams(c, error)) {
         proa_context_free(c);
         return error->code;
     }
@@ -44,8 +44,7 @@ proa_code proa_context_from_plan(const proa_plan *plan, int threads, proa_contex
 void proa_context_free(proa_context *context) {
     if (!context) return;
     proa_context_trim(context);
-    const proa_device *device = context->plan->places[PROA_DEVICE];
-    if (context->stream) device->driver.destroy_stream(device->context, context->stream);
+    proa_close_streams(context);
     proa_heap_free(&context->heap);
     free(context);
 }
@@ -70,7 +69,8 @@ proa_code proa_reserve_block(const proa_context *context, proa_block *block, int
 }
 
 void proa_context_trim(proa_context *context) {
-    for (int side = 0; side < PROA_SIDES; side++) release_block(context, &context->arenas[side]);
+    for (int lane = 0; lane < context->plan->lane_count; lane++)
+        release_block(context, &context->arenas[lane]);
     for (int i = 0; context->slots && i < context->plan->buffer_count; i++)
         release_block(context, &context->slots[i].block);
     proa_run_reset(&context->run, false);
@@ -79,7 +79,8 @@ void proa_context_trim(proa_context *context) {
 
 size_t proa_context_memory(const proa_context *context) {
     size_t total = proa_run_memory(&context->run);
-    for (int side = 0; side < PROA_SIDES; side++) total += context->arenas[side].size;
+    for (int lane = 0; lane < context->plan->lane_count; lane++)
+        total += context->arenas[lane].size;
     for (int i = 0; i < context->plan->buffer_count; i++) total += context->slots[i].block.size;
     return total;
 }

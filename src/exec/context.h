@@ -26,7 +26,7 @@ typedef struct proa_buffer_slot {
 typedef struct proa_binding {
     int64_t version; /* 0 if they are not valid */
     int64_t basis;   /* the version that the stage before had then */
-    int64_t scratch[PROA_SIDES], arena_size[PROA_SIDES];
+    int64_t scratch[PROA_MOST_LANES], arena_size[PROA_MOST_LANES];
 } proa_binding;
 
 typedef struct proa_timing {
@@ -37,8 +37,9 @@ struct proa_context {
     const proa_plan *plan;
     int threads;
     proa_run_state run;
-    proa_block arenas[PROA_SIDES];
-    void *stream; /* of an asynchronous device */
+    proa_block arenas[PROA_MOST_LANES];
+    void *streams[PROA_MOST_LANES]; /* NULL for a lane that is not asynchronous */
+    int event_count;
     int64_t last_version;
 
     proa_heap heap; /* holds these lists */
@@ -48,6 +49,7 @@ struct proa_context {
     proa_array *arrays;
     proa_tensor *outputs;
     proa_timing *timings;
+    void **events;
 
     proa_output_allocator *allocate_output;
     bool (*should_stop)(void *user);

@@ -1,4 +1,4 @@
-/* Packs the temporaries into one arena for each side of the bus, by lifetime.
+/* Packs the temporaries into one arena for each lane, by lifetime.
  *
  * Packing well is slow, and shapes change on every run. So it is done once, largest buffer first,
  * with the sizes of a typical input, and only the order is kept: which buffers lie beneath which.
@@ -45,7 +45,7 @@ static bool find_neighbours(proa_heap *heap, block *blocks, size_t count, block 
         size_t kept = 0;
         for (size_t i = 0; i < live_count; i++) {
             if (live[i]->buffer->last_step < b->buffer->first_step) continue;
-            if (live[i]->buffer->side == b->buffer->side &&
+            if (live[i]->buffer->lane == b->buffer->lane &&
                 (!add_neighbour(heap, b, live[i]) || !add_neighbour(heap, live[i], b)))
                 return false;
             live[kept++] = live[i];
@@ -100,6 +100,22 @@ static bool pack(proa_plan *plan, proa_heap *heap, const int64_t *sizes,
     return true;
 }
 
+static int by_birth(const void *left, const void *right) {
+    const proa_buffer *a = *(proa_buffer *const *)left, *b = *(proa_buffer *const *)right;
+    return a->first_step != b->first_step ? a->first_step - b->first_step : (a > b) - (a < b);
+}
+
+/* The stream plan may have moved some births back. */
+static bool sort_by_birth(proa_plan *plan, proa_heap *heap, proa_indices *temporaries) {
+    size_t count = (size_t)temporaries->count;
+    proa_buffer **order = PROA_NEW(heap, proa_buffer *, count);
+    if (!order) return false;
+    for (size_t i = 0; i < count; i++) order[i] = &plan->buffers[temporaries->items[i]];
+    qsort(order, count, sizeof(proa_buffer *), by_birth);
+    for (size_t i = 0; i < count; i++) temporaries->items[i] = (int)(order[i] - plan->buffers);
+    return true;
+}
+
 /* Packing costs the square of how many buffers are live at once. Past a limit, as when an unrolled
  * loop keeps every step, those that live longest get blocks of their own. */
 static void thin_out(proa_plan *plan, proa_stage *stage) {
@@ -130,8 +146,10 @@ void proa_plan_memory(proa_plan *plan) {
     const int64_t *sizes = proa_typical_sizes(dims, &heap);
     bool has_memory = sizes;
     for (int stage = 0; has_memory && stage <= dims->last_stage; stage++) {
+        proa_indices *temporaries = &plan->stages[stage].temporaries;
+        has_memory = sort_by_birth(plan, &heap, temporaries);
         thin_out(plan, &plan->stages[stage]);
-        has_memory = pack(plan, &heap, sizes, &plan->stages[stage].temporaries);
+        has_memory = has_memory && pack(plan, &heap, sizes, temporaries);
     }
     if (!has_memory) proa_graph_fail(plan->graph, PROA_NO_MEMORY, "out of memory");
     proa_heap_free(&heap);

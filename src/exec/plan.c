@@ -284,6 +284,7 @@ proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device
         proa_add_index(graph, &plan->stages[graph->dims.all[i]->stage].dims, i);
     for (int i = 0; i < graph->check_count; i++)
         proa_add_index(graph, &plan->stages[graph->checks[i].stage].checks, i);
+    if (!graph->error.code) proa_plan_streams(plan);
     if (!graph->error.code) proa_plan_memory(plan);
     return graph->error.code;
 }

@@ -8,6 +8,20 @@
 /* The two sides of the bus. A model for the CPU has only the first. */
 typedef enum proa_side { PROA_HOST, PROA_DEVICE, PROA_SIDES } proa_side;
 
+typedef struct proa_indices {
+    int *items, count;
+} proa_indices;
+
+/* Something that does its steps in order, and has an arena to itself: the host, and the device or
+ * each of its streams. The first two lanes have the numbers of their sides. */
+typedef struct proa_lane {
+    const char *name;
+    proa_side side; /* of the memory that it writes */
+    bool is_named;  /* by the model */
+} proa_lane;
+
+enum { PROA_MOST_NAMED_LANES = 8, PROA_MOST_LANES = 4 + PROA_MOST_NAMED_LANES };
+
 typedef struct proa_step {
     const proa_node *node;
     const proa_kernel *kernel; /* NULL for control flow */
@@ -16,6 +30,9 @@ typedef struct proa_step {
     const char *label;
     proa_side side;  /* a transfer is the device's work */
     bool is_blocked; /* its images are shown in blocks of channels, as NCHW8c has them */
+    int lane;
+    int event;          /* that is recorded after it, or -1 */
+    proa_indices waits; /* events, before it */
     unsigned absorbed;
     const struct proa_step *earlier_packer; /* of the same weights */
 } proa_step;
@@ -24,11 +41,12 @@ typedef struct proa_step {
 typedef struct proa_buffer {
     enum {
         PROA_BORROWED,  /* an input, a constant, or a result of control flow */
-        PROA_TEMPORARY, /* it dies in the stage of its birth, and lies in the arena */
+        PROA_TEMPORARY, /* it dies in the stage of its birth, and lies in an arena */
         PROA_KEPT /* it has a block of its own, as the arena is laid out anew for each stage */
     } kind;
     const proa_value *owner;
     proa_side side;
+    int lane; /* whose arena a temporary lies in */
     proa_dim *bytes;
     size_t staged; /* of a constant on the device, its offset among the weights */
     int output;    /* which of the model's outputs it is, or -1 */
@@ -42,14 +60,11 @@ typedef struct proa_location {
     proa_dim *offset; /* in bytes */
 } proa_location;
 
-typedef struct proa_indices {
-    int *items, count;
-} proa_indices;
-
 /* Steps whose sizes are all known before the first of them. Most models have one such stage. */
 typedef struct proa_stage {
     int first_step, step_count;
-    int before; /* the stage that is always passed last before this one, or -1 */
+    int before;     /* the stage that is always passed last before this one, or -1 */
+    unsigned joins; /* a bit for each lane that the host waits for after the last kernel */
     proa_indices dims, checks, kept;
     proa_indices temporaries; /* each after those beneath it */
 } proa_stage;
@@ -60,6 +75,8 @@ typedef struct proa_plan {
     proa_store store;
     proa_step *steps;
     int step_count, most_arrays; /* in any one launch */
+    proa_lane lanes[PROA_MOST_LANES];
+    int lane_count, event_count;
     proa_stage *stages;
     proa_buffer *buffers;
     int buffer_count;
@@ -72,8 +89,15 @@ typedef struct proa_plan {
 proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device *host);
 void proa_plan_free(proa_plan *plan);
 
-/* Orders each stage's temporaries in the arena. */
+/* Finds the lanes and events, and lengthens the lives of temporaries that several lanes use. */
+void proa_plan_streams(proa_plan *plan);
+
+/* Orders each stage's temporaries in their arenas. */
 void proa_plan_memory(proa_plan *plan);
+
+static inline bool proa_has_streams(const proa_plan *plan) {
+    return plan->places[PROA_DEVICE] && plan->places[PROA_DEVICE]->traits.is_asynchronous;
+}
 
 static inline proa_side proa_side_of(const proa_plan *plan, const proa_value *value) {
     const proa_device *place = value->type.place;

@@ -1,6 +1,6 @@
 /* The run: stage after stage, through branches and loops. */
 #include "base/system.h"
-#include "exec/context.h"
+#include "exec/streams.h"
 
 #include <string.h>
 
@@ -8,7 +8,8 @@ static proa_code run_region(proa_context *context, const proa_region *region);
 
 static proa_code poll_interrupt(proa_context *context) {
     if (!context->should_stop || !context->should_stop(context->interrupt_user)) return PROA_OK;
-    return proa_fail(context->run.error, PROA_CANCELLED, "the run was cancelled");
+    static const proa_error cancelled = {PROA_CANCELLED, "the run was cancelled"};
+    return proa_abandon_run(context, &cancelled);
 }
 
 /* ---- Memory ---- */
@@ -56,17 +57,17 @@ static proa_code enter_stage(proa_context *context, int index) {
     const proa_stage *stage = &context->plan->stages[index];
     PROA_TRY(proa_bind_stage(context, index, context->run.error));
     const proa_binding *binding = &context->bindings[index];
-    for (int side = 0; side < PROA_SIDES && context->plan->places[side]; side++) {
+    for (int lane = 0; lane < context->plan->lane_count; lane++) {
         /* A slightly smaller input can be cut into larger tiles, so a new arena has spare scratch.
          */
-        int64_t size = binding->arena_size[side];
-        if ((size_t)size > context->arenas[side].size) size += size - binding->scratch[side];
-        PROA_TRY(reserve(context, index, &context->arenas[side], size));
+        int64_t size = binding->arena_size[lane];
+        if ((size_t)size > context->arenas[lane].size) size += size - binding->scratch[lane];
+        PROA_TRY(reserve(context, index, &context->arenas[lane], size));
     }
     for (int i = 0; i < stage->temporaries.count; i++) {
         int buffer = stage->temporaries.items[i];
         proa_buffer_slot *slot = &context->slots[buffer];
-        slot->address = context->arenas[context->plan->buffers[buffer].side].memory + slot->offset;
+        slot->address = context->arenas[context->plan->buffers[buffer].lane].memory + slot->offset;
     }
     for (int i = 0; i < stage->kept.count; i++)
         PROA_TRY(place_kept(context, index, stage->kept.items[i]));
@@ -154,6 +155,11 @@ static proa_code run_while(proa_context *context, const proa_node *node) {
     return PROA_OK;
 }
 
+static proa_code run_control(proa_context *context, const proa_node *node) {
+    PROA_TRY(poll_interrupt(context));
+    return (node->op == &proa_op_if ? run_if : run_while)(context, node);
+}
+
 /* ---- Steps ---- */
 
 static void launch_kernel(proa_context *context, const proa_step *step, int stage) {
@@ -161,34 +167,30 @@ static void launch_kernel(proa_context *context, const proa_step *step, int stag
     if (!proa_array_count(launch.results)) return;
     /* At the very end, where a sanitizer sees an overrun. */
     const proa_binding *binding = &context->bindings[stage];
-    const proa_block *arena = &context->arenas[step->side];
+    const proa_block *arena = &context->arenas[step->lane];
     launch.scratch = arena->memory + arena->size -
-                     (binding->arena_size[step->side] - binding->scratch[step->side]);
-    launch.stream = step->side == PROA_DEVICE ? context->stream : NULL;
+                     (binding->arena_size[step->lane] - binding->scratch[step->lane]);
+    launch.stream = context->streams[step->lane];
     launch.run = &context->run;
     for (int i = 0; i < step->node->operand_count + step->node->result_count; i++)
         context->arrays[i].data = address_of(context, proa_node_value(step->node, i));
     step->kernel->run(&launch);
-    proa_error error;
-    if (launch.stream &&
-        PROA_ASK(context->plan->places[PROA_DEVICE], &error, synchronize, launch.stream))
-        proa_launch_raise(&launch, &error);
 }
 
 static proa_code run_step(proa_context *context, int index, int stage) {
     const proa_step *step = &context->plan->steps[index];
     PROA_TRY(poll_interrupt(context));
-    if (!step->kernel)
-        return (step->node->op == &proa_op_if ? run_if : run_while)(context, step->node);
-
+    if (step->waits.count) PROA_TRY(proa_await_events(context, step));
     int64_t start = context->is_profiling ? proa_now_ns() : 0;
     launch_kernel(context, step, stage);
     if (context->is_profiling) {
+        PROA_TRY(proa_join_lanes(context, 1U << step->lane)); /* or only queueing would be timed */
         proa_timing *timing = &context->timings[index];
         timing->duration_ns += proa_now_ns() - start;
         if (!timing->launches++) timing->start_ns = start - context->start_ns;
     }
-    return context->run.has_failed ? context->run.error->code : PROA_OK;
+    if (step->event >= 0) PROA_TRY(proa_record_event(context, step));
+    return proa_check_kernels(context);
 }
 
 static proa_code run_region(proa_context *context, const proa_region *region) {
@@ -196,10 +198,12 @@ static proa_code run_region(proa_context *context, const proa_region *region) {
     int index = region->stage;
     do {
         const proa_stage *stage = &plan->stages[index];
-        int end = stage->first_step + stage->step_count;
+        int step = stage->first_step, end = step + stage->step_count;
         PROA_TRY(enter_stage(context, index));
-        for (int step = stage->first_step; step < end; step++)
+        for (; step < end && plan->steps[step].kernel; step++)
             PROA_TRY(run_step(context, step, index));
+        if (stage->joins) PROA_TRY(proa_join_lanes(context, stage->joins));
+        if (step < end) PROA_TRY(run_control(context, plan->steps[step].node));
         index = stage->step_count ? plan->steps[end - 1].node->next_stage : 0;
     } while (index);
     return PROA_OK;

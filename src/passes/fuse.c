@@ -94,10 +94,19 @@ static proa_value *with_operand(proa_graph *graph, const proa_node *node, int in
     return proa_add_node(graph, &changed);
 }
 
-/* The producer of a value with one use, if it is a map that stretches no input. */
-static const proa_node *plain_map(const proa_value *value) {
+/* Work that was asked for on different streams stays apart, where there are streams. */
+static bool are_kept_apart(const proa_node *producer, const proa_node *node) {
+    const proa_device *place = node->results[0]->type.place;
+    return place && place->traits.is_asynchronous && producer->op->layout_rule != PROA_RULE_VIEW &&
+           !proa_same_stream(producer->stream, node->stream);
+}
+
+/* The producer of a value with one use, if it is a map that stretches no input and may join `node`.
+ */
+static const proa_node *plain_map(const proa_value *value, const proa_node *node) {
     const proa_node *map = value->producer;
-    if (!map || map->op != &proa_op_map || value->uses != 1) return NULL;
+    if (!map || map->op != &proa_op_map || value->uses != 1 || are_kept_apart(map, node))
+        return NULL;
     for (int i = 0; i < map->operand_count; i++)
         if (proa_is_stretched(map->chain, i)) return NULL;
     return map;
@@ -128,7 +137,7 @@ static proa_value *read_through_views(proa_graph *graph, const proa_node *node, 
         reshapes |= view->op == &proa_op_reshape;
         value = view->operands[0];
     }
-    const proa_node *map = plain_map(value);
+    const proa_node *map = plain_map(value, node);
     if (!count || !map || (reshapes && !reshapes_freely(map))) return NULL;
 
     /* If every input were a lone number, the map would lose its shape. */
@@ -188,7 +197,9 @@ static proa_value *fuse_operand(proa_graph *graph, const proa_node *node, int in
                                 proa_fusion fusion) {
     const proa_value *value = node->operands[index];
     const proa_type *result = &node->results[0]->type;
-    if (!value->producer || value->producer->op->fusion != fusion) return NULL;
+    if (!value->producer || value->producer->op->fusion != fusion ||
+        are_kept_apart(value->producer, node))
+        return NULL;
     if (fusion == PROA_FUSE_INJECTIVE) {
         proa_value *fused = read_through_views(graph, node, index);
         return fused || graph->error.code ? fused : read_before_stretching(graph, node, index);
@@ -201,7 +212,7 @@ static proa_value *fuse_operand(proa_graph *graph, const proa_node *node, int in
 }
 
 static proa_value *take_prologue(proa_graph *graph, const proa_node *node) {
-    const proa_node *map = plain_map(node->operands[0]);
+    const proa_node *map = plain_map(node->operands[0], node);
     if (!map) return read_through_views(graph, node, 0);
     proa_node fused = *node;
     fused.operands = map->operands;
