@@ -3,7 +3,8 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 add_library(proa_test_support STATIC
   support/devices.c support/fake_device.c
   support/generator.c support/loops.c support/net.c support/reader.c support/testing.c
-  support/trial.c support/wide_isa.c)
+  support/trial.c support/wide_isa.c
+  support/async_device.c support/races.c)
 target_include_directories(proa_test_support PUBLIC .)
 target_link_libraries(proa_test_support PUBLIC proa_core PkgConfig::cmocka)
 target_compile_definitions(proa_test_support PUBLIC
@@ -39,6 +40,7 @@ proa_add_test(patterns)
 proa_add_test(place)
 proa_add_test(pool threads)
 proa_add_test(products threads)
+proa_add_test(streams threads)
 
 target_link_options(test_memory PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=mmap)
