@@ -60,9 +60,11 @@ static const struct flag {
     int key, commands;
     const char *name, *value, *help;
 } flags[] = {
-    {INPUT, RUN | BENCH, "input", "[NAME=]FILE", "an input, as a .npy file; repeat for each"},
+    {INPUT, RUN | BENCH | CHECK, "input", "[NAME=]FILE",
+     "an input, as a .npy file; repeat for each"},
     {OUTPUT, RUN, "output", "FOLDER", "where to write the outputs, as <output name>.npy"},
-    {SHAPE, BENCH, "shape", "[NAME=]DIMS", "make up an input of this shape, such as x=1,3,64,64"},
+    {SHAPE, BENCH | CHECK, "shape", "[NAME=]DIMS",
+     "make up an input of this shape, such as x=1,3,64,64"},
     {RUNS, BENCH, "runs", "N", "how many runs to time (default: about a second's worth)"},
     {PROFILE, BENCH, "profile", NULL, "also time each layer"},
     {TRACE, BENCH, "trace", "FILE", "write the layers of one run as a Perfetto trace"},
@@ -282,6 +284,7 @@ status parse_arguments(const command *cmd, int argc, char **argv, arguments *out
     if (out->help) return DONE;
     out->files = argv + optind;
     out->file_count = (size_t)(argc - optind);
+    if (cmd->bit == CHECK && !out->file_count) return DONE;
     if (cmd->bit != OCR) {
         if (!out->file_count--) return MISUSE("%s needs a MODEL", cmd->name);
         out->model = *out->files++;

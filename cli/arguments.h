@@ -35,10 +35,17 @@ typedef struct arguments {
     bool resume;
 } arguments;
 
-typedef enum command_bit { RUN = 1, BENCH = 2, INSPECT = 4, PULL = 8, OCR = 16 } command_bit;
+typedef enum command_bit {
+    RUN = 1,
+    BENCH = 2,
+    INSPECT = 4,
+    PULL = 8,
+    OCR = 16,
+    CHECK = 1024
+} command_bit;
 
 /* The commands that take a MODEL to load, and those that take files after any MODEL. */
-enum { LOADING = RUN | BENCH | INSPECT, READING = OCR };
+enum { LOADING = RUN | BENCH | INSPECT | CHECK, READING = OCR };
 
 typedef struct command {
     const char *name, *usage, *summary;

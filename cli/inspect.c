@@ -1,8 +1,6 @@
 /* proa inspect: prints one of the library's reports. */
 #include "commands.h"
-
-#include <stdio.h>
-#include <string.h>
+#include "print.h"
 
 status inspect_command(const arguments *args) {
     bool wants_graph = args->graph || args->after || args->dot;
@@ -16,8 +14,6 @@ status inspect_command(const arguments *args) {
     char *text;
     if (proa_inspect(args->model, &args->options, report, args->after, &text, &error))
         return FAIL_WITH(error);
-    fputs(text, stdout);
-    if (*text && text[strlen(text) - 1] != '\n') putchar('\n');
-    proa_text_free(text);
+    print_report(text);
     return DONE;
 }

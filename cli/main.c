@@ -12,6 +12,8 @@ static const command commands[] = {
     {"inspect", "MODEL", "List a model's inputs, outputs and ops, or print its graph", INSPECT,
      inspect_command},
     {"bench", "MODEL", "Measure a model's time and memory", BENCH, bench_command},
+    {"check", "--device NAME [MODEL]", "Test a device, or compare a model on it with the CPU",
+     CHECK, check_command},
     {"pull", "OWNER/NAME[@REVISION][/FILE]", "Download a model from the Hugging Face hub", PULL,
      pull_command},
 };
@@ -46,7 +48,7 @@ static status perform(const command *cmd, int argc, char **argv) {
     if (!result && args.help)
         print_command_help(cmd);
     else if (!result)
-        result = cmd->bit & LOADING ? act_on_local_model(cmd, args) : cmd->act(&args);
+        result = cmd->bit & LOADING && args.model ? act_on_local_model(cmd, args) : cmd->act(&args);
     if (result == MISUSED) fprintf(stderr, "Try 'proa %s --help'.\n", cmd->name);
     free(args.sources);
     return result;

@@ -20,6 +20,12 @@ void print_tensor(const char *name, const proa_tensor *tensor) {
            format_shape(tensor->rank, tensor->shape).text);
 }
 
+void print_report(char *text) {
+    fputs(text, stdout);
+    if (*text && text[strlen(text) - 1] != '\n') putchar('\n');
+    proa_text_free(text);
+}
+
 json_t *tensor_json(const char *name, const proa_tensor *tensor) {
     json_t *shape = json_array();
     for (int i = 0; i < tensor->rank; i++) shape = with_item(shape, json_integer(tensor->shape[i]));

@@ -16,6 +16,9 @@ shape_text format_shape(int rank, const int64_t *shape);
 /* Prints such as "x float32[1,3,64,64]", with no line end. */
 void print_tensor(const char *name, const proa_tensor *tensor);
 
+/* Prints a text of the library's as whole lines, and frees it. */
+void print_report(char *text);
+
 /* As in jansson, NULL stands for a value that could not be made. These pass it on, and take over
  * the values that they are given. */
 json_t *tensor_json(const char *name, const proa_tensor *tensor);

@@ -47,6 +47,10 @@ void proa_memory_release(void *memory, size_t bytes) {
         free(memory);
 }
 
+void proa_sleep_ms(int ms) {
+    nanosleep(&(struct timespec){ms / 1000, ms % 1000 * 1000000L}, NULL);
+}
+
 int64_t proa_now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -10,6 +10,7 @@ void *proa_memory_allocate(size_t bytes);
 void proa_memory_release(void *memory, size_t bytes);
 
 int64_t proa_now_ns(void);
+void proa_sleep_ms(int ms);
 
 /* NULL if the variable is unset or empty. */
 const char *proa_environment(const char *name);

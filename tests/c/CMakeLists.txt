@@ -1,3 +1,4 @@
+find_package(Threads REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 add_library(proa_test_support STATIC
@@ -23,6 +24,7 @@ endfunction()
 
 proa_add_test(api threads)
 proa_add_test(builder)
+proa_add_test(check)
 proa_add_test(control)
 proa_add_test(dims)
 proa_add_test(elementwise)
@@ -44,3 +46,9 @@ proa_add_test(streams threads)
 
 target_link_options(test_memory PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=mmap)
+
+add_library(flawed_plugin MODULE support/flawed_plugin.c)
+target_include_directories(flawed_plugin PRIVATE . ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(flawed_plugin PRIVATE Threads::Threads)
+target_compile_definitions(test_check PRIVATE FLAWED_PLUGIN="$<TARGET_FILE:flawed_plugin>")
+add_dependencies(test_check flawed_plugin)

@@ -1,0 +1,64 @@
+/* The conformance suite passes what is sound, and names each planted fault. */
+#include "support/flaws.h"
+#include "support/testing.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* With a model, it is the bundled one on a random line. */
+static void expect_verdict(const char *device, bool with_model, bool is_sound, const char *words) {
+    enum { HEIGHT = 32, WIDTH = 40 };
+    static float line[3 * HEIGHT * WIDTH];
+    rng r = {1};
+    for (int i = 0; i < PROA_COUNT(line); i++) line[i] = random_real(&r);
+    proa_tensor input = {line, PROA_F32, 4, {1, 3, HEIGHT, WIDTH}};
+    proa_options options = PROA_OPTIONS_INIT;
+    options.device = device;
+    proa_error error;
+    char *text;
+    bool passed;
+    proa_code code = with_model ? proa_check_model(LINE_READER, &options, &input, 1, false, &text,
+                                                   &passed, &error)
+                                : proa_check_device(&options, false, &text, &passed, &error);
+    EXPECT(!code, "%s", error.message);
+    EXPECT(passed == is_sound && strstr(text, words), "%s should say '%s':\n%s", device, words,
+           text);
+    proa_text_free(text);
+}
+
+TEST(the_cpu_passes) {
+    expect_verdict("cpu", false, true, "ok      conv float32");
+    expect_verdict("cpu", true, true, "results agree");
+}
+
+TEST(each_planted_fault_is_named) {
+    static const struct {
+        flaw flaw;
+        bool is_in_kernel;
+        const char *words;
+    } cases[] = {
+        {NO_FLAW, false, "skipped fade"},
+        {WRONG_KERNEL, true, "softmax, by the kernel 'planted' of flawed:1: element"},
+        {RESULT_OVERRUN, true, "past the end of its result"},
+        {SCRATCH_OVERRUN, true, "past the end of its scratch, at byte 100 of 100"},
+        {EARLY_UPLOAD, false, "returned before"},
+        {EARLY_DOWNLOAD, false, "returned before"},
+    };
+    setenv("PROA_PLUGIN_PATH", FLAWED_PLUGIN, true);
+    EACH_ROW (c, cases) {
+        char device[16];
+        snprintf(device, sizeof device, "flawed:%d", c->flaw);
+        expect_verdict(device, false, c->flaw == NO_FLAW, c->words);
+        if (c->is_in_kernel) expect_verdict(device, true, false, c->words);
+    }
+    expect_verdict("flawed", true, true, "results agree");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_cpu_passes),
+        cmocka_unit_test(each_planted_fault_is_named),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
