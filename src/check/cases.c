@@ -5,6 +5,7 @@
 #include "ops/layers.h"
 #include "ops/loops.h"
 #include "ops/math.h"
+#include "ops/sparse.h"
 #include "ops/vision.h"
 
 /* ---- Operands ---- */
