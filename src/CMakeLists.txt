@@ -33,6 +33,7 @@ target_compile_options(proa_core PRIVATE -ffp-contract=off -fno-math-errno -fno-
 target_link_libraries(proa_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_subdirectory(backend/cpu)
+add_subdirectory(backend/gpu)
 add_subdirectory(import)
 add_subdirectory(hub)
 
