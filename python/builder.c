@@ -111,6 +111,14 @@ static PyObject *builder_label(PyObject *self, PyObject *label) {
     Py_RETURN_NONE;
 }
 
+static PyObject *builder_stream(PyObject *self, PyObject *arguments) {
+    const char *name;
+    proa_builder *builder = PyArg_ParseTuple(arguments, "z", &name) ? builder_of(self) : NULL;
+    if (!builder) return NULL;
+    proa_builder_set_stream(builder, name);
+    Py_RETURN_NONE;
+}
+
 static PyObject *builder_input(PyObject *self, PyObject *arguments) {
     proa_port port = {0};
     if (!PyArg_ParseTuple(arguments, "sO&O&|O&O&i", &port.name, parse_dtype, &port.dtype,
@@ -222,6 +230,7 @@ static void builder_dealloc(PyObject *self) {
 }
 
 static PyMethodDef methods[] = {{"label", builder_label, METH_O, NULL},
+                                {"stream", builder_stream, METH_VARARGS, NULL},
                                 {"input", builder_input, METH_VARARGS, NULL},
                                 {"constant", builder_constant, METH_VARARGS, NULL},
                                 {"output", builder_output, METH_VARARGS, NULL},

@@ -49,6 +49,7 @@ __all__ = [
     "pull",
     "read_image",
     "sparse",
+    "stream",
 ]
 
 # The last two would hide their namesakes if they were in __all__.
@@ -83,6 +84,7 @@ if TYPE_CHECKING:
         load_bytes,
         passes,
         pull,
+        stream,
     )
 else:
 

@@ -6,7 +6,7 @@ from proa._jit import jit
 from proa._load import inspect, load, load_bytes, passes, pull
 from proa._model import Model, Port
 from proa._sparse import Sparse
-from proa._value import Value
+from proa._value import Value, stream
 
 __all__ = [
     "Builder",
@@ -20,4 +20,5 @@ __all__ = [
     "load_bytes",
     "passes",
     "pull",
+    "stream",
 ]

@@ -24,6 +24,7 @@ _Argument: TypeAlias = tuple[str | None, str | list[_Handle] | NDArray[np.int64 
 @final
 class Builder:
     def label(self, label: bytes, /) -> None: ...
+    def stream(self, name: str | None, /) -> None: ...
     def input(
         self,
         name: str,

@@ -5,6 +5,7 @@ import operator
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NoReturn, TypeAlias
 
@@ -34,6 +35,24 @@ def _users_line() -> str:
 
 def located(kind: type[Error], message: str) -> Error:
     return kind(f"at {_users_line()}: {message}")
+
+
+_stream: ContextVar[str | None] = ContextVar("stream", default=None)
+
+
+@contextmanager
+def stream(name: str | None) -> Iterator[None]:
+    """Ops that are built inside it run on the stream of this name, if the device has streams.
+
+    None is the default stream. proa adds the events that keep the ops in order.
+    """
+    if name is not None and (not isinstance(name, str) or not name.isprintable() or not name):
+        raise ArgumentError(f"{name!r} cannot be the name of a stream")
+    token = _stream.set(name)
+    try:
+        yield
+    finally:
+        _stream.reset(token)
 
 
 class NeedsShapes(BaseException):
@@ -94,7 +113,8 @@ class Graph:
         return [Value(self, *result) for result in self._labelled().call(model, handles)]
 
     def _labelled(self) -> _native.Builder:
-        """The native builder, told the line of the user's code that is running."""
+        """The native builder, told the line of the user's code that is running, and its stream."""
+        self._native.stream(_stream.get())
         self._native.label(os.fsencode(_users_line()))
         return self._native
 

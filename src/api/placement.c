@@ -37,6 +37,24 @@ static const char *kernel_of(const proa_step *step) {
     return step->kernel ? step->kernel->name : "control";
 }
 
+/* NULL for a step that is on none. */
+static const char *stream_of(const proa_plan *plan, const proa_step *step) {
+    return proa_has_streams(plan) && step->lane != PROA_HOST ? plan->lanes[step->lane].name : NULL;
+}
+
+static int count_streams(const proa_plan *plan) {
+    return proa_has_streams(plan) ? plan->lane_count - 1 : 0;
+}
+
+static void print_events(FILE *out, const proa_plan *plan, const proa_step *step) {
+    fputs("  [", out);
+    proa_print_escaped(out, plan->lanes[step->lane].name);
+    for (int i = 0; i < step->waits.count; i++)
+        fprintf(out, "%s e%d", i ? "" : ", after", step->waits.items[i]);
+    if (step->event >= 0) fprintf(out, ", records e%d", step->event);
+    fputc(']', out);
+}
+
 static void print_table(FILE *out, const proa_model *model) {
     const proa_plan *plan = &model->plan;
     tally t = count_steps(plan);
@@ -45,7 +63,9 @@ static void print_table(FILE *out, const proa_model *model) {
         const char *why = step->node->why;
         fprintf(out, "%-10s %-28s %-12s ", place_of(plan, step), step->label, kernel_of(step));
         proa_print_escaped(out, step->node->origin);
-        fprintf(out, "%s%s\n", why ? ": " : "", why ? why : "");
+        if (why) fprintf(out, ": %s", why);
+        if (stream_of(plan, step) || step->waits.count) print_events(out, plan, step);
+        fputc('\n', out);
     }
     fprintf(out, "\nops      %d on %s", t.steps[PROA_HOST], plan->places[PROA_HOST]->name);
     if (!plan->places[PROA_DEVICE]) {
@@ -55,15 +75,17 @@ static void print_table(FILE *out, const proa_model *model) {
     fprintf(out, ", %d on %s\n", t.steps[PROA_DEVICE], plan->places[PROA_DEVICE]->name);
     fprintf(out, "copies   %d to the device, %d to the host, %d to change a layout\n", t.uploads,
             t.downloads, t.layout_changes);
+    fprintf(out, "events   %d, among %d streams\n", plan->event_count, count_streams(plan));
     fprintf(out, "weights  %.2f MB on the device\n", (double)plan->store.weights_size / 1e6);
 }
 
 /* A name in a model need not be UTF-8, which JSON cannot hold; it is then null. */
 static json_t *describe_step(const proa_plan *plan, const proa_step *step) {
-    return json_pack("{s:s, s:s, s:s, s:s, s:o?, s:s?}", "place", place_of(plan, step), "op",
+    return json_pack("{s:s, s:s, s:s, s:s, s:o?, s:s?, s:o?}", "place", place_of(plan, step), "op",
                      step->label, "kernel", kernel_of(step), "dtype",
                      proa_dtype_name(step->node->results[0]->type.dtype), "from",
-                     json_string(step->node->origin), "why", step->node->why);
+                     json_string(step->node->origin), "why", step->node->why, "stream",
+                     json_string(stream_of(plan, step)));
 }
 
 static proa_code print_json(FILE *out, const proa_model *model, proa_error *error) {
@@ -73,11 +95,12 @@ static proa_code print_json(FILE *out, const proa_model *model, proa_error *erro
     bool is_whole = true;
     for (int i = 0; i < plan->step_count && is_whole; i++)
         is_whole = !json_array_append_new(steps, describe_step(plan, &plan->steps[i]));
-    json_t *root =
-        json_pack("{s:s, s:i, s:i, s:i, s:i, s:i, s:I, s:o}", "device", proa_model_device(model),
-                  "host_ops", t.steps[PROA_HOST], "device_ops", t.steps[PROA_DEVICE], "uploads",
-                  t.uploads, "downloads", t.downloads, "layout_changes", t.layout_changes,
-                  "weight_bytes", (json_int_t)plan->store.weights_size, "steps", steps);
+    json_t *root = json_pack("{s:s, s:i, s:i, s:i, s:i, s:i, s:i, s:i, s:I, s:o}", "device",
+                             proa_model_device(model), "host_ops", t.steps[PROA_HOST], "device_ops",
+                             t.steps[PROA_DEVICE], "uploads", t.uploads, "downloads", t.downloads,
+                             "layout_changes", t.layout_changes, "streams", count_streams(plan),
+                             "events", plan->event_count, "weight_bytes",
+                             (json_int_t)plan->store.weights_size, "steps", steps);
     is_whole = is_whole && root && !json_dumpf(root, out, 0);
     json_decref(root);
     return is_whole ? PROA_OK : proa_fail_memory(error);

@@ -499,11 +499,22 @@ static void translate_op(translation *t, const proa_program_op *op) {
 
 /* ---- Blocks ---- */
 
+/* An op that names no stream has that of the op or call around it. */
+static const char *stream_of(translation *t, const proa_program_op *op, const char *outer) {
+    const proa_attribute *name = proa_find_attribute(op, "execution_stream");
+    if (!name || !name->text || !*name->text || !strcmp(name->text, "DefaultStream")) return outer;
+    const char *kept = proa_heap_printf(&t->graph->heap, "%s", name->text);
+    return kept ? kept : fail_memory(t);
+}
+
 static void translate_block(translation *t, const proa_program_block *block) {
+    const char *outer = t->graph->stream;
     for (size_t i = 0, at = block->first_op; i < block->op_count && !t->graph->error.code; i++) {
+        t->graph->stream = stream_of(t, &t->program->ops[at], outer);
         translate_op(t, &t->program->ops[at]);
         at = t->program->ops[at].next;
     }
+    t->graph->stream = outer;
 }
 
 static bool is_set(const variable *v) {
