@@ -1,6 +1,6 @@
 """The package's names that need NumPy. They are imported when one of them is first used."""
 
-from proa import _numpy, _signals  # noqa: F401 (they teach Values NumPy's calls)
+from proa import _numpy, _signals, sparse  # noqa: F401 (they teach Values NumPy's calls)
 from proa._builder import Builder
 from proa._jit import jit
 from proa._load import inspect, load, load_bytes, passes, pull
