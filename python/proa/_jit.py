@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, TypeAlias, overload
 
 import numpy as np
@@ -23,11 +24,18 @@ Function: TypeAlias = Callable[..., Any]
 #   (None, type, constant, its text if it is a float, since -0.0 == 0.0)
 Outline: TypeAlias = tuple[Any, ...]
 
-# Takes the arrays, and gives the function's result.
-Compiled: TypeAlias = Callable[[list[Any]], Any]
-
 MOST_OUTLINES = 128  # it takes a changing constant to reach this
 MOST_SHAPES = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Compiled:
+    run: Callable[[list[Any]], list[Any]]  # from the arrays to the model's outputs
+    assemble: Callable[[list[Any]], Any]  # from those to the function's result
+    arity: int | None  # if each argument is an array, which `run` refuses when it does not fit
+
+    def __call__(self, arrays: list[Any]) -> Any:
+        return self.assemble(self.run(arrays))
 
 
 @overload
@@ -54,8 +62,16 @@ def jit(function: Function | None = None, /, **options: Any) -> Any:
     def for_shapes(outlines: Outline, keywords: Outline | None, *shapes: Any) -> Compiled:
         return _compile(function, outlines, keywords, iter(shapes), options)
 
+    recent: Compiled | None = None
+
     @functools.wraps(function)
     def call(*arguments: Any, **named: Any) -> Any:
+        nonlocal recent
+        if (guess := recent) and guess.arity == len(arguments) and not named:
+            try:  # a model checks its inputs faster than they can be outlined
+                return guess.assemble(guess.run([*arguments]))
+            except (InputError, TypeError):
+                pass
         arrays: list[Any] = []
         try:
             outlines = tuple([_outline(argument, arrays) for argument in arguments])
@@ -64,6 +80,7 @@ def jit(function: Function | None = None, /, **options: Any) -> Any:
             pass
         else:
             if compiled := for_any_shapes(outlines, keywords):
+                recent = compiled
                 try:
                     return compiled(arrays)
                 except InputError:
@@ -147,5 +164,7 @@ def _compile(
     finally:
         traced_graph.reset(token)
     model = builder.compile(**options)
-    run = model._native.run if model._is_dense else model._run
-    return lambda arrays: assemble(run(arrays))
+    if not model._is_dense:
+        return Compiled(model._run, assemble, None)
+    is_plain = not keywords and all(outline[0] is np.ndarray for outline in outlines)
+    return Compiled(model._native.run, assemble, len(outlines) if is_plain else None)
