@@ -1,8 +1,9 @@
 /* Fourier transforms of any length, a line at a time. All are made of one forward complex transform
- * whose length has no factor above 5: another length is a convolution (Bluestein's), an even real
+ * whose length has only small factors: another length is a convolution (Bluestein's), an even real
  * one is a complex one of half the length, and an inverse conjugates before and after.
  *
- * KISS FFT does that transform in float32. It is not packaged for float64, which has its own. */
+ * KISS FFT does that transform in float32, if no factor is above 5. It is slow with larger ones,
+ * and is not packaged for float64, so all else is done here in float64. */
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/work.h"
 #include "ops/array.h"
@@ -12,28 +13,22 @@
 
 enum { LONGEST_KEPT = 1 << 20 }; /* a longer transform's tables are not made at load */
 
-typedef struct number {
-    double re, im;
-} number;
+#define RADICES(X) X(4) X(2) X(3) X(5) X(7) X(11) X(13)
+enum { LARGEST_RADIX = 13 };
 
-PROA_INLINE number plus(number a, number b) {
-    return (number){a.re + b.re, a.im + b.im};
-}
+enum { RE, IM };
+typedef double number __attribute__((vector_size(2 * sizeof(double))));
 
-PROA_INLINE number minus(number a, number b) {
-    return (number){a.re - b.re, a.im - b.im};
+PROA_INLINE number times_i(number a) {
+    return (number){a[IM], a[RE]} * (number){-1, 1};
 }
 
 PROA_INLINE number times(number a, number b) {
-    return (number){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
-}
-
-PROA_INLINE number times_i(number a) {
-    return (number){-a.im, a.re};
+    return a * b[RE] + (number){a[IM], a[RE]} * ((number){-1, 1} * b[IM]);
 }
 
 PROA_INLINE number conjugate(number a) {
-    return (number){a.re, -a.im};
+    return a * (number){1, -1};
 }
 
 /* exp(-2 pi i k / n) */
@@ -47,46 +42,59 @@ PROA_INLINE number get(proa_dtype part, const void *pairs, int64_t i) {
 }
 
 PROA_INLINE void put(proa_dtype part, void *pairs, int64_t i, number z) {
-    proa_set_real(part, pairs, 2 * i, z.re);
-    proa_set_real(part, pairs, 2 * i + 1, z.im);
+    proa_set_real(part, pairs, 2 * i, z[RE]);
+    proa_set_real(part, pairs, 2 * i + 1, z[IM]);
 }
 
 /* ---- Smooth lengths in float64, by Stockham's algorithm ---- */
 
+/* An odd one's roots come in conjugate pairs, which share their products. */
 PROA_INLINE void butterfly(int radix, const number *roots, const number *in, number *out) {
     if (radix == 2) {
-        out[0] = plus(in[0], in[1]), out[1] = minus(in[0], in[1]);
+        out[0] = in[0] + in[1], out[1] = in[0] - in[1];
     } else if (radix == 4) {
-        number a = plus(in[0], in[2]), b = minus(in[0], in[2]);
-        number c = plus(in[1], in[3]), d = times_i(minus(in[1], in[3]));
-        out[0] = plus(a, c), out[1] = minus(b, d), out[2] = minus(a, c), out[3] = plus(b, d);
+        number a = in[0] + in[2], b = in[0] - in[2], c = in[1] + in[3], d = times_i(in[1] - in[3]);
+        out[0] = a + c, out[1] = b - d, out[2] = a - c, out[3] = b + d;
     } else {
-        for (int j = 0; j < radix; j++) {
-            out[j] = in[0];
-            for (int k = 1; k < radix; k++)
-                out[j] = plus(out[j], j ? times(in[k], roots[j * k % radix]) : in[k]);
+        out[0] = in[0];
+        for (int k = 1; k <= radix / 2; k++) out[0] += in[k] + in[radix - k];
+        for (int j = 1; j <= radix / 2; j++) {
+            number even = in[0], odd = {-0.0, -0.0};
+            for (int k = 1; k <= radix / 2; k++) {
+                even += (in[k] + in[radix - k]) * roots[j * k % radix][RE];
+                odd += (in[k] - in[radix - k]) * roots[j * k % radix][IM];
+            }
+            out[j] = even + times_i(odd), out[radix - j] = even - times_i(odd);
         }
     }
 }
 
 /* `stride` transforms, which are interleaved, each become `radix` of length `left`. */
-PROA_INLINE void pass(int radix, int64_t left, int64_t stride, const number *roots,
-                      const number *from, number *restrict to) {
-    number own[5], in[5], out[5];
+PROA_INLINE void pass(int radix, int64_t left, int64_t stride, const number *restrict roots,
+                      const number *restrict from, number *restrict to) {
+    number own[LARGEST_RADIX], twists[LARGEST_RADIX], in[LARGEST_RADIX], out[LARGEST_RADIX];
     for (int k = 0; k < radix; k++) own[k] = roots[k * left * stride];
-    for (int64_t p = 0; p < left; p++)
+    for (int64_t p = 0; p < left; p++) {
+        for (int k = 1; k < radix; k++) twists[k] = roots[p * k * stride];
         for (int64_t q = 0; q < stride; q++) {
             for (int k = 0; k < radix; k++) in[k] = from[q + stride * (p + k * left)];
             butterfly(radix, own, in, out);
-            for (int k = 0; k < radix; k++)
-                to[q + stride * (radix * p + k)] = k ? times(out[k], roots[p * k * stride]) : *out;
+            for (int k = 1; p && k < radix; k++) out[k] = times(out[k], twists[k]);
+            for (int k = 0; k < radix; k++) to[q + stride * (radix * p + k)] = out[k];
         }
+    }
+}
+
+static bool is_smooth(int64_t length) {
+    for (int radix = 2; radix <= LARGEST_RADIX; radix++)
+        while (length > 1 && length % radix == 0) length /= radix;
+    return length == 1;
 }
 
 /* ---- Plans ---- */
 
 typedef struct plan {
-    proa_dtype part;
+    proa_dtype part; /* of the numbers that are worked on */
     int64_t length;
     int64_t size;   /* of the complex transform: the length, or half of it */
     int64_t smooth; /* the size, or that of its convolution */
@@ -97,10 +105,10 @@ typedef struct plan {
 static plan make_plan(const proa_node *node, int64_t length) {
     proa_dtype from = node->operands[0]->type.dtype, to = node->results[0]->type.dtype;
     plan p = {.part = proa_part_dtype(from), .length = length};
-    size_t pair = 2 * proa_dtype_size(p.part);
     p.size = from != to && length % 2 == 0 ? length / 2 : length;
-    p.smooth = kiss_fft_next_fast_size((int)p.size);
-    if (p.smooth != p.size) p.smooth = kiss_fft_next_fast_size((int)(2 * p.size - 1));
+    p.smooth = is_smooth(p.size) ? p.size : kiss_fft_next_fast_size((int)(2 * p.size - 1));
+    if (kiss_fft_next_fast_size((int)p.size) != p.size) p.part = PROA_F64;
+    size_t pair = 2 * proa_dtype_size(p.part);
     if (p.part == PROA_F32)
         kiss_fft_alloc((int)p.smooth, false, NULL, &p.engine_bytes); /* only asks for the size */
     else
@@ -131,14 +139,12 @@ static void transform_smooth(const plan *p, const char *tables, buffers *b) {
     }
     for (int64_t left = p->smooth; left > 1; swap(b)) {
         int64_t stride = p->smooth / left;
-        if (left % 4 == 0)
-            pass(4, left /= 4, stride, engine, b->full, b->spare);
-        else if (left % 2 == 0)
-            pass(2, left /= 2, stride, engine, b->full, b->spare);
-        else if (left % 3 == 0)
-            pass(3, left /= 3, stride, engine, b->full, b->spare);
-        else
-            pass(5, left /= 5, stride, engine, b->full, b->spare);
+#define PASS_IF_IT_DIVIDES(radix)                                                                  \
+    if (left % (radix) == 0) {                                                                     \
+        pass(radix, left /= (radix), stride, engine, b->full, b->spare);                           \
+        continue;                                                                                  \
+    }
+        RADICES(PASS_IF_IT_DIVIDES)
     }
 }
 
@@ -152,32 +158,31 @@ static void fill_tables(const plan *p, char *tables, char *work) {
     if (p->smooth == p->size) return;
 
     buffers b = {memset(work, 0, p->buffer_bytes), work + p->buffer_bytes};
+    number *taps = b.full;
     for (int64_t k = 0; k < p->size; k++) {
         chirp[k] = root(k * k % (2 * p->size), 2 * p->size);
-        number tap = times(conjugate(chirp[k]), (number){1 / (double)p->smooth, 0});
-        put(p->part, b.full, k, tap);
-        if (k) put(p->part, b.full, p->smooth - k, tap);
+        taps[k] = taps[k ? p->smooth - k : 0] = conjugate(chirp[k]) / (double)p->smooth;
     }
     transform_smooth(p, tables, &b);
     memcpy(tables + p->spectrum, b.full, p->buffer_bytes);
 }
 
-PROA_INLINE void transform(proa_dtype part, const plan *p, const char *tables, buffers *b) {
+static void transform(const plan *p, const char *tables, buffers *b) {
     if (p->smooth == p->size) {
         transform_smooth(p, tables, b);
         return;
     }
     const number *chirp = (const void *)(tables + p->chirp);
-    for (int64_t k = 0; k < p->size; k++)
-        put(part, b->full, k, times(get(part, b->full, k), chirp[k]));
-    for (int64_t k = p->size; k < p->smooth; k++) put(part, b->full, k, (number){0, 0});
+    const number *spectrum = (const void *)(tables + p->spectrum);
+    number *z = b->full;
+    for (int64_t k = 0; k < p->size; k++) z[k] = times(z[k], chirp[k]);
+    memset(z + p->size, 0, (size_t)(p->smooth - p->size) * sizeof *z);
     transform_smooth(p, tables, b);
-    for (int64_t k = 0; k < p->smooth; k++)
-        put(part, b->full, k,
-            conjugate(times(get(part, b->full, k), get(part, tables + p->spectrum, k))));
+    z = b->full;
+    for (int64_t k = 0; k < p->smooth; k++) z[k] = conjugate(times(z[k], spectrum[k]));
     transform_smooth(p, tables, b);
-    for (int64_t k = 0; k < p->size; k++)
-        put(part, b->full, k, times(conjugate(get(part, b->full, k)), chirp[k]));
+    z = b->full;
+    for (int64_t k = 0; k < p->size; k++) z[k] = times(conjugate(z[k]), chirp[k]);
 }
 
 /* ---- Lines ---- */
@@ -200,11 +205,11 @@ PROA_INLINE double real_in(proa_dtype part, const job *j, const void *x, int64_t
 
 PROA_INLINE number complex_in(proa_dtype part, const job *j, const void *x, int64_t k) {
     number z = k < j->given ? get(part, x, k * j->from_stride) : (number){0, 0};
-    return (number){z.re, z.im * j->sign};
+    return z * (number){1, j->sign};
 }
 
 PROA_INLINE void complex_out(proa_dtype part, const job *j, void *y, int64_t k, number z) {
-    put(part, y, k * j->to_stride, (number){z.re * j->scale, z.im * j->sign * j->scale});
+    put(part, y, k * j->to_stride, z * (number){j->scale, j->sign * j->scale});
 }
 
 /* Any bin of a spectrum of which half is given. */
@@ -212,66 +217,66 @@ PROA_INLINE number bin_in(proa_dtype part, const job *j, const void *x, int64_t 
     int64_t length = j->plan.length;
     if (2 * k > length) return conjugate(complex_in(part, j, x, length - k));
     number z = complex_in(part, j, x, k);
-    return k == 0 || 2 * k == length ? (number){z.re, 0} : z;
+    return k == 0 || 2 * k == length ? (number){z[RE], 0} : z;
 }
 
-PROA_INLINE void complex_to_complex(proa_dtype part, const job *j, const void *x, void *y,
-                                    buffers *b) {
-    for (int64_t k = 0; k < j->plan.size; k++) put(part, b->full, k, complex_in(part, j, x, k));
-    transform(part, &j->plan, j->tables, b);
-    for (int64_t k = 0; k < j->wanted; k++) complex_out(part, j, y, k, get(part, b->full, k));
+PROA_INLINE void complex_to_complex(proa_dtype part, proa_dtype work, const job *j, const void *x,
+                                    void *y, buffers *b) {
+    for (int64_t k = 0; k < j->plan.size; k++) put(work, b->full, k, complex_in(part, j, x, k));
+    transform(&j->plan, j->tables, b);
+    for (int64_t k = 0; k < j->wanted; k++) complex_out(part, j, y, k, get(work, b->full, k));
 }
 
-PROA_INLINE void real_to_complex(proa_dtype part, const job *j, const void *x, void *y,
-                                 buffers *b) {
+PROA_INLINE void real_to_complex(proa_dtype part, proa_dtype work, const job *j, const void *x,
+                                 void *y, buffers *b) {
     const number *halves = (const void *)(j->tables + j->plan.halves);
     int64_t size = j->plan.size, length = j->plan.length;
     for (int64_t k = 0; k < size; k++)
-        put(part, b->full, k,
+        put(work, b->full, k,
             size == length ? (number){real_in(part, j, x, k), 0}
                            : (number){real_in(part, j, x, 2 * k), real_in(part, j, x, 2 * k + 1)});
-    transform(part, &j->plan, j->tables, b);
+    transform(&j->plan, j->tables, b);
     for (int64_t k = 0; k <= length / 2; k++) {
-        number z = get(part, b->full, k < size ? k : 0);
+        number z = get(work, b->full, k < size ? k : 0);
         if (size < length) {
-            number mirror = conjugate(get(part, b->full, k ? size - k : 0));
-            z = minus(plus(z, mirror), times_i(times(minus(z, mirror), halves[k])));
-            z = (number){z.re / 2, z.im / 2};
+            number mirror = conjugate(get(work, b->full, k ? size - k : 0));
+            z = (z + mirror - times_i(times(z - mirror, halves[k]))) / 2;
         }
-        if (k == 0 || 2 * k == length) z.im = 0;
+        if (k == 0 || 2 * k == length) z[IM] = 0;
         if (k && length - k < j->wanted) complex_out(part, j, y, length - k, conjugate(z));
         complex_out(part, j, y, k, z);
     }
 }
 
-PROA_INLINE void complex_to_real(proa_dtype part, const job *j, const void *x, void *y,
-                                 buffers *b) {
+PROA_INLINE void complex_to_real(proa_dtype part, proa_dtype work, const job *j, const void *x,
+                                 void *y, buffers *b) {
     const number *halves = (const void *)(j->tables + j->plan.halves);
     int64_t size = j->plan.size, length = j->plan.length, step = size == length ? 2 : 1;
     for (int64_t k = 0; k < size; k++) {
         number z = bin_in(part, j, x, k);
         if (size < length) {
             number opposite = bin_in(part, j, x, k + size);
-            z = plus(plus(z, opposite), times_i(times(minus(z, opposite), halves[k])));
+            z = z + opposite + times_i(times(z - opposite, halves[k]));
         }
-        put(part, b->full, k, z);
+        put(work, b->full, k, z);
     }
-    transform(part, &j->plan, j->tables, b);
+    transform(&j->plan, j->tables, b);
     for (int64_t k = 0; k < length; k++)
-        proa_set_real(part, y, k * j->to_stride, proa_real_at(part, b->full, k * step) * j->scale);
+        proa_set_real(part, y, k * j->to_stride, proa_real_at(work, b->full, k * step) * j->scale);
 }
 
-PROA_INLINE void transform_line(proa_dtype part, const job *j, const void *x, void *y, buffers *b) {
+PROA_INLINE void transform_line(proa_dtype part, proa_dtype work, const job *j, const void *x,
+                                void *y, buffers *b) {
     if (j->launch->operands->dtype == part)
-        real_to_complex(part, j, x, y, b);
+        real_to_complex(part, work, j, x, y, b);
     else if (j->launch->results->dtype == part)
-        complex_to_real(part, j, x, y, b);
+        complex_to_real(part, work, j, x, y, b);
     else
-        complex_to_complex(part, j, x, y, b);
+        complex_to_complex(part, work, j, x, y, b);
 }
 
 static void transform_lines(void *user, int64_t piece, int seat) {
-    const job *j = user;
+    const job copy = *(const job *)user, *j = &copy; /* which no store can change */
     const proa_array *x = j->launch->operands, *y = j->launch->results;
     char *work = proa_seat_scratch(j->launch, &j->scratch, seat, 0);
     buffers b = {work, work + j->plan.buffer_bytes};
@@ -283,9 +288,11 @@ static void transform_lines(void *user, int64_t piece, int seat) {
         const void *from = j->given ? proa_element(x, proa_offset(x, at)) : NULL;
         void *to = proa_element(y, proa_offset(y, at));
         if (j->plan.part == PROA_F32)
-            transform_line(PROA_F32, j, from, to, &b);
+            transform_line(PROA_F32, PROA_F32, j, from, to, &b);
+        else if (proa_part_dtype(x->dtype) == PROA_F32)
+            transform_line(PROA_F32, PROA_F64, j, from, to, &b);
         else
-            transform_line(PROA_F64, j, from, to, &b);
+            transform_line(PROA_F64, PROA_F64, j, from, to, &b);
     }
 }
 
