@@ -31,19 +31,25 @@ static inline int64_t proa_offset(const proa_array *array, const int64_t *at) {
     return offset;
 }
 
-/* A number that sorts as the element does, with NaN last. */
-PROA_INLINE uint64_t proa_sort_key(proa_dtype dtype, const void *element) {
+PROA_INLINE uint64_t proa_infinity_bits(proa_dtype dtype) {
     static const uint64_t infinities[] = {[PROA_F16] = 0x7C00,
                                           [PROA_BF16] = 0x7F80,
                                           [PROA_F32] = 0x7F800000,
                                           [PROA_F64] = 0x7FF0000000000000};
-    size_t width = dtype == PROA_F32 ? sizeof(float) : proa_dtype_size(dtype);
+    return infinities[dtype];
+}
+
+/* A number that sorts as the element does, with NaN last. */
+PROA_INLINE uint64_t proa_sort_key(proa_dtype dtype, const void *element) {
+    size_t width = dtype == PROA_F32   ? sizeof(float)
+                   : dtype == PROA_I64 ? sizeof(int64_t)
+                                       : proa_dtype_size(dtype);
     uint64_t bits = 0, sign = (uint64_t)1 << (8 * width - 1);
     memcpy(&bits, element, width);
     if (dtype >= PROA_I8 && dtype <= PROA_I64) return bits ^ sign;
     if (!proa_is_float(dtype)) return bits;
     uint64_t magnitude = bits & ~sign;
-    if (magnitude > infinities[dtype]) return UINT64_MAX;
+    if (magnitude > proa_infinity_bits(dtype)) return UINT64_MAX;
     return bits & sign ? sign - magnitude : sign + magnitude;
 }
 

@@ -313,6 +313,14 @@ proa_value *proa_argsort(proa_graph *graph, proa_value *x, int axis, proa_dim *c
     return proa_move_axis(graph, sort_rows(graph, rows, count, descending), last, axis);
 }
 
+proa_value *proa_sort(proa_graph *graph, proa_value *x, int axis, bool descending) {
+    if (graph->error.code) return NULL;
+    int last = x->type.rank - 1;
+    x = proa_move_axis(graph, x, axis, last);
+    x = proa_build(graph, &proa_op_sort, &x, 1, &(proa_attrs){.list.descending = descending});
+    return proa_move_axis(graph, x, last, axis);
+}
+
 proa_value *proa_nonzero(proa_graph *graph, proa_value *x) {
     if (!(x = proa_cast(graph, x, PROA_BOOL))) return NULL;
     proa_value *total = proa_reduce(graph, proa_cast(graph, x, PROA_I64),

@@ -80,6 +80,9 @@ proa_value *proa_scatter_each(proa_graph *graph, proa_value *x, proa_value *cons
 proa_value *proa_argsort(proa_graph *graph, proa_value *x, int axis, proa_dim *count,
                          bool descending);
 
+/* The elements themselves. Of those that tie, -0 is below 0. */
+proa_value *proa_sort(proa_graph *graph, proa_value *x, int axis, bool descending);
+
 /* [count, rank]: where x is not zero, in row-major order. */
 proa_value *proa_nonzero(proa_graph *graph, proa_value *x);
 

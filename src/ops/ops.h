@@ -33,6 +33,8 @@ extern const proa_op proa_op_gather, proa_op_scatter;
 extern const proa_op proa_op_iota;
 /* (x [..., rows, columns]): the indices of the rows that come first in dictionary order */
 extern const proa_op proa_op_argsort;
+/* (x): each row of its last axis in order, with -0 below 0 and NaN above every number */
+extern const proa_op proa_op_sort;
 /* (bools): the coordinates of the true ones */
 extern const proa_op proa_op_nonzero;
 

@@ -1,4 +1,5 @@
-/* Ops whose results are lists of indices. */
+/* Sorting, and the ops whose results are lists of indices. */
+#include "ops/loops.h"
 #include "ops/support.h"
 
 static const proa_attr_field count_attrs[] = {PROA_ATTR("count", DIM, ONE, list.count), {0}};
@@ -36,10 +37,14 @@ const proa_op proa_op_iota = {
 
 /* ---- argsort ---- */
 
-static void infer_argsort(proa_graph *graph, proa_node *node, proa_type *result) {
-    if (!proa_is_real(result->dtype))
+static void require_order(proa_graph *graph, proa_dtype dtype) {
+    if (!proa_is_real(dtype))
         proa_graph_fail(graph, PROA_UNSUPPORTED, "sorting %s is not supported",
-                        proa_dtype_name(result->dtype));
+                        proa_dtype_name(dtype));
+}
+
+static void infer_argsort(proa_graph *graph, proa_node *node, proa_type *result) {
+    require_order(graph, result->dtype);
     if (!proa_require_rank(graph, node->operands[0], 2, PROA_MAX_RANK)) return;
     proa_require(graph, result->dims[result->rank - 2], PROA_AT_LEAST, node->attrs.list.count,
                  "there are too few elements to choose from");
@@ -107,6 +112,60 @@ const proa_op proa_op_argsort = {
     .layout_rule = PROA_RULE_ROWS,
     .infer = infer_argsort,
     .reference = run_argsort,
+};
+
+/* ---- sort ---- */
+
+static void infer_sort(proa_graph *graph, proa_node *node, proa_type *result) {
+    require_order(graph, result->dtype);
+    proa_require_rank(graph, node->operands[0], 1, PROA_MAX_RANK);
+}
+
+static bool is_below(proa_dtype dtype, const void *a, const void *b) {
+    uint64_t first = proa_sort_key(dtype, a), second = proa_sort_key(dtype, b);
+    if (first != second) return first < second;
+    double x = proa_real_at(dtype, a, 0);
+    return x == 0 && signbit(x) && !signbit(proa_real_at(dtype, b, 0));
+}
+
+/* Shell's sort, which needs no memory. */
+static void sort_line(proa_dtype dtype, char *line, int64_t count, int64_t stride) {
+    size_t size = proa_dtype_size(dtype);
+    _Alignas(double) char moved[sizeof(double)];
+    for (int64_t gap = count; gap > 1;) {
+        gap = proa_max(1, (5 * gap - 1) / 11);
+        for (int64_t i = gap, at; i < count; i++) {
+            memcpy(moved, line + i * stride, size);
+            for (at = i; at >= gap && is_below(dtype, moved, line + (at - gap) * stride); at -= gap)
+                memcpy(line + at * stride, line + (at - gap) * stride, size);
+            memcpy(line + at * stride, moved, size);
+        }
+    }
+}
+
+static void run_sort(const proa_launch *launch) {
+    const proa_array *x = launch->operands, *result = launch->results;
+    int axis = x->rank - 1;
+    size_t size = proa_dtype_size(x->dtype);
+    bool descending = launch->node->attrs.list.descending;
+    int64_t count = x->shape[axis], stride = result->strides[axis];
+    PROA_EACH_INDEX (index, axis, x->shape) {
+        int64_t first = proa_offset(result, index.at);
+        proa_copy_strided(size, count, proa_element(x, proa_offset(x, index.at)), x->strides[axis],
+                          proa_element(result, first), stride);
+        sort_line(x->dtype, proa_element(result, first + descending * (count - 1) * stride), count,
+                  (descending ? -stride : stride) * (int64_t)size);
+    }
+}
+
+const proa_op proa_op_sort = {
+    .name = "sort",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .attrs = (const proa_attr_field[]){PROA_ATTR("descending", INT, ONE, list.descending), {0}},
+    .layout_rule = PROA_RULE_ROWS,
+    .infer = infer_sort,
+    .reference = run_sort,
 };
 
 /* ---- nonzero ---- */

@@ -181,6 +181,22 @@ TEST(argsort) {
     TRY_ROWS(rows, build_argsort, &proa_cpu_argsort, 0);
 }
 
+static proa_value *build_sort(net *n, proa_value *x, const row *r, int variant) {
+    if (variant % 3 == 1) x = in_some_dtype(n, x, variant);
+    if (variant % 3 == 2) x = proa_unary(n->graph, PROA_SQRT, x); /* half are NaN */
+    return proa_sort(n->graph, x, r->axis, one_in(&n->rng, 2));
+}
+
+TEST(sort) {
+    static const row rows[] = {
+        {"many short lines", SIZES(3, 15, 11), 2},
+        {"columns", SIZES(70, 19), 0},
+        {"a line that is partitioned", SIZES(2500), 0},
+        {"nothing to do", SIZES(20, 1), 1},
+    };
+    TRY_ROWS(rows, build_sort, &proa_cpu_sort, 0);
+}
+
 /* ---- Sampling ---- */
 
 static proa_value *build_resample(net *n, proa_value *x, const row *r, int variant) {
@@ -355,6 +371,7 @@ int main(void) {
         cmocka_unit_test(pad),
         cmocka_unit_test(put_spans),
         cmocka_unit_test(argsort),
+        cmocka_unit_test(sort),
         cmocka_unit_test(resample),
         cmocka_unit_test(sample),
         cmocka_unit_test(sample_of_heads),

@@ -1,16 +1,16 @@
 target_sources(proa_core PRIVATE
   attention.c blocks.c copy.c conv.c cpu.c depthwise.c epilogue.c gather.c grid.c image.c isa/baseline.c
   line_winograd.c map.c matmul.c points.c pool.c product.c recur.c reduce.c sample.c scan.c sort.c
-  sparse.c suppress.c totals.c winograd.c work.c)
+  quicksort.c sparse.c suppress.c totals.c winograd.c work.c)
 
 pkg_check_modules(kissfft REQUIRED IMPORTED_TARGET GLOBAL kissfft-float)
 target_sources(proa_core PRIVATE fft.c)
 target_link_libraries(proa_core PUBLIC PkgConfig::kissfft)
 
-# Only these two objects may need more than the baseline.
+# Only these objects may need more than the baseline.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_sources(proa_core PRIVATE isa/avx2.c isa/avx512.c)
-  set_source_files_properties(isa/avx2.c TARGET_DIRECTORY proa_core
+  target_sources(proa_core PRIVATE isa/avx2.c isa/avx2_typed.c isa/avx512.c)
+  set_source_files_properties(isa/avx2.c isa/avx2_typed.c TARGET_DIRECTORY proa_core
     PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
   set_source_files_properties(isa/avx512.c TARGET_DIRECTORY proa_core
     PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")

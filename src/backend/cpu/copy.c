@@ -19,11 +19,21 @@ void proa_copy_elements(const proa_isa *isa, int64_t size, int64_t rows, int64_t
                        (float *)to, to_strides[0] * floats);
         return;
     }
+    if (from_strides[1] == 0 && to_strides[1] == 1 && floats <= 2 && columns * floats >= 16) {
+        for (int64_t row = 0; row < rows; row++) {
+            const char *element = from + row * from_strides[0] * size;
+            int64_t pattern;
+            memcpy(&pattern, element, sizeof(float));
+            memcpy((char *)&pattern + sizeof(float), element + size - sizeof(float), sizeof(float));
+            isa->fill(columns * floats, pattern, (float *)to + row * to_strides[0] * floats);
+        }
+        return;
+    }
     int across = from_strides[1] == 1;
-    if (size == sizeof(float) && from_strides[across] == 1 && to_strides[!across] == 1 &&
-        proa_min(rows, columns) >= 4) {
-        isa->transpose(across ? rows : columns, across ? columns : rows, (const float *)from,
-                       from_strides[!across], (float *)to, to_strides[across]);
+    if (size < PROA_TILE_BYTES && from_strides[across] == 1 && to_strides[!across] == 1 &&
+        proa_min(rows, columns) * size >= PROA_TILE_BYTES) {
+        isa->transpose(size, across ? rows : columns, across ? columns : rows, from,
+                       from_strides[!across], to, to_strides[across]);
         return;
     }
     int inner = columns >= 8 || columns >= rows;

@@ -118,6 +118,53 @@ static void move_singly(const void *user, const proa_block *block) {
     }
 }
 
+/* With one array of indices, and nothing else to step through, they need no list. */
+PROA_INLINE void read_directly(const job *j, const proa_block *b, proa_dtype dtype, size_t size) {
+    const struct proa_grid_array *arrays = j->grid.arrays;
+    const uint64_t length = (uint64_t)j->table->shape[j->axis];
+    const int64_t stride = j->table->strides[j->axis] * (int64_t)size, count = b->columns.count;
+    char *corners[FIRST_INDICES + 1];
+    for (int i = 0; i <= FIRST_INDICES; i++) corners[i] = proa_block_corner(&j->grid, i, b);
+    for (int64_t row = 0; row < b->rows.count; row++) {
+        char *listed = corners[LISTED] + row * arrays[LISTED].strides[1] * (int64_t)size;
+        const char *table = corners[TABLE] + row * arrays[TABLE].strides[1] * (int64_t)size;
+        const char *indices = corners[FIRST_INDICES] +
+                              row * arrays[FIRST_INDICES].strides[1] * arrays[FIRST_INDICES].size;
+        _Pragma("GCC unroll 2") for (int64_t i = 0; i < count; i++) {
+            uint64_t index = (uint64_t)proa_integer_at(dtype, indices, i);
+            if (__builtin_expect(index >= length, 0) && (index += length) >= length) {
+                proa_fail_index(j->launch, proa_integer_at(dtype, indices, i), j->axis);
+                return;
+            }
+            memcpy(listed + (size_t)i * size, table + (int64_t)index * stride, size);
+        }
+    }
+}
+
+PROA_INLINE void read_by(const job *j, const proa_block *b, proa_dtype dtype) {
+    switch (j->grid.arrays[LISTED].size) {
+    case 1: read_directly(j, b, dtype, 1); break;
+    case 2: read_directly(j, b, dtype, 2); break;
+    case 4: read_directly(j, b, dtype, 4); break;
+    default: read_directly(j, b, dtype, 8); break;
+    }
+}
+
+static void read_singly(const void *user, const proa_block *b) {
+    const job *j = user;
+    if (j->grid.arrays[FIRST_INDICES].size == sizeof(int32_t))
+        read_by(j, b, PROA_I32);
+    else
+        read_by(j, b, PROA_I64);
+}
+
+static bool can_read_directly(const job *j) {
+    const struct proa_grid_array *arrays = j->grid.arrays;
+    return j->motion == READ && j->grid.array_count == FIRST_INDICES + 1 &&
+           arrays[LISTED].size <= 8 && arrays[LISTED].strides[0] == 1 &&
+           arrays[TABLE].strides[0] == 0 && arrays[FIRST_INDICES].strides[0] == 1;
+}
+
 static void move(job *j, const proa_picking *picking, const proa_array *listed,
                  proa_layout layout) {
     proa_grid *grid = &j->grid;
@@ -134,7 +181,10 @@ static void move(job *j, const proa_picking *picking, const proa_array *listed,
     int threads =
         j->motion == READ ? proa_threads_for(j->launch, cycles) : 1; /* updates have an order */
     proa_each_block(grid, threads, MOST_OFFSETS, grid->sizes[0],
-                    moves_rows ? move_rows : move_singly, j);
+                    moves_rows             ? move_rows
+                    : can_read_directly(j) ? read_singly
+                                           : move_singly,
+                    j);
 }
 
 static bool fits_a_grid(const proa_node *node) {

@@ -4,7 +4,7 @@
 #ifndef PROA_BACKEND_CPU_ISA_H
 #define PROA_BACKEND_CPU_ISA_H
 
-#include "graph/chain.h"
+#include "ops/loops.h"
 
 /* What is applied to a sum while it is still in a register. */
 typedef struct proa_activation {
@@ -83,11 +83,15 @@ typedef struct proa_blend {
 
 /* Some rows of y = a x, where a is CSR. x and y are packed, and `width` elements wide. */
 typedef struct proa_sparse_rows {
-    int64_t first_row, end_row, width;
+    int64_t first_row, end_row, width, entries;
     const void *starts, *columns, *values, *x;
     void *y;
     bool is_double, has_wide_indices;
+    int64_t
+        prefetches_below; /* each earlier entry fetches the row of x for one that is further on */
 } proa_sparse_rows;
+
+enum { PROA_SPARSE_LEAD = 16 }; /* entries */
 
 /* A box is four coordinates, and then its area and its largest IoU with a better box. */
 enum { PROA_BOX_AREA = 4, PROA_BOX_WORST, PROA_BOX_FIELDS };
@@ -97,6 +101,27 @@ typedef struct proa_boxes {
     float *fields[PROA_BOX_FIELDS]; /* each is padded to whole vectors */
     float extra;                    /* added to the length of a side */
 } proa_boxes;
+
+enum { PROA_TILE_BYTES = 16 }; /* along the side of a tile that is transposed */
+
+/* The two steps of a quicksort of signed keys. */
+typedef struct proa_sorter {
+    int64_t few, lanes;
+    /* Sorts no more than `few`: all together, or as columns of a matrix that is `lanes` wide. `to`
+     * may be `from`. */
+    void (*sort_few)(int64_t count, const void *from, bool by_columns, void *to);
+    /* Copies the keys, with those above the pivot last. Returns how many are not above it. */
+    int64_t (*partition)(int64_t count, const void *from, int64_t pivot, void *to);
+} proa_sorter;
+
+/* The total of `count` elements that are side by side, by the primitive that it is listed under. */
+typedef void proa_fold_loop(int64_t count, const void *x, void *total);
+
+/* Faster copies of some plain loops; the rest are NULL. */
+typedef struct proa_typed_loops {
+    proa_loop *loops[PROA_DTYPE_COUNT];
+    proa_fold_loop *folds[PROA_DTYPE_COUNT];
+} proa_typed_loops;
 
 /* `out` may be x or y. */
 typedef void proa_primitive_loop(int64_t count, const float *x, const float *y, float alpha,
@@ -119,11 +144,14 @@ typedef struct proa_isa {
     proa_from_points *winograd_out, *line_out;
     void (*pool)(const proa_pooling *pooling);
     proa_primitive_loop *primitives[PROA_PRIMITIVE_COUNT]; /* NULL for the rare ones */
+    /* NULL if the plain loops are as fast. */
+    const proa_typed_loops *(*typed_loops)(proa_primitive primitive);
     void (*copy_rows)(int64_t rows, int64_t columns, const float *from, int64_t from_stride,
                       float *to, int64_t to_stride);
-    /* Of a matrix with at least 4 rows and 4 columns. */
-    void (*transpose)(int64_t rows, int64_t columns, const float *from, int64_t from_stride,
-                      float *to, int64_t to_stride);
+    /* Of elements of up to 8 bytes. Each side must be as long as a tile's. */
+    void (*transpose)(int64_t size, int64_t rows, int64_t columns, const void *from,
+                      int64_t from_stride, void *to, int64_t to_stride);
+    proa_sorter sorters[2]; /* of int32s, and of int64s */
     void (*blend)(const proa_blend *blend);
     void (*sparse_rows)(const proa_sparse_rows *rows);
     /* Whether some IoU is above that allowed, or is NaN and `by_nan`. */
@@ -132,16 +160,28 @@ typedef struct proa_isa {
     float (*fade)(const proa_boxes *boxes, float *box, bool is_gaussian, float sigma);
     /* Returns false, having done nothing, if it has no loop for the two dtypes. */
     bool (*cast)(proa_dtype from, proa_dtype to, int64_t count, const void *x, void *out);
+    /* Of 16-bit floats: their magnitudes, or else their negations. */
+    void (*change_signs)(int64_t count, const uint16_t *x, bool clears, uint16_t *out);
+    /* Repeats 8 bytes over `count` floats. */
+    void (*fill)(int64_t count, int64_t pattern, float *to);
     float (*sum)(int64_t count, const float *x);
     float (*extreme)(int64_t count, const float *x, bool is_max); /* NaN if there is one */
     /* Where the number or a NaN first occurs, or else the last index. */
     int64_t (*find)(int64_t count, const float *x, float number);
+    /* Where an int32 or int64, which must be there, first occurs. */
+    int64_t (*find_integer)(int64_t count, const void *x, int64_t number, bool is_wide);
     void (*softmax)(int64_t count, const float *x, float *y); /* y may be x */
     /* The scale and bias may be NULL. */
     void (*layer_norm)(int64_t count, const float *x, const float *scale, const float *bias,
                        float epsilon, bool is_rms, float *y);
 } proa_isa;
 
+static inline proa_fold_loop *proa_find_fold(const proa_isa *isa, proa_primitive primitive,
+                                             proa_dtype dtype) {
+    return isa->typed_loops ? isa->typed_loops(primitive)->folds[dtype] : NULL;
+}
+
 extern const proa_isa proa_isa_baseline, proa_isa_avx2, proa_isa_avx512;
+const proa_typed_loops *proa_avx2_typed_loops(proa_primitive primitive);
 
 #endif

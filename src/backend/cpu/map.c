@@ -9,7 +9,8 @@ enum {
     BLOCK = 1024, /* elements that an instruction handles at once, if none is wider than a float */
     BLOCK_BYTES = BLOCK * sizeof(float),
     STRIDED_WIDTH = 32, /* columns in a block that has to be gathered, so that lines are reused */
-    TASK = 16 << 10     /* elements */
+    TASK = 16 << 10,    /* elements */
+    FEWEST_STREAMED = 2 << 20 /* elements in a row that is unlikely to be in a cache */
 };
 
 typedef struct block {
@@ -82,25 +83,46 @@ typedef struct interpreter {
     const proa_grid *grid;
     int first;
     unsigned inputs_read;
+    unsigned streams; /* the inputs that are worth fetching ahead */
+    int64_t share;    /* of a block's elements, for each instruction */
+    const void *registers[PROA_CHAIN_REGISTERS];
     gathered inputs[PROA_MAX_CHAIN_INPUTS];
     _Alignas(PROA_CACHE_LINE) char results[PROA_MAX_CHAIN_LENGTH][BLOCK_BYTES];
 } interpreter;
 
-bool proa_run_instruction(const proa_isa *isa, const proa_instruction *code, int64_t count,
-                          const void *x, const void *y, const void *z, void *out) {
-    proa_primitive_loop *on_floats = isa->primitives[code->primitive];
-    if (on_floats && code->from == PROA_F32) {
-        on_floats(count, x, y, (float)code->alpha, (float)code->beta, out);
+static bool is_sign_change(const proa_instruction *code) {
+    return code->primitive == PROA_ABS || code->primitive == PROA_NEGATE;
+}
+
+bool proa_run_typed(const proa_isa *isa, const proa_instruction *code, int64_t count, const void *x,
+                    const void *y, const void *z, void *out) {
+    bool is_cast = code->primitive == PROA_CAST || code->primitive == PROA_NARROW;
+    if (is_cast && isa->cast(code->from, code->to, count, x, out)) return true;
+    if (is_sign_change(code) && proa_is_half(code->from)) {
+        isa->change_signs(count, x, code->primitive == PROA_ABS, out);
         return true;
     }
-    bool is_cast = code->primitive == PROA_CAST || code->primitive == PROA_NARROW;
-    return (is_cast && isa->cast(code->from, code->to, count, x, out)) ||
-           proa_find_loop(code)(code, count, x, y, z, out);
+    proa_loop *typed =
+        isa->typed_loops ? isa->typed_loops(code->primitive)->loops[code->from] : NULL;
+    return (typed ? typed : proa_find_loop(code))(code, count, x, y, z, out);
+}
+
+/* Each instruction fetches its share of a later block, or memory would be idle while all but the
+ * first run. Were this not inlined, GCC would drop the call as having no effect. */
+PROA_INLINE void fetch_ahead(const interpreter *in, int instruction) {
+    for (unsigned left = in->streams; left; left &= left - 1) {
+        int input = __builtin_ctz(left);
+        int64_t share = in->share * in->grid->arrays[1 + input].size;
+        uintptr_t later =
+            (uintptr_t)in->registers[input] + BLOCK_BYTES + (uintptr_t)(instruction * share);
+        for (int64_t at = 0; at < share; at += PROA_CACHE_LINE)
+            __builtin_prefetch((const void *)(later + (uintptr_t)at));
+    }
 }
 
 static void run_block(interpreter *in, const block *b) {
     const proa_chain *chain = in->chain;
-    const void *registers[PROA_CHAIN_REGISTERS] = {0};
+    const void **registers = in->registers;
     for (int i = 0; i < chain->input_count; i++)
         if (in->inputs_read >> i & 1)
             registers[i] = fetch(in->isa, in->grid, 1 + i, b, &in->inputs[i]);
@@ -109,9 +131,11 @@ static void run_block(interpreter *in, const block *b) {
     const struct proa_grid_array *result = &in->grid->arrays[0];
     char *target = corner(in->grid, 0, b, 0);
     const char *last = registers[0];
+    int direct = is_dense(result, b) ? chain->length - 1 : -1;
     for (int i = in->first; i < chain->length; i++) {
-        char *out = i == chain->length - 1 && is_dense(result, b) ? target : in->results[i];
+        char *out = i == direct ? target : in->results[i];
         const proa_instruction *code = &chain->code[i];
+        fetch_ahead(in, i - in->first);
         if (!proa_run_instruction(in->isa, code, b->rows.count * b->columns.count,
                                   registers[code->x], registers[code->y], registers[code->z],
                                   out)) {
@@ -140,6 +164,14 @@ static int64_t block_width(const proa_grid *grid) {
     return BLOCK;
 }
 
+/* A bit for the result and for each input, if its columns are side by side. */
+static unsigned packed_arrays(const proa_grid *grid, const proa_chain *chain) {
+    unsigned packed = 0;
+    for (int i = 0; i <= chain->input_count; i++)
+        packed |= (unsigned)(grid->arrays[i].strides[0] == 1 && !grid->arrays[i].stretch[0]) << i;
+    return packed;
+}
+
 void proa_interpret(const proa_isa *isa, const proa_chain *chain, int first, const proa_grid *grid,
                     proa_range rows, proa_range columns) {
     interpreter in; /* too large to clear */
@@ -150,11 +182,20 @@ void proa_interpret(const proa_isa *isa, const proa_chain *chain, int first, con
     in.inputs_read = 1;
     for (int i = first; i < chain->length; i++)
         in.inputs_read |= 1U << chain->code[i].x | 1U << chain->code[i].y | 1U << chain->code[i].z;
-    for (int i = 0; i < chain->input_count; i++) in.inputs[i].source = NULL;
+    for (int i = 0; i < chain->input_count; i++) in.registers[i] = in.inputs[i].source = NULL;
 
     int64_t size = block_size(chain, grid);
     int64_t width = proa_min(proa_min(block_width(grid), size), columns.count),
             height = size / width;
+    unsigned packed = columns.count > size ? packed_arrays(grid, chain) : 0;
+    in.streams = 0;
+    if (chain->length - first == 1 && packed == (2U << chain->input_count) - 1) {
+        width = columns.count; /* nothing passes through a buffer */
+    } else if (packed >> 1 && width == size && grid->sizes[0] >= FEWEST_STREAMED) {
+        in.streams = packed >> 1;
+        width /= 4; /* so that the fetches are spread evenly */
+        in.share = proa_ceil_div(width, proa_max(chain->length - first, 1));
+    }
     int64_t end_row = rows.first + rows.count, end_column = columns.first + columns.count;
     for (int64_t row = rows.first; row < end_row;) {
         block b = {.rows = proa_grid_run(grid, row, proa_min(row + height, end_row))};
@@ -183,9 +224,23 @@ static void map_task(void *user, int64_t index, int seat) {
                    proa_piece(&job->columns, index % job->columns.pieces));
 }
 
+/* A 16-bit float's sign can change without its being widened. */
+static bool changes_signs_of_halves(const proa_chain *chain) {
+    const proa_instruction *code = chain->code;
+    return chain->input_count == 1 && chain->length == 3 && code[0].primitive == PROA_CAST &&
+           proa_is_half(code[0].from) && code[0].to == PROA_F32 && is_sign_change(&code[1]) &&
+           code[1].x == 1 && code[2].x == 2 && code[2].to == code[0].from;
+}
+
 static void run_map(const proa_launch *launch) {
     map_job job; /* too large to clear */
     job.chain = launch->node->chain;
+    proa_chain shorter;
+    if (changes_signs_of_halves(job.chain)) {
+        proa_dtype dtype = launch->results->dtype;
+        shorter = (proa_chain){1, 1, {{job.chain->code[1].primitive, .from = dtype, .to = dtype}}};
+        job.chain = &shorter;
+    }
     proa_grid *grid = &job.grid;
     proa_grid_start(grid, launch->results, launch->node->results[0]->type.layout);
     proa_grid_add_inputs(grid, launch);
@@ -193,7 +248,8 @@ static void run_map(const proa_launch *launch) {
     double count = (double)grid->rows * (double)grid->sizes[0];
     int threads = proa_threads_for(launch, count * (2 + job.chain->length) / 8);
     job.isa = proa_isa_of(launch->node);
-    job.columns = proa_cut_at_most(grid->sizes[0], BLOCK, block_width(grid) < BLOCK ? BLOCK : TASK);
+    int64_t longest = block_width(grid) < BLOCK ? BLOCK : threads > 1 ? TASK : grid->sizes[0];
+    job.columns = proa_cut_at_most(grid->sizes[0], BLOCK, longest);
     job.rows = proa_cut_at_most(grid->rows, 1, TASK / proa_longest_piece(&job.columns));
     proa_cut_for_threads(&job.rows, job.columns.pieces, threads);
     proa_cut_for_threads(&job.columns, job.rows.pieces, threads);

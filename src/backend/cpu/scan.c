@@ -93,6 +93,18 @@ static void find_in_rows(const proa_isa *isa, const walks *w) {
     }
 }
 
+static void find_in_integer_rows(const proa_isa *isa, proa_fold_loop *fold, proa_dtype dtype,
+                                 const walks *w) {
+    int64_t size = (int64_t)proa_dtype_size(dtype);
+    for (int64_t i = 0; i < w->count; i++) {
+        const char *x = (const char *)w->x + i * w->x_stride * size;
+        _Alignas(int64_t) char extreme[sizeof(int64_t)];
+        fold(w->length, x, extreme);
+        ((int64_t *)w->y)[i * w->y_stride] =
+            isa->find_integer(w->length, x, proa_integer_at(dtype, extreme, 0), dtype == PROA_I64);
+    }
+}
+
 static void walk(const job *j, int64_t row, proa_range columns) {
     const proa_node *node = j->launch->node;
     const proa_array *x = j->launch->operands, *y = j->launch->results;
@@ -106,11 +118,16 @@ static void walk(const job *j, int64_t row, proa_range columns) {
                .x_step = x->strides[axis],
                .y_step = y->strides[axis],
                .attrs = &node->attrs};
+    const proa_isa *isa = proa_isa_of(node);
+    bool is_along = w.x_step == 1 && w.length >= SHORTEST_RUN && !node->attrs.scan.reverse;
+    proa_fold_loop *fold =
+        proa_find_fold(isa, proa_reducing_primitive(node->attrs.scan.reduction), x->dtype);
     if (node->op == &proa_op_accumulate)
         walkers[x->dtype].add_up(&w);
-    else if (x->dtype == PROA_F32 && w.x_step == 1 && w.length >= SHORTEST_RUN &&
-             !node->attrs.scan.reverse)
-        find_in_rows(proa_isa_of(node), &w);
+    else if (is_along && x->dtype == PROA_F32)
+        find_in_rows(isa, &w);
+    else if (is_along && fold && (x->dtype == PROA_I32 || x->dtype == PROA_I64))
+        find_in_integer_rows(isa, fold, x->dtype, &w);
     else
         walkers[x->dtype].find_extremes(&w);
 }
@@ -134,7 +151,8 @@ static void run(const proa_launch *launch) {
     proa_grid_finish(&j.grid, true);
     /* Walks that are far apart each need a line of the cache, and may all want the same set. */
     bool are_near = j.grid.arrays[OPERAND].strides[0] < SHORTEST_RUN;
-    j.columns = proa_cut_at_most(j.grid.sizes[0], 1, are_near ? WIDEST : 4);
+    int64_t far_walks = proa_is_float(x.dtype) ? 4 : 1; /* enough to hide an addition's delay */
+    j.columns = proa_cut_at_most(j.grid.sizes[0], 1, are_near ? WIDEST : far_walks);
     j.tasks = proa_cut_at_most(j.grid.rows * j.columns.pieces, 1,
                                TASK / (proa_longest_piece(&j.columns) * length));
     proa_parallel_for(proa_threads_for(launch, (double)proa_array_count(launch->operands) / 2),

@@ -1,12 +1,15 @@
-/* Sorting, and choosing the first few. Elements that beat the last one chosen so far gather in a
- * buffer, which is cut down whenever it fills, so most are looked at only once. */
+/* Sorting indices, and choosing the first few. Elements that beat the last one chosen so far gather
+ * in a buffer, which is cut down whenever it fills, so most are looked at only once. */
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/quicksort.h"
 #include "backend/cpu/work.h"
 #include "ops/array.h"
 
 enum {
-    FEW = 48,  /* items, that are quicker to sort by insertion */
-    SKIP = 32, /* floats, that are ruled out together */
+    FEW = 48, /* items, that are quicker to cut down by insertion */
+    FEW_TO_INSERT = 12,
+    MOST_NARROW = 2048, /* items, whose places leave enough of an int32 for their keys */
+    SKIP = 32,          /* floats, that are ruled out together */
     DIGITS = 256
 };
 
@@ -29,21 +32,55 @@ static uint64_t differing_bits(const item *items, int64_t count) {
     return differences;
 }
 
-/* Stable. Only the bytes in which the keys differ cost anything. */
-static void radix_sort(item *items, item *spare, int64_t count) {
-    uint64_t differences = differing_bits(items, count);
-    item *from = items, *to = spare;
-    for (int shift = 0; shift < 64; shift += 8) {
-        if (!(uint8_t)(differences >> shift)) continue;
-        int64_t starts[DIGITS + 1] = {0};
-        for (int64_t i = 0; i < count; i++) starts[1 + (uint8_t)(from[i].key >> shift)]++;
-        for (int digit = 1; digit < DIGITS; digit++) starts[digit] += starts[digit - 1];
-        for (int64_t i = 0; i < count; i++) to[starts[(uint8_t)(from[i].key >> shift)]++] = from[i];
-        item *sorted = to;
-        to = from;
-        from = sorted;
+typedef struct job {
+    const proa_launch *launch;
+    int64_t lines, length, wanted, room;
+    bool descending;
+    int threads_per_line;
+    proa_scratch scratch;
+    proa_cut cut;
+} job;
+
+/* As much of each key as fits is joined to the item's place, and those numbers are sorted. Returns
+ * how many bits of the keys were left out. */
+PROA_INLINE int sort_by_top_bits(const job *j, bool is_wide, item *items, item *spare,
+                                 int64_t count, uint64_t differences) {
+    const size_t size = sizeof(int32_t) << is_wide;
+    int place_bits = 64 - __builtin_clzll((uint64_t)count - 1), room = 8 * (int)size - 1;
+    int shift = (int)proa_max(64 - __builtin_clzll(differences) + place_bits - room, 0);
+    uint64_t mask = ((uint64_t)1 << room) - 1, place_mask = ((uint64_t)1 << place_bits) - 1;
+    /* They lie at the end of the spare items, so each is read before an item covers it. */
+    char *joined = (char *)(spare + count) - (size_t)count * size;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t number = (items[i].key >> shift << place_bits | (uint64_t)i) & mask;
+        memcpy(joined + (size_t)i * size, &number, size);
     }
-    if (from != items) memcpy(items, from, (size_t)count * sizeof *items);
+    proa_sort_keys(proa_isa_of(j->launch->node), is_wide, count, joined, spare,
+                   j->threads_per_line);
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t number = 0;
+        memcpy(&number, joined + (size_t)i * size, size);
+        spare[i] = items[number & place_mask];
+    }
+    memcpy(items, spare, (size_t)count * sizeof *items);
+    return shift;
+}
+
+/* Stable. */
+static void sort_items(const job *j, item *items, item *spare, int64_t count) {
+    if (count <= FEW_TO_INSERT) {
+        insertion_sort(items, count);
+        return;
+    }
+    uint64_t differences = differing_bits(items, count);
+    if (!differences) return;
+    int shift = count <= MOST_NARROW ? sort_by_top_bits(j, false, items, spare, count, differences)
+                                     : sort_by_top_bits(j, true, items, spare, count, differences);
+    for (int64_t first = 0, end; shift && first < count; first = end) {
+        for (end = first + 1; end < count && !((items[end].key ^ items[first].key) >> shift);)
+            end++;
+        if (end - first > 1) sort_items(j, items + first, spare, end - first);
+    }
 }
 
 /* The item that a stable sort would put at `rank`. */
@@ -76,22 +113,15 @@ static item cut_down(item *items, item *spare, int64_t count, int64_t wanted) {
     return last;
 }
 
-typedef struct job {
-    const proa_launch *launch;
-    int64_t lines, length, wanted, room;
-    bool descending;
-    proa_scratch scratch;
-    proa_cut cut;
-} job;
-
 static job plan(const proa_launch *launch) {
     const proa_array *x = launch->operands, *y = launch->results;
     int axis = y->rank - 1;
     job j = {launch, proa_array_count(y) / y->shape[axis], x->shape[axis], y->shape[axis],
              .descending = launch->node->attrs.list.descending};
     j.room = proa_min(j.length, 2 * j.wanted + (j.wanted < FEW / 2 ? 0 : DIGITS));
-    j.scratch.threads =
-        proa_threads_for(launch, (double)j.lines * (double)(j.length + 40 * j.room));
+    int threads = proa_threads_for(launch, (double)j.lines * (double)(j.length + 20 * j.room));
+    j.scratch.threads = (int)proa_min(threads, j.lines);
+    j.threads_per_line = threads / j.scratch.threads;
     proa_reserve(&j.scratch.per_seat, 2 * j.room, sizeof(item));
     return j;
 }
@@ -126,10 +156,7 @@ PROA_INLINE void choose(const job *j, proa_dtype dtype, const char *line, item *
         }
     }
     if (count > j->wanted) cut_down(items, spare, count, j->wanted);
-    if (j->wanted <= FEW)
-        insertion_sort(items, j->wanted);
-    else
-        radix_sort(items, spare, j->wanted);
+    sort_items(j, items, spare, j->wanted);
 }
 
 static void sort_lines(void *user, int64_t piece, int seat) {
@@ -141,6 +168,8 @@ static void sort_lines(void *user, int64_t piece, int seat) {
         const char *elements = proa_element(x, line * j->length);
         if (x->dtype == PROA_F32)
             choose(j, PROA_F32, elements, items);
+        else if (x->dtype == PROA_I64)
+            choose(j, PROA_I64, elements, items);
         else
             choose(j, x->dtype, elements, items);
         int64_t *indices = proa_element(y, line * j->wanted);
@@ -164,10 +193,7 @@ static void run(const proa_launch *launch) {
     proa_parallel_for(j.scratch.threads, j.cut.pieces, sort_lines, &j);
 }
 
-const proa_kernel proa_cpu_argsort = {"argsort",
-                                      PROA_LAYOUT_ANY,
-                                      PROA_DTYPE(PROA_I64),
-                                      .name = "radix sort",
-                                      .accepts = has_one_column,
-                                      .scratch_size = scratch_size,
-                                      .run = run};
+const proa_kernel proa_cpu_argsort = {
+    "argsort",           PROA_LAYOUT_ANY,           PROA_DTYPE(PROA_I64),
+    .name = "quicksort", .accepts = has_one_column, .scratch_size = scratch_size,
+    .run = run};

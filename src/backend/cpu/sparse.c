@@ -5,6 +5,8 @@
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/work.h"
 
+enum { NEAR_CACHE = 1 << 20 }; /* bytes */
+
 typedef struct job {
     const proa_isa *isa;
     proa_sparse_rows all;
@@ -35,15 +37,18 @@ static void run(const proa_launch *launch) {
     int64_t rows = y->shape[0], width = y->shape[1];
     int threads =
         proa_threads_for(launch, (double)(in[3].shape[0] + rows) * (2 + (double)width / 4));
+    bool is_large = proa_array_count(in) * (int64_t)proa_dtype_size(in->dtype) > NEAR_CACHE;
     job j = {proa_isa_of(launch->node),
              {.width = width,
+              .entries = in[3].shape[0],
               .starts = in[1].data,
               .columns = in[2].data,
               .values = in[3].data,
               .x = in->data,
               .y = y->data,
               .is_double = y->dtype == PROA_F64,
-              .has_wide_indices = in[2].dtype == PROA_I64},
+              .has_wide_indices = in[2].dtype == PROA_I64,
+              .prefetches_below = is_large ? in[3].shape[0] - PROA_SPARSE_LEAD : 0},
              proa_cut_at_most(rows, 1,
                               proa_ceil_div(rows, threads > 1 ? threads * PIECES_PER_THREAD : 1))};
     proa_parallel_for(threads, j.rows.pieces, multiply_rows, &j);

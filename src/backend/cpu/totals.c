@@ -17,13 +17,14 @@ typedef struct job {
     const proa_launch *launch;
     const proa_isa *isa;
     proa_instruction join;
-    int64_t size; /* of an element */
+    proa_fold_loop *fold; /* or NULL */
+    int64_t size;         /* of an element */
     proa_grid kept, joined;
     bool goes_along; /* each total by itself, along memory; or else many side by side */
     proa_cut columns, blocks, tasks;
     char *partials;       /* [kept row, block, kept column], if there are several blocks */
     proa_scratch scratch; /* the partials, and for each seat the terms that a prologue gives */
-    float scale;
+    int64_t divisor;
 } job;
 
 enum { RESULT, OPERAND };
@@ -62,9 +63,10 @@ static void plan(job *j, const proa_launch *launch) {
     j->isa = proa_isa_of(launch->node);
     j->join = (proa_instruction){proa_reducing_primitive(attrs->reduce.reduction), .from = x->dtype,
                                  .to = x->dtype};
+    j->fold = proa_find_fold(j->isa, j->join.primitive, x->dtype);
     j->size = (int64_t)proa_dtype_size(x->dtype);
     int64_t terms = proa_array_count(&joined), run = j->joined.sizes[0], width = j->kept.sizes[0];
-    j->scale = attrs->reduce.reduction == PROA_REDUCE_MEAN ? 1 / (float)terms : 1;
+    j->divisor = attrs->reduce.reduction == PROA_REDUCE_MEAN ? terms : 1;
     bool is_narrow = width < (adds_floats(j) ? 2 : 8);
     j->goes_along =
         run >= SHORTEST_RUN && (j->joined.arrays[OPERAND + largest].strides[0] == 1 || is_narrow);
@@ -98,6 +100,10 @@ static void total_along(const job *j, const char *x, int64_t count, int64_t step
         *(float *)total = adds_floats(j)
                               ? j->isa->sum(count, terms)
                               : j->isa->extreme(count, terms, j->join.primitive == PROA_MAXIMUM);
+        return;
+    }
+    if (j->fold && step == 1) {
+        j->fold(count, x, total);
         return;
     }
     buffer totals, more;
@@ -182,9 +188,14 @@ static void total_block(const job *j, int64_t row, proa_range columns, proa_rang
 }
 
 static void store_totals(const job *j, int64_t row, proa_range columns, buffer *totals) {
-    float *floats = (float *)totals;
-    if (j->scale != 1)
-        j->isa->primitives[PROA_AFFINE](columns.count, floats, floats, j->scale, -0.0f, floats);
+    if (j->divisor != 1) {
+        buffer divisors;
+        _Alignas(double) char divisor[sizeof(double)];
+        proa_set_real(j->join.from, divisor, 0, (double)j->divisor);
+        proa_copy_strided((size_t)j->size, columns.count, divisor, 0, &divisors, 1);
+        proa_instruction divide = {PROA_DIVIDE, .from = j->join.from, .to = j->join.from};
+        proa_run_instruction(j->isa, &divide, columns.count, totals, &divisors, NULL, totals);
+    }
     proa_copy_strided((size_t)j->size, columns.count, totals, 1,
                       proa_grid_element(&j->kept, RESULT, row, columns.first),
                       j->kept.arrays[RESULT].strides[0]);
@@ -249,7 +260,7 @@ static void run(const proa_launch *launch) {
 /* The mean of narrow integers needs a wider sum. */
 static bool accepts(const proa_node *node) {
     return node->attrs.reduce.reduction != PROA_REDUCE_MEAN ||
-           node->results[0]->type.dtype == PROA_F32;
+           proa_is_float(node->results[0]->type.dtype);
 }
 
 const proa_kernel proa_cpu_reduce = {"reduce",           PROA_LAYOUT_ANY,

@@ -5,6 +5,8 @@
 static proa_value *first_sorted(proa_call *call, int axis, proa_dim *count, bool descending) {
     proa_value *order = call->more_results[1] =
         proa_argsort(call->graph, call->x, axis, count, descending);
+    if (order && count == call->x->type.dims[axis])
+        return proa_sort(call->graph, call->x, axis, descending);
     return proa_gather_elements(call->graph, call->x, order, axis);
 }
 

@@ -2,17 +2,24 @@
 #define ISA proa_isa_avx2
 #define LANES 8
 #define REGISTERS 16
+#define TYPED_LOOPS proa_avx2_typed_loops
 
 #include <immintrin.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t integers __attribute__((vector_size(sizeof(vector))));
+typedef int64_t wide_integers __attribute__((vector_size(sizeof(vector))));
 
 #define fused _mm256_fmadd_ps
 #define larger _mm256_max_ps
 #define smaller _mm256_min_ps
 #define square_root _mm256_sqrt_ps
+
+#define HAS_ROUNDING
+#define nearest_whole(a) _mm256_round_ps(a, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)
+#define whole_below(a) _mm256_round_ps(a, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)
 
 /* A vector to and from float16s in memory. Every CPU with AVX2 has these. */
 #define LOAD_HALVES(from) _mm256_cvtph_ps(_mm_loadu_si128((const void *)(from)))
@@ -24,6 +31,40 @@ typedef int32_t integers __attribute__((vector_size(sizeof(vector))));
 
 static inline int true_lanes(integers mask) {
     return _mm256_movemask_ps((__m256)mask);
+}
+
+static inline void order(integers *low, integers *high, bool is_wide) {
+    __m256i a = (__m256i)*low, b = (__m256i)*high;
+    if (is_wide) {
+        __m256i change = _mm256_cmpgt_epi64(a, b) & (a ^ b);
+        *low = (integers)(a ^ change), *high = (integers)(b ^ change);
+    } else {
+        *low = (integers)_mm256_min_epi32(a, b), *high = (integers)_mm256_max_epi32(a, b);
+    }
+}
+
+/* For each set of lanes, an order of all the lanes that has those last, as a digit for each. */
+#define LANE_DIGIT(set, i)                                                                         \
+    (uint32_t)(i) << 4 * ((set) >> (i)&1 ? 8 - __builtin_popcount((set) >> (i))                    \
+                                         : __builtin_popcount(~(set) & ((1 << (i)) - 1)))
+#define ORDER(set)                                                                                 \
+    LANE_DIGIT(set, 1) | LANE_DIGIT(set, 2) | LANE_DIGIT(set, 3) | LANE_DIGIT(set, 4) |            \
+        LANE_DIGIT(set, 5) | LANE_DIGIT(set, 6) | LANE_DIGIT(set, 7)
+#define ORDERS_4(set) ORDER(set), ORDER((set) + 1), ORDER((set) + 2), ORDER((set) + 3)
+#define ORDERS_16(set) ORDERS_4(set), ORDERS_4((set) + 4), ORDERS_4((set) + 8), ORDERS_4((set) + 12)
+#define ORDERS_64(set)                                                                             \
+    ORDERS_16(set), ORDERS_16((set) + 16), ORDERS_16((set) + 32), ORDERS_16((set) + 48)
+static const uint32_t lane_orders[] = {ORDERS_64(0), ORDERS_64(64), ORDERS_64(128), ORDERS_64(192)};
+
+/* Moves the keys that are above the pivots to the end, and returns how many lanes they fill. */
+#define PARTITION_VECTOR partition_vector
+static inline int partition_vector(integers *keys, integers pivots, bool is_wide) {
+    int above = true_lanes(is_wide ? (integers)((wide_integers)*keys > (wide_integers)pivots)
+                                   : *keys > pivots);
+    integers places =
+        ((int32_t)lane_orders[above] + (integers){0}) >> (integers){0, 4, 8, 12, 16, 20, 24, 28};
+    *keys = (integers)_mm256_permutevar8x32_epi32((__m256i)*keys, (__m256i)places);
+    return __builtin_popcount((unsigned)above);
 }
 
 static inline vector load_some(const float *from, int64_t count) {

@@ -1,10 +1,12 @@
 /* Vectors of any LANES in the compiler's own extension, which every CPU can run. */
 #include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t integers __attribute__((vector_size(sizeof(vector))));
+typedef int64_t wide_integers __attribute__((vector_size(sizeof(vector))));
 
 static inline vector fused(vector a, vector b, vector c) {
     return a * b + c;
@@ -24,6 +26,14 @@ static inline vector smaller(vector a, vector b) {
 static inline vector square_root(vector a) {
     for (int i = 0; i < LANES; i++) a[i] = sqrtf(a[i]);
     return a;
+}
+
+/* Puts the lesser of each two int32s, or int64s, in `low`, and the greater in `high`. */
+static inline void order(integers *low, integers *high, bool is_wide) {
+    integers is_above =
+        is_wide ? (integers)((wide_integers)*low > (wide_integers)*high) : *low > *high;
+    integers change = (*low ^ *high) & is_above;
+    *low ^= change, *high ^= change;
 }
 
 /* A bit for each. */

@@ -1,5 +1,4 @@
 /* The primitives, casts and copying. */
-#include "ops/loops.h"
 
 PROA_INLINE vector apply(proa_primitive primitive, vector x, vector y, vector alpha, vector beta) {
     switch (primitive) {
@@ -98,6 +97,19 @@ static bool cast(proa_dtype from, proa_dtype to, int64_t count, const void *x, v
     case PROA_BF16: return cast_with_floats(PROA_BF16, widens, count, x, out);
     default: return false;
     }
+}
+
+static void change_signs(int64_t count, const uint16_t *x, bool clears, uint16_t *out) {
+    const uint16_t kept = clears ? 0x7FFF : 0xFFFF, flipped = clears ? 0 : 0x8000;
+    PROA_INDEPENDENT
+    for (int64_t i = 0; i < count; i++) out[i] = (x[i] & kept) ^ flipped;
+}
+
+static void fill(int64_t count, int64_t pattern, float *to) {
+    vector a = (vector)(pattern + (wide_integers){0});
+    int64_t i = 0;
+    _Pragma("GCC unroll 2") for (; i + LANES <= count; i += LANES) store(to + i, a);
+    if (i < count) store_some(to + i, a, count - i);
 }
 
 static void copy_rows(int64_t rows, int64_t columns, const float *from, int64_t from_stride,

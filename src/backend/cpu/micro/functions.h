@@ -50,6 +50,7 @@ PROA_INLINE vector minimum(vector x, vector y) {
 
 /* ---- Rounding ---- */
 
+#ifndef HAS_ROUNDING
 PROA_INLINE vector nearest_whole(vector x) {
     vector rounder = with_sign(splat(0x1p23f), x);
     return with_sign(choose(magnitude(x) < 0x1p23f, (x + rounder) - rounder, x), x);
@@ -59,6 +60,7 @@ PROA_INLINE vector whole_below(vector x) {
     vector nearest = nearest_whole(x);
     return nearest - one_where(nearest > x);
 }
+#endif
 
 /* ---- Exponentials ---- */
 

@@ -20,6 +20,12 @@ PROA_INLINE void sparse_strip(const proa_sparse_rows *p, int64_t first, int64_t 
     int64_t pitch = p->width << types.is_double;
     for (int64_t i = first; i < end; i++) {
         const float *row = x + index_at(p->columns, i, types) * pitch;
+        if (i < p->prefetches_below) {
+            const float *later = x + index_at(p->columns, i + PROA_SPARSE_LEAD, types) * pitch;
+            PROA_UNROLL
+            for (int at = 0; at < vectors * LANES; at += LINE) __builtin_prefetch(later + at);
+            __builtin_prefetch(later + (vectors - 1) * LANES + tail - 1);
+        }
         PROA_UNROLL
         for (int v = 0; v < vectors; v++) {
             vector term = load_up_to(row + (int64_t)v * LANES, v == vectors - 1 ? tail : LANES);
@@ -34,32 +40,79 @@ PROA_INLINE void sparse_strip(const proa_sparse_rows *p, int64_t first, int64_t 
         store_up_to(y + (int64_t)v * LANES, sums[v], v == vectors - 1 ? tail : LANES);
 }
 
-/* For one column. Several sums, so that each need not wait for the last. */
-#define SPARSE_DOT(name, type)                                                                     \
-    PROA_INLINE type name(const proa_sparse_rows *p, int64_t i, int64_t end, sparse_types types) { \
-        const type *values = p->values, *x = p->x;                                                 \
-        type even = 0, odd = 0;                                                                    \
-        for (; i + 2 <= end; i += 2) {                                                             \
-            even += values[i] * x[index_at(p->columns, i, types)];                                 \
-            odd += values[i + 1] * x[index_at(p->columns, i + 1, types)];                          \
-        }                                                                                          \
-        return (i < end ? even + values[i] * x[index_at(p->columns, i, types)] : even) + odd;      \
+/* ---- Times one column. Rows are short and of all lengths, so a loop over single entries would
+ * often be mispredicted. This takes whole steps, and masks what belongs to later rows. ---- */
+
+enum { DOT_STEP = LANES < 8 ? 8 : LANES }; /* entries */
+
+PROA_INLINE vector add_as(vector a, vector b, sparse_types types) {
+    return types.is_double ? (vector)((halved)a + (halved)b) : a + b;
+}
+
+PROA_INLINE vector products_at(const proa_sparse_rows *p, int64_t first, sparse_types types) {
+    vector floats = {0}, values = load((const float *)p->values + (first << types.is_double));
+    halved pairs = {0};
+    PROA_UNROLL
+    for (int lane = 0; lane < LANES >> types.is_double; lane++) {
+        int64_t column = index_at(p->columns, first + lane, types);
+        if (!types.has_wide_indices) { /* two at once, since loads are what limits this loop */
+            uint64_t two;
+            memcpy(&two, (const int32_t *)p->columns + first + (lane & ~1), sizeof two);
+            column = (uint32_t)(two >> 32 * (lane & 1));
+        }
+        if (types.is_double)
+            pairs[lane] = ((const double *)p->x)[column];
+        else
+            floats[lane] = ((const float *)p->x)[column];
     }
-SPARSE_DOT(dot_floats, float)
-SPARSE_DOT(dot_doubles, double)
+    return types.is_double ? (vector)(pairs * (halved)values) : floats * values;
+}
+
+PROA_INLINE double dot_in_steps(const proa_sparse_rows *p, int64_t at, int64_t end,
+                                const int32_t *first_zero, sparse_types types) {
+    const int wide = types.is_double;
+    vector sums = {0};
+    do {
+        const float *mask = (const float *)first_zero - (proa_min(end - at, DOT_STEP) << wide);
+        PROA_UNROLL
+        for (int i = 0; i < DOT_STEP << wide; i += LANES) {
+            bits kept = (bits)products_at(p, at + (i >> wide), types) & (bits)load(mask + i);
+            sums = add_as(sums, (vector)kept, types);
+        }
+    } while ((at += DOT_STEP) < end);
+    PROA_UNROLL
+    for (int step = 0; step < __builtin_ctz(LANES) - wide; step++)
+        sums = add_as(sums, (vector)exchange_keys((integers)sums, 1 << step, wide), types);
+    return wide ? ((halved)sums)[0] : sums[0];
+}
+
+PROA_INLINE void sparse_dots(const proa_sparse_rows *p, sparse_types types) {
+    const proa_dtype dtype = types.is_double ? PROA_F64 : PROA_F32;
+    int32_t masks[4 * DOT_STEP] = {0};
+    memset(masks, 0xFF, sizeof masks / 2);
+    for (int64_t row = p->first_row; row < p->end_row; row++) {
+        int64_t at = index_at(p->starts, row, types), end = index_at(p->starts, row + 1, types);
+        if (__builtin_expect(end + DOT_STEP <= p->entries, 1)) {
+            proa_set_real(dtype, p->y, row, dot_in_steps(p, at, end, masks + 2 * DOT_STEP, types));
+            continue;
+        }
+        double total = 0;
+        for (; at < end; at++)
+            total += proa_real_at(dtype, p->values, at) *
+                     proa_real_at(dtype, p->x, index_at(p->columns, at, types));
+        proa_set_real(dtype, p->y, row, total);
+    }
+}
 
 PROA_INLINE void sparse_rows_of(const proa_sparse_rows *given, sparse_types types) {
     const proa_sparse_rows copy = *given, *p = &copy; /* which no store can change */
+    if (p->width == 1) {
+        sparse_dots(p, types);
+        return;
+    }
     int64_t pitch = p->width << types.is_double, lanes = LANES;
     for (int64_t row = p->first_row; row < p->end_row; row++) {
         int64_t first = index_at(p->starts, row, types), end = index_at(p->starts, row + 1, types);
-        if (p->width == 1) {
-            if (types.is_double)
-                ((double *)p->y)[row] = dot_doubles(p, first, end, types);
-            else
-                ((float *)p->y)[row] = dot_floats(p, first, end, types);
-            continue;
-        }
         for (int64_t at = 0, step; at < pitch; at += step) {
             const float *x = (const float *)p->x + at;
             float *y = (float *)p->y + row * pitch + at;

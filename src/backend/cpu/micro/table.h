@@ -9,9 +9,11 @@
 #include "backend/cpu/micro/gemm.h"
 #include "backend/cpu/micro/reduce.h"
 #include "backend/cpu/micro/sample.h"
-#include "backend/cpu/micro/sparse.h"
 #include "backend/cpu/micro/transpose.h"
 #include "backend/cpu/micro/winograd.h"
+
+#include "backend/cpu/micro/sort.h"
+#include "backend/cpu/micro/sparse.h"
 
 #define LOOP_ENTRY(id) [PROA_##id] = loop_##id,
 
@@ -33,16 +35,23 @@ const proa_isa ISA = {
     .line_out = line_out,
     .pool = pool,
     .primitives = {VECTOR_PRIMITIVES(LOOP_ENTRY)},
+#ifdef TYPED_LOOPS
+    .typed_loops = TYPED_LOOPS,
+#endif
     .copy_rows = copy_rows,
     .transpose = transpose,
+    .sorters = {SORTER(int32_t), SORTER(int64_t)},
     .blend = blend,
     .sparse_rows = sparse_rows,
     .is_covered = is_covered,
     .fade = fade,
     .cast = cast,
+    .change_signs = change_signs,
+    .fill = fill,
     .sum = sum,
     .extreme = extreme,
     .find = find,
+    .find_integer = find_integer,
     .softmax = softmax,
     .layer_norm = layer_norm,
 };
