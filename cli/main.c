@@ -8,6 +8,7 @@
 #include <string.h>
 
 static const command commands[] = {
+    {"ocr", "FILE...", "Read the text in images and PDFs", OCR, ocr_command},
     {"run", "MODEL -i NAME=FILE... -o FOLDER", "Run a model on .npy files", RUN, run_command},
     {"inspect", "MODEL", "List a model's inputs, outputs and ops, or print its graph", INSPECT,
      inspect_command},

@@ -455,6 +455,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, model_type) || add_builder_type(module) ||
                    PyModule_AddFunctions(module, image_functions) ||
+                   PyModule_AddFunctions(module, ocr_functions) ||
                    PyModule_AddFunctions(module, predict_functions) ||
                    PyModule_AddStringConstant(module, "version", proa_version())))
         Py_CLEAR(module);

@@ -35,6 +35,9 @@ int add_builder_type(PyObject *module);
 int unwrap_image(PyObject *capsule, void *out);
 extern PyMethodDef image_functions[];
 
+/* ocr.c */
+extern PyMethodDef ocr_functions[];
+
 /* predict.c */
 extern PyMethodDef predict_functions[];
 

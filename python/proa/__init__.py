@@ -1,5 +1,6 @@
-"""Runs PaddlePaddle and ONNX models on NumPy arrays.
+"""Runs PaddlePaddle and ONNX models on NumPy arrays, and reads text with them.
 
+>>> print(proa.OCR()("scan.png").text)
 >>> model = proa.load("PP-OCRv5_mobile_det")
 >>> text_map = model(image)
 """
@@ -19,11 +20,13 @@ from proa._errors import (
     UnsupportedError,
 )
 from proa._images import read_image
+from proa._ocr import OCR, Line, Page, Word
 from proa._predict import Item, Prediction, Predictor
 
 __version__ = _native.version
 
 __all__ = [
+    "OCR",
     "ArgumentError",
     "Builder",
     "DeviceError",
@@ -31,15 +34,18 @@ __all__ = [
     "FileError",
     "InputError",
     "Item",
+    "Line",
     "Model",
     "ModelError",
     "OutOfMemoryError",
+    "Page",
     "Port",
     "Prediction",
     "Predictor",
     "Sparse",
     "UnsupportedError",
     "Value",
+    "Word",
     "inspect",
     "jit",
     "load",

@@ -3,6 +3,7 @@ from typing import Any, TypeAlias, final
 import numpy as np
 from numpy.typing import NDArray
 
+from proa._ocr import Box
 from proa._settings import Options
 from proa._sparse import Storage
 
@@ -63,6 +64,14 @@ def open_document(
 ) -> tuple[_Document, int]: ...
 def read_page(document: _Document, index: int, /) -> Image: ...
 def find_documents(path: bytes, /) -> list[bytes]: ...
+
+_OCR: TypeAlias = object
+_Line: TypeAlias = tuple[tuple[str, float, Box, int, int, bool], list[tuple[str, float, Box]]]
+
+def create_ocr(*models_and_options: bytes | str | int | None) -> _OCR: ...
+def read_text(
+    ocr: _OCR, image: Image, settings: tuple[float, ...], /
+) -> tuple[str, list[_Line], int, int, int]: ...
 
 _Predictor: TypeAlias = object
 

@@ -1,0 +1,213 @@
+#include "ocr_results.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <search.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* ---- Names ----------------------------------------------------------------------------------- */
+
+static const char png[] = ".png";
+
+static bool is_png_name(const char *path) {
+    return strlen(path) > strlen(png) && !strcasecmp(path + strlen(path) - strlen(png), png);
+}
+
+static char *result_path(const ocr_results *results, const document_file *file) {
+    return new_text("%s/%s.%s", results->args->output_folder, file->name, results->format->suffix);
+}
+
+static char *picture_path(const char *given, const document_file *file, int number, int count) {
+    if (!is_png_name(given)) return new_text("%s/%s-%d%s", given, file->name, number, png);
+    if (count == 1) return new_text("%s", given);
+    return new_text("%.*s-%d%s", (int)(strlen(given) - strlen(png)), given, number, png);
+}
+
+static proa_code make_folder_for(char *path, proa_error *error) {
+    char *slash = strrchr(path, '/');
+    if (!slash || slash == path) return PROA_OK;
+    *slash = '\0';
+    proa_code code = proa_folder_make(path, error);
+    *slash = '/';
+    return code;
+}
+
+/* ---- Planning -------------------------------------------------------------------------------- */
+
+/* An input's ctime also shows that an older file has been moved into its place. */
+static bool is_done(const ocr_results *results, const document_file *file) {
+    struct stat input, result;
+    char *path = result_path(results, file);
+    bool exists = !stat(path, &result) && S_ISREG(result.st_mode);
+    free(path);
+    if (!exists || file->is_stream || stat(file->path, &input)) return false;
+    if (result.st_mtim.tv_sec != input.st_ctim.tv_sec)
+        return result.st_mtim.tv_sec > input.st_ctim.tv_sec;
+    return result.st_mtim.tv_nsec > input.st_ctim.tv_nsec;
+}
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const document_file *)a)->name, ((const document_file *)b)->name);
+}
+
+static void keep_node(void *node) {
+    (void)node;
+}
+
+static status skip_needless(const ocr_results *results, document_list *list) {
+    void *names = NULL;
+    status result = DONE;
+    for (document_file *file = list->files; file < list->files + list->count; file++) {
+        const document_file **first = tsearch(file, &names, by_name);
+        if (!first) exit(FAIL("out of memory"));
+        if ((*first)->is_stream != file->is_stream)
+            result = MISUSE("%s and %s would have the same result", (*first)->path, file->path);
+        file->is_skipped = *first != file || (results->args->resume && is_done(results, file));
+    }
+    tdestroy(names, keep_node);
+    return result;
+}
+
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+status plan_results(const arguments *args, document_list *list, ocr_results *out) {
+    *out = (ocr_results){args, .is_for_many = list->count > 1};
+    TRY(find_ocr_format(args->format ? args->format : args->json ? "json" : "text", &out->format));
+    const char *folder = args->output_folder, *picture = args->picture;
+    if ((folder && !*folder) || (picture && !*picture)) return MISUSE("a path cannot be empty");
+    if (args->resume && !folder) return MISUSE("--resume needs -o FOLDER");
+    if (picture && is_png_name(picture) && out->is_for_many)
+        return MISUSE("for several files, --draw takes a folder, not '%s'", picture);
+    if (picture && list->count == 1 && is_same_file(picture, list->files->path))
+        return MISUSE("--draw would overwrite the input '%s'", picture);
+    return folder ? skip_needless(out, list) : DONE;
+}
+
+/* ---- Leaving no draft behind ----------------------------------------------------------------- */
+
+static char draft_path[PATH_MAX];
+static atomic_bool has_draft;
+
+static void on_signal(int number) {
+    if (has_draft) unlink(draft_path);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void watch_signals(void) {
+    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
+    for (int i = 0; i < PROA_COUNT(numbers); i++)
+        if (signal(numbers[i], on_signal) == SIG_IGN) signal(numbers[i], SIG_IGN);
+}
+
+/* ---- Writing --------------------------------------------------------------------------------- */
+
+status begin_results(ocr_results *results) {
+    const char *folder = results->args->output_folder;
+    if (!folder) {
+        fputs(results->format->head, stdout);
+        return DONE;
+    }
+    watch_signals();
+    proa_error error;
+    if (proa_folder_make(folder, &error)) return FAIL_WITH(error);
+    return proa_path_kind_of(folder) == PROA_PATH_FOLDER ? DONE
+                                                         : FAIL("%s: this is not a folder", folder);
+}
+
+static status start_draft(ocr_results *results, const document_file *file) {
+    proa_error error;
+    char *path = result_path(results, file);
+    bool failed = make_folder_for(path, &error) || proa_draft_open(&results->draft, path, &error);
+    free(path);
+    if (failed) {
+        lose_page(results);
+        return FAIL_WITH(error);
+    }
+    if (results->draft.temporary) {
+        snprintf(draft_path, sizeof draft_path, "%s", results->draft.temporary);
+        has_draft = true;
+    }
+    results->pages_in_stream = 0;
+    fputs(results->format->head, results->draft.stream);
+    return DONE;
+}
+
+status add_page(ocr_results *results, const document_file *file, int number,
+                const proa_ocr_page *page) {
+    bool is_to_folder = results->args->output_folder;
+    if (is_to_folder && results->has_file_failed) return DONE;
+    if (is_to_folder && !results->has_file_started) TRY(start_draft(results, file));
+    FILE *stream = is_to_folder ? results->draft.stream : stdout;
+    written_page item = {page,
+                         file->path,
+                         number,
+                         results->pages_in_stream++,
+                         .starts_file = !results->has_file_started,
+                         .is_among_many = results->is_for_many && !is_to_folder};
+    results->format->write(stream, &item);
+    results->has_file_started = true;
+    if (is_to_folder || (!fflush(stdout) && !ferror(stdout))) return DONE;
+    clearerr(stdout);
+    if (atomic_exchange(&results->is_cut_off, true)) return FAILED;
+    return FAIL("standard output: %s", strerror(errno));
+}
+
+void lose_page(ocr_results *results) {
+    results->has_file_failed = true;
+}
+
+status end_file(ocr_results *results) {
+    proa_draft *draft = &results->draft;
+    proa_error error;
+    status result = DONE;
+    if (draft->stream && !results->has_file_failed) {
+        fputs(results->format->tail, draft->stream);
+        /* Or a power cut could leave an empty result, which --resume would trust. */
+        if (!fflush(draft->stream)) fsync(fileno(draft->stream));
+        if (proa_draft_publish(draft, &error)) result = FAIL_WITH(error);
+    }
+    proa_draft_discard(draft);
+    has_draft = results->has_file_started = results->has_file_failed = false;
+    return result;
+}
+
+void end_results(ocr_results *results) {
+    if (!results->args->output_folder && !results->is_cut_off) fputs(results->format->tail, stdout);
+}
+
+/* ---- Pictures -------------------------------------------------------------------------------- */
+
+static void draw_box(proa_image *image, const proa_point box[4], uint32_t colour) {
+    float corners[8];
+    memcpy(corners, box, sizeof corners);
+    proa_image_draw_outline(image, corners, 4, colour);
+}
+
+proa_code draw_page(const ocr_results *results, const document_file *file, int number,
+                    int page_count, const proa_ocr_page *page, proa_image *image,
+                    proa_error *error) {
+    enum { WORD_COLOUR = 0x1E78E6, LINE_COLOUR = 0xE6281E };
+    for (size_t i = 0; i < page->line_count; i++) {
+        const proa_ocr_line *line = &page->lines[i];
+        for (size_t word = 0; results->args->settings.words && word < line->word_count; word++)
+            draw_box(image, line->words[word].box, WORD_COLOUR);
+        draw_box(image, line->box, LINE_COLOUR);
+    }
+    char *path = picture_path(results->args->picture, file, number, page_count);
+    proa_code code = make_folder_for(path, error);
+    if (!code) code = proa_image_write_png(image, path, error);
+    free(path);
+    return code;
+}
