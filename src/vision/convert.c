@@ -63,18 +63,19 @@ static void weigh_edges(const rows *from, int64_t weights[256]) {
     }
 }
 
-/* The shade that the least of the picture would vanish into. */
+/* The shade that the least of the picture would vanish into. A later one must be clearly better. */
 static int choose_backdrop(const rows *from) {
     enum { LEAST_CONTRAST = 64 };
     static const int shades[] = {255, 0, 128};
-    int64_t weights[256] = {0}, least = INT64_MAX;
+    int64_t weights[256] = {0}, total = 0, least = INT64_MAX;
     weigh_edges(from, weights);
+    for (int brightness = 0; brightness < 256; brightness++) total += weights[brightness];
     int best = 0;
     for (int i = 0; i < PROA_COUNT(shades); i++) {
         int64_t lost = 0;
         for (int brightness = 0; brightness < 256; brightness++)
             if (abs(brightness - shades[i]) < LEAST_CONTRAST) lost += weights[brightness];
-        if (lost >= least) continue;
+        if (lost + total / 100 >= least) continue;
         least = lost;
         best = shades[i];
     }

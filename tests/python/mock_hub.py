@@ -63,6 +63,7 @@ class Hub(ThreadingHTTPServer):
             self.socket = context.wrap_socket(self.socket, server_side=True)
         self.url = f"http{'s' if certificate else ''}://127.0.0.1:{self.server_port}"
         self.commits, self.branches, self.log = {}, {}, []
+        self.others = {}  # the commit of each repository besides REPOSITORY
         self.describe = entry
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -76,6 +77,10 @@ class Hub(ThreadingHTTPServer):
         self.branches[branch] = self.branches[commit] = commit
         return commit
 
+    def publish(self, repository, folder):
+        files = {file.name: file.read_bytes() for file in folder.iterdir()}
+        self.others[repository] = self.push(files, branch=repository)
+
     def downloads(self):
         """The name and the Range header of each request for a file."""
         asked = [(path.partition("/resolve/")[2], headers) for path, headers in self.log]
@@ -86,7 +91,10 @@ class Hub(ThreadingHTTPServer):
 
     def answer(self, request):
         url = urlsplit(request.path)
-        match [unquote(part) for part in url.path.replace(REPOSITORY, "*").split("/")[1:]]:
+        name = next((name for name in self.others if f"/{name}/" in url.path), REPOSITORY)
+        match [unquote(part) for part in url.path.replace(name, "*").split("/")[1:]]:
+            case ["api", "models", "*", "revision", "main"] if name in self.others:
+                request.reply(200, json.dumps({"sha": self.others[name]}).encode())
             case ["api", "models", "*", "revision", branch] if branch in self.branches:
                 request.reply(200, json.dumps({"sha": self.branches[branch]}).encode())
             case ["api", "models", "*", "tree", commit] if "recursive=true" in url.query:

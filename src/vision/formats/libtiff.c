@@ -28,7 +28,9 @@ PROA_PRINTF(2, 0) static void on_warning(const char *module, const char *format,
 }
 
 proa_code proa_tiff_fail(const proa_tiff *tiff, proa_error *error) {
-    return proa_fail_damaged("TIFF", *tiff->complaint ? tiff->complaint : "it ends early", error);
+    const char *cause = *tiff->complaint ? tiff->complaint : "its structure cannot be read";
+    if (tiff->is_cut_short) cause = "it ends early";
+    return proa_fail_damaged("TIFF", cause, error);
 }
 
 /* ---- The library ----------------------------------------------------------------------------- */
@@ -56,11 +58,14 @@ static void open_once(void) {
 
 static tmsize_t read_bytes(thandle_t user, void *out, tmsize_t wanted) {
     proa_tiff *tiff = user;
-    if (tiff->position >= tiff->document->size) return 0;
-    tmsize_t size = proa_min(wanted, (int64_t)(tiff->document->size - tiff->position));
-    memcpy(out, tiff->document->data + tiff->position, (size_t)size);
-    tiff->position += (uint64_t)size;
-    return size;
+    size_t size = tiff->document->size;
+    if (tiff->position > size || (size_t)wanted > size - tiff->position) {
+        tiff->is_cut_short = true;
+        return 0;
+    }
+    memcpy(out, tiff->document->data + tiff->position, (size_t)wanted);
+    tiff->position += (uint64_t)wanted;
+    return wanted;
 }
 
 static tmsize_t refuse_write(thandle_t user, void *data, tmsize_t size) {

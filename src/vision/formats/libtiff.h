@@ -36,6 +36,7 @@ typedef struct proa_tiff {
     TIFF *handle;
     const proa_document *document;
     uint64_t position;
+    bool is_cut_short;   /* libtiff would do without a tag that lies past the end */
     char complaint[256]; /* libtiff's first since this was emptied; it goes on after many */
 } proa_tiff;
 

@@ -29,7 +29,7 @@ static proa_code add_page(const proa_tiff *tiff, proa_document *document, proa_e
 
 /* Thumbnails and masks are not pages, unless there is nothing else. */
 static proa_code list_pages(proa_tiff *tiff, proa_document *document, proa_error *error) {
-    for (;;) {
+    while (!tiff->is_cut_short) {
         bool is_last = tiff->call->LastDirectory(tiff->handle);
         bool is_page =
             !(long_tag(tiff, TIFFTAG_SUBFILETYPE) & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK));
@@ -37,8 +37,9 @@ static proa_code list_pages(proa_tiff *tiff, proa_document *document, proa_error
             PROA_TRY(add_page(tiff, document, error));
         if (is_last) return PROA_OK;
         *tiff->complaint = '\0';
-        if (!tiff->call->ReadDirectory(tiff->handle)) return proa_tiff_fail(tiff, error);
+        if (!tiff->call->ReadDirectory(tiff->handle)) break;
     }
+    return proa_tiff_fail(tiff, error);
 }
 
 static proa_code count_pages(proa_document *document, proa_error *error) {
@@ -146,7 +147,7 @@ static proa_code decode(proa_tiff *tiff, int index, proa_raster *out, proa_error
     out->orientation = short_tag(tiff, TIFFTAG_ORIENTATION);
     *tiff->complaint = '\0';
     PROA_TRY((has_plain_samples(tiff) ? read_plain : read_converted)(tiff, out, error));
-    return *tiff->complaint ? proa_tiff_fail(tiff, error) : PROA_OK;
+    return *tiff->complaint || tiff->is_cut_short ? proa_tiff_fail(tiff, error) : PROA_OK;
 }
 
 static proa_code read_page(proa_document *document, int index, proa_raster *out,
