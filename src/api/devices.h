@@ -15,7 +15,7 @@ typedef struct proa_platform {
 } proa_platform;
 
 /* Checks the options, which may be NULL. Close the platform even if this fails. */
-proa_code proa_platform_open(proa_platform *platform, const proa_options *options,
+proa_code proa_platform_open(proa_platform *platform, const proa_options *given,
                              proa_error *error);
 void proa_platform_close(proa_platform *platform);
 

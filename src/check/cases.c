@@ -158,6 +158,11 @@ static void build_convolutions(proa_specimen *s, const proa_op *op) {
 
 static void build_conv(proa_specimen *s) {
     build_convolutions(s, &proa_op_conv);
+    label(s, "along a line");
+    proa_value *operands[2] = {input(s, SHAPE(1, 64, -50))};
+    operands[1] = weights(s, SHAPE(64, 64, 5));
+    proa_attrs attrs = {.conv = {square(s, 5, 1, 1, 2), .groups = 1}};
+    output(s, proa_build(s->graph, &proa_op_conv, operands, 2, &attrs));
 }
 
 static void build_conv_transpose(proa_specimen *s) {

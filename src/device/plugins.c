@@ -91,7 +91,7 @@ proa_code proa_each_plugin(const proa_plugin *built_in, const char *likely,
             const char *path = list.paths[i];
             bool is_likely = likely && strstr(strrchr(path, '/'), likely);
             if (is_likely != (round == 0)) continue;
-            proa_plugin plugin;
+            proa_plugin plugin = {0};
             proa_error fault;
             bool loads = !load(path, &plugin, &fault);
             is_done = visit(user, path, loads ? &plugin : NULL, loads ? NULL : &fault);

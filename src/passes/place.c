@@ -248,25 +248,24 @@ static void bring_over(placer *p, proa_value **use, int vertex) {
     *use = *twin;
 }
 
+/* Returns false if memory runs out. */
+static bool place_all(placer *p, proa_region *body) {
+    site *sites = PROA_NEW(&p->network.heap, site, (size_t)p->graph->value_count);
+    p->sizes = proa_typical_sizes(&p->graph->dims, &p->network.heap);
+    if (!(p->sites = sites) || !p->sizes) return false;
+    for (int i = 0; i < body->input_count; i++)
+        sites[body->inputs[i]->id].vertex = p->target->inputs_on_device ? DEVICE : HOST;
+    walk(p, body, add_vertices, add_use);
+    if (!(p->is_on_host = proa_min_cut(&p->network))) return false;
+    place_values(p, body->inputs, body->input_count);
+    walk(p, body, place_node, bring_over);
+    return true;
+}
+
 void proa_place(proa_graph *graph) {
-    const proa_target *target = graph->target;
-    proa_region *body = &graph->body;
-    if (!target || !target->device || graph->region != body) return;
-    placer p = {graph, target, .network.vertex_count = PROA_FIRST_VERTEX, .turns = 1};
-    p.sites = PROA_NEW(&p.network.heap, site, (size_t)graph->value_count);
-    p.sizes = proa_typical_sizes(&graph->dims, &p.network.heap);
-    if (p.sites && p.sizes) {
-        for (int i = 0; i < body->input_count; i++)
-            p.sites[body->inputs[i]->id].vertex = target->inputs_on_device ? DEVICE : HOST;
-        walk(&p, body, add_vertices, add_use);
-        p.is_on_host = proa_min_cut(&p.network);
-    }
-    if (p.is_on_host) {
-        place_values(&p, body->inputs, body->input_count);
-        walk(&p, body, place_node, bring_over);
-    } else {
-        proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
-    }
+    if (!graph->target || !graph->target->device || graph->region != &graph->body) return;
+    placer p = {graph, graph->target, .network.vertex_count = PROA_FIRST_VERTEX, .turns = 1};
+    if (!place_all(&p, &graph->body)) proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
     graph->cursor = NULL;
     graph->origin = NULL;
     proa_heap_free(&p.network.heap);

@@ -38,7 +38,7 @@ TEST(each_planted_fault_is_named) {
         bool is_in_kernel;
         const char *words;
     } cases[] = {
-        {NO_FLAW, false, "skipped fade"},
+        {NO_FLAW, false, "skipped abacus"},
         {WRONG_KERNEL, true, "softmax, by the kernel 'planted' of flawed:1: element"},
         {RESULT_OVERRUN, true, "past the end of its result"},
         {SCRATCH_OVERRUN, true, "past the end of its scratch, at byte 100 of 100"},

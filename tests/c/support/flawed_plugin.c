@@ -75,7 +75,7 @@ static void run(const proa_launch *launch) {
     &(const proa_kernel) {                                                                         \
         op, PROA_LAYOUT_ROWS, PROA_DTYPE(PROA_F32), 0, "planted", NULL, NULL, scratch_size, run    \
     }
-static const proa_kernel *const kernels[] = {KERNEL("matmul"), KERNEL("softmax"), KERNEL("fade"),
+static const proa_kernel *const kernels[] = {KERNEL("matmul"), KERNEL("softmax"), KERNEL("abacus"),
                                              NULL};
 
 static proa_code count_devices(int *out_count, proa_error *error) {
