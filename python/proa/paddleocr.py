@@ -6,6 +6,7 @@
 
 import functools
 import importlib.util
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -64,6 +65,7 @@ class _Runner:
         kind, number = config.get("device_type") or "cpu", config.get("device_id")
         device = _DEVICES.get(kind, kind) + ("" if kind == "cpu" or not number else f":{number}")
         threads = config.get("cpu_threads") or config.get("intra_op_num_threads")
+        threads = threads or int(os.environ.get("PADDLE_PDX_CPU_NUM_THREADS") or 0)
         self.model = _overrides.load(path, device, threads)
         self._names = sorted(port.name for port in self.model.inputs)
 

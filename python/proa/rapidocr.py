@@ -11,6 +11,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from proa._drop_in import Overrides
+from proa._errors import UnsupportedError
 from proa._settings import Precision
 
 __all__ = ["install"]
@@ -32,6 +33,8 @@ def install(
 
     class Session(InferSession):  # type: ignore[misc]
         def __init__(self, stage: Any) -> None:
+            if stage.get("session") is not None:
+                raise UnsupportedError("proa cannot run an ONNX Runtime session; give a model_path")
             engine = stage.get("engine_cfg") or {}
             asked = next((engine[key] for key in _THREADS if key in engine), None)
             self.model = overrides.load(_model_path(stage), _device(engine), asked)
