@@ -49,6 +49,8 @@ enum {
     MIN_SIDE,
     MAX_SIDE,
     PIXEL_BUDGET,
+    TOP,
+    THRESHOLD,
     DPI,
     MAX_PIXELS,
     JSON
@@ -93,6 +95,8 @@ static const struct flag {
     {MIN_SIDE, OCR, "min-side", "N", "enlarge to this short side to detect (default: 64)"},
     {MAX_SIDE, OCR, "max-side", "N", "shrink to this long side to detect (default: never)"},
     {PIXEL_BUDGET, OCR, "pixel-budget", "N", "detect in tiles above this many pixels"},
+    {TOP, PREDICT, "top", "N", "keep the best N (default: as inference.yml says)"},
+    {THRESHOLD, PREDICT, "threshold", "X", "keep those that score above X (default: likewise)"},
     {DPI, READING, "dpi", "N", "at which a PDF is drawn (default: 144)"},
     {MAX_PIXELS, READING, "max-pixels", "N", "refuse larger pages (default: 250000000)"},
     {DEVICE, RUNNING, "device", "NAME", "where to run (default: cpu); 'proa devices' lists them"},
@@ -116,14 +120,15 @@ static bool has_letter(const struct flag *flag) {
 
 void print_command_help(const command *cmd) {
     printf("usage: proa %s %s [OPTION...]\n\n%s.\n", cmd->name, cmd->usage, cmd->summary);
+    if (cmd->bit & READING)
+        puts(
+            "FILE is a JPEG, PNG, TIFF, WebP, BMP or PDF file, a folder, or - for standard input.");
     if (cmd->bit & LOADING)
         puts("MODEL is a model's folder, its program file (.json, .pdmodel or .onnx),\n"
              "or hf:OWNER/NAME[@REVISION][/FILE] for one on the Hugging Face hub.");
     else if (cmd->bit == OCR)
-        puts(
-            "FILE is a JPEG, PNG, TIFF, WebP, BMP or PDF file, a folder, or - for standard input.\n"
-            "MODEL is a model's folder, hf:OWNER/NAME, default or none. The default models are\n"
-            "downloaded on first use. With your own --det or --rec, only the stages given run.");
+        puts("MODEL is a model's folder, hf:OWNER/NAME, default or none. The default models are\n"
+             "downloaded on first use. With your own --det or --rec, only the stages given run.");
     else
         puts("It honours HF_ENDPOINT, HF_TOKEN, HF_HUB_OFFLINE and https_proxy.\n"
              "Models are kept in $PROA_CACHE, or else ~/.cache/proa.");
@@ -237,6 +242,8 @@ static status apply_option(int key, char *value, arguments *args) {
     case THREADS: return parse_count("--threads", value, PROA_MAX_THREADS, &args->options.threads);
     case DPI: return parse_count("--dpi", value, MAX_DPI, &args->reading.dpi);
     case MAX_PIXELS: return parse_pixels("--max-pixels", value, &args->reading.max_pixels);
+    case TOP: return parse_count("--top", value, INT_MAX, &args->predicting.top);
+    case THRESHOLD: return parse_real("--threshold", value, 0, 1, &args->predicting.threshold);
     case DRAW: args->picture = value; break;
     case OUTPUT: args->output_folder = value; break;
     case PROFILE: args->profile = true; break;
@@ -278,6 +285,7 @@ status parse_arguments(const command *cmd, int argc, char **argv, arguments *out
     *out = (arguments){.options = PROA_OPTIONS_INIT,
                        .sources = new_array((size_t)argc, sizeof(input_source)),
                        .reading = PROA_DOCUMENT_OPTIONS_INIT,
+                       .predicting = PROA_PREDICT_SETTINGS_INIT,
                        .models = PROA_OCR_OPTIONS_INIT,
                        .settings = PROA_OCR_SETTINGS_INIT};
     TRY(parse_options(cmd, argc, argv, out));

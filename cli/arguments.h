@@ -5,6 +5,8 @@
 #include "hub/ocr.h"
 #include "status.h"
 
+#include <proa/predict.h>
+
 /* One --input or --shape. */
 typedef struct input_source {
     const char *name;    /* NULL stands for the model's only input */
@@ -26,6 +28,7 @@ typedef struct arguments {
     size_t file_count;
     proa_document_options reading;
     const char *picture;
+    proa_predict_settings predicting;
 
     /* For OCR. */
     proa_ocr_options models;
@@ -41,11 +44,12 @@ typedef enum command_bit {
     INSPECT = 4,
     PULL = 8,
     OCR = 16,
+    PREDICT = 32,
     CHECK = 1024
 } command_bit;
 
 /* The commands that take a MODEL to load, and those that take files after any MODEL. */
-enum { LOADING = RUN | BENCH | INSPECT | CHECK, READING = OCR };
+enum { LOADING = RUN | BENCH | INSPECT | CHECK | PREDICT, READING = OCR | PREDICT };
 
 typedef struct command {
     const char *name, *usage, *summary;

@@ -5,6 +5,7 @@
 #include "arguments.h"
 
 status ocr_command(const arguments *args);
+status predict_command(const arguments *args);
 status run_command(const arguments *args);
 status bench_command(const arguments *args);
 status inspect_command(const arguments *args);

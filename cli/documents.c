@@ -78,7 +78,7 @@ static status add_argument(const char *path, document_list *list, char **root) {
     return result;
 }
 
-status list_documents(const arguments *args, document_list *out) {
+static status list_documents(const arguments *args, document_list *out) {
     *out = (document_list){0};
     char *root = NULL;
     status result = DONE;
@@ -92,13 +92,22 @@ status list_documents(const arguments *args, document_list *out) {
     return result;
 }
 
-void free_documents(document_list *list) {
+static void free_documents(document_list *list) {
     for (size_t i = 0; i < list->count; i++) {
         close_document(&list->files[i]);
         free(list->files[i].path);
         free(list->files[i].name);
     }
     free(list->files);
+}
+
+status with_documents(const arguments *args,
+                      status (*use)(const arguments *args, document_list *list)) {
+    document_list list;
+    status listing = list_documents(args, &list);
+    status reading = list.count ? use(args, &list) : DONE;
+    free_documents(&list);
+    return reading ? reading : listing;
 }
 
 /* ---- Opening --------------------------------------------------------------------------------- */
@@ -135,4 +144,15 @@ void close_document(document_file *file) {
     free(file->contents);
     file->document = NULL;
     file->contents = NULL;
+}
+
+/* ---- Results --------------------------------------------------------------------------------- */
+
+proa_code make_folder_for(char *path, proa_error *error) {
+    char *slash = strrchr(path, '/');
+    if (!slash || slash == path) return PROA_OK;
+    *slash = '\0';
+    proa_code code = proa_folder_make(path, error);
+    *slash = '/';
+    return code;
 }

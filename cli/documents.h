@@ -20,13 +20,17 @@ typedef struct document_list {
     size_t count;
 } document_list;
 
-/* Takes apart the folders among the arguments. A missing path or a folder with no documents is a
- * failure, but the list then has the other files. The caller frees it in any case. */
-status list_documents(const arguments *args, document_list *out);
-void free_documents(document_list *list);
+/* Takes apart the folders among the arguments, and calls `use` unless that leaves nothing. A
+ * missing path or a folder with no documents is a failure, but the list then has the other files.
+ */
+status with_documents(const arguments *args,
+                      status (*use)(const arguments *args, document_list *list));
 
 /* Closing follows a failure too. */
 proa_code open_document(document_file *file, const arguments *args, proa_error *error);
 void close_document(document_file *file);
+
+/* Makes the folders that a result is to lie in. `path` is as it was afterwards. */
+proa_code make_folder_for(char *path, proa_error *error);
 
 #endif

@@ -181,9 +181,5 @@ static status read_all(const arguments *args, document_list *list) {
 }
 
 status ocr_command(const arguments *args) {
-    document_list list;
-    status listing = list_documents(args, &list);
-    status reading = list.count ? read_all(args, &list) : DONE;
-    free_documents(&list);
-    return reading ? reading : listing;
+    return with_documents(args, read_all);
 }

@@ -1,21 +1,12 @@
 #include "ocr_formats.h"
 
+#include "print.h"
+
 #include <inttypes.h>
-#include <jansson.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* A file's name may be any bytes. If they are not UTF-8, those past ASCII are spelled as \xE9. */
-static char *readable(const char *name) {
-    json_t *checked = json_string(name);
-    char *text = new_array(strlen(name) + 1, sizeof "\\xE9"), *end = text;
-    for (const unsigned char *c = (const unsigned char *)name; *c; c++)
-        end += checked || *c < 0x80 ? sprintf(end, "%c", *c) : sprintf(end, "\\x%02X", *c);
-    json_decref(checked);
-    return text;
-}
 
 typedef struct bounds {
     long left, top, right, bottom;
@@ -47,15 +38,6 @@ static void write_text(FILE *stream, const written_page *item) {
 }
 
 /* ---- JSON Lines ------------------------------------------------------------------------------ */
-
-static void put_json_string(FILE *stream, const char *text) {
-    char *valid = readable(text);
-    json_t *string = json_string(valid);
-    if (!string) exit(FAIL("out of memory"));
-    json_dumpf(string, stream, JSON_ENCODE_ANY);
-    json_decref(string);
-    free(valid);
-}
 
 /* Leaves the object open. */
 static void put_json_span(FILE *stream, size_t index, const char *text, float score,

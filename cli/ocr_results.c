@@ -1,6 +1,7 @@
 #include "ocr_results.h"
 
 #include "base/file.h"
+#include "pictures.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -8,35 +9,13 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 /* ---- Names ----------------------------------------------------------------------------------- */
 
-static const char png[] = ".png";
-
-static bool is_png_name(const char *path) {
-    return strlen(path) > strlen(png) && !strcasecmp(path + strlen(path) - strlen(png), png);
-}
-
 static char *result_path(const ocr_results *results, const document_file *file) {
     return new_text("%s/%s.%s", results->args->output_folder, file->name, results->format->suffix);
-}
-
-static char *picture_path(const char *given, const document_file *file, int number, int count) {
-    if (!is_png_name(given)) return new_text("%s/%s-%d%s", given, file->name, number, png);
-    if (count == 1) return new_text("%s", given);
-    return new_text("%.*s-%d%s", (int)(strlen(given) - strlen(png)), given, number, png);
-}
-
-static proa_code make_folder_for(char *path, proa_error *error) {
-    char *slash = strrchr(path, '/');
-    if (!slash || slash == path) return PROA_OK;
-    *slash = '\0';
-    proa_code code = proa_folder_make(path, error);
-    *slash = '/';
-    return code;
 }
 
 /* ---- Planning -------------------------------------------------------------------------------- */
@@ -75,22 +54,13 @@ static status skip_needless(const ocr_results *results, document_list *list) {
     return result;
 }
 
-static bool is_same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 status plan_results(const arguments *args, document_list *list, ocr_results *out) {
     *out = (ocr_results){args, .is_for_many = list->count > 1};
     TRY(find_ocr_format(args->format ? args->format : args->json ? "json" : "text", &out->format));
-    const char *folder = args->output_folder, *picture = args->picture;
-    if ((folder && !*folder) || (picture && !*picture)) return MISUSE("a path cannot be empty");
+    const char *folder = args->output_folder;
+    if (folder && !*folder) return MISUSE("a path cannot be empty");
     if (args->resume && !folder) return MISUSE("--resume needs -o FOLDER");
-    if (picture && is_png_name(picture) && out->is_for_many)
-        return MISUSE("for several files, --draw takes a folder, not '%s'", picture);
-    if (picture && list->count == 1 && is_same_file(picture, list->files->path))
-        return MISUSE("--draw would overwrite the input '%s'", picture);
+    TRY(check_picture(args, list));
     return folder ? skip_needless(out, list) : DONE;
 }
 
@@ -205,9 +175,5 @@ proa_code draw_page(const ocr_results *results, const document_file *file, int n
             draw_box(image, line->words[word].box, WORD_COLOUR);
         draw_box(image, line->box, LINE_COLOUR);
     }
-    char *path = picture_path(results->args->picture, file, number, page_count);
-    proa_code code = make_folder_for(path, error);
-    if (!code) code = proa_image_write_png(image, path, error);
-    free(path);
-    return code;
+    return save_picture(results->args, file, number, page_count, image, error);
 }

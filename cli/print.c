@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 shape_text format_shape(int rank, const int64_t *shape) {
@@ -24,6 +25,24 @@ void print_report(char *text) {
     fputs(text, stdout);
     if (*text && text[strlen(text) - 1] != '\n') putchar('\n');
     proa_text_free(text);
+}
+
+char *readable(const char *name) {
+    json_t *checked = json_string(name);
+    char *text = new_array(strlen(name) + 1, sizeof "\\xE9"), *end = text;
+    for (const unsigned char *c = (const unsigned char *)name; *c; c++)
+        end += checked || *c < 0x80 ? sprintf(end, "%c", *c) : sprintf(end, "\\x%02X", *c);
+    json_decref(checked);
+    return text;
+}
+
+void put_json_string(FILE *stream, const char *text) {
+    char *valid = readable(text);
+    json_t *string = json_string(valid);
+    if (!string) exit(FAIL("out of memory"));
+    json_dumpf(string, stream, JSON_ENCODE_ANY);
+    json_decref(string);
+    free(valid);
 }
 
 json_t *tensor_json(const char *name, const proa_tensor *tensor) {

@@ -19,6 +19,11 @@ void print_tensor(const char *name, const proa_tensor *tensor);
 /* Prints a text of the library's as whole lines, and frees it. */
 void print_report(char *text);
 
+/* A file's name may be any bytes. If they are not UTF-8, those past ASCII are spelled as \xE9. The
+ * caller frees the result. */
+char *readable(const char *name);
+void put_json_string(FILE *stream, const char *text); /* spelled so too */
+
 /* As in jansson, NULL stands for a value that could not be made. These pass it on, and take over
  * the values that they are given. */
 json_t *tensor_json(const char *name, const proa_tensor *tensor);

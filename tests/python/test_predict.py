@@ -85,9 +85,10 @@ FILTERS = {
     "cv2": {"nearest": 0, "LINEAR": 0, "bicubic": 1, "area": 1, "lanczos4": 1},
     "pil": {"nearest": 0, "bilinear": 0, "bicubic": 0, "box": 0, "lanczos4": 0},
 }
+EACH_FILTER = [(backend, name) for backend in FILTERS for name in FILTERS[backend]]
 
 
-@pytest.mark.parametrize(("backend", "name"), [(b, name) for b in FILTERS for name in FILTERS[b]])
+@pytest.mark.parametrize(("backend", "name"), EACH_FILTER)
 def test_each_interpolation(peer, tmp_path, backend, name):
     random = np.random.default_rng(0)
     sizes = [[[40, 30], [20, 15]], [[1, 2], [9, 7]], [[700, 3], [11, 5]], [[30, 20], [30, 7]]]
@@ -216,7 +217,8 @@ def test_real_pages(peer, layout):
 )
 def test_an_exported_detector(paddle, tmp_path, program, name, side):
     """The threshold falls in the widest gap between the best scores, which seeded weights crowd."""
-    steps = ("Resize", {"target_size": [side, side], "interp": 1}), NORMALIZE, PERMUTE
+    gentle = "NormalizeImage", {"mean": 0.5, "std": 1.0}  # or the scores are all 1
+    steps = ("Resize", {"target_size": [side, side], "interp": 1}), gentle, PERMUTE
     settings = detector_settings(steps, name, label_list=[f"class {i}" for i in range(80)])
     folder, path = write_folder(tmp_path, None, settings), PAGES / "scene-japanese-sign.jpg"
     with with_weights(paddle, f"exported/{program}", folder), Peer(borrows=True) as with_paddle:
@@ -226,7 +228,7 @@ def test_an_exported_detector(paddle, tmp_path, program, name, side):
         options = {"threshold": threshold, "engine_config": {"run_mode": "paddle"}}
         (expected,) = with_paddle.predict(folder, [path], **options)
     assert len(expected["boxes"]) > 4
-    assert_same_objects(predictor(path, threshold=threshold), expected, 1e-3, 0.5)
+    assert_same_objects(predictor(path, threshold=threshold), expected, 1e-3, 0.05)
 
 
 LABELS = ["text", "image", "表格"]
