@@ -8,13 +8,14 @@
 #   make test-drop-in PaddleOCR and RapidOCR on proa and on their own engines, over real pages
 #   make bench    proa beside its peers; ARGS=--help lists the options
 #   make bench-ops    single ops and fused chains beside NumPy and Paddle
+#   make bench-ocr    OCR from file to text, beside PaddleOCR and RapidOCR
 #   make docs     writes docs/ops.md again, after a change to the ops
 #   make lint     the static checks alone
 #   make format   rewrites the sources as `make lint` wants them
 #   make clean
 
 .PHONY: all demo test test-c test-python test-models test-random bench bench-shapes bench-ops
-.PHONY: test-drop-in docs lint format clean
+.PHONY: test-drop-in bench-ocr docs lint format clean
 .PHONY: build-tools python-tools test-tools test-venv bench-venv peers-venv
 .NOTPARALLEL:
 
@@ -100,7 +101,8 @@ test-python: test-venv peers-venv build-gcc build-asan
 	CMAKE_ARGS=-DPROA_WERROR=ON $(call install-package,build/venv)
 	build/venv/bin/pytest -q
 	PROA_COMMAND=build/asan/bin/proa $(fixed-addresses) \
-	    build/venv/bin/pytest -q tests/python/test_cli.py tests/python/test_hub.py
+	    build/venv/bin/pytest -q tests/python/test_cli.py tests/python/test_hub.py \
+	    tests/python/test_predict_cli.py
 
 test-models: test-venv peers-venv
 	$(call install-package,build/venv)
@@ -126,7 +128,9 @@ format: test-venv
 bench: script = compare
 bench-shapes: script = shapes
 bench-ops: script = ops
-bench bench-shapes: models = --models $(MODELS)
-bench bench-shapes bench-ops: bench-venv
+bench-ocr: script = ocr
+bench-ocr: peers-venv
+bench bench-shapes bench-ocr: models = --models $(MODELS)
+bench bench-shapes bench-ops bench-ocr: bench-venv
 	$(call install-package,build/bench/venv)
 	build/bench/venv/bin/python bench/$(script).py $(models) $(ARGS)

@@ -9,7 +9,6 @@ import argparse
 import pickle
 import sys
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ from engines import TIMED
 from inputs import Array
 from models import CACHE, find_model
 from report import Row, Score, print_report
-from trial import Result, Trial, TrialError, run_apart
+from trial import Trial, run_apart, take_turns
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -55,15 +54,6 @@ def expected_output(case: Case, models: Path) -> Array:
     return expected
 
 
-def score_of(case: Case, results: Sequence[Result], expected: Array) -> Score:
-    return Score(
-        median_ms=min(result.median_ms for result in results),
-        load_ms=min(result.load_ms for result in results),
-        peak_mb=min(result.peak_mb for result in results),
-        error=max(case.error_of(result.output, expected) for result in results),
-    )
-
-
 def compare(case: Case, args: argparse.Namespace) -> dict[tuple[str, int], Row]:
     feed, expected = case.feed(), expected_output(case, args.models)
     found = {engine: find_model(case, TIMED[engine].format, args.models) for engine in args.engines}
@@ -71,21 +61,12 @@ def compare(case: Case, args: argparse.Namespace) -> dict[tuple[str, int], Row]:
 
     scores: dict[tuple[str, int], Row] = {}
     for threads in args.threads:
-        results: dict[str, list[Result]] = {engine: [] for engine in models}
-        for count in range(1, args.rounds + 1):
-            for engine, model in list(models.items()):
-                try:
-                    trial = Trial(engine, model, threads, feed, args.seconds)
-                    results[engine].append(run_apart(trial))
-                except TrialError as error:
-                    print(f"{case.name}: {error}", file=sys.stderr)
-                    del models[engine], results[engine]
-            times = ", ".join(
-                f"{name} {turns[-1].median_ms:.1f}" for name, turns in results.items()
-            )
-            print(f"{case.name}, threads {threads}, round {count}: {times}", file=sys.stderr)
+        trials = [Trial(*pair, threads, feed, args.seconds) for pair in models.items()]
+        results = take_turns(case.name, trials, args.rounds)
         scores[case.name, threads] = {
-            engine: score_of(case, results[engine], expected) if engine in results else None
+            engine: Score.of(results[engine], case.error_of, expected)
+            if engine in results
+            else None
             for engine in args.engines
         }
     return scores
@@ -97,7 +78,8 @@ def main() -> None:
     for case in CASES:
         if case.name in args.cases:
             scores |= compare(case, args)
-    print_report(scores)
+    error = "Largest difference from the oracle, as a share of its largest output", ".0e"
+    print_report(scores, error)
 
     wrong = {
         (engine, case)

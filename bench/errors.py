@@ -1,6 +1,7 @@
 """How far an output is from the oracle's, as a share of the largest expected value."""
 
 import math
+from collections import Counter
 
 import numpy as np
 
@@ -28,3 +29,9 @@ def of_first_steps(output: Array, expected: Array) -> float:
     if output.shape != expected.shape:
         return math.inf
     return of_elements(output[:, :FIRST_STEPS], expected[:, :FIRST_STEPS])
+
+
+def of_characters(output: Array, expected: Array) -> float:
+    """Of lines of text, as a share of all. Order and spaces do not count."""
+    ours, theirs = (Counter("".join("".join(lines).split())) for lines in (output, expected))
+    return max((ours - theirs).total(), (theirs - ours).total()) / max(theirs.total(), 1)

@@ -7,14 +7,10 @@ from pathlib import Path
 
 from cases import Case
 from engines import Format
+from from_tests import ROOT, seeding, wheels
 from trial import QUIET_ENVIRONMENT
 
-ROOT = Path(__file__).resolve().parent.parent
 CACHE = ROOT / "build" / "bench" / "models"
-
-sys.path.append(str(ROOT / "tests" / "python"))
-from seeding import write_seeded_weights  # noqa: E402
-from wheels import OCR_WHEEL, wheel_file  # noqa: E402
 
 EXPORT_VISION_MODEL = """
 import paddle, sys
@@ -77,7 +73,7 @@ def seeded_copy(source: Path, folder: Path) -> Path:
     program = folder / source.name
     if not program.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        write_seeded_weights(source, program.with_suffix(".pdiparams"), 1.0)
+        seeding.write_seeded_weights(source, program.with_suffix(".pdiparams"), 1.0)
         program.write_text(json.dumps(json.loads(source.read_text(), object_hook=for_paddle_3_2)))
     return folder
 
@@ -92,7 +88,7 @@ def onnx_model(case: Case, models: Path) -> Path | None:
     if case.onnx and case.onnx.startswith("hf:"):
         return hub_file(case.onnx)
     if case.onnx:
-        return Path(wheel_file(OCR_WHEEL, case.onnx))
+        return Path(wheels.wheel_file(wheels.OCR_WHEEL, case.onnx))
     folder = paddle_model(case, models)
     if not folder:
         return None
@@ -113,8 +109,9 @@ def hub_file(address: str) -> Path:
 
 def mnn_model(case: Case, models: Path) -> Path | None:
     source = onnx_model(case, models)
-    if not source:
-        return None
-    target = source.with_suffix(".mnn")
+    return source and converted_to_mnn(source, source.with_suffix(".mnn"))
+
+
+def converted_to_mnn(source: Path, target: Path) -> Path | None:
     files = "--framework", "ONNX", "--modelFile", source, "--MNNModel", target
     return make_once(target, CONVERT_TO_MNN, *files)

@@ -1,8 +1,11 @@
 """Prints the comparison as Markdown tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
+
+from inputs import Array
+from trial import Result
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,17 @@ class Score:
     peak_mb: float
     error: float
 
+    @staticmethod
+    def of(
+        results: Sequence[Result], error_of: Callable[[Array, Array], float], expected: Array
+    ) -> "Score":
+        return Score(
+            median_ms=min(result.median_ms for result in results),
+            load_ms=min(result.load_ms for result in results),
+            peak_mb=min(result.peak_mb for result in results),
+            error=max(error_of(result.output, expected) for result in results),
+        )
+
 
 Row = Mapping[str, Score | None]  # by engine; None if it cannot run the case
 Scores = Mapping[tuple[str, int], Row]  # by case and thread count
@@ -21,13 +35,13 @@ Scores = Mapping[tuple[str, int], Row]  # by case and thread count
 FIGURES = {
     "load_ms": ("Load time in ms, after the import", ".1f"),
     "peak_mb": ("Peak resident memory of the Python process, in MB", ".0f"),
-    "error": ("Largest difference from the oracle, as a share of its largest output", ".0e"),
 }
 
 
-def print_report(scores: Scores) -> None:
+def print_report(scores: Scores, error: tuple[str, str]) -> None:
+    """`error` is the title and the format of the table of errors."""
     print_table("Run time in ms: the best median", times_table(scores))
-    for figure, (title, style) in FIGURES.items():
+    for figure, (title, style) in (FIGURES | {"error": error}).items():
         print_table(title, figure_table(scores, figure, style))
 
 
