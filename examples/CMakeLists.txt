@@ -2,3 +2,6 @@ find_package(PNG 1.6 REQUIRED)
 
 add_executable(read_line read_line.c)
 target_link_libraries(read_line PRIVATE proa::proa PNG::PNG)
+
+add_executable(read_pages read_pages.c)
+target_link_libraries(read_pages PRIVATE proa::vision)

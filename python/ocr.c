@@ -29,7 +29,8 @@ static PyObject *create_ocr(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (code) return raise_error(&error);
     PyObject *capsule = PyCapsule_New(ocr, ocr_name, free_ocr);
     if (!capsule) proa_ocr_free(ocr);
-    return capsule;
+    return Py_BuildValue("N(iii)", capsule, options.page_classifier != NULL,
+                         options.line_classifier != NULL, options.unwarper != NULL);
 }
 
 static PyObject *describe_box(const proa_point box[4]) {

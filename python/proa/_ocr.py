@@ -107,11 +107,15 @@ class OCR:
             None if dictionary is None else os.path.abspath(encoded(dictionary)),
             *(size, lang, device, threads or 0, precision),
         )
-        self._native = _native.create_ocr(*self._models)
+        self._load()
+
+    def _load(self) -> None:
+        self._native, runs = _native.create_ocr(*self._models)
+        self._stages = [stage for stage, is_run in zip(_STAGES, runs, strict=True) if is_run]
 
     def __call__(self, image: Source, **options: "Unpack[CallOptions]") -> Page:
         """Reads one page: a path, bytes, a binary file, a PIL image or an array in RGB order."""
-        chosen = self._options | _checked(options, CallOptions)
+        chosen = self._for_call(options)
         document = _open(image, chosen, all_frames=False)
         return self._read(document.only_page("use ocr.pages"), document.path, 1, chosen)
 
@@ -125,7 +129,14 @@ class OCR:
 
         A file or page that cannot be read raises, unless there is an `on_error` to be told of it.
         """
-        return self._pages(sources, on_error, self._options | _checked(options, CallOptions))
+        return self._pages(sources, on_error, self._for_call(options))
+
+    def _for_call(self, options: CallOptions) -> dict[str, Any]:
+        chosen = self._options | _checked(options, CallOptions)
+        for stage in _STAGES:
+            if chosen.get(stage) and stage not in self._stages:
+                raise ArgumentError(f"this OCR has no model for {stage}; OCR() takes one")
+        return chosen
 
     def _pages(
         self, sources: object, on_error: Callable[[Error], object] | None, options: dict[str, Any]
@@ -154,7 +165,7 @@ class OCR:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._native = _native.create_ocr(*self._models)
+        self._load()
 
 
 def _model_name(stage: Stage) -> bytes | None:

@@ -94,41 +94,48 @@ static proa_code locate_default(const char *name, proa_hub_interrupt interrupt, 
                        "rec= to proa.OCR. A copy of a cache works too, named by PROA_CACHE.");
 }
 
-/* Leaves a path NULL for a stage that is not to run. */
-static proa_code locate_models(const char *given[STAGE_COUNT], proa_ocr_family family,
-                               proa_hub_interrupt interrupt, char *paths[STAGE_COUNT],
-                               proa_error *error) {
-    bool has_own = is_own(given[DETECTOR]) || is_own(given[RECOGNIZER]), uses_default = false;
-    for (int stage = 0; stage < STAGE_COUNT; stage++) {
-        if (!given[stage] && !has_own && stage != UNWARPER) given[stage] = "default";
-        uses_default |= is_default(given[stage]);
-    }
-    if (!uses_default && (family.size || family.language))
-        return proa_fail(error, PROA_BAD_ARGUMENT,
-                         "a size or a language chooses among the default models, and none is used");
-    repository defaults[STAGE_COUNT];
-    PROA_TRY(name_defaults(family, defaults, error));
-    for (int stage = 0; stage < STAGE_COUNT; stage++) {
-        if (is_default(given[stage]))
-            PROA_TRY(locate_default(defaults[stage], interrupt, &paths[stage], error));
-        else if (is_own(given[stage]))
-            PROA_TRY(proa_hub_locate(given[stage], interrupt, &paths[stage], error));
-    }
-    return PROA_OK;
+static void list_models(proa_ocr_options *options, const char **models[STAGE_COUNT]) {
+    models[DETECTOR] = &options->detector;
+    models[RECOGNIZER] = &options->recognizer;
+    models[PAGE_CLASSIFIER] = &options->page_classifier;
+    models[LINE_CLASSIFIER] = &options->line_classifier;
+    models[UNWARPER] = &options->unwarper;
 }
 
-proa_code proa_hub_create_ocr(const proa_ocr_options *options, proa_ocr_family family,
+static proa_code choose_stages(proa_ocr_options *options, proa_ocr_family family,
+                               proa_error *error) {
+    const char **models[STAGE_COUNT];
+    list_models(options, models);
+    bool has_own = is_own(options->detector) || is_own(options->recognizer), uses_default = false;
+    for (int stage = 0; stage < STAGE_COUNT; stage++) {
+        const char **model = models[stage];
+        if (!*model && !has_own && stage != UNWARPER) *model = "default";
+        if (!is_own(*model) && !is_default(*model)) *model = NULL;
+        uses_default |= is_default(*model);
+    }
+    if (uses_default || (!family.size && !family.language)) return PROA_OK;
+    return proa_fail(error, PROA_BAD_ARGUMENT,
+                     "a size or a language chooses among the default models, and none is used");
+}
+
+proa_code proa_hub_create_ocr(proa_ocr_options *options, proa_ocr_family family,
                               proa_hub_interrupt interrupt, proa_ocr **out_ocr, proa_error *error) {
-    const char *given[] = {options->detector, options->recognizer, options->page_classifier,
-                           options->line_classifier, options->unwarper};
-    char *paths[STAGE_COUNT] = {0};
-    proa_code code = locate_models(given, family, interrupt, paths, error);
+    repository defaults[STAGE_COUNT];
+    PROA_TRY(choose_stages(options, family, error));
+    PROA_TRY(name_defaults(family, defaults, error));
+
     proa_ocr_options local = *options;
-    local.detector = paths[DETECTOR];
-    local.recognizer = paths[RECOGNIZER];
-    local.page_classifier = paths[PAGE_CLASSIFIER];
-    local.line_classifier = paths[LINE_CLASSIFIER];
-    local.unwarper = paths[UNWARPER];
+    const char **models[STAGE_COUNT];
+    list_models(&local, models);
+    char *paths[STAGE_COUNT] = {0};
+    proa_code code = PROA_OK;
+    for (int stage = 0; !code && stage < STAGE_COUNT; stage++) {
+        if (is_default(*models[stage]))
+            code = locate_default(defaults[stage], interrupt, &paths[stage], error);
+        else if (*models[stage])
+            code = proa_hub_locate(*models[stage], interrupt, &paths[stage], error);
+        *models[stage] = paths[stage];
+    }
     if (!code) code = proa_ocr_create(&local, out_ocr, error);
     for (int stage = 0; stage < STAGE_COUNT; stage++) free(paths[stage]);
     return code;

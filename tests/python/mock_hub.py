@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -71,14 +72,21 @@ class Hub(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def stand_in(self, monkeypatch):
+        """Takes the real hub's place, with a cache in the working folder."""
+        for name in list(os.environ):
+            if name.startswith("HF_") or name.lower().endswith("_proxy"):
+                monkeypatch.delenv(name)
+        monkeypatch.setenv("PROA_CACHE", "cache")
+        monkeypatch.setenv("HF_ENDPOINT", self.url + "/")
+
     def push(self, files, branch="main"):
         commit = hashlib.sha1(str(len(self.commits)).encode()).hexdigest()
         self.commits[commit] = files
         self.branches[branch] = self.branches[commit] = commit
         return commit
 
-    def publish(self, repository, folder):
-        files = {file.name: file.read_bytes() for file in folder.iterdir()}
+    def publish(self, repository, files):
         self.others[repository] = self.push(files, branch=repository)
 
     def downloads(self):

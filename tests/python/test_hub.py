@@ -29,14 +29,10 @@ NAME = f"hf:{REPOSITORY}"
 
 @pytest.fixture(autouse=True)
 def hub(tmp_path, monkeypatch):
-    for name in list(os.environ):
-        if name.startswith("HF_") or name.lower().endswith("_proxy"):
-            monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PROA_CACHE", "cache")
     with Hub() as server:
         server.push(CLUTTER | MODEL)
-        monkeypatch.setenv("HF_ENDPOINT", server.url + "/")
+        server.stand_in(monkeypatch)
         yield server
 
 

@@ -11,9 +11,15 @@
 #include <string.h>
 
 /* From fpdfview.h, which no distribution packages. */
+typedef struct file_access {
+    unsigned long size;
+    int (*read)(void *user, unsigned long at, unsigned char *out, unsigned long size);
+    void *user;
+} file_access;
+
 #define PDFIUM_FUNCTIONS(X)                                                                        \
     X(void, FPDF_InitLibrary, void)                                                                \
-    X(void *, FPDF_LoadMemDocument64, const void *data, size_t size, const char *password)         \
+    X(void *, FPDF_LoadCustomDocument, file_access *file, const char *password)                    \
     X(unsigned long, FPDF_GetLastError, void)                                                      \
     X(int, FPDF_GetPageCount, void *document)                                                      \
     X(void, FPDF_CloseDocument, void *document)                                                    \
@@ -67,11 +73,32 @@ static proa_code open_pdfium(const char *path, proa_error *error) {
     return PROA_OK;
 }
 
+typedef struct reader {
+    const proa_document *document;
+    size_t window; /* where the last read began, rounded down */
+} reader;
+
+/* Finding one page visits all those before it, which would bring the whole file into memory. */
+static int read_block(void *user, unsigned long at, unsigned char *out, unsigned long size) {
+    enum { WINDOW = 4 << 20 };
+    reader *self = user;
+    const proa_document *document = self->document;
+    if (at > document->size || size > document->size - at) return false;
+    if (at - at % WINDOW != self->window)
+        proa_file_evict(&document->file, document->data, document->size);
+    self->window = at - at % WINDOW;
+    memcpy(out, document->data + at, size);
+    return true;
+}
+
 static proa_code load(const proa_document *document, void **out_pdf, proa_error *error) {
     if (!pdfium.is_open) PROA_TRY(open_pdfium(document->options.pdfium, error));
     pdfium.FPDF_InitLibrary(); /* each time, as pypdfium2 may share the library and shut it down */
-    if ((*out_pdf = pdfium.FPDF_LoadMemDocument64(document->data, document->size, NULL)))
-        return PROA_OK;
+    static reader source;
+    static file_access file;
+    source = (reader){document};
+    file = (file_access){document->size, read_block, &source};
+    if ((*out_pdf = pdfium.FPDF_LoadCustomDocument(&file, NULL))) return PROA_OK;
     unsigned long cause = pdfium.FPDF_GetLastError();
     if (cause == ERROR_PASSWORD || cause == ERROR_SECURITY)
         return proa_fail(error, PROA_BAD_INPUT, "this PDF is encrypted, and needs a %s",
