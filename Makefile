@@ -102,7 +102,7 @@ test-python: test-venv peers-venv build-gcc build-asan
 	build/venv/bin/pytest -q
 	PROA_COMMAND=build/asan/bin/proa $(fixed-addresses) \
 	    build/venv/bin/pytest -q tests/python/test_cli.py tests/python/test_hub.py \
-	    tests/python/test_predict_cli.py
+	    tests/python/test_ocr_command.py tests/python/test_predict_cli.py
 
 test-models: test-venv peers-venv
 	$(call install-package,build/venv)
