@@ -56,7 +56,7 @@ enum {
     JSON
 };
 
-enum { RUNNING = LOADING | OCR, ANY = RUNNING | PULL };
+enum { RUNNING = LOADING | OCR, ANY = RUNNING | PULL | DEVICES };
 
 static const struct flag {
     int key, commands;
@@ -100,10 +100,10 @@ static const struct flag {
     {DPI, READING, "dpi", "N", "at which a PDF is drawn (default: 144)"},
     {MAX_PIXELS, READING, "max-pixels", "N", "refuse larger pages (default: 250000000)"},
     {DEVICE, RUNNING, "device", "NAME", "where to run (default: cpu); 'proa devices' lists them"},
-    {ENGINE, LOADING, "engine", "NAME", "give this engine the subgraphs that it can take"},
-    {PLACEMENT, LOADING, "placement", "MODE",
+    {ENGINE, RUNNING, "engine", "NAME", "give this engine the subgraphs that it can take"},
+    {PLACEMENT, RUNNING, "placement", "MODE",
      "auto (default), device to send all it can take, or strict"},
-    {CPU_OPS, LOADING, "cpu-ops", "A,B", "keep these ops on the CPU"},
+    {CPU_OPS, RUNNING, "cpu-ops", "A,B", "keep these ops on the CPU"},
     {THREADS, RUNNING, "threads", "N", "most threads in a run (default: the CPUs available)"},
     {PRECISION, RUNNING, "precision", "MODE",
      "fp32 (default), or fast to allow narrower arithmetic"},
@@ -119,7 +119,8 @@ static bool has_letter(const struct flag *flag) {
 }
 
 void print_command_help(const command *cmd) {
-    printf("usage: proa %s %s [OPTION...]\n\n%s.\n", cmd->name, cmd->usage, cmd->summary);
+    printf("usage: proa %s %s%s[OPTION...]\n\n%s.\n", cmd->name, cmd->usage, *cmd->usage ? " " : "",
+           cmd->summary);
     if (cmd->bit & READING)
         puts(
             "FILE is a JPEG, PNG, TIFF, WebP, BMP or PDF file, a folder, or - for standard input.");
@@ -129,6 +130,8 @@ void print_command_help(const command *cmd) {
     else if (cmd->bit == OCR)
         puts("MODEL is a model's folder, hf:OWNER/NAME, default or none. The default models are\n"
              "downloaded on first use. With your own --det or --rec, only the stages given run.");
+    else if (cmd->bit == DEVICES)
+        puts("Plug-ins come from proa's own folder, and from the paths in PROA_PLUGIN_PATH.");
     else
         puts("It honours HF_ENDPOINT, HF_TOKEN, HF_HUB_OFFLINE and https_proxy.\n"
              "Models are kept in $PROA_CACHE, or else ~/.cache/proa.");
@@ -292,6 +295,8 @@ status parse_arguments(const command *cmd, int argc, char **argv, arguments *out
     if (out->help) return DONE;
     out->files = argv + optind;
     out->file_count = (size_t)(argc - optind);
+    if (cmd->bit == DEVICES)
+        return out->file_count ? MISUSE("devices takes no '%s'", *out->files) : DONE;
     if (cmd->bit == CHECK && !out->file_count) return DONE;
     if (cmd->bit != OCR) {
         if (!out->file_count--) return MISUSE("%s needs a MODEL", cmd->name);

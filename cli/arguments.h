@@ -45,6 +45,7 @@ typedef enum command_bit {
     PULL = 8,
     OCR = 16,
     PREDICT = 32,
+    DEVICES = 512,
     CHECK = 1024
 } command_bit;
 

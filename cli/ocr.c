@@ -147,6 +147,9 @@ static status load_models(const arguments *args, proa_ocr **out) {
     proa_ocr_options options = args->models;
     options.device = args->options.device;
     options.precision = args->options.precision;
+    options.engine = args->options.engine;
+    options.placement = args->options.placement;
+    options.cpu_ops = args->options.cpu_ops;
     options.threads = args->options.threads;
     proa_error error;
     if (proa_hub_create_ocr(&options, args->family, (proa_hub_interrupt){0}, out, &error))

@@ -3,7 +3,7 @@
 find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule NumPy)
 
 Python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI
-  builder.c image.c native.c ocr.c predict.c)
+  builder.c device.c image.c native.c ocr.c predict.c)
 target_include_directories(_native SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_link_libraries(_native PRIVATE proa::vision proa_hub)
 

@@ -56,6 +56,26 @@ static int parse_shape(PyObject *list, void *out) {
     return !PyErr_Occurred();
 }
 
+/* A converter for "O&", from a dense array and the name of its dtype. It points into the array. */
+int parse_tensor(PyObject *pair, void *out) {
+    proa_tensor *tensor = out;
+    PyArrayObject *array;
+    *tensor = (proa_tensor){0};
+    if (PyArray_ImportNumPyAPI() ||
+        !PyArg_ParseTuple(pair, "O!O&", &PyArray_Type, &array, parse_dtype, &tensor->dtype) ||
+        !has_room_for(PyArray_NDIM(array)))
+        return false;
+    if (!PyArray_ISCARRAY_RO(array) ||
+        (size_t)PyArray_ITEMSIZE(array) != proa_dtype_size(tensor->dtype)) {
+        PyErr_SetString(PyExc_TypeError, "an array must be dense, and of its dtype");
+        return false;
+    }
+    tensor->data = PyArray_DATA(array);
+    tensor->rank = PyArray_NDIM(array);
+    for (int i = 0; i < tensor->rank; i++) tensor->shape[i] = PyArray_DIM(array, i);
+    return true;
+}
+
 /* The caller frees the result with PyMem_Free. */
 static proa_value **unwrap_values(PyObject *list, size_t *out_count) {
     Py_ssize_t count = PyList_Size(list);
@@ -130,17 +150,8 @@ static PyObject *builder_input(PyObject *self, PyObject *arguments) {
 }
 
 static PyObject *builder_constant(PyObject *self, PyObject *arguments) {
-    PyArrayObject *array;
-    proa_tensor tensor = {0};
-    if (!PyArg_ParseTuple(arguments, "O!O&", &PyArray_Type, &array, parse_dtype, &tensor.dtype) ||
-        !has_room_for(PyArray_NDIM(array)))
-        return NULL;
-    if (!PyArray_ISCARRAY_RO(array) ||
-        (size_t)PyArray_ITEMSIZE(array) != proa_dtype_size(tensor.dtype))
-        return PyErr_Format(PyExc_TypeError, "a constant must be dense, and of its dtype");
-    tensor.data = PyArray_DATA(array);
-    tensor.rank = PyArray_NDIM(array);
-    for (int i = 0; i < tensor.rank; i++) tensor.shape[i] = PyArray_DIM(array, i);
+    proa_tensor tensor;
+    if (!parse_tensor(arguments, &tensor)) return NULL;
     proa_builder *builder = builder_of(self);
     return builder ? wrap_value(builder, proa_builder_constant(builder, &tensor)) : NULL;
 }
@@ -198,7 +209,7 @@ static PyObject *builder_compile(PyObject *self, PyObject *tuple) {
     proa_code code = proa_builder_compile(builder, &options, &model, &error);
     proa_builder_free(builder);
     PyEval_RestoreThread(thread);
-    return code ? raise_error(&error) : wrap_model(model);
+    return code ? raise_error(&error) : wrap_model(model, &options);
 }
 
 static PyObject *op_names(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(arguments)) {

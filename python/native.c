@@ -18,6 +18,13 @@ PyObject *decode(const char *text) {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
 }
 
+/* Frees a text that the library gave. */
+PyObject *take_text(char *text) {
+    PyObject *result = decode(text);
+    proa_text_free(text);
+    return result;
+}
+
 /* Takes over `message`. Returns NULL. */
 PyObject *raise_as(proa_code code, PyObject *message) {
     static const char *const classes[] = {[PROA_BAD_ARGUMENT] = "ArgumentError",
@@ -112,6 +119,8 @@ typedef struct model_object {
     PyObject base;
     proa_model *model;
     pooled_context *idle;
+    bool inputs_on_device;
+    PyObject *output_device; /* NULL if outputs are NumPy arrays */
 } model_object;
 
 static PyTypeObject *model_type;
@@ -151,6 +160,7 @@ static void model_dealloc(PyObject *object) {
     model_object *self = (model_object *)object;
     free_idle_contexts(self);
     proa_model_free(self->model);
+    Py_XDECREF(self->output_device);
     PyObject_Free(self);
     Py_DECREF((PyObject *)model_type);
 }
@@ -165,6 +175,13 @@ static PyObject *model_memory(PyObject *self, PyObject *Py_UNUSED(arguments)) {
     for (pooled_context *idle = ((model_object *)self)->idle; idle; idle = idle->next)
         bytes += proa_context_memory(idle->context);
     return PyLong_FromSize_t(bytes);
+}
+
+static PyObject *model_placement(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    char *text;
+    proa_error error;
+    proa_code code = proa_model_placement(((model_object *)self)->model, true, &text, &error);
+    return code ? raise_error(&error) : take_text(text);
 }
 
 PyObject *describe_port(const proa_port *port) {
@@ -214,7 +231,11 @@ static PyObject *model_describe(PyObject *self, PyObject *Py_UNUSED(arguments)) 
  * if that is dense, aligned and in the machine's byte order. */
 static PyObject *bind_input(const proa_port *port, PyObject *given, proa_tensor *out) {
     if (PyArray_ImportNumPyAPI()) return NULL;
-    if (!PyArray_Check(given)) return PyErr_Format(PyExc_TypeError, "inputs must be ndarrays");
+    if (!PyArray_Check(given))
+        return raise_as(
+            PROA_BAD_INPUT,
+            PyUnicode_FromFormat("input '%s' is a %R, but the model takes an array on the host",
+                                 port->name, (PyObject *)Py_TYPE(given)));
     PyArrayObject *array = (PyArrayObject *)given;
     if (PyArray_NDIM(array) > PROA_MAX_RANK)
         return raise_as(PROA_BAD_INPUT,
@@ -236,40 +257,58 @@ static PyObject *bind_input(const proa_port *port, PyObject *given, proa_tensor 
     return (PyObject *)dense;
 }
 
+static PyObject *bind_memory(PyObject *given, proa_tensor *out) {
+    const proa_tensor *tensor = unwrap_memory(given);
+    if (tensor) *out = *tensor;
+    return tensor ? Py_NewRef(given) : NULL;
+}
+
 /* Returns a list that keeps the tensors' memory alive. */
-static PyObject *bind_inputs(const proa_model *model, PyObject *arrays, proa_tensor *out) {
+static PyObject *bind_inputs(const model_object *self, PyObject *arrays, proa_tensor *out) {
     PyObject *held = PyList_New(0);
-    for (size_t i = 0; held && i < proa_model_input_count(model); i++) {
+    for (size_t i = 0; held && i < proa_model_input_count(self->model); i++) {
         PyObject *given = PyList_GetItem(arrays, (Py_ssize_t)i);
-        held =
-            with_item(held, given ? bind_input(proa_model_input(model, i), given, &out[i]) : NULL);
+        if (given)
+            given = self->inputs_on_device
+                        ? bind_memory(given, &out[i])
+                        : bind_input(proa_model_input(self->model, i), given, &out[i]);
+        held = with_item(held, given);
     }
     return held;
 }
 
+PyObject *allocate_array(const proa_tensor *type, void **out_data) {
+    npy_intp shape[PROA_MAX_RANK];
+    for (int i = 0; i < type->rank; i++) shape[i] = (npy_intp)type->shape[i];
+    PyArray_Descr *dtype = numpy_dtype(type->dtype);
+    PyObject *array = dtype ? PyArray_Empty(type->rank, shape, dtype, false) : NULL;
+    *out_data = array ? PyArray_DATA((PyArrayObject *)array) : NULL;
+    return array;
+}
+
 typedef struct run_state {
     long_call call;
-    PyObject *outputs;
+    PyObject *outputs, *device;
 } run_state;
 
 static void *allocate_output(void *user, size_t index, const proa_tensor *output,
                              size_t Py_UNUSED(bytes)) {
     run_state *run = user;
-    npy_intp shape[PROA_MAX_RANK];
-    for (int i = 0; i < output->rank; i++) shape[i] = (npy_intp)output->shape[i];
-
+    void *data = NULL;
     PyEval_RestoreThread(run->call.thread);
-    PyArray_Descr *dtype = numpy_dtype(output->dtype);
-    PyObject *array = dtype ? PyArray_Empty(output->rank, shape, dtype, false) : NULL;
-    void *data = array ? PyArray_DATA((PyArrayObject *)array) : NULL;
-    if (array) PyList_SetItem(run->outputs, (Py_ssize_t)index, array);
+    PyObject *item =
+        run->device ? allocate_memory(run->device, output) : allocate_array(output, &data);
+    if (item && run->device) data = unwrap_memory(item)->data;
+    if (item) PyList_SetItem(run->outputs, (Py_ssize_t)index, item);
     PyErr_Clear(); /* the run reports the failure, and names the output */
     run->call.thread = PyEval_SaveThread();
     return data;
 }
 
-static PyObject *run_without_gil(const proa_model *model, pooled_context *taken) {
-    run_state run = {.outputs = PyList_New((Py_ssize_t)proa_model_output_count(model))};
+static PyObject *run_without_gil(const model_object *self, pooled_context *taken) {
+    const proa_model *model = self->model;
+    run_state run = {.outputs = PyList_New((Py_ssize_t)proa_model_output_count(model)),
+                     .device = self->output_device};
     if (!run.outputs) return NULL;
     proa_context_set_output_allocator(taken->context, allocate_output, &run);
     proa_context_set_interrupt(taken->context, has_signal_raised, &run.call);
@@ -287,8 +326,8 @@ static PyObject *model_run(PyObject *object, PyObject *arrays) {
     model_object *self = (model_object *)object;
     pooled_context *taken = take_context(self);
     if (!taken) return NULL;
-    PyObject *held = bind_inputs(self->model, arrays, taken->inputs);
-    PyObject *outputs = held ? run_without_gil(self->model, taken) : NULL;
+    PyObject *held = bind_inputs(self, arrays, taken->inputs);
+    PyObject *outputs = held ? run_without_gil(self, taken) : NULL;
     give_back_context(self, taken);
     Py_XDECREF(held);
     return outputs;
@@ -317,13 +356,18 @@ int parse_optional_path(PyObject *given, void *out) {
     return given == Py_None || PyArg_Parse(given, "y", out);
 }
 
-PyObject *wrap_model(proa_model *model) {
+PyObject *wrap_model(proa_model *model, const proa_options *options) {
     model_object *self = (model_object *)PyType_GenericAlloc(model_type, 0);
-    if (self)
-        self->model = model;
-    else
+    if (!self) {
         proa_model_free(model);
-    return (PyObject *)self;
+        return NULL;
+    }
+    self->model = model;
+    self->inputs_on_device = options->inputs_on_device;
+    if (!options->outputs_on_device || (self->output_device = open_device(options->device)))
+        return (PyObject *)self;
+    Py_DECREF((PyObject *)self);
+    return NULL;
 }
 
 const proa_model *unwrap_model(PyObject *object) {
@@ -342,7 +386,7 @@ static PyObject *load(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyThreadState *thread = PyEval_SaveThread();
     proa_code code = proa_model_load(path, &options, &model, &error);
     PyEval_RestoreThread(thread);
-    return code ? raise_error(&error) : wrap_model(model);
+    return code ? raise_error(&error) : wrap_model(model, &options);
 }
 
 static PyObject *load_bytes(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -360,7 +404,7 @@ static PyObject *load_bytes(PyObject *Py_UNUSED(module), PyObject *arguments) {
         proa_model_load_memory(program, (size_t)program_size, weights_size ? weights : NULL,
                                (size_t)weights_size, &options, &model, &error);
     PyEval_RestoreThread(thread);
-    return code ? raise_error(&error) : wrap_model(model);
+    return code ? raise_error(&error) : wrap_model(model, &options);
 }
 
 static PyObject *inspect(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -375,10 +419,7 @@ static PyObject *inspect(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyThreadState *thread = PyEval_SaveThread();
     proa_code code = proa_inspect(path, &options, (proa_report)report, after, &text, &error);
     PyEval_RestoreThread(thread);
-    if (code) return raise_error(&error);
-    PyObject *result = decode(text);
-    proa_text_free(text);
-    return result;
+    return code ? raise_error(&error) : take_text(text);
 }
 
 static PyObject *passes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
@@ -422,6 +463,7 @@ static PyObject *locate(PyObject *Py_UNUSED(module), PyObject *model) {
 static PyMethodDef model_methods[] = {{"describe", model_describe, METH_NOARGS, NULL},
                                       {"run", model_run, METH_O, NULL},
                                       {"memory", model_memory, METH_NOARGS, NULL},
+                                      {"placement", model_placement, METH_NOARGS, NULL},
                                       {"trim", model_trim, METH_NOARGS, NULL},
                                       {0}};
 
@@ -454,7 +496,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, model_type) || add_builder_type(module) ||
-                   PyModule_AddFunctions(module, image_functions) ||
+                   add_devices(module) || PyModule_AddFunctions(module, image_functions) ||
                    PyModule_AddFunctions(module, ocr_functions) ||
                    PyModule_AddFunctions(module, predict_functions) ||
                    PyModule_AddStringConstant(module, "version", proa_version())))

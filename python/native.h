@@ -17,19 +17,28 @@ typedef struct long_call {
 
 /* native.c */
 PyObject *decode(const char *text);
+PyObject *take_text(char *text);
 PyObject *raise_as(proa_code code, PyObject *message);
 PyObject *raise_error(const proa_error *error);
 PyObject *with_item(PyObject *list, PyObject *item);
 long_call begin_long_call(void);
 bool has_signal_raised(void *user);
 PyObject *describe_port(const proa_port *port);
+PyObject *allocate_array(const proa_tensor *type, void **out_data);
 int parse_options(PyObject *tuple, void *out);
 int parse_optional_path(PyObject *given, void *out);
-PyObject *wrap_model(proa_model *model);
+PyObject *wrap_model(proa_model *model, const proa_options *options);
 const proa_model *unwrap_model(PyObject *object);
 
-/* builder.c. Returns -1 on failure. */
+/* builder.c. The first returns -1 on failure. */
 int add_builder_type(PyObject *module);
+int parse_tensor(PyObject *pair, void *out);
+
+/* device.c. The first returns -1 on failure. */
+int add_devices(PyObject *module);
+PyObject *open_device(const char *name);
+PyObject *allocate_memory(PyObject *device, const proa_tensor *type);
+const proa_tensor *unwrap_memory(PyObject *object);
 
 /* image.c. The converter is for "O&", and gives a pointer to a proa_image. */
 int unwrap_image(PyObject *capsule, void *out);

@@ -35,8 +35,9 @@ typedef struct proa_ocr_options {
     /* A UTF-8 file with the recognizer's characters, one a line. By default they come from its
      * inference.yml, or else its ONNX metadata, or else the one .txt file beside it. */
     const char *dictionary;
-    const char *device, *precision; /* as in proa_options */
-    int threads;                    /* most threads in one read */
+    const char *device, *precision;           /* as in proa_options */
+    int threads;                              /* most threads in one read */
+    const char *engine, *placement, *cpu_ops; /* as in proa_options */
 } proa_ocr_options;
 
 #define PROA_OCR_OPTIONS_INIT                                                                      \

@@ -247,9 +247,9 @@ typedef enum proa_report {
     PROA_REPORT_DOT      /* the graph for Graphviz */
 } proa_report;
 
-/* Describes the model at `path`; free the text with proa_text_free. A summary needs no weights,
- * and succeeds for a model with unsupported ops. A graph is shown as it stands after the stage
- * `after`: "import", a pass's name, or NULL for the last pass. */
+/* Describes the model at `path`; free the text with proa_text_free. A summary needs no weights.
+ * For a device or an engine it is the placement; else it succeeds despite unsupported ops. A graph
+ * is shown as it stands after the stage `after`: "import", a pass's name, or NULL for the last. */
 PROA_API PROA_NODISCARD proa_code proa_inspect(const char *path, const proa_options *options,
                                                proa_report report, const char *after,
                                                char **out_text, proa_error *error);

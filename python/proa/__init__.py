@@ -29,6 +29,7 @@ __all__ = [
     "OCR",
     "ArgumentError",
     "Builder",
+    "DeviceArray",
     "DeviceError",
     "Error",
     "FileError",
@@ -46,6 +47,7 @@ __all__ = [
     "UnsupportedError",
     "Value",
     "Word",
+    "devices",
     "inspect",
     "jit",
     "load",
@@ -56,6 +58,7 @@ __all__ = [
     "read_image",
     "sparse",
     "stream",
+    "to_device",
 ]
 
 # The last two would hide their namesakes if they were in __all__.
@@ -80,10 +83,12 @@ if TYPE_CHECKING:
     from proa import ops, paddleocr, rapidocr, sparse  # noqa: F401
     from proa._arrays import (
         Builder,
+        DeviceArray,
         Model,
         Port,
         Sparse,
         Value,
+        devices,
         inspect,
         jit,
         load,
@@ -91,6 +96,7 @@ if TYPE_CHECKING:
         passes,
         pull,
         stream,
+        to_device,
     )
 else:
 

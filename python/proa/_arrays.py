@@ -2,6 +2,7 @@
 
 from proa import _numpy, _signals, sparse  # noqa: F401 (they teach Values NumPy's calls)
 from proa._builder import Builder
+from proa._devices import DeviceArray, devices, to_device
 from proa._jit import jit
 from proa._load import inspect, load, load_bytes, passes, pull
 from proa._model import Model, Port
@@ -10,10 +11,12 @@ from proa._value import Value, stream
 
 __all__ = [
     "Builder",
+    "DeviceArray",
     "Model",
     "Port",
     "Sparse",
     "Value",
+    "devices",
     "inspect",
     "jit",
     "load",
@@ -21,4 +24,5 @@ __all__ = [
     "passes",
     "pull",
     "stream",
+    "to_device",
 ]

@@ -22,4 +22,5 @@ class Builder(Graph):
         **target: "Unpack[Target]",
     ) -> Model:
         """Takes the options of `load`. Nothing can be added afterwards."""
-        return Model(self._native.compile(gather(device, threads, precision, skip_passes, target)))
+        options = gather(device, threads, precision, skip_passes, target)
+        return Model(self._native.compile(options), options)

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias, overload
 import numpy as np
 
 from proa._builder import Builder
+from proa._devices import DeviceArray, as_array
 from proa._errors import ArgumentError, Error, InputError
-from proa._model import _as_array
 from proa._sparse import Sparse, as_sparse, is_sparse
 from proa._value import NeedsShapes, Value, traced_graph
 
@@ -97,7 +97,7 @@ class _IsTraced(Exception):
 
 def _outline(item: Any, arrays: list[Any]) -> Outline:
     """Adds the item's arrays to the list."""
-    if isinstance(item, np.ndarray):
+    if isinstance(item, (np.ndarray, DeviceArray)):
         arrays.append(item)
         return np.ndarray, item.dtype, item.ndim
     if isinstance(item, tuple | list):
@@ -110,7 +110,7 @@ def _outline(item: Any, arrays: list[Any]) -> Outline:
         arrays.append(sparse := as_sparse(item))
         return Sparse, sparse.dtype, sparse.ndim, sparse._storage
     if isinstance(item, np.generic) or hasattr(type(item), "__dlpack__"):
-        return _outline(_as_array(f"argument {len(arrays)}", item), arrays)
+        return _outline(as_array(f"argument {len(arrays)}", item), arrays)
     if type(item).__hash__ is None:
         raise ArgumentError(f"a {type(item).__name__} is neither an array nor a hashable constant")
     return None, type(item), item, isinstance(item, float | complex) and repr(item)
@@ -164,7 +164,7 @@ def _compile(
     finally:
         traced_graph.reset(token)
     model = builder.compile(**options)
-    if not model._is_dense:
+    if not model._is_plain:
         return Compiled(model._run, assemble, None)
     is_plain = not keywords and all(outline[0] is np.ndarray for outline in outlines)
     return Compiled(model._native.run, assemble, len(outlines) if is_plain else None)

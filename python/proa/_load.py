@@ -34,7 +34,7 @@ def load(
     gives DeviceArrays.
     """
     options = gather(device, threads, precision, skip_passes, target)
-    return Model(_native.load(_native.locate(encoded(path)), options))
+    return Model(_native.load(_native.locate(encoded(path)), options), options)
 
 
 def load_bytes(
@@ -48,7 +48,7 @@ def load_bytes(
 ) -> Model:
     """As `load`, from the contents of the program file and of the .pdiparams file."""
     options = gather(device, threads, precision, skip_passes, target)
-    return Model(_native.load_bytes(bytes(program), bytes(weights), options))
+    return Model(_native.load_bytes(bytes(program), bytes(weights), options), options)
 
 
 def inspect(
@@ -62,8 +62,9 @@ def inspect(
 ) -> str:
     """Describes a model as `proa inspect` does.
 
-    A summary, as text or JSON, needs no weights and lists any unsupported ops. A graph is shown as
-    it stands after the stage `after`: "import", a pass's name, or None for the last pass.
+    A summary, as text or JSON, needs no weights and lists any unsupported ops; for a device or an
+    engine, it says where each op would run. A graph is shown as it stands after the stage `after`:
+    "import", a pass's name, or None for the last pass.
     """
     reports = get_args(Report)
     if report not in reports:

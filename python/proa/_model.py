@@ -1,15 +1,18 @@
 """A loaded model, and the arrays that go in and out of it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from proa import _native
+from proa._devices import DeviceArray, as_array, as_memory
 from proa._errors import InputError
-from proa._sparse import Form, Sparse, Storage, is_sparse, put_together, take_apart
+from proa._settings import Options
+from proa._sparse import Form, Sparse, Storage, put_together, take_apart
 from proa._value import Value
 
 
@@ -17,7 +20,7 @@ class SupportsDLPack(Protocol):
     def __dlpack__(self) -> Any: ...
 
 
-Tensor: TypeAlias = ArrayLike | SupportsDLPack | Sparse | Value
+Tensor: TypeAlias = ArrayLike | SupportsDLPack | DeviceArray | Sparse | Value
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Port:
 class Model:
     """A compiled model, from `load`. Any number of threads may run it at once."""
 
-    def __init__(self, native: _native.Model) -> None:
+    def __init__(self, native: _native.Model, options: Options) -> None:
         inputs, outputs, metadata, device, threads = native.describe()
         self.inputs = tuple(_port(*fields) for fields in inputs)
         self.outputs = tuple(_port(*fields) for fields in outputs)
@@ -44,10 +47,13 @@ class Model:
         self._input_names = [port.name for port in self.inputs]
         self._input_set = frozenset(self._input_names)
         self._input_storage = [fields[3] for fields in inputs]
-        self._is_dense = all(port.form == "dense" for port in self.inputs + self.outputs)
+        self._options = options
+        self._is_plain = not (options.inputs_on_device or options.outputs_on_device) and all(
+            port.form == "dense" for port in self.inputs + self.outputs
+        )
         self._output_names = [port.name for port in self.outputs]
 
-    def run(self, inputs: Mapping[str, Tensor]) -> dict[str, NDArray[Any]]:
+    def run(self, inputs: Mapping[str, Tensor]) -> dict[str, Any]:
         """Runs the model on inputs given by name. The outputs come in the model's order."""
         if not hasattr(inputs, "keys"):
             raise self._mismatch(f"a {type(inputs).__name__} in place of a dict")
@@ -68,14 +74,32 @@ class Model:
         for item in inputs:
             if isinstance(item, Value):
                 return item._graph._call(self._native, inputs)
-        if self._is_dense:
-            return self._native.run(list(map(_as_array, self._input_names, inputs)))
-        arrays = []
+        if self._is_plain:
+            return self._native.run(list(map(as_array, self._input_names, inputs)))
+        fields = []
         for name, item, storage in zip(self._input_names, inputs, self._input_storage, strict=True):
-            arrays += take_apart(name, item, storage) if storage else [_as_array(name, item)]
-        fields = iter(self._native.run(arrays))
-        forms = [port.form for port in self.outputs]
-        return [next(fields) if form == "dense" else put_together(form, fields) for form in forms]
+            parts = take_apart(name, item, storage) if storage else [item]
+            fields += [self._as_input(name, part) for part in parts]
+        results = iter(self._native.run(fields))
+        return [self._as_output(port.form, results) for port in self.outputs]
+
+    def _as_input(self, name: str, item: Any) -> Any:
+        if self._options.inputs_on_device:
+            return as_memory(name, item, self._options.device)
+        return as_array(name, item)
+
+    def _as_output(self, form: Form, results: Iterator[Any]) -> Any:
+        """A Sparse is always on the host."""
+        if not self._options.outputs_on_device:
+            return next(results) if form == "dense" else put_together(form, results)
+        if form == "dense":
+            return DeviceArray(next(results), self._options.device)
+        return put_together(form, (memory.download() for memory in results))
+
+    def placement(self) -> dict[str, Any]:
+        """Where each op runs and why, as `proa inspect --device NAME --json` says it."""
+        report: dict[str, Any] = json.loads(self._native.placement())
+        return report
 
     @property
     def memory(self) -> int:
@@ -101,14 +125,3 @@ def _port(name: str, dtype: np.dtype[Any], shape: list[int], storage: Storage | 
 
 def _listed(names: Iterable[str]) -> str:
     return ", ".join(map(repr, names)) or "nothing"
-
-
-def _as_array(name: str, value: Any) -> NDArray[Any]:
-    if isinstance(value, np.ndarray):
-        return value
-    if is_sparse(value):
-        raise InputError(f"input {name!r} is sparse, but the model takes it dense")
-    try:
-        return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(value)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"input {name!r} cannot be read as an array: {error}") from error

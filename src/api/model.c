@@ -175,6 +175,16 @@ static proa_code write_report(const proa_source *source, const proa_platform *pl
     return code;
 }
 
+static proa_code inspect_placement(proa_source *source, const proa_options *options, bool as_json,
+                                   char **out_text, proa_error *error) {
+    source->invents_weights = true;
+    proa_model *model = NULL;
+    PROA_TRY(proa_model_create(NULL, source, options, &model, error));
+    proa_code code = proa_model_placement(model, as_json, out_text, error);
+    proa_model_free(model);
+    return code;
+}
+
 proa_code proa_inspect(const char *path, const proa_options *options, proa_report report,
                        const char *after, char **out_text, proa_error *error) {
     error = PROA_ERROR_OR_SPARE(error);
@@ -184,9 +194,15 @@ proa_code proa_inspect(const char *path, const proa_options *options, proa_repor
     proa_platform platform;
     proa_text text = {0};
     proa_code code = proa_platform_open(&platform, options, error);
-    if (!code) code = proa_text_start(&text, error);
-    if (!code) code = write_report(&source, &platform, report, after, text.out, error);
+    bool is_summary = report == PROA_REPORT_SUMMARY || report == PROA_REPORT_JSON;
+    if (!code && is_summary && (platform.target.device || platform.target.engine)) {
+        code = inspect_placement(&source, options, report == PROA_REPORT_JSON, out_text, error);
+    } else if (!code) {
+        code = proa_text_start(&text, error);
+        if (!code) code = write_report(&source, &platform, report, after, text.out, error);
+        code = proa_text_finish(&text, code, out_text, error);
+    }
     proa_platform_close(&platform);
     proa_source_close(&source);
-    return proa_text_finish(&text, code, out_text, error);
+    return code;
 }

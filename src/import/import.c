@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+enum { MOST_INVENTED_BYTES = 1 << 30 };
+
 static proa_code read_any_format(const proa_file *file, proa_program *program, proa_error *error) {
     proa_format format = proa_format_of(file);
     PROA_TRY(proa_program_add_blocks(program, 1, &(size_t){0}, error));
@@ -44,6 +46,24 @@ static proa_code refuse_unsupported_ops(const proa_program *program, proa_error 
     return code;
 }
 
+/* Floats are small, positive and all different, so that no pass takes them for a special case. */
+static proa_code invent_weights(proa_program *program, proa_error *error) {
+    size_t room = MOST_INVENTED_BYTES;
+    uint32_t state = 1;
+    for (size_t i = 0; i < program->weights.count; i++) {
+        proa_tensor *tensor = &program->weights.items[i].tensor;
+        size_t size;
+        if (proa_tensor_bytes(tensor, &size, NULL) || size > room)
+            return proa_fail(error, PROA_IO_ERROR, "missing, and too large to do without");
+        room -= size;
+        uint8_t *bytes = tensor->data = proa_heap_alloc(&program->heap, size, 1);
+        if (!bytes) return proa_fail_memory(error);
+        for (size_t at = 0; at < size && proa_is_float(tensor->dtype); at++)
+            bytes[at] = 0x3c | (state = state * 1664525 + 1013904223) >> 30;
+    }
+    return PROA_OK;
+}
+
 proa_code proa_build_graph(const proa_source *source, proa_program *program, proa_graph *graph,
                            proa_error *error) {
     const proa_file *weights = &source->weights;
@@ -52,7 +72,10 @@ proa_code proa_build_graph(const proa_source *source, proa_program *program, pro
         PROA_TRY(blame(&source->program, proa_open_external_data(source, program, error), error));
     else if (weights->data)
         PROA_TRY(blame(weights, proa_read_weights(weights, program, error), error));
-    if (source->is_on_disk) program->mapped = program->holds_weights ? &source->program : weights;
+    else if (source->invents_weights)
+        PROA_TRY(blame(weights, invent_weights(program, error), error));
+    if (source->is_on_disk && (program->holds_weights || weights->data))
+        program->mapped = program->holds_weights ? &source->program : weights;
     for (size_t i = 0; i < program->metadata_count && !program->hides_metadata; i++)
         proa_add_metadata(graph, &program->metadata[i]);
     if (!proa_translate(program, graph)) return PROA_OK;
@@ -64,7 +87,9 @@ static proa_code build_with_weights(const proa_source *source, proa_program *pro
                                     proa_graph *graph, proa_error *error) {
     /* What is unsupported is said first, so that nobody fetches weights in vain. */
     PROA_TRY(proa_build_graph(source, program, graph, error));
-    if (!program->weights.count || program->holds_weights || source->weights.data) return PROA_OK;
+    if (!program->weights.count || program->holds_weights || source->weights.data ||
+        source->invents_weights)
+        return PROA_OK;
     return proa_fail(error, PROA_IO_ERROR, "%s: missing, and %s needs %zu weights from it",
                      source->weights.name, source->program.name, program->weights.count);
 }

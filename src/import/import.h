@@ -10,6 +10,7 @@ typedef struct proa_source {
     proa_file program;
     proa_file weights; /* its data is NULL if there is none, and its name is the one looked for */
     bool is_on_disk;
+    bool invents_weights; /* if they are missing; the graph is then only to be looked at */
 } proa_source;
 
 /* Finds and opens the files of the model at `path`, in any form that proa_model_load takes. */

@@ -1,8 +1,8 @@
 /* Describes a model without compiling it, for people and as JSON. */
+#include "base/json.h"
 #include "import/stages.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -80,33 +80,16 @@ static void print_text(FILE *out, const summary *s) {
 
 /* ---- JSON. jansson passes NULL up through "o", and frees what it was given. ---- */
 
-/* JSON must be UTF-8, which a path or a damaged name need not be. */
-static json_t *text_json(const char *text) {
-    json_t *json = json_string(text);
-    char *ascii = json ? NULL : strdup(text);
-    if (!ascii) return json;
-    for (char *c = ascii; *c; c++)
-        if (*c & 0x80) *c = '?';
-    json = json_string(ascii);
-    free(ascii);
-    return json;
-}
-
-static json_t *appended(json_t *array, json_t *item) {
-    if (!json_array_append_new(array, item)) return array;
-    json_decref(array);
-    return NULL;
-}
-
 static json_t *ports_json(const proa_declarations *ports) {
     json_t *array = json_array();
     for (size_t i = 0; i < ports->count; i++) {
         const proa_declaration *port = &ports->items[i];
         json_t *shape = json_array();
         for (int axis = 0; axis < port->tensor.rank; axis++)
-            shape = appended(shape, json_integer(port->tensor.shape[axis]));
-        array = appended(array, json_pack("{so so so}", "name", text_json(port->name), "dtype",
-                                          text_json(port->type), "shape", shape));
+            shape = proa_json_appended(shape, json_integer(port->tensor.shape[axis]));
+        array = proa_json_appended(array,
+                                   json_pack("{so so so}", "name", proa_json_text(port->name),
+                                             "dtype", proa_json_text(port->type), "shape", shape));
     }
     return array;
 }
@@ -116,8 +99,8 @@ static json_t *ops_json(const proa_program *program, bool unsupported_only) {
     for (size_t i = 0; i < program->tally_count; i++) {
         const proa_op_tally *tally = &program->tallies[i];
         if (unsupported_only && tally->is_supported) continue;
-        array = appended(array, json_pack("{so sI}", "name", text_json(tally->type), "count",
-                                          (json_int_t)tally->count));
+        array = proa_json_appended(array, json_pack("{so sI}", "name", proa_json_text(tally->type),
+                                                    "count", (json_int_t)tally->count));
     }
     return array;
 }
@@ -125,8 +108,9 @@ static json_t *ops_json(const proa_program *program, bool unsupported_only) {
 static json_t *metadata_json(const proa_program *program) {
     json_t *array = json_array();
     for (size_t i = 0; i < program->metadata_count; i++)
-        array = appended(array, json_pack("{so so}", "key", text_json(program->metadata[i].key),
-                                          "value", text_json(program->metadata[i].value)));
+        array = proa_json_appended(
+            array, json_pack("{so so}", "key", proa_json_text(program->metadata[i].key), "value",
+                             proa_json_text(program->metadata[i].value)));
     return array;
 }
 
@@ -134,16 +118,16 @@ static proa_code print_json(FILE *out, const summary *s, proa_error *error) {
     const proa_program *program = &s->program;
     const proa_file *file = weights_file(s);
     json_t *weights =
-        json_pack("{so sI sI sI}", "file", file->data ? text_json(file->name) : json_null(),
+        json_pack("{so sI sI sI}", "file", file->data ? proa_json_text(file->name) : json_null(),
                   "tensors", (json_int_t)program->weights.count, "parameters",
                   (json_int_t)s->parameter_count, "bytes", (json_int_t)s->weight_bytes);
     json_t *json =
-        json_pack("{so ss ss so so so so so so so}", "program", text_json(s->source->program.name),
-                  "format", program->format, "version", program->version, "weights", weights,
-                  "inputs", ports_json(&program->inputs), "outputs", ports_json(&program->outputs),
-                  "metadata", metadata_json(program), "ops", ops_json(program, false),
-                  "unsupported", ops_json(program, true), "problem",
-                  s->problem.code ? text_json(s->problem.message) : json_null());
+        json_pack("{so ss ss so so so so so so so}", "program",
+                  proa_json_text(s->source->program.name), "format", program->format, "version",
+                  program->version, "weights", weights, "inputs", ports_json(&program->inputs),
+                  "outputs", ports_json(&program->outputs), "metadata", metadata_json(program),
+                  "ops", ops_json(program, false), "unsupported", ops_json(program, true),
+                  "problem", s->problem.code ? proa_json_text(s->problem.message) : json_null());
     bool failed = !json || json_dumpf(json, out, JSON_INDENT(2)) || fputc('\n', out) == EOF;
     json_decref(json);
     return failed ? proa_fail_memory(error) : PROA_OK;

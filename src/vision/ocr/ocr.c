@@ -62,6 +62,9 @@ static proa_code load(proa_ocr *ocr, const proa_ocr_options *given, proa_error *
                 PROA_OPTIONS_INIT};
     l.options.device = given->device;
     l.options.precision = given->precision;
+    l.options.engine = given->engine;
+    l.options.placement = given->placement;
+    l.options.cpu_ops = given->cpu_ops;
     l.options.threads = ocr->threads =
         given->threads ? (int)proa_min(given->threads, PROA_MAX_THREADS) : proa_default_threads();
     proa_parallel_for(ocr->threads, STAGES, load_task, &l);

@@ -1,0 +1,137 @@
+/* proa._native.Memory: a tensor on a device. It keeps the device open, so that it, its model and
+ * other memory may be freed in any order. */
+#include "native.h"
+
+/* ---- Devices, which are capsules ------------------------------------------------------------- */
+
+static const char device_tag[] = "proa_device";
+
+static proa_device *unwrap_device(PyObject *capsule) {
+    return PyCapsule_GetPointer(capsule, device_tag);
+}
+
+static void close_device(PyObject *capsule) {
+    proa_device_close(unwrap_device(capsule));
+}
+
+PyObject *open_device(const char *name) {
+    proa_device *device;
+    proa_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    proa_code code = proa_device_open(name, &device, &error);
+    PyEval_RestoreThread(thread);
+    if (code) return raise_error(&error);
+    PyObject *capsule = PyCapsule_New(device, device_tag, close_device);
+    if (!capsule) proa_device_close(device);
+    return capsule;
+}
+
+/* ---- Memory ---------------------------------------------------------------------------------- */
+
+typedef struct memory_object {
+    PyObject base;
+    PyObject *device;
+    proa_tensor tensor;
+    size_t bytes;
+} memory_object;
+
+static PyTypeObject *memory_type;
+
+PyObject *allocate_memory(PyObject *device, const proa_tensor *type) {
+    memory_object *self = (memory_object *)PyType_GenericAlloc(memory_type, 0);
+    if (!self) return NULL;
+    self->device = Py_NewRef(device);
+    self->tensor = *type;
+    self->tensor.data = NULL;
+    proa_error error;
+    if (!proa_tensor_bytes(type, &self->bytes, &error) &&
+        !proa_device_allocate(unwrap_device(device), self->bytes, &self->tensor.data, &error))
+        return (PyObject *)self;
+    Py_DECREF((PyObject *)self);
+    return raise_error(&error);
+}
+
+const proa_tensor *unwrap_memory(PyObject *object) {
+    if (Py_IS_TYPE(object, memory_type)) return &((memory_object *)object)->tensor;
+    PyErr_SetString(PyExc_TypeError, "memory on a device is needed");
+    return NULL;
+}
+
+static void memory_dealloc(PyObject *object) {
+    memory_object *self = (memory_object *)object;
+    proa_device_release(unwrap_device(self->device), self->tensor.data, self->bytes);
+    Py_DECREF(self->device);
+    PyObject_Free(self);
+    Py_DECREF((PyObject *)memory_type);
+}
+
+/* Takes over `result`, which it returns if the copy succeeds. */
+static PyObject *copy(const memory_object *memory, proa_direction direction, void *to,
+                      const void *from, PyObject *result) {
+    const proa_device *device = unwrap_device(memory->device);
+    proa_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    proa_code code = proa_device_copy(device, direction, to, from, memory->bytes, &error);
+    PyEval_RestoreThread(thread);
+    if (!code) return result;
+    Py_DECREF(result);
+    return raise_error(&error);
+}
+
+static PyObject *memory_download(PyObject *object, PyObject *Py_UNUSED(arguments)) {
+    const memory_object *self = (memory_object *)object;
+    void *data;
+    PyObject *array = allocate_array(&self->tensor, &data);
+    return array ? copy(self, PROA_TO_HOST, data, self->tensor.data, array) : NULL;
+}
+
+static PyObject *memory_describe(PyObject *object, PyObject *Py_UNUSED(arguments)) {
+    const proa_tensor *tensor = &((memory_object *)object)->tensor;
+    proa_port port = {"", tensor->dtype, tensor->rank};
+    for (int axis = 0; axis < port.rank; axis++) port.shape[axis] = tensor->shape[axis];
+    return describe_port(&port);
+}
+
+/* ---- Functions ------------------------------------------------------------------------------- */
+
+static PyObject *upload(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *name;
+    proa_tensor tensor;
+    if (!PyArg_ParseTuple(arguments, "sO&", &name, parse_tensor, &tensor)) return NULL;
+    PyObject *device = open_device(name);
+    PyObject *result = device ? allocate_memory(device, &tensor) : NULL;
+    Py_XDECREF(device);
+    if (!result) return NULL;
+    const memory_object *memory = (memory_object *)result;
+    return copy(memory, PROA_TO_DEVICE, memory->tensor.data, tensor.data, result);
+}
+
+static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
+    char *text;
+    proa_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    proa_code code = proa_list_devices(true, &text, &error);
+    PyEval_RestoreThread(thread);
+    return code ? raise_error(&error) : take_text(text);
+}
+
+static PyMethodDef methods[] = {{"describe", memory_describe, METH_NOARGS, NULL},
+                                {"download", memory_download, METH_NOARGS, NULL},
+                                {0}};
+
+static PyType_Slot slots[] = {{Py_tp_dealloc, memory_dealloc}, {Py_tp_methods, methods}, {0}};
+
+static PyType_Spec spec = {
+    .name = "proa._native.Memory",
+    .basicsize = sizeof(memory_object),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = slots,
+};
+
+static PyMethodDef functions[] = {
+    {"upload", upload, METH_VARARGS, NULL}, {"list_devices", list_devices, METH_NOARGS, NULL}, {0}};
+
+int add_devices(PyObject *module) {
+    if (!(memory_type = (PyTypeObject *)PyType_FromSpec(&spec))) return -1;
+    return PyModule_AddType(module, memory_type) ? -1 : PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,13 @@
+/* For reports that are built with Jansson, where NULL means that memory ran out. */
+#ifndef PROA_BASE_JSON_H
+#define PROA_BASE_JSON_H
+
+#include <jansson.h>
+
+/* JSON must be UTF-8, which a path or a damaged name need not be. NULL gives null. */
+json_t *proa_json_text(const char *text);
+
+/* Takes over both values, and passes on a failure to make either. */
+json_t *proa_json_appended(json_t *array, json_t *item);
+
+#endif
