@@ -10,13 +10,13 @@
 enum {
     X,
     Y,
-    MOST_DEPTH = 16,
+    MOST_DEPTH = 32,
     MOST_STACKS = 256, /* a section with more is a table */
-    LOOK_AHEAD = 32    /* strips, for a gutter to open */
+    LOOK_AHEAD = 32    /* strips for a gutter to open, and lines for the one below */
 };
 
-/* In thicknesses of a line's core, which is about the height of its small letters and a half. */
-static const float PROSE_LENGTH = 12, LEAST_GUTTER = 1, PARAGRAPH_GAP = 1.8f, FOOTER_GAP = 2.5f;
+/* In thicknesses of a line's core, which is about an em. The gaps are beyond the usual leading. */
+static const float PROSE_LENGTH = 12, LEAST_GUTTER = 1, PARAGRAPH_GAP = 0.8f, PART_GAP = 1.5f;
 
 typedef struct range {
     float from, to;
@@ -35,7 +35,7 @@ typedef struct items {
 } items;
 
 typedef struct sorter {
-    float thickness; /* of the usual line */
+    float thickness, leading; /* of the usual line, and of the white below it */
     proa_line *sorted;
     size_t count;
     int block, row;
@@ -111,7 +111,8 @@ static void read_rows(sorter *s, items all, bool is_table) {
                 thinnest = &all.first[end];
         items row = part_of(all, start, end);
         range height = extent_of(row, Y);
-        bool is_apart = !is_table && height.from - s->bottom > PARAGRAPH_GAP * s->thickness;
+        bool is_apart =
+            !is_table && height.from - s->bottom > s->leading + PARAGRAPH_GAP * s->thickness;
         s->block += s->count && (s->starts_block || is_apart);
         s->row += s->count > 0;
         s->starts_block = false;
@@ -149,7 +150,7 @@ static void add_to_cover(cover *c, range added, float gutter) {
 /* Where the section that starts a region ends: after the last strip that leaves it a gutter, or
  * else after the first. The items are sorted from the top. */
 static size_t end_of_section(const sorter *s, items all) {
-    size_t first_end = next_gap(all, 0, Y, 0), end = first_end, last_start = 0;
+    size_t end = next_gap(all, 0, Y, 0);
     cover c;
     c.count = 0;
     for (size_t start = 0, stop, idle = 0; start < all.count && idle < LOOK_AHEAD; start = stop) {
@@ -159,28 +160,9 @@ static size_t end_of_section(const sorter *s, items all) {
             add_to_cover(&c, all.first[i].along[X], LEAST_GUTTER * s->thickness);
         if (had_gutter && c.count == 1) break;
         idle += c.count == 1;
-        if (c.count == 1) continue;
-        last_start = start;
-        end = stop;
+        if (c.count > 1) end = stop;
     }
-    return last_start ? end : first_end;
-}
-
-/* A row that stands well apart at the top or the bottom of a section is a header, a footer or the
- * next heading. Gives the size of what lies above the first such gap, or of the whole. */
-static size_t above_loose_row(const sorter *s, items section) {
-    size_t first = next_gap(section, 0, Y, FOOTER_GAP * s->thickness), last = 0;
-    for (size_t end = first; end < section.count;)
-        end = next_gap(section, last = end, Y, FOOTER_GAP * s->thickness);
-    if (!last) return section.count;
-    float one_row = 2 * s->thickness;
-    items body = part_of(section, first, section.count),
-          footer = part_of(section, last, section.count);
-    if (length_of(extent_of(part_of(section, 0, first), Y)) < one_row &&
-        length_of(extent_of(part_of(body, 0, next_gap(body, 0, Y, FOOTER_GAP * s->thickness)), Y)) >
-            one_row)
-        return first;
-    return length_of(extent_of(footer, Y)) < one_row ? last : section.count;
+    return end;
 }
 
 /* ---- Stacks ---------------------------------------------------------------------------------- */
@@ -258,43 +240,69 @@ static size_t first_column(const sorter *s, items section) {
     return section.count;
 }
 
+static size_t count_parts(items all, int axis, float gap) {
+    size_t count = 0;
+    sort(all, axis);
+    for (size_t start = 0; start < all.count; start = next_gap(all, start, axis, gap)) count++;
+    return count;
+}
+
+static bool has_columns(const sorter *s, items all) {
+    return first_column(s, all) < all.count;
+}
+
+/* Whether items that are not read as columns make a table. */
+static bool is_grid(const sorter *s, items all) {
+    size_t rows = count_parts(all, Y, 0);
+    return rows > 1 && 2 * all.count >= 3 * rows &&
+           count_parts(all, X, LEAST_GUTTER * s->thickness) > 1;
+}
+
 /* ---- Regions --------------------------------------------------------------------------------- */
 
-static void read_region(sorter *s, items all, int depth);
-
-static void read_block(sorter *s, items all, int depth) {
-    s->starts_block = true;
-    read_region(s, all, depth + 1);
-    s->starts_block = true;
+/* A header, a footer, the next heading or a table may leave the gutter of some columns open by
+ * chance. Each stands apart, so this gives the size of the section's first part, or of the whole.
+ */
+static size_t part_from_columns(const sorter *s, items section) {
+    size_t end_of_part = 0;
+    bool any_columns = false;
+    for (size_t start = 0, end; start < section.count; start = end) {
+        end = next_gap(section, start, Y, s->leading + PART_GAP * s->thickness);
+        if (end - start == section.count) return section.count;
+        items part = part_of(section, start, end);
+        bool is_one_row = length_of(extent_of(part, Y)) < 2 * s->thickness;
+        if (has_columns(s, part))
+            any_columns = true;
+        else if (!end_of_part && (is_one_row ? !start || end == section.count : is_grid(s, part)))
+            end_of_part = start ? start : end;
+    }
+    any_columns = any_columns || has_columns(s, section);
+    sort(section, Y);
+    return any_columns && end_of_part ? end_of_part : section.count;
 }
+
+static void read_region(sorter *s, items all, int depth);
 
 static void read_section(sorter *s, items section, int depth) {
     size_t column = depth < MOST_DEPTH ? first_column(s, section) : section.count;
     if (column == section.count) {
-        sort(section, X);
-        bool is_table = next_gap(section, 0, X, LEAST_GUTTER * s->thickness) < section.count;
-        sort(section, Y);
-        size_t strips = 0;
-        for (size_t start = 0; start < section.count; start = next_gap(section, start, Y, 0))
-            strips++;
-        is_table = is_table && strips > 1 && 2 * section.count >= 3 * strips;
+        bool is_table = is_grid(s, section);
         s->starts_block |= is_table;
         read_rows(s, section, is_table);
         s->starts_block = is_table;
         return;
     }
-    sort(section, Y);
-    size_t above = above_loose_row(s, section);
-    if (above == section.count) sort(section, X);
-    size_t first = above < section.count ? above : column;
-    read_block(s, part_of(section, 0, first), depth);
-    read_block(s, part_of(section, first, section.count), depth);
+    s->starts_block = true;
+    read_region(s, part_of(section, 0, column), depth + 1);
+    s->starts_block = true;
+    read_region(s, part_of(section, column, section.count), depth + 1);
+    s->starts_block = true;
 }
 
 static void read_region(sorter *s, items all, int depth) {
     sort(all, Y);
     for (size_t end; all.count; all = part_of(all, end, all.count)) {
-        end = end_of_section(s, all);
+        end = part_from_columns(s, part_of(all, 0, end_of_section(s, all)));
         read_section(s, part_of(all, 0, end), depth);
     }
 }
@@ -319,18 +327,38 @@ static float slant_of(const proa_quad *quad) {
     return atan2f(c[1].y - c[0].y, c[1].x - c[0].x);
 }
 
-/* The median over all lines, in which each counts by its length. */
-static float usual(const proa_lines *lines, float (*measure)(const proa_quad *quad), vote *votes) {
+/* 0 if there are no votes. */
+static float median_of(vote *votes, size_t count) {
     float left = 0;
+    for (size_t i = 0; i < count; i++) left += votes[i].weight / 2;
+    qsort(votes, count, sizeof *votes, by_value);
+    size_t median = 0;
+    while (median + 1 < count && (left -= votes[median].weight) > 0) median++;
+    return count ? votes[median].value : 0;
+}
+
+/* Each line counts by its length. */
+static float usual(const proa_lines *lines, float (*measure)(const proa_quad *quad), vote *votes) {
     for (size_t i = 0; i < lines->count; i++) {
         const proa_quad *crop = &lines->items[i].crop;
         votes[i] = (vote){measure(crop), fmaxf(proa_quad_width(crop), proa_quad_height(crop))};
-        left += votes[i].weight / 2;
     }
-    qsort(votes, lines->count, sizeof *votes, by_value);
-    size_t median = 0;
-    while (median + 1 < lines->count && (left -= votes[median].weight) > 0) median++;
-    return votes[median].value;
+    return median_of(votes, lines->count);
+}
+
+static float usual_leading(items all, vote *votes) {
+    size_t count = 0;
+    sort(all, Y);
+    for (size_t i = 0; i < all.count; i++) {
+        const range *upper = all.first[i].along;
+        for (size_t j = i + 1; j < all.count && j < i + LOOK_AHEAD; j++) {
+            const range *lower = all.first[j].along;
+            if (overlap_of(upper[X], lower[X]) <= 0) continue;
+            votes[count++] = (vote){fmaxf(lower[Y].from - upper[Y].to, 0), length_of(upper[X])};
+            break;
+        }
+    }
+    return median_of(votes, count);
 }
 
 static const float CORE = 0.6f; /* of a box's thickness */
@@ -360,6 +388,7 @@ proa_code proa_sort_for_reading(proa_lines *lines, int turns, bool from_the_righ
     float angle = usual(lines, slant_of, votes) + (float)(turns * M_PI / 2);
     for (size_t i = 0; i < all.count; i++)
         all.first[i] = item_of(&lines->items[i], angle, from_the_right);
+    s.leading = usual_leading(all, votes);
     read_region(&s, all, 0);
     lines->items = s.sorted;
     return PROA_OK;

@@ -5,7 +5,7 @@
 /* In pixels of the input. */
 enum {
     STEP = 8,       /* a line is padded to a multiple of this */
-    NARROWEST = 48, /* and to at least this */
+    NARROWEST = 16, /* and to at least this */
     WIDEST = 3200,  /* a longer line is read in pieces */
     CONTEXT = 160,  /* which see this far past where they hand over */
     LONGEST = 1 << 26
