@@ -1,4 +1,4 @@
-/* Matrix products, alone and in attention. */
+/* Matrix products, alone, in attention and before a choice of class. */
 #include "ops/support.h"
 
 #include <math.h>
@@ -157,4 +157,46 @@ const proa_op proa_op_attention = {
     .infer = infer_attention,
     .reference = run_attention,
     .flops_per_element = attention_flops,
+};
+
+/* ---- likeliest ---- */
+
+static void infer_likeliest(proa_graph *graph, proa_node *node, proa_type *result) {
+    infer_matmul(graph, node, result);
+    if (!graph->error.code) result->dims[result->rank - 1] = proa_dim_constant(&graph->dims, 2);
+}
+
+static float logit(const proa_launch *launch, proa_index at, int64_t column) {
+    return (float)(dot(launch, at, column) + proa_load_bias(launch, column));
+}
+
+static void run_likeliest(const proa_launch *launch) {
+    const proa_array *b = &launch->operands[1], *y = launch->results;
+    int64_t classes = b->shape[b->rank - 1];
+    PROA_EACH_INDEX (out, y->rank, y->shape) {
+        int64_t best = 0;
+        double largest = -INFINITY, total = 0;
+        for (int64_t column = 0; column < classes; column++) {
+            double number = logit(launch, out, column);
+            if (number > largest) largest = number, best = column;
+        }
+        for (int64_t column = 0; column < classes; column++)
+            total += exp(logit(launch, out, column) - largest);
+        double index = total > 0 ? (double)best : 0;
+        proa_store(y, proa_offset(y, out.at), out.at[y->rank - 1] ? index : 1 / total);
+    }
+}
+
+static double likeliest_flops(const proa_launch *launch) {
+    return last_dim(&launch->operands[0]) * last_dim(&launch->operands[1]);
+}
+
+const proa_op proa_op_likeliest = {
+    .name = "likeliest",
+    .fewest_operands = 2,
+    .most_operands = 3,
+    .layout_rule = PROA_RULE_TO_ROWS,
+    .infer = infer_likeliest,
+    .reference = run_likeliest,
+    .flops_per_element = likeliest_flops,
 };

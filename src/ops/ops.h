@@ -61,6 +61,9 @@ extern const proa_op proa_op_matmul;
 /* (q [..., m, d], k transposed [..., d, n], v [..., n, e], optional mask, optional keep):
  * softmax((keep ? scale * q k : 0) + mask) v. The last two broadcast to q k. */
 extern const proa_op proa_op_attention;
+/* (a, b, optional bias), as for matmul: [..., m, 2], the max and the arg-max of each row of
+ * softmax(a b + bias). A row with no finite max has NaN and 0. */
+extern const proa_op proa_op_likeliest;
 
 /* (x) */
 extern const proa_op proa_op_reduce, proa_op_arg_reduce, proa_op_accumulate, proa_op_softmax;

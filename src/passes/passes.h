@@ -19,6 +19,7 @@ void proa_find_norms(proa_graph *graph);
 void proa_hoist_maps(proa_graph *graph);
 void proa_fold_affines(proa_graph *graph);
 void proa_find_attention(proa_graph *graph);
+void proa_find_likeliest(proa_graph *graph);
 void proa_place(proa_graph *graph);
 void proa_fuse(proa_graph *graph);
 void proa_assign_layouts(proa_graph *graph);

@@ -19,6 +19,7 @@ static const struct {
     {"hoist_maps", proa_hoist_maps},
     {"fold_affines", proa_fold_affines},
     {"attention", proa_find_attention},
+    {"likeliest", proa_find_likeliest},
     {"place", proa_place, .devices_need_it = true},
     {"fuse", proa_fuse},
     {"layout", proa_assign_layouts, .devices_need_it = true},

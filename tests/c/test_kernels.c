@@ -270,6 +270,26 @@ TEST(attention) {
     TRY_CASES(cases, build_attention, &proa_cpu_attention, 2e-6);
 }
 
+/* The setting is the number of classes. */
+static proa_value *build_likeliest(net *n, proa_value *x, const kernel_case *c) {
+    int64_t depth = net_size(n, x->type.dims[x->type.rank - 1]);
+    proa_value *operands[3] = {x, net_weights(n, SHAPE(depth, c->setting))};
+    operands[2] = net_weights(n, SHAPE(c->setting));
+    return proa_build(n->graph, &proa_op_likeliest, operands, 2 + c->setting % 2, NULL);
+}
+
+TEST(likeliest) {
+    static const kernel_case cases[] = {
+        {"one class", SIZES(3, 2), .setting = 1},
+        {"a partial vector", SIZES(2, 3, 5), .setting = 13},
+        {"a wide last panel after a block", SIZES(2, 4), .setting = 261},
+        {"one row, and three groups", SIZES(1, 6), .setting = 4200},
+        {"many tasks", SIZES(2, 51, 3), .setting = 300},
+        {"no rows", SIZES(0, 4), .setting = 7},
+    };
+    TRY_CASES(cases, build_likeliest, &proa_cpu_likeliest, 2e-6);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(map),       cmocka_unit_test(map_of_a_stretched_input),
@@ -277,7 +297,7 @@ int main(void) {
         cmocka_unit_test(pool),      cmocka_unit_test(adaptive_pool),
         cmocka_unit_test(resize),    cmocka_unit_test(mean),
         cmocka_unit_test(softmax),   cmocka_unit_test(layer_norm),
-        cmocka_unit_test(attention),
+        cmocka_unit_test(attention), cmocka_unit_test(likeliest),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -100,6 +100,29 @@ static proa_value *mean_through_views(net *n, proa_value *x) {
                       &(proa_attrs){.reduce = {8, PROA_REDUCE_MEAN}});
 }
 
+static proa_value *probabilities_of(net *n, proa_value *x) {
+    proa_value *operands[] = {x, net_weights(n, SHAPE(6, 19))};
+    x = proa_build(n->graph, &proa_op_matmul, operands, 2, NULL);
+    return proa_build(n->graph, &proa_op_softmax, &x, 1, &(proa_attrs){.axis = 3});
+}
+
+static proa_value *peak_of(net *n, proa_value *x) {
+    return proa_build(n->graph, &proa_op_reduce, &x, 1,
+                      &(proa_attrs){.reduce = {8, PROA_REDUCE_MAX}});
+}
+
+static proa_value *best_class(net *n, proa_value *x) {
+    x = probabilities_of(n, x);
+    net_output(n, proa_build(n->graph, &proa_op_arg_reduce, &x, 1,
+                             &(proa_attrs){.scan = {3, PROA_REDUCE_MAX}}));
+    return peak_of(n, x);
+}
+
+static proa_value *every_class(net *n, proa_value *x) {
+    net_output(n, x = probabilities_of(n, x));
+    return peak_of(n, x);
+}
+
 typedef struct pass_case {
     const char *pass;
     proa_value *(*build)(net *n, proa_value *x);
@@ -120,6 +143,8 @@ TEST(each_pass_does_its_job) {
         {"fold_affines", batch_norm, "conv"},
         {"fold_affines", shared_weights, "matmul matmul"},
         {"attention", self_attention, "transpose attention"},
+        {"likeliest", best_class, "likeliest slice cast slice"},
+        {"likeliest", every_class, "matmul softmax reduce"},
         {"fuse", residual, "conv+clamp+add+clamp"},
         {"fuse", pyramid, "conv+add"},
         {"fuse", mean_through_views, "transpose add+clamp+reduce"},

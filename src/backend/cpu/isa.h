@@ -170,6 +170,8 @@ typedef struct proa_isa {
     int64_t (*find)(int64_t count, const float *x, float number);
     /* Where an int32 or int64, which must be there, first occurs. */
     int64_t (*find_integer)(int64_t count, const void *x, int64_t number, bool is_wide);
+    /* Of exp(x - largest), where no x is more than that. */
+    float (*sum_exponentials)(int64_t count, const float *x, float largest);
     void (*softmax)(int64_t count, const float *x, float *y); /* y may be x */
     /* The scale and bias may be NULL. */
     void (*layer_norm)(int64_t count, const float *x, const float *scale, const float *bias,

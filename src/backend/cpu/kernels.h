@@ -10,7 +10,7 @@
     X(matmul) X(packed_matmul) X(pointwise) X(attention) X(recur) X(sparse_matmul)                 \
     X(conv) X(conv_transpose) X(depthwise) X(winograd) X(line_winograd)                            \
     X(pool) X(adaptive_pool) X(resize) X(resample) X(sample) X(roi_align) X(suppress) X(fade)      \
-    X(reduce) X(arg_reduce) X(accumulate) X(softmax) X(layer_norm) X(fft)
+    X(reduce) X(arg_reduce) X(accumulate) X(softmax) X(layer_norm) X(fft) X(likeliest)
 // clang-format on
 
 #define PROA_DECLARE_KERNEL(name) extern const proa_kernel proa_cpu_##name;

@@ -185,11 +185,6 @@ static bool prepare_packed(proa_preparation *p) {
     return true;
 }
 
-static bool has_weight_matrix(const proa_node *node) {
-    const proa_type *b = &node->operands[1]->type;
-    return proa_has_constant_weights(node) && b->rank == 2 && proa_static_count(b) > 0;
-}
-
 static bool is_pointwise(const proa_node *node) {
     const proa_window *window = &node->attrs.conv.window;
     for (int i = 0; i < node->results[0]->type.rank - 2; i++)
@@ -212,7 +207,7 @@ const proa_kernel proa_cpu_packed_matmul = {"matmul",
                                             PROA_DTYPE(PROA_F32),
                                             .priority = 1,
                                             .name = "packed_gemm",
-                                            .accepts = has_weight_matrix,
+                                            .accepts = proa_has_weight_matrix,
                                             .prepare = prepare_packed,
                                             .scratch_size = scratch_size,
                                             .run = run};

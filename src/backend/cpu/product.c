@@ -115,6 +115,11 @@ bool proa_has_constant_weights(const proa_node *node) {
     return true;
 }
 
+bool proa_has_weight_matrix(const proa_node *node) {
+    const proa_type *b = &node->operands[1]->type;
+    return proa_has_constant_weights(node) && b->rank == 2 && proa_static_count(b) > 0;
+}
+
 proa_array proa_weights_of(const proa_node *node, const proa_launch *launch, int index) {
     if (index >= proa_own_operands(node)) return (proa_array){0};
     if (launch) return launch->operands[index];

@@ -66,6 +66,7 @@ void proa_fill_offsets(int64_t *offsets, int64_t depth, int64_t stride);
 
 /* Whether an anchor's weights and bias are constants, which its kernel can then pack. */
 bool proa_has_constant_weights(const proa_node *node);
+bool proa_has_weight_matrix(const proa_node *node); /* and the weights are one matrix */
 
 /* An operand as a launch has it or, if `launch` is NULL, as the constant that it is at load. It has
  * no data if the node lacks it. */

@@ -114,6 +114,15 @@ static int64_t find(int64_t count, const float *x, float number) {
     return count - 1;
 }
 
+static float sum_exponentials(int64_t count, const float *x, float largest) {
+    vector sums = {0};
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) sums += exp_of_negative(load(x + i) - largest);
+    if (i < count)
+        sums += first_lanes(exp_of_negative(load_up_to(x + i, count - i) - largest), count - i, 0);
+    return sum_of_lanes(sums);
+}
+
 static void softmax(int64_t count, const float *x, float *y) {
     vector largest = splat(largest_of(count, x, 1, false));
     for (int64_t i = 0; i < count; i += LANES)

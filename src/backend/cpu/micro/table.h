@@ -52,6 +52,7 @@ const proa_isa ISA = {
     .extreme = extreme,
     .find = find,
     .find_integer = find_integer,
+    .sum_exponentials = sum_exponentials,
     .softmax = softmax,
     .layer_norm = layer_norm,
 };
