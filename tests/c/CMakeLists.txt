@@ -52,3 +52,15 @@ target_include_directories(flawed_plugin PRIVATE . ${PROJECT_SOURCE_DIR}/include
 target_link_libraries(flawed_plugin PRIVATE Threads::Threads)
 target_compile_definitions(test_check PRIVATE FLAWED_PLUGIN="$<TARGET_FILE:flawed_plugin>")
 add_dependencies(test_check flawed_plugin)
+
+# libproa-vision hides the parts of the pipeline that this looks into, so they are compiled again.
+set(ocr_parts base/error.c base/heap.c base/system.c
+  vision/ocr/boxes.c vision/ocr/geometry.c vision/ocr/order.c vision/ocr/tiles.c vision/resample.c)
+list(TRANSFORM ocr_parts PREPEND ${PROJECT_SOURCE_DIR}/src/)
+add_executable(test_ocr test_ocr.c support/testing.c ${ocr_parts})
+target_include_directories(test_ocr PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(test_ocr PRIVATE
+  $<TARGET_PROPERTY:proa_test_support,INTERFACE_COMPILE_DEFINITIONS>)
+target_link_libraries(test_ocr PRIVATE proa_vision PkgConfig::cmocka m)
+add_test(NAME ocr COMMAND test_ocr)
+set_tests_properties(ocr PROPERTIES LABELS threads TIMEOUT 600)

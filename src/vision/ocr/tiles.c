@@ -37,8 +37,9 @@ static span pixels_of(int64_t cell, int cells, int pixels) {
 
 static uint8_t contrast_of(const proa_view *page, span columns, span rows) {
     uint8_t low[3] = {255, 255, 255}, high[3] = {0};
-    for (int y = rows.from; y < rows.to; y += 2) {
-        for (int x = columns.from; x < columns.to; x += 2) {
+    int step = rows.to - rows.from < CELL ? 1 : 2; /* no letter hides between every other pixel */
+    for (int y = rows.from; y < rows.to; y += step) {
+        for (int x = columns.from; x < columns.to; x += step) {
             const uint8_t *pixel = proa_view_at(page, x, y);
             for (int c = 0; c < 3; c++) {
                 low[c] = pixel[c] < low[c] ? pixel[c] : low[c];

@@ -1,0 +1,295 @@
+/* The OCR pipeline's geometry against plain definitions, and its parts on random input. */
+#include "support/testing.h"
+#include "vision/ocr/order.h"
+#include "vision/ocr/tiles.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int random_below(rng *r, int end) {
+    return (int)random_int(r, 0, end - 1);
+}
+
+static proa_image noise(rng *r, int width, int height) {
+    size_t stride = 3 * (size_t)width, size = stride * (size_t)height;
+    proa_image image = {poisoned(size), width, height, stride};
+    for (size_t i = 0; i < size; i++) image.pixels[i] = (uint8_t)random_below(r, 256);
+    return image;
+}
+
+static double sample(const proa_view *view, double x, double y, int channel) {
+    return proa_view_at(view, (int)proa_limit((int64_t)x, 0, view->width - 1),
+                        (int)proa_limit((int64_t)y, 0, view->height - 1))[channel];
+}
+
+static double tent(double distance) {
+    return fmax(1 - fabs(distance), 0);
+}
+
+static double keys(double distance) {
+    double d = fabs(distance);
+    return d < 1 ? (1.25 * d - 2.25) * d * d + 1 : d < 2 ? -0.75 * (d - 1) * (d - 2) * (d - 2) : 0;
+}
+
+static void expect_filtered(const proa_view *view, double x, double y, double (*filter)(double),
+                            const uint8_t *got, bool swap) {
+    for (int c = 0; c < 3; c++) {
+        double sum = 0;
+        for (int i = 0; i < 16; i++) {
+            int column = (int)floor(x) - 1 + i % 4, row = (int)floor(y) - 1 + i / 4;
+            sum +=
+                sample(view, column, row, swap ? 2 - c : c) * filter(column - x) * filter(row - y);
+        }
+        EXPECT(fabs(fmin(fmax(sum, 0), 255) - got[c]) < 1, "%d is not %g", got[c], sum);
+    }
+}
+
+TEST(resizing_and_warping_follow_their_filters) {
+    for (uint64_t seed = 0; seed < 60; seed++) {
+        rng r = {seed};
+        set_case("seed %d", (int)seed);
+        proa_image from = noise(&r, 1 + random_below(&r, 20), 1 + random_below(&r, 20));
+        proa_image to =
+            noise(&r, 1 + random_below(&r, seed % 9 ? 30 : 1100), 1 + random_below(&r, 9));
+        proa_view view = proa_view_turned(proa_view_of(&from), (int)seed), out = proa_view_of(&to);
+        int left = random_below(&r, 5), top = random_below(&r, 5);
+        proa_resizing s = {to.width + left, to.height + top + 2, left, top, one_in(&r, 2)};
+        proa_resize(&view, &s, &to);
+        for (int y = 0; y < to.height; y++)
+            for (int x = 0; x < to.width; x++)
+                expect_filtered(&view, (x + left + 0.5) * view.width / s.width - 0.5,
+                                (y + top + 0.5) * view.height / s.height - 0.5, tent,
+                                proa_view_at(&out, x, y), s.swap);
+        proa_frame f = {left - 2, top - 2, 29 / 32.0, 5 / 32.0, -7 / 32.0, 37 / 32.0};
+        proa_warp(&view, &f, &to);
+        for (int y = 0; y < to.height; y++)
+            for (int x = 0; x < to.width; x++)
+                expect_filtered(&view, f.x + x * f.right_x + y * f.down_x,
+                                f.y + x * f.right_y + y * f.down_y, keys, proa_view_at(&out, x, y),
+                                false);
+        free(from.pixels);
+        free(to.pixels);
+    }
+}
+
+static double area_at_angle(const proa_pixel *points, int count, double angle) {
+    double area = 1;
+    for (int side = 0; side < 2; side++) {
+        double low = INFINITY, high = -INFINITY, turned = angle + side * M_PI / 2;
+        for (int i = 0; i < count; i++) {
+            double along = points[i].x * cos(turned) + points[i].y * sin(turned);
+            low = fmin(low, along);
+            high = fmax(high, along);
+        }
+        area *= high - low;
+    }
+    return area;
+}
+
+TEST(the_least_rectangle_holds_its_points_and_none_is_smaller) {
+    for (uint64_t seed = 0; seed < 400; seed++) {
+        rng r = {seed};
+        set_case("seed %d", (int)seed);
+        int count = 1 + random_below(&r, 12), spread = 1 + random_below(&r, seed % 2 ? 4 : 60);
+        proa_pixel *points = poisoned((size_t)count * sizeof *points);
+        proa_pixel *hull = poisoned((size_t)(count + 1) * sizeof *hull);
+        for (int i = 0; i < count; i++) {
+            points[i].x = random_below(&r, spread);
+            points[i].y = seed % 7 ? random_below(&r, spread) : points[i].x;
+        }
+        proa_quad quad = proa_least_rectangle(points, count, hull);
+        const proa_point *c = quad.corners;
+        EXPECT(fmaxf(c[0].x, c[3].x) <= fminf(c[1].x, c[2].x) && c[0].y <= c[3].y, "out of order");
+        for (int i = 0; i < 4 * count; i++) {
+            proa_point a = c[i % 4], b = c[(i + 1) % 4];
+            proa_point p = {(float)points[i / 4].x, (float)points[i / 4].y};
+            EXPECT((b.x - a.x) * (p.y - a.y) - (b.y - a.y) * (p.x - a.x) > -0.01f,
+                   "a point is out");
+        }
+        double area = proa_quad_width(&quad) * proa_quad_height(&quad);
+        for (int degrees = 0; degrees < 90; degrees++)
+            EXPECT(area < area_at_angle(points, count, degrees * M_PI / 180) + 0.01, "too large");
+        free(points);
+        free(hull);
+    }
+}
+
+TEST(a_box_grows_by_area_over_perimeter) {
+    proa_quad core = {{{10, 20}, {110, 20}, {110, 30}, {10, 30}}};
+    proa_quad grown = proa_unclip(&core, 1.5f); /* by 1000 * 1.5 / 220 = 6.8 */
+    assert_memory_equal(&grown, &((proa_quad){{{3, 13}, {117, 13}, {117, 37}, {3, 37}}}),
+                        sizeof grown);
+}
+
+/* Clears a blob, and gives its pixels' count. */
+static int flood(uint8_t *mask, int side, int x, int y, proa_pixel *pixels) {
+    if (x < 0 || y < 0 || x >= side || y >= side || !mask[y * side + x]) return 0;
+    mask[y * side + x] = 0;
+    *pixels = (proa_pixel){x, y};
+    int count = 1;
+    for (int i = 0; i < 9; i++)
+        count += flood(mask, side, x - 1 + i % 3, y - 1 + i / 3, pixels + count);
+    return count;
+}
+
+TEST(boxes_are_those_of_a_flood_fill) {
+    enum { SIDE = 40 };
+    for (uint64_t seed = 0; seed < 60; seed++) {
+        rng r = {seed};
+        set_case("seed %d", (int)seed);
+        uint8_t mask[SIDE * SIDE];
+        proa_text_map map = {poisoned(sizeof mask), SIDE, SIDE, 0.3f};
+        for (int i = 0; i < SIDE * SIDE; i++) { /* closer to the threshold than a byte can tell */
+            mask[i] = random_below(&r, 100) < 20 + (int)seed / 2;
+            proa_text_map_write(&map, i % SIDE, i / SIDE, &(float){mask[i] ? 0.3001f : 0.2999f}, 1);
+        }
+        proa_heap heap = {0};
+        proa_boxes boxes;
+        proa_box_rules rules = {0.29f, 1.5f};
+        assert_int_equal(proa_find_boxes(&map, &rules, &heap, &boxes, &(proa_error){0}), PROA_OK);
+        size_t found = 0;
+        for (int i = 0; i < SIDE * SIDE; i++) {
+            proa_pixel pixels[SIDE * SIDE], hull[SIDE * SIDE + 1];
+            int count = flood(mask, SIDE, i % SIDE, i / SIDE, pixels);
+            if (!count) continue;
+            proa_quad core = proa_least_rectangle(pixels, count, hull);
+            proa_quad box = proa_unclip(&core, rules.unclip_ratio);
+            if (fminf(proa_quad_width(&core), proa_quad_height(&core)) < 3 ||
+                fminf(proa_quad_width(&box), proa_quad_height(&box)) < 5)
+                continue;
+            EXPECT(found < boxes.count, "a blob has no box");
+            assert_memory_equal(&boxes.items[found++].quad, &box, sizeof box);
+        }
+        assert_int_equal(found, boxes.count);
+        proa_heap_free(&heap);
+        free(map.levels);
+    }
+}
+
+static bool holds(proa_window w, int x, int y) {
+    return x >= w.x && y >= w.y && x < w.x + w.width && y < w.y + w.height;
+}
+
+TEST(tiles_fit_their_budget_and_keep_all_ink_once) {
+    enum { SHRINK = 8 }; /* a pixel of the page is a cell of the planner's */
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        rng r = {seed};
+        set_case("seed %d", (int)seed);
+        proa_image page = noise(&r, 4 + 4 * random_below(&r, 90), 4 + 4 * random_below(&r, 60));
+        proa_view view = proa_view_of(&page);
+        for (int y = 0; y < page.height; y++)
+            if (seed % 2 && y / 10 % 3)
+                memset(page.pixels + (size_t)y * page.stride, 0, page.stride);
+        int64_t most = PROA_LEAST_TILE_PIXELS + random_int(&r, 0, 1) * random_int(&r, 0, 1000000);
+        proa_window all = {0, 0, SHRINK * page.width, SHRINK * page.height};
+        proa_heap heap = {0};
+        proa_tiles tiles;
+        assert_int_equal(
+            proa_plan_tiles(&view, all.width, all.height, most, 3, &heap, &tiles, &(proa_error){0}),
+            PROA_OK);
+        for (const proa_tile *t = tiles.items; t && t < tiles.items + tiles.count; t++) {
+            proa_window s = t->seen, k = t->kept;
+            EXPECT((int64_t)s.width * s.height <= most, "a tile is too large");
+            EXPECT((s.x | s.y | s.width | s.height) % PROA_TILE_STEP == 0,
+                   "a tile is off the grid");
+            EXPECT(holds(all, s.x, s.y) && holds(all, s.x + s.width - 1, s.y + s.height - 1) &&
+                       holds(s, k.x, k.y) && holds(s, k.x + k.width - 1, k.y + k.height - 1),
+                   "a tile is out of bounds");
+        }
+        for (int y = 0; y < page.height - 1; y++) {
+            for (int x = 0; x < page.width - 1; x++) {
+                int keepers = 0,
+                    step = abs(*proa_view_at(&view, x, y) - *proa_view_at(&view, x + 1, y));
+                for (size_t i = 0; i < tiles.count; i++)
+                    keepers += holds(tiles.items[i].kept, SHRINK * x, SHRINK * y);
+                EXPECT(keepers == 1 || (!keepers && step < 32), "%d tiles keep a pixel", keepers);
+            }
+        }
+        proa_heap_free(&heap);
+        free(page.pixels);
+    }
+}
+
+TEST(any_boxes_are_ordered_with_none_lost) {
+    for (uint64_t seed = 0; seed < 200; seed++) {
+        rng r = {seed};
+        set_case("seed %d", (int)seed);
+        proa_heap heap = {0};
+        size_t count = (size_t)random_below(&r, seed % 20 ? 60 : 900);
+        proa_lines lines = {PROA_NEW(&heap, proa_line, count), count};
+        for (size_t i = 0; i < count; i++) {
+            int x = random_below(&r, seed % 3 ? 4 : 600) * 300, y = random_below(&r, 40) * 16;
+            int width = 1 + random_below(&r, 320), height = one_in(&r, 30) ? 200 : 12;
+            proa_pixel corners[] = {{x, y}, {x + width, y + (int)(seed % 4)}, {x, y + height}},
+                       hull[4];
+            proa_quad quad = proa_least_rectangle(corners, 3, hull);
+            lines.items[i] = (proa_line){{quad, (float)i}, quad};
+        }
+        assert_int_equal(proa_sort_for_reading(&lines, seed % 5 ? 0 : (int)seed % 4, one_in(&r, 4),
+                                               &heap, &(proa_error){0}),
+                         PROA_OK);
+        bool *is_seen = PROA_NEW(&heap, bool, count);
+        for (size_t i = 0; i < count; i++) {
+            const proa_line *line = &lines.items[i], *before = i ? line - 1 : &(proa_line){0};
+            EXPECT(!is_seen[(int)line->box.score], "a line comes twice");
+            is_seen[(int)line->box.score] = true;
+            int rows = line->row - before->row, blocks = line->block - before->block;
+            EXPECT(blocks >= 0 && blocks <= rows && rows <= 1, "the numbers jump");
+        }
+        proa_heap_free(&heap);
+    }
+}
+
+typedef struct reader {
+    proa_ocr *ocr;
+    proa_image image;
+    proa_ocr_page *pages[4];
+} reader;
+
+static void read_copy(void *user, int64_t index, int seat) {
+    (void)seat;
+    reader *r = user;
+    proa_ocr_settings settings = PROA_OCR_SETTINGS_INIT;
+    settings.words = true;
+    if (proa_ocr_read(r->ocr, &r->image, &settings, &r->pages[index], NULL)) r->pages[index] = NULL;
+}
+
+static bool always(void *user) {
+    (void)user;
+    return true;
+}
+
+TEST(many_threads_read_with_one_pipeline) {
+    proa_ocr_options options = PROA_OCR_OPTIONS_INIT;
+    options.recognizer = LINE_READER;
+    options.threads = 2;
+    reader r;
+    proa_error error;
+    assert_int_equal(proa_ocr_create(&options, &r.ocr, &error), PROA_OK);
+    assert_int_equal(proa_image_read(LINE_READER "/../line.png", &r.image, &error), PROA_OK);
+    proa_ocr_settings settings = PROA_OCR_SETTINGS_INIT;
+    settings.should_stop = always;
+    assert_int_equal(proa_ocr_read(r.ocr, &r.image, &settings, r.pages, &error), PROA_CANCELLED);
+    proa_parallel_for(4, PROA_COUNT(r.pages), read_copy, &r);
+    proa_ocr_free(r.ocr);
+    proa_image_free(&r.image);
+    for (int i = 0; i < PROA_COUNT(r.pages); i++) {
+        EXPECT(r.pages[i], "a read failed");
+        assert_string_equal(r.pages[i]->text, "The ferry leaves pier 7 at 10:45.");
+        assert_string_equal(r.pages[i]->lines->words[3].text, "pier");
+        proa_ocr_page_free(r.pages[i]);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(resizing_and_warping_follow_their_filters),
+        cmocka_unit_test(the_least_rectangle_holds_its_points_and_none_is_smaller),
+        cmocka_unit_test(a_box_grows_by_area_over_perimeter),
+        cmocka_unit_test(boxes_are_those_of_a_flood_fill),
+        cmocka_unit_test(tiles_fit_their_budget_and_keep_all_ink_once),
+        cmocka_unit_test(any_boxes_are_ordered_with_none_lost),
+        cmocka_unit_test(many_threads_read_with_one_pipeline),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
