@@ -106,6 +106,20 @@ def test_maps_of_each_dtype(dtype):
                     assert_same(got, wanted)
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+@pytest.mark.parametrize("most", [9, 2**30 - 1, 2**30, 2**31 - 1])
+def test_integers_that_are_divided_as_doubles(dtype, most):
+    x, y = np.random.default_rng(8).integers(-most - 1, most + 1, (2, 999), dtype)
+    x[:6], y[:6] = [-most - 1, most, most - 1] * 2, [-1, 1, most, most, -most - 1, -most]
+    y[y == 0] = 3
+    divide = proa.jit(lambda x, y: (x // y, x % y))
+    with np.errstate(over="ignore"):
+        assert_same(divide(x, y), np.stack([x // y, x % y]))
+    y[500] = 0
+    with pytest.raises(proa.Error, match="divided by zero"):
+        divide(x, y)
+
+
 @pytest.mark.parametrize("function", [np.abs, np.negative])
 def test_the_sign_of_every_float16(function):
     x = np.arange(1, 1 << 16, dtype=np.uint16).view(np.float16)
@@ -113,7 +127,7 @@ def test_the_sign_of_every_float16(function):
     assert_same(bits(jitted(x)), bits(function(x)))
 
 
-@pytest.mark.parametrize("dtype", ["bool", "uint8", "int32", "int64", "float64"])
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int32", "int64", "float32", "float64"])
 def test_reductions_of_each_dtype(dtype):
     def extremes(x):
         return x.max(1), x.min(1), x.argmax(1), x.argmin(1), x.any(1), x.max(0), x.argmin(0)

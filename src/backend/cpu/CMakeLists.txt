@@ -12,6 +12,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(proa_core PRIVATE isa/avx2.c isa/avx2_typed.c isa/avx512.c)
   set_source_files_properties(isa/avx2.c isa/avx2_typed.c TARGET_DIRECTORY proa_core
     PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  if(CMAKE_C_COMPILER_ID STREQUAL "GNU") # vectorised tails would add half to its size
+    set_property(SOURCE isa/avx2_typed.c TARGET_DIRECTORY proa_core
+      APPEND PROPERTY COMPILE_OPTIONS --param=vect-epilogues-nomask=0)
+  endif()
   set_source_files_properties(isa/avx512.c TARGET_DIRECTORY proa_core
     PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
 endif()

@@ -285,7 +285,7 @@ static void transform_lines(void *user, int64_t piece, int seat) {
         int64_t at[PROA_MAX_RANK] = {0};
         for (int64_t axis = y->rank - 1, rest = line; axis >= 0; axis--)
             if (axis != j->axis) at[axis] = rest % y->shape[axis], rest /= y->shape[axis];
-        const void *from = j->given ? proa_element(x, proa_offset(x, at)) : NULL;
+        const void *from = j->given ? proa_element(x, proa_offset(x, at)) : x->data;
         void *to = proa_element(y, proa_offset(y, at));
         if (j->plan.part == PROA_F32)
             transform_line(PROA_F32, PROA_F32, j, from, to, &b);

@@ -166,7 +166,7 @@ typedef struct proa_isa {
     void (*fill)(int64_t count, int64_t pattern, float *to);
     float (*sum)(int64_t count, const float *x);
     float (*extreme)(int64_t count, const float *x, bool is_max); /* NaN if there is one */
-    /* Where the number or a NaN first occurs, or else the last index. */
+    /* Where the result of `extreme` first occurs. */
     int64_t (*find)(int64_t count, const float *x, float number);
     /* Where an int32 or int64, which must be there, first occurs. */
     int64_t (*find_integer)(int64_t count, const void *x, int64_t number, bool is_wide);

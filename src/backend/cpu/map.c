@@ -182,7 +182,8 @@ void proa_interpret(const proa_isa *isa, const proa_chain *chain, int first, con
     in.inputs_read = 1;
     for (int i = first; i < chain->length; i++)
         in.inputs_read |= 1U << chain->code[i].x | 1U << chain->code[i].y | 1U << chain->code[i].z;
-    for (int i = 0; i < chain->input_count; i++) in.registers[i] = in.inputs[i].source = NULL;
+    for (int i = 0; i < chain->input_count; i++) in.inputs[i].source = NULL;
+    memset(in.registers, 0, sizeof in.registers);
 
     int64_t size = block_size(chain, grid);
     int64_t width = proa_min(proa_min(block_width(grid), size), columns.count),

@@ -48,11 +48,15 @@ static int64_t index_after(const walks *w, int64_t steps) {
     PROA_INLINE void add_walks_##dtype(const walks *w, int64_t count) {                            \
         const bool exclusive = w->attrs->scan.exclusive;                                           \
         const int64_t x_stride = w->x_stride, y_stride = w->y_stride;                              \
+        const type *xs = w->x;                                                                     \
+        type *ys = w->y;                                                                           \
+        const int64_t first = index_after(w, 0), way = index_after(w, 1) - first;                  \
+        const int64_t x_step = w->x_step, y_step = w->y_step;                                      \
         type totals[WIDEST];                                                                       \
         for (int64_t i = 0; i < count; i++) totals[i] = 0;                                         \
-        for (int64_t steps = 0; steps < w->length; steps++) {                                      \
-            const type *x = (const type *)w->x + index_after(w, steps) * w->x_step;                \
-            type *y = (type *)w->y + index_after(w, steps) * w->y_step;                            \
+        for (int64_t left = w->length, index = first; left; left--, index += way) {                \
+            const type *x = xs + index * x_step;                                                   \
+            type *y = ys + index * y_step;                                                         \
             for (int64_t i = 0; i < count; i++) {                                                  \
                 type before = totals[i], term = x[i * x_stride];                                   \
                 totals[i] = proa_is_float(dtype) ? (type)(before + term)                           \
@@ -151,7 +155,8 @@ static void run(const proa_launch *launch) {
     proa_grid_finish(&j.grid, true);
     /* Walks that are far apart each need a line of the cache, and may all want the same set. */
     bool are_near = j.grid.arrays[OPERAND].strides[0] < SHORTEST_RUN;
-    int64_t far_walks = proa_is_float(x.dtype) ? 4 : 1; /* enough to hide an addition's delay */
+    bool has_no_delay = launch->node->op == &proa_op_accumulate && !proa_is_float(x.dtype);
+    int64_t far_walks = has_no_delay ? 1 : 4;
     j.columns = proa_cut_at_most(j.grid.sizes[0], 1, are_near ? WIDEST : far_walks);
     j.tasks = proa_cut_at_most(j.grid.rows * j.columns.pieces, 1,
                                TASK / (proa_longest_piece(&j.columns) * length));

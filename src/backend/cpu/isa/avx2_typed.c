@@ -14,7 +14,7 @@
 /* Several totals are kept in registers, and then joined. */
 #define FOLD(id, dtype, type)                                                                      \
     static void fold_##id##_##dtype(int64_t count, const void *terms, void *total) {               \
-        enum { WIDTH = 128 / sizeof(type) };                                                       \
+        enum { WIDTH = sizeof(type) == 1 ? 128 : 32 };                                             \
         const type *x = terms;                                                                     \
         const proa_instruction code = {PROA_##id};                                                 \
         type totals[WIDTH] = {*x};                                                                 \
@@ -42,8 +42,29 @@ ON_BYTES_TOO(FLAT_FOLD, MAXIMUM)
     }
 ON_FLOATS_TOO(TRUTH, CAST)
 
+/* There is no vector division of integers, but that of doubles is exact enough for small ones. */
+#define SMALL_DIVISION(id, dtype, type)                                                            \
+    LOOP(small_##id##_##dtype) {                                                                   \
+        const type *x = xs, *y = ys, limit = 1 << 30;                                              \
+        type misfits = 0;                                                                          \
+        for (int64_t i = 0; i < count; i++)                                                        \
+            misfits |=                                                                             \
+                ((type)(WRAP(x[i], +, limit) | WRAP(y[i], +, limit)) & -2 * limit) | (y[i] == 0);  \
+        if (misfits) return proa_find_loop(code)(code, count, xs, ys, zs, out);                    \
+        PROA_INDEPENDENT                                                                           \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            double a = (int32_t)x[i], b = (int32_t)y[i], quotient = floor(a / b);                  \
+            ((type *)out)[i] =                                                                     \
+                (int32_t)(PROA_##id == PROA_REMAINDER ? a - quotient * b : quotient);              \
+        }                                                                                          \
+        return true;                                                                               \
+    }
+ON_INDICES(SMALL_DIVISION, FLOOR_DIVIDE)
+ON_INDICES(SMALL_DIVISION, REMAINDER)
+
 #define LOOP_ENTRY(id, dtype, type) .loops[dtype] = id##_##dtype,
 #define FOLD_ENTRY(id, dtype, type) LOOP_ENTRY(id, dtype, type).folds[dtype] = fold_##id##_##dtype,
+#define SMALL_ENTRY(id, dtype, type) .loops[dtype] = small_##id##_##dtype,
 #define SELECT_ENTRY(id, dtype, type) .loops[dtype] = select_loop,
 #define ROW(id, ON, ENTRY)                                                                         \
     [PROA_##id] = &(const proa_typed_loops) {                                                      \
@@ -76,6 +97,8 @@ static const proa_typed_loops *const rows[PROA_PRIMITIVE_COUNT] = {
     ROW(FLOOR, ON_DOUBLES, LOOP_ENTRY),
     ROW(CEIL, ON_DOUBLES, LOOP_ENTRY),
     ROW(ROUND, ON_DOUBLES, LOOP_ENTRY),
+    ROW(FLOOR_DIVIDE, ON_INDICES, SMALL_ENTRY),
+    ROW(REMAINDER, ON_INDICES, SMALL_ENTRY),
     ROW(CAST, ON_FLOATS_TOO, LOOP_ENTRY),
     ROW(SELECT, ON_FLOATS_TOO, SELECT_ENTRY),
 };

@@ -106,7 +106,14 @@ static float extreme(int64_t count, const float *x, bool is_max) {
 }
 
 static int64_t find(int64_t count, const float *x, float number) {
-    for (int64_t i = 0; i < count; i += LANES) {
+    int64_t i = 0;
+    for (; !isnan(number) && i + 4 * LANES <= count; i += 4 * LANES) {
+        integers hits = {0};
+        PROA_UNROLL
+        for (int v = 0; v < 4; v++) hits |= load(x + i + v * LANES) == number;
+        if (true_lanes(hits)) break;
+    }
+    for (; i < count; i += LANES) {
         vector a = load_up_to(x + i, count - i);
         int hits = true_lanes((a == number) | is_nan(a));
         if (hits) return proa_min(i + __builtin_ctz((unsigned)hits), count - 1);

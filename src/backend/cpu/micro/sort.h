@@ -153,11 +153,13 @@ PROA_INLINE void sort_few(int64_t count, const void *from, bool by_columns, void
 PROA_INLINE int64_t partition(int64_t count, const char *from, int64_t pivot, char *to,
                               bool is_wide) {
     const int64_t size = (int64_t)sizeof(int32_t) << is_wide;
-    const char *end = from + count * size, *singles_end = end;
+    const char *end = from + count * size;
     char *low = to, *high = to + count * size;
 #ifdef PARTITION_VECTOR
     /* With a gap of whole vectors, the two stores either coincide or are apart. */
-    singles_end = from + count % keys_in_vector(is_wide) * size;
+    const char *singles_end = from + count % keys_in_vector(is_wide) * size;
+#else
+    const char *singles_end = end;
 #endif
     for (; from < singles_end; from += size) {
         int64_t wide;
@@ -199,7 +201,17 @@ SORTING_STEPS(int64_t)
 static int64_t find_integer(int64_t count, const void *x, int64_t number, bool is_wide) {
     const int64_t lanes = count << is_wide;
     const integers wanted = splat_key(number, is_wide);
-    for (int64_t i = 0;; i += LANES) {
+    int64_t i = 0;
+    for (; i + 4 * LANES <= lanes; i += 4 * LANES) {
+        integers hits = {0};
+        PROA_UNROLL
+        for (int v = 0; v < 4; v++) {
+            integers a = (integers)load((const float *)x + i + v * LANES);
+            hits |= is_wide ? (integers)((wide_integers)a == (wide_integers)wanted) : a == wanted;
+        }
+        if (true_lanes(hits)) break;
+    }
+    for (;; i += LANES) {
         int hits = true_lanes((integers)load_up_to((const float *)x + i, lanes - i) == wanted);
         if (is_wide) hits &= hits >> 1 & 0x5555;
         if (hits) return (i + __builtin_ctz((unsigned)hits)) >> is_wide;
