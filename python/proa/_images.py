@@ -3,8 +3,8 @@
 import importlib.machinery
 import os
 import sys
-from collections.abc import Callable, Iterator
-from typing import IO, TYPE_CHECKING, Any, Protocol, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, TYPE_CHECKING, Any, Protocol, TypeAlias, cast
 
 from proa import _native
 from proa._errors import ArgumentError, InputError
@@ -56,13 +56,15 @@ class Document:
 
 def each_source(sources: Any) -> Iterator[Source]:
     """Takes apart lists and folders."""
-    if isinstance(sources, list | tuple | Iterator) and not hasattr(sources, "read"):
+    if isinstance(sources, str | os.PathLike):
+        yield from map(os.fsdecode, _native.find_documents(encoded(sources)))
+    elif isinstance(sources, bytes | bytearray | memoryview) or not isinstance(sources, Iterable):
+        yield sources
+    elif hasattr(sources, "read") or hasattr(sources, "shape"):  # its items are lines or rows
+        yield cast(Source, sources)
+    else:
         for source in sources:
             yield from each_source(source)
-    elif isinstance(sources, str | os.PathLike):
-        yield from map(os.fsdecode, _native.find_documents(encoded(sources)))
-    else:
-        yield sources
 
 
 def read_image(

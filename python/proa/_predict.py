@@ -1,7 +1,7 @@
 """Classifying images and finding objects in them, as a model's inference.yml describes."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from proa import _native
 from proa._errors import ArgumentError, InputError
@@ -9,8 +9,7 @@ from proa._images import Document, Source, each_source
 from proa._settings import Path, Precision, encoded, gather
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(NamedTuple):
     """A class that an image belongs to, or an object in it. Only an object has a place."""
 
     class_id: int
@@ -20,8 +19,7 @@ class Item:
     corners: tuple[tuple[float, float], ...] | None = None  # of that box, or of a slanted one in it
 
 
-@dataclass(frozen=True)
-class Prediction:
+class Prediction(NamedTuple):
     """What was found in one image: the best first, or in reading order if the model gives one."""
 
     items: tuple[Item, ...]

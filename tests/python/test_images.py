@@ -242,6 +242,13 @@ def test_a_hole_in_the_pixels(name):
     assert "is damaged" in refusal(data)
 
 
+def test_a_jpeg_may_be_padded_or_lack_its_end_marker_but_not_have_data_left_over():
+    data = FILES["baseline.jpg"]
+    for end in (b"", b"abc\xff\xd9", bytes(999) + b"\xff\xd9"):
+        assert_array_equal(proa.read_image(data[:-2] + end), by_pillow(data))
+    assert "is damaged" in refusal(data[:900] + bytes(400) + data[1300:])
+
+
 def test_a_tiff_that_lost_its_last_page():
     data = saved(NOISE, "TIFF", NOISE, NOISE, compression="tiff_lzw")
     assert "is damaged" in refusal(data[: len(data) * 5 // 6], 1)

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 import proa
-from project import BUILD, LINE_READER, execute
+from project import BUILD, LINE_READER, ROOT, execute
 
 PROGRAM = """
 #include <proa/proa.h>
@@ -55,6 +55,23 @@ def test_pkg_config(library, tmp_path):
     strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
     execute("cc", *strict, "user.c", "-o", "user", *flags, **options)
     assert execute("./user", LINE_READER, **options).stdout == "x\n"
+
+
+def test_the_vision_library(prefix, library, tmp_path):
+    source = ROOT / "examples" / "read_pages.c"
+    paths = {"PKG_CONFIG_PATH": library.parent / "pkgconfig", "LD_LIBRARY_PATH": library.parent}
+    options = {"env": os.environ | paths, "cwd": tmp_path}
+    flags = shlex.split(
+        execute("pkg-config", "--cflags", "--libs", "proa-vision", **options).stdout
+    )
+    execute("cc", "-std=c99", "-pedantic", "-Werror", source, "-o", "first", *flags, **options)
+    assert "nowhere" in execute("./first", "nowhere", LINE_READER, "a", status=1, **options).stderr
+
+    project = PROJECT.replace("user.c", f'"{source}"').replace("proa::proa", "proa::vision")
+    (tmp_path / "CMakeLists.txt").write_text(project)
+    execute("cmake", "-S", tmp_path, "-B", tmp_path, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    execute("cmake", "--build", tmp_path)
+    assert "nowhere" in execute(tmp_path / "user", "nowhere", LINE_READER, "a", status=1).stderr
 
 
 def test_cmake_package(prefix, tmp_path):

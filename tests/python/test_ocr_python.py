@@ -152,7 +152,9 @@ def test_reading_a_file_imports_and_opens_nothing_heavy():
     )
     said = execute(sys.executable, "-c", code, LINE_READER, ROOT / "examples" / "line.png").stdout
     assert said.startswith("The ferry") and "libjpeg" in said
-    assert [name for name in ("numpy", "libtiff", "libcurl", "pdfium") if name in said] == []
+    assert [
+        name for name in ("numpy", "dataclasses", "libtiff", "libcurl", "pdfium") if name in said
+    ] == []
 
 
 def test_the_c_example(folders, tmp_path):

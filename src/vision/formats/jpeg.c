@@ -16,6 +16,7 @@ typedef struct decoder {
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
     proa_error *error;
+    bool is_one_scan, has_run_out;
 } decoder;
 
 static void on_error(j_common_ptr jpeg) {
@@ -28,16 +29,38 @@ static void on_error(j_common_ptr jpeg) {
     else if (code == JERR_BAD_PRECISION || code == JERR_SOF_UNSUPPORTED)
         proa_fail(self->error, PROA_BAD_INPUT, "this kind of JPEG is not supported: %s", cause);
     else
-        proa_fail_damaged("JPEG", code == JWRN_JPEG_EOF ? "it ends early" : cause, self->error);
+        proa_fail_damaged("JPEG", self->has_run_out ? "it ends early" : cause, self->error);
     longjmp(self->escape, 1);
 }
 
-/* After a warning libjpeg makes up what it cannot decode, but for these, which cameras cause. */
+/* Encoders leave a few spare bytes, or zeros. More show that decoding lost its step in the data. */
+static bool is_padding(const decoder *self) {
+    enum { FEW = 16 };
+    int count = self->errors.msg_parm.i[0];
+    if (!self->jpeg.input_scan_number || count <= FEW) return true;
+    if (self->has_run_out) return false;
+    const uint8_t *end = self->jpeg.src->next_input_byte;
+    for (const uint8_t *byte = end - (count - FEW); byte < end; byte++)
+        if (*byte) return false;
+    return true;
+}
+
+/* After most warnings, libjpeg makes up what it cannot decode. */
+static bool is_harmless(decoder *self) {
+    switch (self->errors.msg_code) {
+    case JWRN_JPEG_EOF: /* if more than the end marker is lost, another warning follows */
+        self->has_run_out = true;
+        return self->is_one_scan;
+    case JWRN_EXTRANEOUS_DATA: return is_padding(self);
+    case JWRN_ADOBE_XFORM:
+    case JWRN_JFIF_MAJOR:
+    case JWRN_NOT_SEQUENTIAL: return true;
+    default: return false;
+    }
+}
+
 static void on_message(j_common_ptr jpeg, int level) {
-    int code = jpeg->err->msg_code;
-    if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_NOT_SEQUENTIAL &&
-        code != JWRN_JFIF_MAJOR && code != JWRN_ADOBE_XFORM)
-        on_error(jpeg);
+    if (level < 0 && !is_harmless((decoder *)jpeg)) on_error(jpeg);
 }
 
 static void on_progress(j_common_ptr jpeg) {
@@ -61,6 +84,7 @@ static proa_code decode(decoder *self, const proa_document *document, proa_raste
     jpeg_mem_src(jpeg, document->data, document->size);
     jpeg_save_markers(jpeg, JPEG_APP0 + 1, UINT16_MAX);
     jpeg_read_header(jpeg, TRUE);
+    self->is_one_scan = !jpeg_has_multiple_scans(jpeg) && !jpeg->arith_code;
     for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
         if (!out->orientation && marker->data_length > 4 && !memcmp(marker->data, "Exif", 4))
             PROA_TRY(proa_raster_read_exif(out, marker->data, marker->data_length, self->error));
