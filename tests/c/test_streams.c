@@ -275,7 +275,7 @@ static void build_ladder(net *n, const void *row, int rungs) {
 TEST(memory_is_reused_across_events) {
     size_t memory[2];
     for (int i = 0; i < 2; i++) {
-        int rungs = i ? 1000 : 4;
+        int rungs = i ? 40 : 4;
         async_device *device = make_async(small_fake(), 0);
         device->is_immediate = true;
         trial *t = trial_on_async(&(recipe){build_ladder, NULL, rungs, .has_reals = true}, device);

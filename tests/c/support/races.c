@@ -68,9 +68,13 @@ static void note_array(race_finder *finder, int agent, const proa_array *array, 
     }
     finder->agents[agent].ticks[agent] = a.tick;
     if (agent == HOST_AGENT) return;
-    access *pending = realloc(finder->pending, ((size_t)finder->pending_count + 1) * sizeof a);
-    if (!pending) abort();
-    (finder->pending = pending)[finder->pending_count++] = a;
+    if (finder->pending_count == finder->room) {
+        finder->room = 2 * finder->room + 64;
+        access *larger = realloc(finder->pending, (size_t)finder->room * sizeof a);
+        if (!larger) abort();
+        finder->pending = larger;
+    }
+    finder->pending[finder->pending_count++] = a;
 }
 
 void note_bytes(race_finder *finder, int agent, const void *data, size_t size, bool writes) {

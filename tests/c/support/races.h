@@ -16,7 +16,7 @@ typedef struct race_finder {
     history agents[MOST_AGENTS];
     int64_t tick;
     struct access *pending; /* those that the host has not seen finish */
-    int pending_count, races;
+    int pending_count, room, races;
 } race_finder;
 
 void note_bytes(race_finder *finder, int agent, const void *data, size_t size, bool writes);
