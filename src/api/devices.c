@@ -1,6 +1,7 @@
 #include "api/devices.h"
 
 #include "backend/cpu/cpu.h"
+#include "device/engine.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -50,6 +51,22 @@ static proa_code choose(const char *option, const char *given, const char *const
     return proa_append(error, ", not '%s'", given);
 }
 
+/* An engine that works in a device's memory brings that device with it. */
+static proa_code find_engine(proa_engine *engine, proa_options *options, proa_error *error) {
+    const proa_engine *theirs;
+    PROA_TRY(proa_find_engine(&proa_built_in, options->engine, &theirs, error));
+    PROA_TRY(proa_engine_adopt(engine, theirs, error));
+    if (engine->driver && strcmp(engine->driver, proa_cpu_driver.name) == 0) engine->driver = NULL;
+    if (!engine->driver) return PROA_OK;
+    if (!options->device || strcmp(options->device, proa_cpu_driver.name) == 0)
+        options->device = engine->driver;
+    size_t length = strcspn(options->device, ":");
+    if (length == strlen(engine->driver) && memcmp(options->device, engine->driver, length) == 0)
+        return PROA_OK;
+    return proa_fail(error, PROA_BAD_ARGUMENT, "engine %s works on %s, and not on %s", engine->name,
+                     engine->driver, options->device);
+}
+
 proa_code proa_platform_open(proa_platform *platform, const proa_options *given,
                              proa_error *error) {
     static const char *const precisions[] = {"fp32", "fast", NULL};
@@ -67,10 +84,12 @@ proa_code proa_platform_open(proa_platform *platform, const proa_options *given,
         options.threads ? (int)proa_min(options.threads, PROA_MAX_THREADS) : proa_default_threads();
     platform->skip_passes = options.skip_passes;
 
+    if (options.engine) PROA_TRY(find_engine(&platform->engine, &options, error));
     PROA_TRY(start_by_name(&platform->host, "cpu", is_fast, error));
     if (options.device) PROA_TRY(start_by_name(&platform->device, options.device, is_fast, error));
     bool is_cpu = !options.device || platform->device.driver.open == proa_cpu_driver.open;
     platform->target = (proa_target){.device = is_cpu ? NULL : &platform->device,
+                                     .engine = options.engine ? &platform->engine : NULL,
                                      .placement = placement,
                                      .cpu_ops = options.cpu_ops,
                                      .inputs_on_device = options.inputs_on_device,

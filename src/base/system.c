@@ -1,5 +1,6 @@
 #include "base/system.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,6 +46,26 @@ void proa_memory_release(void *memory, size_t bytes) {
         munmap(memory, whole_pages(bytes));
     else
         free(memory);
+}
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void take_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void watch_for_forks(void) {
+    pthread_atfork(take_lock, proa_unlock, proa_unlock);
+}
+
+void proa_lock(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_for_forks);
+    take_lock();
+}
+
+void proa_unlock(void) {
+    pthread_mutex_unlock(&lock);
 }
 
 void proa_sleep_ms(int ms) {

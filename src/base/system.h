@@ -1,4 +1,4 @@
-/* Memory, time and the environment, from the operating system. */
+/* Memory, a lock, time and the environment, from the operating system. */
 #ifndef PROA_BASE_SYSTEM_H
 #define PROA_BASE_SYSTEM_H
 
@@ -8,6 +8,11 @@
  * it has them, and go straight back. NULL if memory runs out. */
 void *proa_memory_allocate(size_t bytes);
 void proa_memory_release(void *memory, size_t bytes);
+
+/* The process's one lock, for work that takes a moment and calls nothing else. A fork waits for it,
+ * so the child finds whole what it guards. */
+void proa_lock(void);
+void proa_unlock(void);
 
 int64_t proa_now_ns(void);
 void proa_sleep_ms(int ms);

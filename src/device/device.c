@@ -10,13 +10,17 @@ bool proa_adopt_table(void *ours, size_t size, const void *theirs, size_t least)
     return true;
 }
 
-proa_code proa_blame(const proa_device *device, proa_code code, proa_error *error) {
+proa_code proa_accuse(const char *kind, const char *name, proa_code code, proa_error *error) {
     if (!code) return PROA_OK;
     error->message[sizeof error->message - 1] = '\0';
     if (!error->message[0]) proa_fail(error, code, "it failed, and did not say why");
     bool is_telling = code == PROA_NO_MEMORY || code == PROA_BAD_INPUT || code == PROA_BAD_ARGUMENT;
     error->code = is_telling ? code : PROA_DEVICE_ERROR;
-    return proa_wrap(error, "device %s", device->name);
+    return proa_wrap(error, "%s %s", kind, name);
+}
+
+proa_code proa_blame(const proa_device *device, proa_code code, proa_error *error) {
+    return proa_accuse("device", device->name, code, error);
 }
 
 static const char *missing_function(const proa_driver *d, bool is_asynchronous) {

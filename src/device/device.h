@@ -19,7 +19,8 @@ proa_code proa_device_start(proa_device *device, const proa_driver *driver,
                             const proa_open_request *request, proa_error *error);
 void proa_device_stop(proa_device *device);
 
-/* Names the device in an error that its driver gave. Does nothing if `code` is PROA_OK. */
+/* These name the device or engine in an error that it gave, unless `code` is PROA_OK. */
+proa_code proa_accuse(const char *kind, const char *name, proa_code code, proa_error *error);
 proa_code proa_blame(const proa_device *device, proa_code code, proa_error *error);
 
 /* Calls a function of the driver that takes an error. */

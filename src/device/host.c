@@ -1,6 +1,7 @@
 /* What proa does for plug-ins, which know the graph only through this table. */
 #include "device/kernels.h"
 #include "device/plugins.h"
+#include "graph/partition.h"
 #include "graph/run.h"
 
 #include <string.h>
@@ -79,8 +80,13 @@ static void *pack(proa_preparation *preparation, size_t bytes) {
 static void fail(const proa_launch *launch, proa_code code, const char *message) {
     proa_error error;
     proa_fail(&error, code, "%s", message);
-    if (code != PROA_BAD_INPUT)
-        proa_blame(launch->node->results[0]->type.place, code ? code : PROA_DEVICE_ERROR, &error);
+    const proa_partition *partition = proa_partition_of(launch->node);
+    const proa_device *device = launch->node->results[0]->type.place;
+    if (!code) code = error.code = PROA_DEVICE_ERROR;
+    if (code != PROA_BAD_INPUT && partition)
+        proa_accuse("engine", partition->engine->name, code, &error);
+    else if (code != PROA_BAD_INPUT && device)
+        proa_blame(device, code, &error);
     proa_launch_raise(launch, &error);
 }
 

@@ -66,6 +66,7 @@ proa_code proa_store_upload(proa_store *store, proa_error *error) {
 }
 
 void proa_store_free(proa_store *store) {
+    for (const proa_cleanup *c = store->cleanups; c; c = c->next) c->undo(c->state);
     free(store->staged);
     proa_device_release(store->device, store->weights, store->weights_size);
     while (store->blocks) {

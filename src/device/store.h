@@ -4,10 +4,18 @@
 
 #include "device/device.h"
 
+/* What must be undone when the store is freed. */
+typedef struct proa_cleanup {
+    void (*undo)(void *state);
+    void *state;
+    struct proa_cleanup *next;
+} proa_cleanup;
+
 typedef struct proa_store {
     const proa_device *host, *device; /* the second may be NULL */
     struct proa_store_block *blocks;
     size_t used; /* of the first block */
+    proa_cleanup *cleanups;
 
     /* The device's weights gather in `staged`, and then go over to `weights` as one. */
     char *staged, *weights;

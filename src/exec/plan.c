@@ -172,7 +172,8 @@ static void prepare(proa_plan *plan, proa_step *step) {
     error.code = PROA_OK, error.message[0] = '\0';
     proa_preparation preparation = {node, device->context, &plan->store, .error = &error};
     if (!step->kernel->prepare(&preparation)) {
-        if (!proa_blame(device, error.code, &error)) proa_fail_memory(&error);
+        if (step->side == PROA_DEVICE) proa_blame(device, error.code, &error);
+        if (!error.code) proa_fail_memory(&error);
         proa_graph_fail(plan->graph, error.code, "%s", error.message);
         return;
     }

@@ -164,7 +164,7 @@ static proa_code run_control(proa_context *context, const proa_node *node) {
 
 static void launch_kernel(proa_context *context, const proa_step *step, int stage) {
     proa_launch launch = proa_bind_step(context, step);
-    if (!proa_array_count(launch.results)) return;
+    if (!proa_has_work(&launch)) return;
     /* At the very end, where a sanitizer sees an overrun. */
     const proa_binding *binding = &context->bindings[stage];
     const proa_block *arena = &context->arenas[step->lane];

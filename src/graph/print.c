@@ -1,5 +1,5 @@
 /* The graph as text, and for Graphviz. */
-#include "graph/op.h"
+#include "graph/partition.h"
 
 #include <inttypes.h>
 
@@ -100,27 +100,41 @@ static void print_source(FILE *out, const char *kind, const proa_value *value) {
 
 static void print_nested(FILE *out, const proa_region *region, int indent);
 
-static void print_region(FILE *out, const proa_region *region, int indent) {
-    PROA_EACH_NODE (node, region) {
-        fprintf(out, "%*s", indent, "");
-        for (int i = 0; i < node->result_count; i++)
-            fprintf(out, "%s%%%d", i ? ", " : "", node->results[i]->id);
-        fprintf(out, " = %s(", node->op->name);
-        for (int i = 0; i < proa_own_operands(node); i++)
-            fprintf(out, "%s%%%d", i ? ", " : "", node->operands[i]->id);
-        fputc(')', out);
-        print_attrs(out, node);
-        if (node->chain) print_chain(out, node);
-        for (int i = 0; i < node->result_count; i++) {
-            fputs(i ? ", " : " : ", out);
-            print_type(out, node->results[i]);
-        }
-        fputs("  # ", out);
-        proa_print_escaped(out, node->origin);
-        fputc('\n', out);
-        for (int i = 0; i < node->region_count; i++)
-            print_nested(out, node->regions[i], indent + 4);
+static void print_partition(FILE *out, const proa_partition *partition, int indent);
+
+static void print_node(FILE *out, const proa_node *node, int indent) {
+    fprintf(out, "%*s", indent, "");
+    for (int i = 0; i < node->result_count; i++)
+        fprintf(out, "%s%%%d", i ? ", " : "", node->results[i]->id);
+    fprintf(out, " = %s(", node->op->name);
+    for (int i = 0; i < proa_own_operands(node); i++)
+        fprintf(out, "%s%%%d", i ? ", " : "", node->operands[i]->id);
+    fputc(')', out);
+    print_attrs(out, node);
+    if (node->chain) print_chain(out, node);
+    for (int i = 0; i < node->result_count; i++) {
+        fputs(i ? ", " : " : ", out);
+        print_type(out, node->results[i]);
     }
+    fputs("  # ", out);
+    proa_print_escaped(out, node->origin);
+    fputc('\n', out);
+    for (int i = 0; i < node->region_count; i++) print_nested(out, node->regions[i], indent + 4);
+    if (proa_partition_of(node)) print_partition(out, node->attrs.partition, indent + 4);
+}
+
+static void print_region(FILE *out, const proa_region *region, int indent) {
+    PROA_EACH_NODE (node, region) print_node(out, node, indent);
+}
+
+static void print_partition(FILE *out, const proa_partition *partition, int indent) {
+    const proa_subgraph *subgraph = &partition->subgraph;
+    fprintf(out, "%*s", indent - 2, "");
+    proa_print_escaped(out, partition->engine->name);
+    for (int i = 0; i < subgraph->input_count; i++)
+        fprintf(out, "%s%%%d", i ? ", " : "(", subgraph->inputs[i]);
+    fputs(")\n", out);
+    for (int i = 0; i < subgraph->node_count; i++) print_node(out, subgraph->nodes[i], indent);
 }
 
 static void print_nested(FILE *out, const proa_region *region, int indent) {

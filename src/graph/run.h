@@ -21,6 +21,13 @@ static inline void proa_set_symbol(proa_run_state *run, const proa_dim *symbol, 
     run->symbols[symbol->number] = number;
 }
 
+/* Whether any result has an element. */
+static inline bool proa_has_work(const proa_launch *launch) {
+    for (int i = 0; i < launch->result_count; i++)
+        if (proa_array_count(&launch->results[i])) return true;
+    return false;
+}
+
 /* Memory that lasts until the run ends, for arrays of tensors. Running out fails the run. */
 void *proa_run_allocate(const proa_launch *launch, size_t bytes);
 

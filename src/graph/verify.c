@@ -1,5 +1,5 @@
 /* Checks what every pass must leave true. A failure is a fault in proa, never in a model. */
-#include "graph/op.h"
+#include "graph/partition.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -62,6 +62,24 @@ static void verify_type(verifier *v, proa_node *node) {
            "has the wrong shape", result);
 }
 
+static void verify_partition(verifier *v, const proa_node *node) {
+    const proa_subgraph *subgraph = &node->attrs.partition->subgraph;
+    const proa_value *first = node->results[0];
+    expect(v,
+           subgraph->input_count == node->operand_count &&
+               subgraph->output_count == node->result_count,
+           "has other ports than its subgraph", first);
+    for (int i = 0; i < node->result_count && !v->graph->error.code; i++)
+        expect(v,
+               node->results[i]->id == subgraph->outputs[i] &&
+                   node->results[i]->type.place == first->type.place,
+               "is not where its subgraph puts it", node->results[i]);
+    for (int n = 0; n < subgraph->node_count; n++)
+        for (int i = 0; i < subgraph->nodes[n]->operand_count; i++)
+            if (subgraph->nodes[n]->operands[i]->is_constant)
+                use(v, subgraph->nodes[n]->operands[i]);
+}
+
 static void verify_region(verifier *v, proa_region *region) {
     proa_graph *graph = v->graph;
     graph->region = region;
@@ -75,6 +93,7 @@ static void verify_region(verifier *v, proa_region *region) {
         previous = node;
         for (int i = 0; i < node->operand_count; i++) use(v, node->operands[i]);
         verify_chain(v, node);
+        if (proa_partition_of(node)) verify_partition(v, node);
         for (int i = 0; i < node->region_count; i++) verify_region(v, node->regions[i]);
         graph->region = region;
         if (!node->region_count) verify_type(v, node);

@@ -3,6 +3,7 @@
  * written straight into the concat or the in-place op that consumes them. */
 #include "base/numbers.h"
 #include "device/kernels.h"
+#include "graph/partition.h"
 #include "passes/passes.h"
 
 #include <stdlib.h>
@@ -194,8 +195,10 @@ static void apply_rule(proa_graph *graph, proa_node *node) {
     proa_layout layout = PROA_LAYOUT_ROWS;
     for (int i = 0; node->region_count && i < node->operand_count; i++)
         if (!proa_is_packed(graph, x[i], layout)) use_copy(graph, &x[i], layout);
+    for (int i = 0; node->op == &proa_op_engine && i < node->operand_count; i++)
+        use_packed(graph, &x[i], layout);
     if (node->op == &proa_op_transfer) arrange_transfer(graph, node);
-    if (node->region_count || node->op == &proa_op_transfer) return;
+    if (node->region_count || node->op == &proa_op_engine || node->op == &proa_op_transfer) return;
     if (node->results[0]->type.place && arrange_for_kernel(graph, node)) return;
     switch (node->op->layout_rule) {
     case PROA_RULE_VIEW: make_view(graph, node); return;
@@ -363,13 +366,13 @@ static void write_in_place(proa_graph *graph) {
         for (int i = 0; node->region_count && i < node->operand_count; i++)
             usages[node->operands[i]->id].is_fixed = usages[node->operands[i]->id].is_port = true;
         if (node->region_count) continue;
-        usages[node->results[0]->id].stage = stage;
+        for (int i = 0; i < node->result_count; i++) usages[node->results[i]->id].stage = stage;
         if (node->op->layout_rule == PROA_RULE_VIEW) usages[node->operands[0]->id].is_fixed = true;
         if (node->op->layout_rule == PROA_RULE_ROWS)
             usages[node->operands[0]->id].needs_rows = usages[node->results[0]->id].needs_rows =
                 true;
         bool takes_no_gaps = node->kernel || node->op == &proa_op_transfer;
-        for (int i = 0; takes_no_gaps && i <= node->operand_count; i++)
+        for (int i = 0; takes_no_gaps && i < node->operand_count + node->result_count; i++)
             usages[proa_node_value(node, i)->id].needs_rows = true;
     }
     for (const proa_node *node = graph->region->last; node; node = node->previous) {

@@ -3,7 +3,10 @@
  * What the device cannot run is on the host, and heavy work that it can run is on the device. That
  * leaves light ops, and the ports of branches and loops, to go where the least crosses the bus: a
  * minimum cut, in which a value costs one transfer however many uses it has on the far side. */
+#include "passes/place.h"
+
 #include "device/kernels.h"
+#include "graph/partition.h"
 #include "passes/min_cut.h"
 #include "passes/passes.h"
 
@@ -61,7 +64,7 @@ static bool is_shape_arithmetic(const placer *p, const proa_node *node) {
     return reads_shape && is_small(node->results[0]);
 }
 
-static bool is_light(const proa_node *node) {
+bool proa_is_light(const proa_node *node) {
     if (node->op->fusion == PROA_FUSE_MAP || node->op->fusion == PROA_FUSE_INJECTIVE ||
         node->op->only_moves)
         return true;
@@ -93,17 +96,24 @@ static bool touches_array(const proa_node *node) {
     return false;
 }
 
+const char *proa_tie_to_cpu(const proa_target *target, const proa_node *node) {
+    if (touches_array(node)) return "tensor arrays are kept on the host";
+    return is_kept_by_user(target->cpu_ops, node) ? "asked for by name" : NULL;
+}
+
 static int settle(proa_node *node, int vertex, const char *why) {
     node->why = why;
     return vertex;
 }
 
 static int vertex_of_node(placer *p, proa_node *node) {
+    if (proa_partition_of(node))
+        return p->target->engine->driver ? DEVICE : settle(node, HOST, "the engine works there");
     if ((p->sites[node->results[0]->id].is_shape = is_shape_arithmetic(p, node)) ||
         node->op == &proa_op_read_dims)
         return settle(node, HOST, "shape arithmetic");
-    if (touches_array(node)) return settle(node, HOST, "tensor arrays are kept on the host");
-    if (is_kept_by_user(p->target->cpu_ops, node)) return settle(node, HOST, "asked for by name");
+    const char *tie = proa_tie_to_cpu(p->target, node);
+    if (tie) return settle(node, HOST, tie);
     const char *refusal = proa_refusal(p->target->device, node);
     if (refusal && p->target->placement == PROA_PLACE_STRICT) {
         p->graph->origin = node->origin;
@@ -112,7 +122,7 @@ static int vertex_of_node(placer *p, proa_node *node) {
                         proa_dtype_name(node->operands[0]->type.dtype), refusal);
     }
     if (refusal) return settle(node, HOST, refusal);
-    if (p->target->placement != PROA_PLACE_AUTO || !is_light(node)) return DEVICE;
+    if (p->target->placement != PROA_PLACE_AUTO || !proa_is_light(node)) return DEVICE;
 
     int vertex = p->network.vertex_count++;
     if (node->op->layout_rule != PROA_RULE_VIEW)

@@ -1,20 +1,28 @@
 /* The walk that the passes share. Values keep a count of their uses, and not a list: a replaced
  * value points to its successor, and each later node is brought up to date when it is reached. */
+#include "graph/partition.h"
 #include "passes/passes.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+bool proa_is_dead(const proa_node *node) {
+    for (int i = 0; i < node->result_count; i++)
+        if (node->results[i]->uses) return false;
+    return !node->next_stage;
+}
+
 void proa_remove_node(proa_graph *graph, proa_node *node) {
     proa_unlink_node(graph->region, node);
     for (; node; node = node->next) { /* `next` now joins the nodes that wait to be released */
+        if (proa_partition_of(node)) proa_release_constants(node->attrs.partition);
         for (int i = 0; i < node->operand_count; i++) {
             proa_value *operand = node->operands[i];
             if (--operand->uses) continue;
             free(operand->data);
             operand->data = NULL;
-            if (!operand->producer || operand->producer->next_stage) continue;
+            if (!operand->producer || !proa_is_dead(operand->producer)) continue;
             proa_unlink_node(graph->region, operand->producer);
             operand->producer->next = node->next;
             node->next = operand->producer;
@@ -31,7 +39,7 @@ void proa_rewrite(proa_graph *graph, proa_rule *rule, void *state) {
         for (int i = 0; i < node->operand_count; i++) update(&node->operands[i]);
         next = node->next;
         proa_value *result = node->results[0];
-        if (node->next_stage || !result->uses) continue;
+        if (node->next_stage || node->result_count > 1 || !result->uses) continue;
         int first_new = graph->value_count;
         graph->cursor = node;
         graph->origin = node->origin;
