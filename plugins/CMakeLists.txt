@@ -23,3 +23,4 @@ function(proa_add_plugin name)
 endfunction()
 
 add_subdirectory(xpu-sim)
+add_subdirectory(onednn)

@@ -121,11 +121,23 @@ const proa_op proa_op_adaptive_pool = {
 
 /* ---- Resizing ---- */
 
+/* The small n for which `to` is always 2^n times `from`, or -1. */
+static int stretch_between(proa_graph *graph, proa_dim *from, const proa_dim *to) {
+    for (int stretch = 0; stretch <= 6; stretch++)
+        if (proa_dim_linear(&graph->dims, from, 1 << stretch, 0) == to) return stretch;
+    return -1;
+}
+
+/* A scale that the sizes imply is written out, since a plug-in cannot compare dims. */
 static void infer_resize(proa_graph *graph, proa_node *node, proa_type *result) {
     infer_resized(graph, node, node->attrs.resize.size, result);
-    for (int i = 0; i < result->rank - 2 && !graph->error.code; i++)
-        if (!(node->attrs.resize.scale[i] >= 0))
-            proa_graph_fail(graph, PROA_BAD_MODEL, "a scale is negative");
+    for (int axis = 2; axis < result->rank && !graph->error.code; axis++) {
+        double *scale = &node->attrs.resize.scale[axis - 2];
+        int stretch =
+            stretch_between(graph, node->operands[0]->type.dims[axis], result->dims[axis]);
+        if (*scale == 0 && stretch >= 0) *scale = 1 << stretch;
+        if (!(*scale >= 0)) proa_graph_fail(graph, PROA_BAD_MODEL, "a scale is negative");
+    }
 }
 
 /* Only for powers of two is the float ratio exact. */
@@ -133,11 +145,9 @@ static bool map_resize(proa_graph *graph, const proa_node *node, proa_index_map 
     const proa_type *x = &node->operands[0]->type, *result = &node->results[0]->type;
     proa_identity_map(graph, x->rank, map);
     for (int axis = 2; axis < x->rank; axis++) {
-        int *stretch = &map->axes[axis].stretch;
-        while (proa_dim_linear(&graph->dims, x->dims[axis], 1 << *stretch, 0) != result->dims[axis])
-            if (++*stretch > 6) return false;
-        double scale = node->attrs.resize.scale[axis - 2];
-        if (scale != 0 && scale != 1 << *stretch) return false;
+        int stretch = stretch_between(graph, x->dims[axis], result->dims[axis]);
+        if (stretch < 0 || node->attrs.resize.scale[axis - 2] != 1 << stretch) return false;
+        map->axes[axis].stretch = stretch;
     }
     return !node->attrs.resize.align_corners;
 }

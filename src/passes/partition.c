@@ -9,8 +9,6 @@
 #include "passes/passes.h"
 #include "passes/place.h"
 
-#include <string.h>
-
 /* Walks are short in real graphs. So that no graph takes quadratic time they are rationed, and one
  * that is cut short only leaves two subgraphs apart. */
 enum { FIRST_STEPS = 1 << 20, STEPS_PER_NODE = 256 };
@@ -104,13 +102,9 @@ static void link_after(unit *before, unit *u) {
     u->next->previous = before->next = u;
 }
 
-static bool is_same_stream(const char *a, const char *b) {
-    return a == b || (a && b && strcmp(a, b) == 0);
-}
-
 static bool may_join(const unit *u, const unit *newest) {
     return u->feeds == newest && u->reaches != newest && u->is_claimed && newest->is_claimed &&
-           u->stage == newest->stage && is_same_stream(u->first->stream, newest->first->stream);
+           u->stage == newest->stage && proa_same_stream(u->first->stream, newest->first->stream);
 }
 
 /* Notes that the newest unit depends on what `u` reads. Returns how many joins that rules out. */

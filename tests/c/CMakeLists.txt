@@ -2,7 +2,7 @@ find_package(Threads REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 add_library(proa_test_support STATIC
-  support/devices.c support/fake_device.c
+  support/devices.c support/fake_device.c support/fake_engine.c
   support/generator.c support/loops.c support/net.c support/reader.c support/testing.c
   support/trial.c support/wide_isa.c
   support/async_device.c support/races.c)
@@ -28,6 +28,7 @@ proa_add_test(check)
 proa_add_test(control)
 proa_add_test(dims)
 proa_add_test(elementwise)
+proa_add_test(engines threads)
 proa_add_test(fork) # ThreadSanitizer allows no new threads in the child
 proa_add_test(fourier threads)
 proa_add_test(graph)
@@ -64,3 +65,14 @@ target_compile_definitions(test_ocr PRIVATE
 target_link_libraries(test_ocr PRIVATE proa_vision PkgConfig::cmocka m)
 add_test(NAME ocr COMMAND test_ocr)
 set_tests_properties(ocr PROPERTIES LABELS threads TIMEOUT 600)
+
+proa_build_plugin(engine_plugin test-engines support/engine_plugin.c)
+target_compile_definitions(test_engines PRIVATE
+  PLUGIN_PATH="$<TARGET_FILE:engine_plugin>:$<TARGET_FILE:xpu-sim>")
+add_dependencies(test_engines engine_plugin xpu-sim)
+
+if(TARGET onednn)
+  proa_add_test(onednn)
+  target_compile_definitions(test_onednn PRIVATE PLUGIN_PATH="$<TARGET_FILE:onednn>")
+  add_dependencies(test_onednn onednn)
+endif()

@@ -1,7 +1,5 @@
 #include "support/fake_device.h"
 
-#include "passes/passes.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -158,11 +156,5 @@ void fake_free(fake_device *fake) {
 }
 
 trial *trial_on_fake(const recipe *r, const fake_device *fake) {
-    trial *t = trial_build(r);
-    proa_graph *graph = t->net.graph;
-    graph->target = &fake->target;
-    proa_run_passes(graph, NULL, NULL);
-    EXPECT(!proa_plan_create(&t->plan, graph, best_device()), "cannot compile: %s",
-           graph->error.message);
-    return t;
+    return trial_on_target(r, &fake->target);
 }

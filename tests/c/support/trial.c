@@ -33,6 +33,16 @@ trial *trial_compile(const recipe *r, const proa_device *device, const char *ski
     return t;
 }
 
+trial *trial_on_target(const recipe *r, const proa_target *target) {
+    trial *t = trial_build(r);
+    proa_graph *graph = t->net.graph;
+    graph->target = target;
+    proa_run_passes(graph, NULL, NULL);
+    EXPECT(!proa_plan_create(&t->plan, graph, best_device()), "cannot compile: %s",
+           graph->error.message);
+    return t;
+}
+
 void trial_run(trial *t, int threads) {
     proa_error error;
     proa_context_free(t->context);

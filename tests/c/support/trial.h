@@ -24,6 +24,7 @@ const char *all_passes(void); /* as a list to skip */
 
 trial *trial_build(const recipe *r);
 trial *trial_compile(const recipe *r, const proa_device *device, const char *skip_passes);
+trial *trial_on_target(const recipe *r, const proa_target *target); /* which must outlive it */
 void trial_run(trial *t, int threads);
 void trial_free(trial *t);
 

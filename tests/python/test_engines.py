@@ -1,0 +1,106 @@
+"""Real models through the oneDNN engine, against proa's own kernels."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+
+import proa
+from oracle import MODEL_TOLERANCE, assert_agrees, assert_varies
+from project import ROOT
+from test_onnx_models import logits_of, with_outputs
+from wheels import OCR_WHEEL, V4_WHEEL, wheel_file
+
+READER = ROOT / "examples" / "line_reader"
+PAGES = [(1, 3, 64, 96), (2, 3, 96, 32)]
+LINES = [(1, 3, 48, 131), (3, 3, 48, 40)]
+
+
+def noise(shape):
+    return np.random.default_rng(shape).uniform(-1, 1, shape).astype(np.float32)
+
+
+def assert_agrees_in_one_subgraph(load, shapes, varying):
+    cpu, model = load(), load(engine="onednn")
+    feeds = [{cpu.inputs[0].name: noise(shape)} for shape in shapes]
+    answers = [cpu.run(feed) for feed in feeds]
+    assert_varies([{varying: answer[varying]} for answer in answers])
+    assert_agrees(model, feeds, answers, MODEL_TOLERANCE)
+    assert_agrees(model, feeds, answers, MODEL_TOLERANCE)  # from the cache
+    PROFILE
+
+
+@pytest.mark.parametrize(
+    ("wheel", "file", "shapes"),
+    [
+        (OCR_WHEEL, "ppocrv6/tiny/det/det.onnx", PAGES),
+        (OCR_WHEEL, "ppocrv6/tiny/rec/rec.onnx", LINES),
+        (OCR_WHEEL, "ppocrv6/small/det/det.onnx", PAGES),
+        (OCR_WHEEL, "ppocrv6/small/rec/rec.onnx", LINES),
+        (OCR_WHEEL, "ppocrv5/det/det.onnx", PAGES),
+        (OCR_WHEEL, "ppocrv5/rec/rec.onnx", LINES),
+        (V4_WHEEL, "ch_ppocr_mobile_v2.0_cls_infer.onnx", LINES),
+    ],
+)
+def test_ocr_model(wheel, file, shapes):
+    model = onnx.load(wheel_file(wheel, file))
+    (logits,) = logits_of(model)
+    data = with_outputs(model, [logits]).SerializeToString()
+    assert_agrees_in_one_subgraph(lambda **given: proa.load_bytes(data, **given), shapes, logits)
+
+
+def test_resnet_50(paddle, tmp_path):
+    program = paddle.export_network("resnet50", (None, 3, None, None), tmp_path)
+    name = proa.load(program).outputs[0].name
+    assert_agrees_in_one_subgraph(lambda **given: proa.load(program, **given), PAGES, name)
+    program.with_suffix(".pdiparams").unlink()
+
+
+def test_threads_share_a_model_over_many_shapes():
+    model, cpu = proa.load(READER, engine="onednn", threads=1), proa.load(READER)
+    lines = [noise((1, 3, 32, 16 + 4 * (i % 20))) for i in range(60)]
+    with ThreadPoolExecutor(4) as pool:
+        for line, actual in zip(lines, pool.map(model, lines), strict=True):
+            np.testing.assert_allclose(actual, cpu(line), atol=MODEL_TOLERANCE)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_runs_on_threads_of_its_own():
+    model, cpu = proa.load(READER, engine="onednn", threads=2), proa.load(READER)
+
+    def check(*widths):
+        for line in (noise((2, 3, 32, width)) for width in widths):
+            np.testing.assert_allclose(model(line), cpu(line), atol=MODEL_TOLERANCE)
+
+    check(200)
+    child = multiprocessing.get_context("fork").Process(target=check, args=(200, 120))
+    child.start()
+    child.join(120)
+    child.kill()
+    assert child.exitcode == 0
+    check(200, 80)
+
+
+COUNT_THREADS = """
+import os, sys, numpy, proa
+model = proa.load(sys.argv[1], engine="onednn", threads=int(sys.argv[2]))
+before = len(os.listdir("/proc/self/task"))
+model(numpy.zeros((4, 3, 32, 400), "float32"))
+print(len(os.listdir("/proc/self/task")) - before)
+"""
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_model_decides_the_thread_count(threads):
+    command = [sys.executable, "-c", COUNT_THREADS, READER, str(threads)]
+    started = int(subprocess.check_output(command, env={**os.environ, "OMP_NUM_THREADS": "16"}))
+    assert threads - 1 <= started <= 2 * (threads - 1)  # proa has a pool too
+
+
+def test_the_conformance_suite_passes():
+    CHECK
