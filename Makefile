@@ -48,7 +48,7 @@ python-tools: build-tools
 
 # Older releases keep the sanitizers' runtimes in clang itself. scripts/lint says why version 14.
 test-tools: python-tools
-	@scripts/install-packages libcmocka-dev openssl clang 'libclang-rt-dev|clang' \
+	@scripts/install-packages libcmocka-dev libdnnl-dev openssl clang 'libclang-rt-dev|clang' \
 	    fonts-dejavu-core fonts-dejavu-extra fonts-liberation fonts-noto-cjk \
 	    'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy'
 

@@ -235,6 +235,19 @@ TEST(weights_that_the_engine_has_taken_are_freed) {
     trial_free(t);
 }
 
+TEST(a_profile_counts_the_arithmetic_inside) {
+    reset_fake_engine(0, 100, false);
+    trial *t = trial_on_engine(&layers);
+    trial_run(t, 1);
+    proa_context_set_profiling(t->context, true);
+    assert_int_equal(proa_run(t->context, t->net.inputs, 2, NULL), PROA_OK);
+    proa_layer layer;
+    assert_true(proa_context_layer(t->context, 0, &layer));
+    assert_string_equal(layer.kernel, "dice");
+    assert_int_equal(layer.flops, 2 * 80 * (2 * 80 + 1 + 1 + 2 * 80));
+    trial_free(t);
+}
+
 /* ---- The cache ---- */
 
 enum { MOST_ROWS = 2 * PROA_KEPT_EXECUTABLES, THREADS = 4 };
@@ -423,6 +436,7 @@ int main(void) {
         cmocka_unit_test(light_work_and_named_ops_stay_with_the_cpu),
         cmocka_unit_test(strict_placement_names_what_is_not_claimed),
         cmocka_unit_test(weights_that_the_engine_has_taken_are_freed),
+        cmocka_unit_test(a_profile_counts_the_arithmetic_inside),
         cmocka_unit_test(the_least_recently_used_executable_goes),
         cmocka_unit_test(a_size_in_an_attribute_is_part_of_the_key),
         cmocka_unit_test(threads_share_the_cache),

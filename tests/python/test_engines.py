@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,11 +11,10 @@ import pytest
 
 import proa
 from oracle import MODEL_TOLERANCE, assert_agrees, assert_varies
-from project import ROOT
+from project import LINE_READER, command, execute
 from test_onnx_models import logits_of, with_outputs
 from wheels import OCR_WHEEL, V4_WHEEL, wheel_file
 
-READER = ROOT / "examples" / "line_reader"
 PAGES = [(1, 3, 64, 96), (2, 3, 96, 32)]
 LINES = [(1, 3, 48, 131), (3, 3, 48, 40)]
 
@@ -32,7 +30,8 @@ def assert_agrees_in_one_subgraph(load, shapes, varying):
     assert_varies([{varying: answer[varying]} for answer in answers])
     assert_agrees(model, feeds, answers, MODEL_TOLERANCE)
     assert_agrees(model, feeds, answers, MODEL_TOLERANCE)  # from the cache
-    PROFILE
+    steps = [step["kernel"] for step in model.placement()["steps"] if step["op"] != "copy"]
+    assert steps == ["onednn"]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +61,7 @@ def test_resnet_50(paddle, tmp_path):
 
 
 def test_threads_share_a_model_over_many_shapes():
-    model, cpu = proa.load(READER, engine="onednn", threads=1), proa.load(READER)
+    model, cpu = proa.load(LINE_READER, engine="onednn", threads=1), proa.load(LINE_READER)
     lines = [noise((1, 3, 32, 16 + 4 * (i % 20))) for i in range(60)]
     with ThreadPoolExecutor(4) as pool:
         for line, actual in zip(lines, pool.map(model, lines), strict=True):
@@ -71,7 +70,7 @@ def test_threads_share_a_model_over_many_shapes():
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_runs_on_threads_of_its_own():
-    model, cpu = proa.load(READER, engine="onednn", threads=2), proa.load(READER)
+    model, cpu = proa.load(LINE_READER, engine="onednn", threads=2), proa.load(LINE_READER)
 
     def check(*widths):
         for line in (noise((2, 3, 32, width)) for width in widths):
@@ -97,10 +96,14 @@ print(len(os.listdir("/proc/self/task")) - before)
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_the_model_decides_the_thread_count(threads):
-    command = [sys.executable, "-c", COUNT_THREADS, READER, str(threads)]
-    started = int(subprocess.check_output(command, env={**os.environ, "OMP_NUM_THREADS": "16"}))
+    env = {**os.environ, "OMP_NUM_THREADS": "16"}
+    started = int(
+        execute(sys.executable, "-c", COUNT_THREADS, LINE_READER, threads, env=env).stdout
+    )
     assert threads - 1 <= started <= 2 * (threads - 1)  # proa has a pool too
 
 
 def test_the_conformance_suite_passes():
-    CHECK
+    report = command("check", "--engine", "onednn").stdout
+    assert " 0 failed" in report
+    assert "conv" in report
