@@ -294,7 +294,7 @@ static bool nest(const usage *usages, proa_value *value, proa_value *host, proa_
 static void nest_whole(proa_graph *graph, const usage *usages, proa_value *part, proa_value *vector,
                        proa_dim *offset) {
     bool is_reshape = part->producer && part->producer->op == &proa_op_reshape;
-    proa_value *x = is_reshape ? part->storage.base : part;
+    proa_value *x = is_reshape ? part->producer->operands[0] : part;
     if (!is_movable(graph, x) || usages[x->id].is_port || usages[part->id].is_port ||
         usages[x->id].stage != usages[vector->id].stage)
         return;

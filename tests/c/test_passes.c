@@ -1,4 +1,5 @@
 /* No pass changes what a graph computes, and each does its job. */
+#include "ops/indexing.h"
 #include "passes/passes.h"
 #include "support/generator.h"
 
@@ -188,11 +189,34 @@ TEST(layout_shares_memory) {
     trial_free(shared);
 }
 
+/* One reshape is a part of two concats, of which the second may hold the first too. */
+static void build_shared_part(net *n, const void *row, int is_nested) {
+    (void)row;
+    proa_graph *graph = n->graph;
+    proa_value *x = proa_unary(graph, PROA_SIGMOID, net_input(n, SHAPE(2, 3)));
+    proa_value *part = proa_reshape(graph, x, (proa_dim *[]){net_fixed_dim(n, 6)}, 1);
+    proa_value *first = proa_concat(graph, (proa_value *[]){net_input(n, SHAPE(4)), part}, 2, 0);
+    proa_value *other = is_nested ? first : net_input(n, SHAPE(5));
+    proa_value *second = proa_concat(graph, (proa_value *[]){part, other}, 2, 0);
+    net_output(n, proa_flip(graph, first, 0));
+    net_output(n, proa_flip(graph, second, 0));
+}
+
+TEST(a_part_lies_in_one_concat_alone) {
+    for (int is_nested = 0; is_nested < 2; is_nested++) {
+        recipe r = {build_shared_part, .variant = is_nested, .has_reals = true};
+        trial *wanted = trial_of_reference(&r);
+        expect_agreement(&r, wanted, best_device(), "");
+        trial_free(wanted);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_graphs_agree_with_any_passes),
         cmocka_unit_test(each_pass_does_its_job),
         cmocka_unit_test(layout_shares_memory),
+        cmocka_unit_test(a_part_lies_in_one_concat_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
