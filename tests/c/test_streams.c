@@ -213,6 +213,8 @@ TEST(small_graphs_get_the_fewest_events) {
         {"a:mx b:ma@a c:sa d:pbc@a", 6, 4, 5, 5, 1},
         /* The parts of a concat are written side by side, and the download waits for both. */
         {"a:mx@a b:mx@b c:cab", 4, 5, 3, 4, 1},
+        /* The concat may not lie where `a` to `c` did, as `e` can be written before them. */
+        {"a:mx@a b:ma@a c:mb@a d:mc@a e:my@b f:cde g:mf", 9, 5, 5, 5, 1},
         /* Work is fused within a stream, and not across two. */
         {"a:mx@a b:sa@a", 3, 4, 2, 2, 1},
         {"a:mx@a b:sa@b", 4, 5, 3, 3, 1},
