@@ -16,6 +16,28 @@ static const struct {
 #include "graph/primitives.def"
 };
 
+/* ---- select ---- */
+
+#define SELECT_CASE(type)                                                                          \
+    case sizeof(type):                                                                             \
+        PROA_INDEPENDENT                                                                           \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            typedef type __attribute__((may_alias)) word;                                          \
+            type x = ((const word *)xs)[i], y = ((const word *)ys)[i];                             \
+            ((word *)out)[i] = y ^ ((x ^ y) & -(type)(((const uint8_t *)zs)[i] != 0));             \
+        }                                                                                          \
+        break;
+
+LOOP(select_loop) {
+    switch (proa_dtype_size(code->to)) {
+        SELECT_CASE(uint8_t)
+        SELECT_CASE(uint16_t)
+        SELECT_CASE(uint32_t)
+        SELECT_CASE(uint64_t)
+    }
+    return true;
+}
+
 /* ---- cast ---- */
 
 #define REAL_DTYPES(X) PROA_INTEGER_DTYPES(X, ) PROA_FLOAT_DTYPES(X, ) X(PROA_F16, ) X(PROA_BF16, )

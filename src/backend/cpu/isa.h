@@ -168,8 +168,8 @@ typedef struct proa_isa {
     float (*extreme)(int64_t count, const float *x, bool is_max); /* NaN if there is one */
     /* Where the result of `extreme` first occurs. */
     int64_t (*find)(int64_t count, const float *x, float number);
-    /* Where an int32 or int64, which must be there, first occurs. */
-    int64_t (*find_integer)(int64_t count, const void *x, int64_t number, bool is_wide);
+    /* The first place of the extreme, or of a NaN, among 16 or more float32s, int32s or int64s. */
+    int64_t (*find_extreme)(proa_dtype dtype, int64_t count, const void *x, bool is_max);
     /* Of exp(x - largest), where no x is more than that. */
     float (*sum_exponentials)(int64_t count, const float *x, float largest);
     void (*softmax)(int64_t count, const float *x, float *y); /* y may be x */
@@ -177,11 +177,6 @@ typedef struct proa_isa {
     void (*layer_norm)(int64_t count, const float *x, const float *scale, const float *bias,
                        float epsilon, bool is_rms, float *y);
 } proa_isa;
-
-static inline proa_fold_loop *proa_find_fold(const proa_isa *isa, proa_primitive primitive,
-                                             proa_dtype dtype) {
-    return isa->typed_loops ? isa->typed_loops(primitive)->folds[dtype] : NULL;
-}
 
 extern const proa_isa proa_isa_baseline, proa_isa_avx2, proa_isa_avx512;
 const proa_typed_loops *proa_avx2_typed_loops(proa_primitive primitive);

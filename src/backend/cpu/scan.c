@@ -89,24 +89,12 @@ typedef struct job {
     proa_cut columns, tasks;
 } job;
 
-static void find_in_rows(const proa_isa *isa, const walks *w) {
-    for (int64_t i = 0; i < w->count; i++) {
-        const float *x = (const float *)w->x + i * w->x_stride;
-        float extreme = isa->extreme(w->length, x, w->attrs->scan.reduction == PROA_REDUCE_MAX);
-        ((int64_t *)w->y)[i * w->y_stride] = isa->find(w->length, x, extreme);
-    }
-}
-
-static void find_in_integer_rows(const proa_isa *isa, proa_fold_loop *fold, proa_dtype dtype,
-                                 const walks *w) {
-    int64_t size = (int64_t)proa_dtype_size(dtype);
-    for (int64_t i = 0; i < w->count; i++) {
-        const char *x = (const char *)w->x + i * w->x_stride * size;
-        _Alignas(int64_t) char extreme[sizeof(int64_t)];
-        fold(w->length, x, extreme);
+static void find_in_rows(const proa_isa *isa, proa_dtype dtype, const walks *w) {
+    int64_t stride = w->x_stride * (int64_t)proa_dtype_size(dtype);
+    bool is_max = w->attrs->scan.reduction == PROA_REDUCE_MAX;
+    for (int64_t i = 0; i < w->count; i++)
         ((int64_t *)w->y)[i * w->y_stride] =
-            isa->find_integer(w->length, x, proa_integer_at(dtype, extreme, 0), dtype == PROA_I64);
-    }
+            isa->find_extreme(dtype, w->length, (const char *)w->x + i * stride, is_max);
 }
 
 static void walk(const job *j, int64_t row, proa_range columns) {
@@ -122,16 +110,11 @@ static void walk(const job *j, int64_t row, proa_range columns) {
                .x_step = x->strides[axis],
                .y_step = y->strides[axis],
                .attrs = &node->attrs};
-    const proa_isa *isa = proa_isa_of(node);
-    bool is_along = w.x_step == 1 && w.length >= SHORTEST_RUN && !node->attrs.scan.reverse;
-    proa_fold_loop *fold =
-        proa_find_fold(isa, proa_reducing_primitive(node->attrs.scan.reduction), x->dtype);
+    bool has_vectors = x->dtype == PROA_F32 || x->dtype == PROA_I32 || x->dtype == PROA_I64;
     if (node->op == &proa_op_accumulate)
         walkers[x->dtype].add_up(&w);
-    else if (is_along && x->dtype == PROA_F32)
-        find_in_rows(isa, &w);
-    else if (is_along && fold && (x->dtype == PROA_I32 || x->dtype == PROA_I64))
-        find_in_integer_rows(isa, fold, x->dtype, &w);
+    else if (has_vectors && w.x_step == 1 && w.length >= SHORTEST_RUN && !node->attrs.scan.reverse)
+        find_in_rows(proa_isa_of(node), x->dtype, &w);
     else
         walkers[x->dtype].find_extremes(&w);
 }

@@ -63,7 +63,7 @@ static void plan(job *j, const proa_launch *launch) {
     j->isa = proa_isa_of(launch->node);
     j->join = (proa_instruction){proa_reducing_primitive(attrs->reduce.reduction), .from = x->dtype,
                                  .to = x->dtype};
-    j->fold = proa_find_fold(j->isa, j->join.primitive, x->dtype);
+    j->fold = j->isa->typed_loops ? j->isa->typed_loops(j->join.primitive)->folds[x->dtype] : NULL;
     j->size = (int64_t)proa_dtype_size(x->dtype);
     int64_t terms = proa_array_count(&joined), run = j->joined.sizes[0], width = j->kept.sizes[0];
     j->divisor = attrs->reduce.reduction == PROA_REDUCE_MEAN ? terms : 1;

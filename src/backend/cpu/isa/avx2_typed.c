@@ -65,7 +65,6 @@ ON_INDICES(SMALL_DIVISION, REMAINDER)
 #define LOOP_ENTRY(id, dtype, type) .loops[dtype] = id##_##dtype,
 #define FOLD_ENTRY(id, dtype, type) LOOP_ENTRY(id, dtype, type).folds[dtype] = fold_##id##_##dtype,
 #define SMALL_ENTRY(id, dtype, type) .loops[dtype] = small_##id##_##dtype,
-#define SELECT_ENTRY(id, dtype, type) .loops[dtype] = select_loop,
 #define ROW(id, ON, ENTRY)                                                                         \
     [PROA_##id] = &(const proa_typed_loops) {                                                      \
         ON(ENTRY, id)                                                                              \
@@ -100,7 +99,6 @@ static const proa_typed_loops *const rows[PROA_PRIMITIVE_COUNT] = {
     ROW(FLOOR_DIVIDE, ON_INDICES, SMALL_ENTRY),
     ROW(REMAINDER, ON_INDICES, SMALL_ENTRY),
     ROW(CAST, ON_FLOATS_TOO, LOOP_ENTRY),
-    ROW(SELECT, ON_FLOATS_TOO, SELECT_ENTRY),
 };
 
 const proa_typed_loops *proa_avx2_typed_loops(proa_primitive primitive) {

@@ -1,4 +1,4 @@
-/* Sorting and searching. A vector holds int32 keys, or half as many int64s. */
+/* The steps of a quicksort. A vector holds int32 keys, or half as many int64s. */
 
 /* Up to a limit, a sorting network is faster than partitioning. It works on a group at a time. */
 enum { GROUP = 8, MOST_SORTED_VECTORS = GROUP * GROUP };
@@ -197,23 +197,3 @@ SORTING_STEPS(int64_t)
         MOST_SORTED_VECTORS * sizeof(vector) / sizeof(type), sizeof(vector) / sizeof(type),        \
             sort_few_##type, partition_##type                                                      \
     }
-
-static int64_t find_integer(int64_t count, const void *x, int64_t number, bool is_wide) {
-    const int64_t lanes = count << is_wide;
-    const integers wanted = splat_key(number, is_wide);
-    int64_t i = 0;
-    for (; i + 4 * LANES <= lanes; i += 4 * LANES) {
-        integers hits = {0};
-        PROA_UNROLL
-        for (int v = 0; v < 4; v++) {
-            integers a = (integers)load((const float *)x + i + v * LANES);
-            hits |= is_wide ? (integers)((wide_integers)a == (wide_integers)wanted) : a == wanted;
-        }
-        if (true_lanes(hits)) break;
-    }
-    for (;; i += LANES) {
-        int hits = true_lanes((integers)load_up_to((const float *)x + i, lanes - i) == wanted);
-        if (is_wide) hits &= hits >> 1 & 0x5555;
-        if (hits) return (i + __builtin_ctz((unsigned)hits)) >> is_wide;
-    }
-}

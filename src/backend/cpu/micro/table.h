@@ -13,6 +13,8 @@
 #include "backend/cpu/micro/winograd.h"
 
 #include "backend/cpu/micro/sort.h"
+
+#include "backend/cpu/micro/search.h"
 #include "backend/cpu/micro/sparse.h"
 
 #define LOOP_ENTRY(id) [PROA_##id] = loop_##id,
@@ -51,7 +53,7 @@ const proa_isa ISA = {
     .sum = sum,
     .extreme = extreme,
     .find = find,
-    .find_integer = find_integer,
+    .find_extreme = find_extreme,
     .sum_exponentials = sum_exponentials,
     .softmax = softmax,
     .layer_norm = layer_norm,
