@@ -54,6 +54,9 @@ target_link_libraries(flawed_plugin PRIVATE Threads::Threads)
 target_compile_definitions(test_check PRIVATE FLAWED_PLUGIN="$<TARGET_FILE:flawed_plugin>")
 add_dependencies(test_check flawed_plugin)
 
+add_library(log_plugin MODULE support/log_plugin.c) # for tests/python/test_streams.py
+target_include_directories(log_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
+
 # libproa-vision hides the parts of the pipeline that this looks into, so they are compiled again.
 set(ocr_parts base/error.c base/heap.c base/system.c
   vision/ocr/boxes.c vision/ocr/geometry.c vision/ocr/order.c vision/ocr/tiles.c vision/resample.c)

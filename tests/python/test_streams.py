@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import proa
-from project import ROOT, execute
+from project import BUILD, COMMAND, execute
 
 OPTIONS = {"device": "stream-log", "placement": "device"}
 X = np.linspace(-1, 1, 4, dtype=np.float32)
@@ -17,16 +17,9 @@ TANH_ON_THE_SIDE = "up:1 record:1 wait:2 tanh:2 record:2 wait:0 exp:0 record:0 w
 ALL_ON_COMPUTE = "up:1 record:1 wait:0 tanh:0 exp:0 record:0 wait:2 down:2 join:2"
 
 
-@pytest.fixture(scope="module")
-def plugin(tmp_path_factory):
-    path = tmp_path_factory.mktemp("plugin") / "stream-log.so"
-    source = ROOT / "tests" / "python" / "stream_log.c"
-    execute("cc", "-shared", "-fPIC", "-I", ROOT / "include", source, "-o", path)
-    return path
-
-
 @pytest.fixture
-def log(plugin, monkeypatch):
+def log(monkeypatch):
+    plugin = (BUILD / "lib" / "liblog_plugin.so").absolute()
     monkeypatch.setenv("PROA_PLUGIN_PATH", str(plugin))
     text = (ctypes.c_char * 4096).in_dll(ctypes.CDLL(plugin), "stream_log")
     return lambda: text.value.decode().strip()
@@ -80,3 +73,16 @@ def test_a_paddle_op_may_name_its_stream(log, tmp_path, stream, wanted):
     model = proa.load(write_program(tmp_path, stream), **OPTIONS)
     np.testing.assert_allclose(model(X), np.exp(np.tanh(X)), rtol=1e-6)
     assert log() == wanted
+
+
+def test_the_report_shows_streams_and_events(log, tmp_path):
+    path = write_program(tmp_path, "side")
+    report = proa.load(path, **OPTIONS).placement()
+    assert (report["streams"], report["events"]) == (4, 3)
+    assert [step["stream"] for step in report["steps"]] == ["upload", "side", "compute", "download"]
+    report = proa.load(path).placement()
+    assert (report["streams"], report["events"], report["steps"][0]["stream"]) == (0, 0, None)
+
+    table = execute(COMMAND, "inspect", path, "--device=stream-log", "--placement=device").stdout
+    assert "[side, after e0, records e1]" in table
+    assert "events   3, among 4 streams" in table

@@ -33,7 +33,8 @@ static proa_code open_device(const proa_open_request *request, void **out_device
                                        .is_asynchronous = true};
     (void)request, (void)out_device, (void)error;
     *out_traits = &traits;
-    stream_count = stream_log[0] = 0;
+    stream_log[0] = '\0';
+    stream_count = 0;
     return PROA_OK;
 }
 
