@@ -2,6 +2,7 @@
 
 All have the same detector, recogniser and threads, and no other stage. Paddle's engine needs
 Paddle's files, which no wheel has, so it runs only the models that are in the --models folder.
+RapidOCR has no setting for MNN's threads, and loads its models in its first run.
 """
 
 import argparse
@@ -28,7 +29,7 @@ PAGES = {
     "paper": "chinese-paper-with-tables.jpg",
     "table": "table-of-numbers.jpg",
     "receipt": "receipt-photo.png",
-    "sign": "scene-japanese-sign.jpg",
+    "sign": "scene-chinese-street-sign.jpg",
     "book": "english-book-page.jpg",
 }
 BROCHURE = "english-brochure-300dpi.png"
@@ -152,6 +153,7 @@ def first_text_ms(command: Sequence[object]) -> float:
             assert child.stdout
             line = child.stdout.readline()
             times.append(time.perf_counter() - start)
+            child.stdout.read()
         if b"lemons" not in line:
             sys.exit(f"{' '.join(words)} gave {line!r}")
     return 1e3 * min(times)

@@ -38,7 +38,7 @@ static void print_json_item(const proa_item *item, bool has_box) {
     const float *box = item->box, *corners = item->corners;
     printf("{\"class_id\": %d, \"label\": ", item->class_id);
     put_json_string(stdout, item->label);
-    printf(", \"score\": %g", fmin(item->score, FLT_MAX)); /* JSON has no infinity */
+    printf(", \"score\": %g", fminf(item->score, FLT_MAX)); /* JSON has no infinity */
     if (has_box) {
         printf(", \"box\": [%.1f, %.1f, %.1f, %.1f], \"corners\": [", box[0], box[1], box[2],
                box[3]);
