@@ -145,12 +145,16 @@ def test_rapidocr_passes_its_device_on(on_proa, page):
 # ---- Real pages: `make test-drop-in` -------------------------------------------------------------
 
 FILES = sorted(path.name for path in PAGES.glob("*") if path.suffix not in (".md", ".txt"))
+
+# On these the peers find no text, on any engine.
 UNREAD = {
     "paddleocr": ["transparent-black-text.png"],
     "rapidocr": [
         "chinese-tiny-image.png",
         "english-brochure-300dpi.png",
         "map-cmyk.jpg",
+        "rotated-180.png",
+        "rotated-90.png",
     ],
 }
 
