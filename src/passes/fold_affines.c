@@ -82,8 +82,12 @@ static proa_value *absorb(proa_graph *graph, const proa_node *linear,
         ((float *)bias->data)[c] = (old ? old[c] * affine->scales[c * affine->scale_step] : 0) +
                                    affine->shifts[c * affine->shift_step];
     graph->origin = linear->origin;
-    return proa_build(graph, linear->op, (proa_value *[]){linear->operands[0], weights, bias}, 3,
-                      &linear->attrs);
+    proa_node folded = *linear;
+    folded.operands = (proa_value *[]){linear->operands[0], weights, bias};
+    folded.operand_count = 3;
+    proa_value *result = proa_add_node(graph, &folded);
+    if (result) result->producer->stream = linear->stream; /* even if that is the default */
+    return result;
 }
 
 static proa_value *fold(proa_graph *graph, proa_node *node, void *unused) {

@@ -175,6 +175,7 @@ static void build_program(net *n, const void *row, int variant) {
             last = proa_unary(graph, PROA_SIGMOID, both[0]);
             break; /* in place if it can be */
         case 'h': last = proa_unary(graph, PROA_HARDSWISH, both[0]); break; /* on the host */
+        case 'f': last = proa_affine(graph, both[0], 2, 1); break;
         case 't': last = proa_swap_last_axes(graph, both[0]); break;
         default: last = proa_concat(graph, both, 2, 0); break;
         }
@@ -219,6 +220,9 @@ TEST(small_graphs_get_the_fewest_events) {
         {"a:mx@a b:sa@a", 3, 4, 2, 2, 1},
         {"a:mx@a b:sa@b", 4, 5, 3, 3, 1},
         {"a:mx b:sa@b", 4, 4, 3, 3, 1},
+        /* A layer stays on its stream when a bias is folded into it. */
+        {"a:mx@a b:fa c:mb@a", 4, 4, 2, 2, 1},
+        {"a:mx b:fa@a c:mb", 4, 3, 2, 2, 1},
         /* The ninth name shares a stream, here that of the first. */
         {"a:mx@a b:ma@b c:mb@c d:mc@d e:md@e f:me@f g:mf@g h:mg@h i:mh@i", 11, 11, 10, 10, 1},
     };
