@@ -45,21 +45,46 @@ static tap tap_of(int index, int from, int to, bool is_column) {
                  (int16_t)lrintf((1 - part) * ONE), (int16_t)lrintf(part * ONE)};
 }
 
+/* What all rows share, for the columns that are being done. */
+typedef struct strip {
+    int count;
+    ptrdiff_t first[STRIP], second[STRIP]; /* in bytes, along a row */
+    int16_t weights[3 * STRIP];            /* of the second */
+} strip;
+
 typedef struct stretched_row {
     int y;
     int16_t samples[3 * STRIP];
 } stretched_row;
 
-static void stretch_row(const proa_view *view, int y, const tap *columns, int count, bool swap,
-                        stretched_row *row) {
-    int16_t *out = row->samples;
+static void plan_strip(const proa_view *view, const proa_resizing *resizing, int x, strip *s) {
+    for (int i = 0; i < s->count; i++) {
+        tap t = tap_of(resizing->x + x + i, view->width, resizing->width, true);
+        s->first[i] = t.first * view->right;
+        s->second[i] = t.second * view->right;
+        for (int c = 0; c < 3; c++) s->weights[3 * i + c] = t.second_weight;
+    }
+}
+
+static void gather(const uint8_t *row, const ptrdiff_t *offsets, int count, bool swap,
+                   uint8_t *restrict out) {
+    for (int i = 0; i < count; i++, out += 3) {
+        const uint8_t *pixel = row + offsets[i];
+        if (!swap) memcpy(out, pixel, 3);
+        for (int c = 0; swap && c < 3; c++) out[c] = pixel[2 - c];
+    }
+}
+
+/* (a * (ONE - w) + b * w) / 16, in steps that fit 16-bit vectors. */
+static void stretch_row(const proa_view *view, int y, const strip *s, bool swap,
+                        stretched_row *restrict row) {
+    uint8_t a[3 * STRIP], b[3 * STRIP];
+    gather(proa_view_at(view, 0, y), s->first, s->count, swap, a);
+    gather(proa_view_at(view, 0, y), s->second, s->count, swap, b);
     row->y = y;
-    for (const tap *t = columns; t < columns + count; t++, out += 3) {
-        const uint8_t *a = proa_view_at(view, t->first, y), *b = proa_view_at(view, t->second, y);
-        int wa = t->first_weight, wb = t->second_weight;
-        out[swap ? 2 : 0] = (int16_t)((a[0] * wa + b[0] * wb) >> 4);
-        out[1] = (int16_t)((a[1] * wa + b[1] * wb) >> 4);
-        out[swap ? 0 : 2] = (int16_t)((a[2] * wa + b[2] * wb) >> 4);
+    for (int i = 0; i < 3 * s->count; i++) {
+        int16_t rise = (int16_t)(b[i] - a[i]), fine = (int16_t)(rise * (s->weights[i] & 15));
+        row->samples[i] = (int16_t)(a[i] * (ONE / 16) + rise * (s->weights[i] >> 4) + (fine >> 4));
     }
 }
 
@@ -74,21 +99,18 @@ static void blend_rows(const int16_t *restrict a, const int16_t *restrict b, tap
 }
 
 void proa_resize(const proa_view *view, const proa_resizing *resizing, const proa_image *out) {
-    tap columns[STRIP];
+    strip s;
     stretched_row rows[2];
     for (int x = 0; x < out->width; x += STRIP) {
-        int count = (int)proa_min(STRIP, out->width - x);
-        for (int i = 0; i < count; i++)
-            columns[i] = tap_of(resizing->x + x + i, view->width, resizing->width, true);
+        s.count = (int)proa_min(STRIP, out->width - x);
+        plan_strip(view, resizing, x, &s);
         rows[0].y = rows[1].y = -1;
         for (int y = 0; y < out->height; y++) {
             tap t = tap_of(resizing->y + y, view->height, resizing->height, false);
             stretched_row *upper = &rows[t.first & 1], *lower = &rows[t.second & 1];
-            if (upper->y != t.first)
-                stretch_row(view, t.first, columns, count, resizing->swap, upper);
-            if (lower->y != t.second)
-                stretch_row(view, t.second, columns, count, resizing->swap, lower);
-            blend_rows(upper->samples, lower->samples, t, 3 * count,
+            if (upper->y != t.first) stretch_row(view, t.first, &s, resizing->swap, upper);
+            if (lower->y != t.second) stretch_row(view, t.second, &s, resizing->swap, lower);
+            blend_rows(upper->samples, lower->samples, t, 3 * s.count,
                        out->pixels + (size_t)y * out->stride + 3 * (size_t)x);
         }
     }

@@ -124,7 +124,7 @@ def test_a_line_reads_as_it_does_with_no_neighbours(tiny):
     assert len(upright) >= 3
     for line in upright:
         (left, top), _, (right, bottom), _ = np.int64(line.box)
-        (alone,) = recognizer(pixels[top:bottom, left:right]).lines
+        (alone,) = recognizer(pixels[top : bottom + 1, left : right + 1]).lines
         assert (alone.text, alone.score) == (line.text, line.score)
 
 

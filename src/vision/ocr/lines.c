@@ -30,16 +30,21 @@ static proa_line line_of(const proa_box *box) {
     return line;
 }
 
-/* An upright crop is a part of the page itself. Any other is warped into `copy`. */
+/* An upright crop is a part of the page itself. Any other is warped into `copy`. Corners are the
+ * middles of pixels, so a crop takes one more row and column than its sides are long. PaddleOCR's
+ * does not, and loses the tails of small letters. */
 static proa_code crop(const proa_view *page, const proa_line *line, proa_image *copy,
                       proa_view *out_view, proa_error *error) {
     const proa_point *c = line->crop.corners;
     int width = width_of(line), height = height_of(line);
     if (c[0].y == c[1].y && c[0].x == c[3].x) {
-        *out_view = proa_view_part(*page, (proa_window){(int)c[0].x, (int)c[0].y, width, height});
+        int x = (int)c[0].x, y = (int)c[0].y;
+        *out_view =
+            proa_view_part(*page, (proa_window){x, y, (int)proa_min(width + 1, page->width - x),
+                                                (int)proa_min(height + 1, page->height - y)});
         return PROA_OK;
     }
-    PROA_TRY(proa_image_create(width, height, copy, error));
+    PROA_TRY(proa_image_create(width + 1, height + 1, copy, error));
     proa_frame frame = {c[0].x,
                         c[0].y,
                         ((double)c[1].x - c[0].x) / width,

@@ -3,12 +3,15 @@
 #include "vision/ocr/tiles.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     CELL = 8, /* pixels */
     STEP = PROA_TILE_STEP / CELL,
     BLANK_MARGIN = 32 / CELL, /* how far a tile sees past its last ink */
     INKED_MARGIN = 96 / CELL, /* and past a seam that cuts through ink */
+    GRAIN = 16,               /* of paper, or of a camera; a contrast that no seam need avoid */
+    QUIET_SEAM = 128,         /* with less ink than this beyond the grain, it cuts no letter */
     FAINTEST_INK = 8          /* a cell whose levels differ by less is blank */
 };
 
@@ -60,11 +63,11 @@ static void measure_row(void *user, int64_t y, int seat) {
             contrast_of(p->page, pixels_of(x, p->size[0], p->page->width), rows);
 }
 
-/* The ink in a region's column (axis 0) or row (axis 1). */
-static int64_t ink_at(const planner *p, const region *r, int axis, int64_t at) {
+/* The ink in a region's column (axis 0) or row (axis 1), beyond `floor` in each cell. */
+static int64_t ink_at(const planner *p, const region *r, int axis, int64_t at, int floor) {
     int64_t sum = 0;
     for (int64_t i = r->seen[!axis].from; i < r->seen[!axis].to; i++)
-        sum += p->ink[axis ? at * p->size[0] + i : i * p->size[0] + at];
+        sum += proa_max(p->ink[axis ? at * p->size[0] + i : i * p->size[0] + at] - floor, 0);
     return sum;
 }
 
@@ -83,8 +86,8 @@ static span overlap_of(span a, span b) {
 /* Shrinks a region to its ink and a margin. False if it is left with nothing to keep. */
 static bool trim(const planner *p, region *r, int axis) {
     span inked = r->seen[axis];
-    while (inked.from < inked.to && !ink_at(p, r, axis, inked.from)) inked.from++;
-    while (inked.from < inked.to && !ink_at(p, r, axis, inked.to - 1)) inked.to--;
+    while (inked.from < inked.to && !ink_at(p, r, axis, inked.from, 0)) inked.from++;
+    while (inked.from < inked.to && !ink_at(p, r, axis, inked.to - 1, 0)) inked.to--;
     span wanted = {step_down(inked.from - BLANK_MARGIN),
                    (int)proa_round_up(inked.to + BLANK_MARGIN, STEP)};
     r->seen[axis] = overlap_of(r->seen[axis], wanted);
@@ -100,7 +103,7 @@ static int choose_seam(const planner *p, const region *r, int axis, int limit) {
     int last = (int)proa_min(reach, length - 2 * INKED_MARGIN), best = last;
     int64_t least = INT64_MAX;
     for (int at = (int)proa_max(even * 3 / 4, 2 * INKED_MARGIN + STEP); at <= last; at++) {
-        int64_t cost = ink_at(p, r, axis, start + at) * length + proa_max(at - even, even - at);
+        int64_t cost = ink_at(p, r, axis, start + at, 0) * length + proa_max(at - even, even - at);
         if (cost >= least) continue;
         least = cost;
         best = at;
@@ -111,7 +114,7 @@ static int choose_seam(const planner *p, const region *r, int axis, int limit) {
 /* Cuts a piece of at most `limit` off the start of a region. */
 static region cut(const planner *p, region *rest, int axis, int limit) {
     int seam = choose_seam(p, rest, axis, limit);
-    int margin = ink_at(p, rest, axis, seam) ? INKED_MARGIN : BLANK_MARGIN;
+    int margin = ink_at(p, rest, axis, seam, GRAIN) < QUIET_SEAM ? BLANK_MARGIN : INKED_MARGIN;
     region piece = *rest;
     piece.kept[axis].to = (int)proa_min(seam, rest->kept[axis].to);
     piece.seen[axis].to = (int)proa_round_up(seam + margin, STEP);
@@ -148,6 +151,12 @@ static bool cover(const planner *p, region rest) {
     return true;
 }
 
+static int by_size(const void *left, const void *right) {
+    proa_window a = ((const proa_tile *)left)->seen, b = ((const proa_tile *)right)->seen;
+    int64_t excess = (int64_t)a.width * a.height - (int64_t)b.width * b.height;
+    return (excess < 0) - (excess > 0);
+}
+
 proa_code proa_plan_tiles(const proa_view *page, int width, int height, int64_t most_pixels,
                           int threads, proa_heap *heap, proa_tiles *out_tiles, proa_error *error) {
     *out_tiles = (proa_tiles){0};
@@ -157,6 +166,7 @@ proa_code proa_plan_tiles(const proa_view *page, int width, int height, int64_t 
         return proa_fail_memory(error);
     proa_parallel_for(threads, p.size[1], measure_row, &p);
     span columns = {0, p.size[0]}, rows = {0, p.size[1]};
-    return cover(&p, (region){{columns, rows}, {columns, rows}}) ? PROA_OK
-                                                                 : proa_fail_memory(error);
+    if (!cover(&p, (region){{columns, rows}, {columns, rows}})) return proa_fail_memory(error);
+    if (out_tiles->count) qsort(out_tiles->items, out_tiles->count, sizeof(proa_tile), by_size);
+    return PROA_OK;
 }

@@ -21,7 +21,8 @@ typedef struct proa_tiles {
 } proa_tiles;
 
 /* Tiles a page as it will be once resized to `width` by `height`. No tile sees more than
- * `most_pixels`, which is at least PROA_LEAST_TILE_PIXELS. */
+ * `most_pixels`, which is at least PROA_LEAST_TILE_PIXELS. The largest comes first, so that the
+ * memory that it takes serves the rest. */
 proa_code proa_plan_tiles(const proa_view *page, int width, int height, int64_t most_pixels,
                           int threads, proa_heap *heap, proa_tiles *out_tiles, proa_error *error);
 
