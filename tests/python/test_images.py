@@ -249,6 +249,22 @@ def test_a_jpeg_may_be_padded_or_lack_its_end_marker_but_not_have_data_left_over
     assert "is damaged" in refusal(data[:900] + bytes(400) + data[1300:])
 
 
+def test_a_scanned_pdf_with_a_hole_in_one_page():
+    data = saved(NOISE, "PDF", NOISE)
+    hole = data.index(b"\xff\xda") + 200
+    data = data[:hole] + bytes(300) + data[hole + 300 :]
+    assert "page 1: this PDF file is damaged" in refusal(data, 1)
+    assert np.ptp(proa.read_image(data, 2)) > 200
+
+
+def test_a_scanner_may_overstate_the_height_of_a_jpeg_in_a_pdf():
+    data = bytearray(EVERY_FILE["scan.pdf"])
+    struct.pack_into(">H", data, data.index(b"\xff\xc0") + 5, 999)
+    assert_array_equal(
+        proa.read_image(data), pypdfium2.PdfDocument(bytes(data))[0].render(2).to_pil()
+    )
+
+
 def test_a_tiff_that_lost_its_last_page():
     data = saved(NOISE, "TIFF", NOISE, NOISE, compression="tiff_lzw")
     assert "is damaged" in refusal(data[: len(data) * 5 // 6], 1)

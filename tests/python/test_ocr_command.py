@@ -172,9 +172,10 @@ def test_the_command_finds_the_pdfium_of_its_own_python(monkeypatch):
     assert json.loads(execute(sys.executable, "-c", launch, *words).stdout)["width"] == 180
 
 
-def test_memory_stays_flat_over_a_long_pdf():
+@pytest.mark.parametrize("pages", [120, pytest.param(500, marks=pytest.mark.slow)])
+def test_memory_stays_flat_over_a_long_pdf(pages):
     def peak(count):
-        put("a.pdf", pdf_of(*["Page"] * count, size=(40, 16), padding=100_000))
+        put("a.pdf", pdf_of(*["Page"] * count, size=(40, 16), padding=300_000))
         # AddressSanitizer would otherwise hold on to all that is freed.
         env = os.environ | {"ASAN_OPTIONS": "quarantine_size_mb=0"}
         words = [COMMAND, "ocr", "a.pdf", *QUICK, "--json"]
@@ -185,7 +186,7 @@ def test_memory_stays_flat_over_a_long_pdf():
             process.communicate()
         return int(status.split("VmHWM:")[1].split()[0]) / 1000
 
-    assert peak(500) < peak(80) + 10  # the file grows by 42 MB
+    assert peak(pages) < peak(60) + 8  # the file grows by 18 MB or more
 
 
 # ---- Formats

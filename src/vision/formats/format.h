@@ -44,6 +44,12 @@ bool proa_has_mark(const proa_document *document, size_t at, const char *mark, s
 /* Says "this <format> file is damaged: <cause>". */
 proa_code proa_fail_damaged(const char *format, const char *cause, proa_error *error);
 
+/* ---- jpeg.c ---------------------------------------------------------------------------------- */
+
+/* Whether the coded pixels of a JPEG in a PDF are sound. Scanners write headers with no height or a
+ * wrong one, and any such JPEG is taken on trust. */
+bool proa_jpeg_seems_whole(const uint8_t *data, size_t size, uint32_t height);
+
 /* ---- raster.c -------------------------------------------------------------------------------- */
 
 proa_code proa_check_pixels(const proa_document *document, int64_t width, int64_t height,

@@ -76,15 +76,27 @@ static void convert_inks(const uint8_t *cmyk, uint8_t *rgb, size_t width) {
         for (int c = 0; c < 3; c++) rgb[c] = (cmyk[c] * cmyk[3] + 127) / 255;
 }
 
-static proa_code decode(decoder *self, const proa_document *document, proa_raster *out) {
+static void prepare(decoder *self, proa_error *error) {
+    *self = (decoder){.progress.progress_monitor = on_progress, .error = error};
+    self->jpeg.err = jpeg_std_error(&self->errors);
+    self->errors.error_exit = on_error;
+    self->errors.emit_message = on_message;
+}
+
+static void read_header(decoder *self, const uint8_t *data, size_t size) {
     j_decompress_ptr jpeg = &self->jpeg;
-    if (setjmp(self->escape)) return self->error->code;
     jpeg_create_decompress(jpeg);
     jpeg->progress = &self->progress;
-    jpeg_mem_src(jpeg, document->data, document->size);
+    jpeg_mem_src(jpeg, data, size);
     jpeg_save_markers(jpeg, JPEG_APP0 + 1, UINT16_MAX);
     jpeg_read_header(jpeg, TRUE);
     self->is_one_scan = !jpeg_has_multiple_scans(jpeg) && !jpeg->arith_code;
+}
+
+static proa_code decode(decoder *self, const proa_document *document, proa_raster *out) {
+    j_decompress_ptr jpeg = &self->jpeg;
+    if (setjmp(self->escape)) return self->error->code;
+    read_header(self, document->data, document->size);
     for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
         if (!out->orientation && marker->data_length > 4 && !memcmp(marker->data, "Exif", 4))
             PROA_TRY(proa_raster_read_exif(out, marker->data, marker->data_length, self->error));
@@ -109,10 +121,8 @@ static proa_code decode(decoder *self, const proa_document *document, proa_raste
 static proa_code read_page(proa_document *document, int index, proa_raster *out,
                            proa_error *error) {
     (void)index;
-    decoder self = {.progress.progress_monitor = on_progress, .error = error};
-    self.jpeg.err = jpeg_std_error(&self.errors);
-    self.errors.error_exit = on_error;
-    self.errors.emit_message = on_message;
+    decoder self;
+    prepare(&self, error);
     proa_code code = decode(&self, document, out);
     jpeg_destroy_decompress(&self.jpeg);
     return code;
@@ -123,3 +133,27 @@ static bool recognises(const proa_document *document) {
 }
 
 const proa_image_format proa_jpeg_format = {recognises, read_page};
+
+/* At an eighth of the size, little is done but to follow the codes. */
+static bool skim(decoder *self, const uint8_t *data, size_t size, uint32_t height) {
+    j_decompress_ptr jpeg = &self->jpeg;
+    if (setjmp(self->escape)) return jpeg->image_height != height || !jpeg->input_scan_number;
+    read_header(self, data, size);
+    if (jpeg->image_height != height) return true;
+    jpeg->scale_denom = 8;
+    jpeg->out_color_space = jpeg->jpeg_color_space;
+    jpeg_start_decompress(jpeg);
+    JSAMPARRAY row = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE,
+                                             jpeg->output_width * jpeg->output_components, 1);
+    while (jpeg->output_scanline < jpeg->output_height) jpeg_read_scanlines(jpeg, row, 1);
+    jpeg_finish_decompress(jpeg);
+    return true;
+}
+
+bool proa_jpeg_seems_whole(const uint8_t *data, size_t size, uint32_t height) {
+    decoder self;
+    prepare(&self, &(proa_error){0});
+    bool is_whole = skim(&self, data, size, height);
+    jpeg_destroy_decompress(&self.jpeg);
+    return is_whole;
+}

@@ -10,12 +10,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* From fpdfview.h, which no distribution packages. */
+/* From fpdfview.h and fpdf_edit.h, which no distribution packages. */
 typedef struct file_access {
     unsigned long size;
     int (*read)(void *user, unsigned long at, unsigned char *out, unsigned long size);
     void *user;
 } file_access;
+
+typedef struct image_metadata {
+    unsigned width, height;
+    float horizontal_dpi, vertical_dpi;
+    unsigned bits_per_pixel;
+    int colour_space, marked_content;
+} image_metadata;
 
 #define PDFIUM_FUNCTIONS(X)                                                                        \
     X(void, FPDF_InitLibrary, void)                                                                \
@@ -27,6 +34,11 @@ typedef struct file_access {
     X(float, FPDF_GetPageWidthF, void *page)                                                       \
     X(float, FPDF_GetPageHeightF, void *page)                                                      \
     X(void, FPDF_ClosePage, void *page)                                                            \
+    X(void *, FPDFPage_GetObject, void *page, int index)                                           \
+    X(int, FPDFImageObj_GetImageMetadata, void *image, void *page, image_metadata *out)            \
+    X(unsigned long, FPDFImageObj_GetImageFilter, void *image, int index, void *out,               \
+      unsigned long room)                                                                          \
+    X(unsigned long, FPDFImageObj_GetImageDataRaw, void *image, void *out, unsigned long room)     \
     X(void *, FPDFBitmap_CreateEx, int width, int height, int format, void *pixels, int stride)    \
     X(void, FPDFBitmap_Destroy, void *bitmap)                                                      \
     X(void, FPDF_RenderPageBitmap, void *bitmap, void *page, int left, int top, int width,         \
@@ -144,12 +156,35 @@ static int64_t in_pixels(const proa_document *document, float points) {
     return (int64_t)fmin(ceil(points * scale), 1e15);
 }
 
+/* PDFium silently draws what it can of a damaged image, and a scanned page is mostly one JPEG. */
+static proa_code check_object(const proa_document *document, void *object, proa_error *error) {
+    char filter[sizeof "DCTDecode"] = "";
+    image_metadata image;
+    pdfium.FPDFImageObj_GetImageFilter(object, 0, filter, sizeof filter);
+    if (strcmp(filter, "DCTDecode") != 0 ||
+        !pdfium.FPDFImageObj_GetImageMetadata(object, NULL, &image))
+        return PROA_OK;
+    if (proa_check_pixels(document, image.width, image.height, error))
+        return proa_wrap(error, "an image on the page");
+    unsigned long size = pdfium.FPDFImageObj_GetImageDataRaw(object, NULL, 0);
+    uint8_t *data = malloc(size + 1);
+    if (!data) return proa_fail_memory(error);
+    pdfium.FPDFImageObj_GetImageDataRaw(object, data, size);
+    bool is_whole = proa_jpeg_seems_whole(data, size, image.height);
+    free(data);
+    return is_whole ? PROA_OK : proa_fail_damaged("PDF", "an image on the page is broken", error);
+}
+
 static proa_code draw(const proa_document *document, void *page, proa_raster *out,
                       proa_error *error) {
     if (proa_raster_create(document, in_pixels(document, pdfium.FPDF_GetPageWidthF(page)),
                            in_pixels(document, pdfium.FPDF_GetPageHeightF(page)), 3, PROA_U8, out,
                            error))
         return proa_append(error, ", at %d dpi", document->options.dpi);
+    void *object;
+    for (int i = 0; (object = pdfium.FPDFPage_GetObject(page, i)); i++)
+        PROA_TRY(check_object(document, object, error));
+
     int width = out->pixels.width, height = out->pixels.height;
     uint8_t *pixels = memset(proa_raster_row(out, 0), 0xFF, out->pixels.stride * height);
     void *bitmap =
