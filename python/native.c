@@ -278,9 +278,9 @@ static PyObject *bind_inputs(const model_object *self, PyObject *arrays, proa_te
 }
 
 PyObject *allocate_array(const proa_tensor *type, void **out_data) {
+    PyArray_Descr *dtype = numpy_dtype(type->dtype);
     npy_intp shape[PROA_MAX_RANK];
     for (int i = 0; i < type->rank; i++) shape[i] = (npy_intp)type->shape[i];
-    PyArray_Descr *dtype = numpy_dtype(type->dtype);
     PyObject *array = dtype ? PyArray_Empty(type->rank, shape, dtype, false) : NULL;
     *out_data = array ? PyArray_DATA((PyArrayObject *)array) : NULL;
     return array;

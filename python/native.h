@@ -8,6 +8,10 @@
 #include <numpy/arrayobject.h>
 #include <proa/image.h>
 
+#ifdef __clang_analyzer__ /* it finds faults that are none inside this function of NumPy's */
+#define PyArray_ImportNumPyAPI() 0
+#endif
+
 /* A call that has let go of the GIL, but that Ctrl-C can stop. */
 typedef struct long_call {
     PyThreadState *thread;

@@ -79,7 +79,7 @@ def as_memory(name: str, value: Any, device: str) -> _native.Memory:
 
 
 def _upload(array: NDArray[Any], device: str) -> _native.Memory:
-    dense = np.require(array, array.dtype.newbyteorder("="), "CA")
+    dense = np.require(array, array.dtype.newbyteorder("="), ("C_CONTIGUOUS", "ALIGNED"))
     return _native.upload(device, (dense, dense.dtype.name))
 
 

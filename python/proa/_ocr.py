@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict
 from proa import _native
 from proa._errors import ArgumentError, Error, FileError, InputError, UnsupportedError
 from proa._images import Document, Source, each_source
-from proa._settings import Path, Precision, encoded
+from proa._settings import Names, Path, Placement, Precision, encoded, joined
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -99,13 +99,16 @@ class OCR:
         line_orientation: Stage = None,
         unwarp: Stage = None,
         dictionary: Path | None = None,
+        engine: str | None = None,
+        placement: Placement = "auto",
+        cpu_ops: Names = (),
         **options: "Unpack[Options]",
     ) -> None:
         self._options = _checked(options, Options)
         self._models = (
             *map(_model_name, (det, rec, page_orientation, line_orientation, unwarp)),
             None if dictionary is None else os.path.abspath(encoded(dictionary)),
-            *(size, lang, device, threads or 0, precision),
+            *(size, lang, device, threads or 0, precision, engine, placement, joined(cpu_ops)),
         )
         self._load()
 

@@ -1,12 +1,15 @@
 """Classifying images and finding objects in them, as a model's inference.yml describes."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from proa import _native
 from proa._errors import ArgumentError, InputError
 from proa._images import Document, Source, each_source
-from proa._settings import Path, Precision, encoded, gather
+from proa._settings import Path, Precision, Target, encoded, gather
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class Item(NamedTuple):
@@ -38,9 +41,10 @@ class Predictor:
         device: str = "cpu",
         threads: int | None = None,
         precision: Precision = "fp32",
+        **target: "Unpack[Target]",
     ) -> None:
         """The arguments are as in `load`. The inference.yml lies beside the program."""
-        options = gather(device, threads, precision, (), {})
+        options = gather(device, threads, precision, (), target)
         self._native = _native.create_predictor(_native.locate(encoded(path)), options)
 
     def __call__(

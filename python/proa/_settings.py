@@ -45,16 +45,16 @@ def gather(
         device,
         threads or 0,
         precision,
-        _joined(skip_passes),
+        joined(skip_passes),
         target.get("engine"),
         target.get("placement", "auto"),
-        _joined(target.get("cpu_ops", ())),
+        joined(target.get("cpu_ops", ())),
         target.get("inputs_on_device", False),
         target.get("outputs_on_device", False),
     )
 
 
-def _joined(names: Names) -> str:
+def joined(names: Names) -> str:
     return names if isinstance(names, str) else ",".join(names)
 
 

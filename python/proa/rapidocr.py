@@ -40,7 +40,8 @@ def install(
             self.model = overrides.load(_model_path(stage), _device(engine), asked)
 
         def __call__(self, batch: NDArray[Any]) -> NDArray[Any]:
-            return next(iter(self.model.run({self.model.inputs[0].name: batch}).values()))
+            outputs: dict[str, NDArray[Any]] = self.model.run({self.model.inputs[0].name: batch})
+            return next(iter(outputs.values()))
 
         def have_key(self, key: str = "character") -> bool:
             return key in self.model.metadata

@@ -49,8 +49,9 @@ static proa_code place_kept(proa_context *context, int stage, int index) {
         slot->address = context->allocate_output(context->allocator_user, (size_t)buffer->output,
                                                  tensor, (size_t)size);
     if ((tensor->data = slot->address)) return PROA_OK;
-    return proa_fail(context->run.error, PROA_NO_MEMORY, "there is no memory for output '%s'",
-                     context->plan->graph->body.outputs[buffer->output].name);
+    return proa_fail(context->run.error, PROA_NO_MEMORY, "there is no memory for output '%s' on %s",
+                     context->plan->graph->body.outputs[buffer->output].name,
+                     context->plan->places[buffer->side]->name);
 }
 
 static proa_code enter_stage(proa_context *context, int index) {

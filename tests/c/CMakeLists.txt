@@ -79,3 +79,4 @@ if(TARGET onednn)
   target_compile_definitions(test_onednn PRIVATE PLUGIN_PATH="$<TARGET_FILE:onednn>")
   add_dependencies(test_onednn onednn)
 endif()
+proa_build_plugin(spy test-plugins support/spy_plugin.c) # for tests/python/test_plugins.py

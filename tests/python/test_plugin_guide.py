@@ -1,0 +1,107 @@
+"""docs/plugins.md and docs/devices.md: their commands work, and their tables match the sources."""
+
+import os
+import re
+import shutil
+import sys
+
+import numpy as np
+
+import proa
+from oracle import OP_TOLERANCE, error_of
+from project import BUILD, LINE_READER, ROOT, execute, random_line
+
+GUIDE = (ROOT / "docs" / "plugins.md").read_text()
+TINY = ROOT / "examples" / "tiny_device" / "tiny.c"
+SOURCES = ROOT / "src"
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+
+
+def rows(heading):
+    """The cells of the table that starts so."""
+    lines = GUIDE[GUIDE.index(heading) :].partition("\n\n")[0].splitlines()[2:]
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+
+
+def quoted(text):
+    return re.findall(r"`(\w+)`", text)
+
+
+def test_following_the_guide_gives_a_device_that_runs_a_model(tmp_path):
+    prefix, work = tmp_path / "prefix", tmp_path / "work"
+    execute("cmake", "--install", BUILD, "--prefix", prefix)
+    shutil.copytree(LINE_READER, work / "line_reader")
+    shutil.copy(TINY, work)
+    np.save(work / "line.npy", line := random_line(40, 2))
+    paths = {
+        "PATH": f"{prefix / 'bin'}:{os.environ['PATH']}",
+        "PKG_CONFIG_PATH": next(prefix.rglob("proa.pc")).parent,
+    }
+    (script,) = blocks(GUIDE, "sh")
+    script += "proa run line_reader --device tiny -i line.npy -o out"
+    printed = execute("sh", "-ec", script, cwd=work, env=os.environ | paths).stdout
+    assert len(re.findall(r"^tiny +conv ", printed, re.MULTILINE)) == 9
+    assert re.search(r"^tiny +matmul ", printed, re.MULTILINE)
+    assert re.search(r"^cpu +softmax .* has no kernel", printed, re.MULTILINE)
+    scores = np.load(work / "out" / "fetch_name_0.npy")
+    assert error_of(scores, proa.load(LINE_READER)(line)) < OP_TOLERANCE
+
+
+def test_its_code_is_the_examples():
+    source = TINY.read_text()
+    assert source.count("\n") < 200
+    assert [block for block in blocks(GUIDE, "c") if block not in source] == []
+
+
+def core_ops():
+    """For each op, its attributes as the guide marks them."""
+    marks = {"ONE": "", "PER_SPATIAL": "¹", "PER_AXIS": "²", "PER_RANK": "²"}
+    files = [
+        path for path in SOURCES.glob("ops/*.c") if "const proa_op proa_op_" in path.read_text()
+    ]
+    for path in files:
+        code = execute("cc", "-E", "-P", "-I", SOURCES, "-I", ROOT / "include", path).stdout
+        for name, row in re.findall(
+            r'proa_op proa_op_\w+ =\s*\{\s*\.name = "(\w+)"(.*?)\};', code, re.S
+        ):
+            if table := re.search(r"\.attrs = (\w+)", row):
+                row = re.search(rf"{table[1]}\[\] =(.*?)\}};", code, re.DOTALL)[1]
+            fields = re.findall(r'"(\w+)", PROA_ATTR_(\w+), PROA_ATTR_(\w+)', row)
+            yield (
+                name,
+                [f"`{f}`{marks[extent]}{'³' * (kind == 'FLOAT')}" for f, kind, extent in fields],
+            )
+
+
+def test_its_table_of_ops_is_current():
+    own = quoted(re.search(r"itself runs (.*?) and the ops", GUIDE)[1])
+    listed = {quoted(row[0])[0]: row[2].split() for row in rows("| Op | Operands |")}
+    assert listed == {name: fields for name, fields in core_ops() if name not in own}
+
+
+def test_its_codes_are_current():
+    headers = "".join(path.read_text() for path in SOURCES.glob("*/*.h"))
+    bodies = re.findall(r"enum \w+ \{(.*?)\}", re.sub(r"/\*.*?\*/", "", headers, flags=re.S), re.S)
+    for attribute, values in rows("| Attribute | Values"):
+        pattern = ",".join(rf"\s*PROA_\w*{value.upper()}\s*" for value in values.split(", "))
+        assert any(re.fullmatch(pattern, body) for body in bodies), attribute
+
+
+def test_its_table_of_primitives_is_current():
+    table = (SOURCES / "graph" / "primitives.def").read_text()
+    defined = re.findall(r'^PROA_PRIMITIVE\(\w+, "(\w+)", (\d), (\d)', table, re.MULTILINE)
+    takes = {
+        name: ", ".join([*"xyz"[: int(operands)], *["alpha", "beta"][: int(numbers)]])
+        for name, operands, numbers in defined
+        if name != "narrow"  # plug-ins see it as a cast
+    }
+    assert takes == {name: row[0] for row in rows("| Takes |") for name in quoted(row[1])}
+
+
+def test_the_example_of_arrays_on_a_device_runs():
+    example = blocks((ROOT / "docs" / "devices.md").read_text(), "python")[-1]
+    printed = execute(sys.executable, "-c", example, cwd=ROOT).stdout
+    assert printed.startswith("(1, 24, 96) float32 xpu-sim ")
