@@ -78,7 +78,7 @@ static proa_code open_chip(proa_device *device, const proa_open_request *request
 
 proa_code proa_device_start(proa_device *device, const proa_driver *driver,
                             const proa_open_request *request, proa_error *error) {
-    *device = (proa_device){0};
+    *device = (proa_device){.is_fast = request->is_fast};
     error->message[0] = '\0';
     proa_adopt_table(&device->driver, sizeof device->driver, driver, 0);
     snprintf(device->name, sizeof device->name, request->index ? "%s:%d" : "%s", driver->name,

@@ -8,6 +8,7 @@ struct proa_device {
     proa_driver driver; /* copies, with zeros where the plug-in's tables were shorter */
     proa_traits traits;
     void *context;
+    bool is_fast;
     char name[128]; /* as shown to users, such as "cpu (avx2)" */
 };
 

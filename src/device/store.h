@@ -16,6 +16,7 @@ typedef struct proa_store {
     struct proa_store_block *blocks;
     size_t used; /* of the first block */
     proa_cleanup *cleanups;
+    proa_heap drafts; /* what one kernel needs while it is being prepared */
 
     /* The device's weights gather in `staged`, and then go over to `weights` as one. */
     char *staged, *weights;

@@ -171,7 +171,9 @@ static void prepare(proa_plan *plan, proa_step *step) {
     proa_error error;
     error.code = PROA_OK, error.message[0] = '\0';
     proa_preparation preparation = {node, device->context, &plan->store, .error = &error};
-    if (!step->kernel->prepare(&preparation)) {
+    bool is_prepared = step->kernel->prepare(&preparation);
+    proa_heap_free(&plan->store.drafts);
+    if (!is_prepared) {
         if (step->side == PROA_DEVICE) proa_blame(device, error.code, &error);
         if (!error.code) proa_fail_memory(&error);
         proa_graph_fail(plan->graph, error.code, "%s", error.message);

@@ -29,6 +29,7 @@ proa_add_test(control)
 proa_add_test(dims)
 proa_add_test(elementwise)
 proa_add_test(engines threads)
+proa_add_test(fast)
 proa_add_test(fork) # ThreadSanitizer allows no new threads in the child
 proa_add_test(fourier threads)
 proa_add_test(graph)

@@ -7,7 +7,7 @@
  * then dealt out to their pixels. */
 #include "backend/cpu/image.h"
 #include "backend/cpu/kernels.h"
-#include "backend/cpu/product.h"
+#include "backend/cpu/narrow.h"
 
 #include <string.h>
 
@@ -47,6 +47,7 @@ static int64_t filter_size(const prepared *s) {
 }
 
 static proa_packed filter_of(const prepared *s, float *filters, int64_t group) {
+    if (s->filter.narrowed) return s->filter;
     return proa_packed_at(s->filter.isa, s->filter.depth, s->filter.columns,
                           filters + group * filter_size(s));
 }
@@ -358,12 +359,17 @@ static bool prepare(proa_preparation *p) {
     s->filter = (proa_packed){proa_isa_of(node), .depth = w->size[0] * w->size[1] * s->inputs,
                               .columns = s->phases[0] * s->phases[1] * s->outputs};
     if (!proa_has_constant_weights(node)) return true;
-    s->filter.panels =
-        proa_store_allocate(p->store, (size_t)(groups * filter_size(s)) * sizeof(float));
+    bool has_runs =
+        s->inputs >= s->filter.isa->lanes && proa_has_adjacent_channels(node->operands[0]);
+    if (groups == 1)
+        s->filter = proa_start_weights(p, s->filter.depth, s->filter.columns, has_runs);
+    else
+        s->filter.panels =
+            proa_store_allocate(p->store, (size_t)(groups * filter_size(s)) * sizeof(float));
     if (!s->filter.panels) return false;
     pack(node, NULL, s, s->filter.panels);
     proa_absorb_weights(p);
-    return true;
+    return proa_finish_weights(p, &s->filter);
 }
 
 const proa_kernel proa_cpu_conv = {"conv",

@@ -30,7 +30,24 @@ typedef struct proa_gemm {
     int64_t column;
     const float *const *addend_before, *const *addend_after; /* optional; rows like c's */
     const proa_activation *activation;
+    const float *row_scales, *column_scales; /* of a product of pairs */
 } proa_gemm;
+
+enum { PROA_LONGEST_NARROW_ROW = 768 }; /* in elements */
+
+typedef struct proa_run_of_row {
+    int64_t offset, count;
+} proa_run_of_row;
+
+/* Rounds rows to int16s. Word k of a row holds its elements k and k + `words`. */
+typedef struct proa_narrowing {
+    const proa_run_of_row *runs; /* where a row's elements are */
+    int run_count;
+    const float *factors; /* for each element, and then a vector's worth more */
+    bool is_exact;        /* they are small whole numbers, which need no scale */
+    int64_t words, pitch; /* an even number, and whole vectors */
+    float *pairs, *scales;
+} proa_narrowing;
 
 /* A rectangle of a depthwise convolution. */
 typedef struct proa_depthwise {
@@ -133,12 +150,10 @@ typedef struct proa_isa {
     int row_panels;
     void (*gemm)(const proa_gemm *gemm);
     void (*gemm_row)(const proa_gemm *gemm); /* one row, by `row_panels` whole panels */
-    /* NULL if it would be no faster. Each element of a and b is two int16s, for two steps of the
-     * depth, and the offsets count up by 1. `pair_up` makes such a row of whole numbers, and fills
-     * any gap at its end with 0. */
+    /* NULL if it would be no faster. Each element of a and b is a word of two int16s, and there are
+     * no offsets. Each sum is multiplied by the scales of its row and column. */
     void (*gemm_pairs)(const proa_gemm *gemm);
-    void (*pair_up)(int64_t count, const float *x, int64_t stride, float *pairs,
-                    int64_t pair_stride);
+    void (*narrow_rows)(const proa_narrowing *narrowing, int64_t count, const float *const *rows);
     void (*depthwise)(const proa_depthwise *depthwise);
     proa_to_points *winograd_in, *line_in;
     proa_from_points *winograd_out, *line_out;

@@ -1,7 +1,7 @@
 /* The likeliest class of each row. Logits are made a block at a time, and used up while in cache.
  * Classes are cut into groups of a fixed size, whose tallies are joined in order. */
 #include "backend/cpu/kernels.h"
-#include "backend/cpu/product.h"
+#include "backend/cpu/narrow.h"
 
 #include <math.h>
 
@@ -120,15 +120,9 @@ static void run(const proa_launch *launch) {
 }
 
 static bool prepare(proa_preparation *p) {
-    const proa_value *weights = p->node->operands[1];
-    int64_t depth = weights->type.dims[0]->number, classes = weights->type.dims[1]->number;
     proa_packed *packed = proa_store_allocate(p->store, sizeof *packed);
-    if (!packed || !(*packed = proa_packed_in_store(p, depth, classes)).panels) return false;
-    proa_pack_rows(packed, (proa_range){0, depth}, weights->data, (int64_t[]){classes, 1});
-    proa_copy_bias(p->node, NULL, (proa_range){0, classes}, packed->bias);
-    proa_absorb_weights(p);
     p->state = packed;
-    return true;
+    return packed && proa_keep_weight_matrix(p, packed);
 }
 
 const proa_kernel proa_cpu_likeliest = {"likeliest",

@@ -137,7 +137,7 @@ static bool prepare(proa_preparation *p) {
                            size - first <= TAPS ? size - first : OUT, points);
             proa_set_points(s, row, out, points);
         }
-    return true;
+    return proa_finish_points(p, s);
 }
 
 static bool accepts(const proa_node *node) {

@@ -1,6 +1,6 @@
 /* Matrix products, and the convolutions that are no more than that: 1x1, with no padding. */
 #include "backend/cpu/kernels.h"
-#include "backend/cpu/product.h"
+#include "backend/cpu/narrow.h"
 
 enum {
     ROWS_BYTES = 96 << 10,    /* of a in one task, which then stay in the second-level cache */
@@ -18,7 +18,7 @@ typedef struct job {
     proa_packed b;
     proa_grid grid;
     int a_array, b_array;
-    int64_t a_depth, a_step, b_strides[2];
+    int64_t a_step, b_strides[2];
     int64_t batches; /* runs of rows that share a b */
     proa_cut rows, panels;
     proa_scratch scratch;
@@ -33,8 +33,7 @@ static void add_left_side(job *j, const proa_launch *launch) {
     proa_array a = launch->operands[0];
     bool is_conv = launch->node->op == &proa_op_conv;
     int depth_axis = is_conv ? 1 : a.rank - 1;
-    j->a_depth = a.shape[depth_axis];
-    if (!j->b.panels) j->b.depth = j->a_depth;
+    if (!j->b.panels) j->b.depth = a.shape[depth_axis];
     j->b.columns = j->grid.sizes[0];
     j->a_step = a.strides[depth_axis];
     a.shape[depth_axis] = 1;
@@ -86,17 +85,6 @@ static void plan(job *j, const proa_launch *launch) {
     if (packs)
         proa_reserve(&j->scratch.per_seat, proa_packed_size(isa, j->b.depth, widest),
                      sizeof(float));
-    if (j->b.is_paired)
-        proa_reserve(&j->scratch.per_seat, proa_longest_piece(&j->rows) * j->b.depth,
-                     sizeof(float));
-}
-
-static void pair_rows(const job *j, proa_product *product, int seat) {
-    float *pairs = proa_seat_scratch(j->launch, &j->scratch, seat, 0);
-    for (int64_t row = 0; row < product->rows; row++, pairs += j->b.depth) {
-        j->b.isa->pair_up(j->a_depth, product->a[row], j->a_step, pairs, 1);
-        product->a[row] = pairs;
-    }
 }
 
 static proa_packed pack_for_task(const job *j, int64_t row, proa_range columns, int seat) {
@@ -122,7 +110,6 @@ static void task(void *user, int64_t index, int seat) {
     proa_start_product(&product, j->launch->scratch, &j->state->epilogue);
     proa_add_product_rows(&product, &j->grid, rows);
     proa_grid_row_pointers(&j->grid, j->a_array, rows, product.a);
-    if (j->b.is_paired) pair_rows(j, &product, seat);
     if (j->b.panels) {
         proa_multiply(&product, &j->b, panels);
     } else {
@@ -142,7 +129,7 @@ static size_t scratch_size(const proa_launch *launch) {
 static void run(const proa_launch *launch) {
     job j;
     plan(&j, launch);
-    proa_fill_offsets(launch->scratch, j.b.depth, j.b.is_paired ? 1 : j.a_step);
+    proa_fill_offsets(launch->scratch, j.b.depth, j.a_step);
     proa_parallel_sums(j.scratch.threads, j.batches * j.rows.pieces * j.panels.pieces, task, &j);
 }
 
@@ -162,27 +149,8 @@ static bool prepare_unpacked(proa_preparation *p) {
 }
 
 static bool prepare_packed(proa_preparation *p) {
-    const proa_value *weights = p->node->operands[1];
-    bool is_conv = p->node->op == &proa_op_conv;
-    int64_t depth = weights->type.dims[is_conv]->number,
-            columns = weights->type.dims[!is_conv]->number;
-    const proa_isa *isa = proa_isa_of(p->node);
-    const proa_attrs *attrs = &p->node->attrs;
-    bool pairs = isa->gemm_pairs && (is_conv ? attrs->conv.is_exact : attrs->matmul.is_exact);
     prepared *state = prepare_epilogue(p);
-    if (!state) return false;
-    state->b = proa_packed_in_store(p, pairs ? proa_ceil_div(depth, 2) : depth, columns);
-    if (!state->b.panels) return false;
-    state->b.is_paired = pairs;
-    int64_t strides[2] = {is_conv ? 1 : columns, is_conv ? depth : 1};
-    if (!pairs) proa_pack_rows(&state->b, (proa_range){0, depth}, weights->data, strides);
-    for (int64_t column = 0, step; pairs && column < columns; column++) {
-        float *to = proa_packed_column(&state->b, column, &step);
-        isa->pair_up(depth, (float *)weights->data + column * strides[1], strides[0], to, step);
-    }
-    proa_copy_bias(p->node, NULL, (proa_range){0, columns}, state->b.bias);
-    proa_absorb_weights(p);
-    return true;
+    return state && proa_keep_weight_matrix(p, &state->b);
 }
 
 static bool is_pointwise(const proa_node *node) {

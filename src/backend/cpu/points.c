@@ -20,7 +20,7 @@ proa_point_filters *proa_prepare_points(proa_preparation *p, int count, int64_t 
         !(f->bias = proa_store_allocate(p->store, (size_t)padded * sizeof(float))))
         return NULL;
     for (; f->count < count; f->count++)
-        if (!(f->at[f->count] = proa_packed_in_store(p, depth, padded)).panels) return NULL;
+        if (!(f->at[f->count] = proa_start_weights(p, depth, padded, true)).panels) return NULL;
     f->epilogue = proa_split_epilogue(p->node, -1);
     proa_copy_bias(p->node, NULL, (proa_range){0, outputs}, f->bias);
     proa_absorb_weights(p);
@@ -31,6 +31,12 @@ void proa_set_points(proa_point_filters *f, int64_t row, int64_t column, const d
     int64_t step, at = proa_packed_column(f->at, column, &step) - f->at->panels;
     for (int point = 0; point < f->count; point++)
         f->at[point].panels[at + row * step] = (float)points[point];
+}
+
+bool proa_finish_points(proa_preparation *p, proa_point_filters *f) {
+    for (int point = 0; point < f->count; point++)
+        if (!proa_finish_weights(p, &f->at[point])) return false;
+    return true;
 }
 
 proa_point_memory proa_plan_points(const proa_launch *launch, int threads,

@@ -4,7 +4,7 @@
 #define PROA_BACKEND_CPU_POINTS_H
 
 #include "backend/cpu/image.h"
-#include "backend/cpu/product.h"
+#include "backend/cpu/narrow.h"
 
 typedef struct proa_point_filters {
     proa_epilogue epilogue;
@@ -22,6 +22,7 @@ bool proa_suits_points(const proa_node *node, int64_t fewest_channels, int64_t m
 proa_point_filters *proa_prepare_points(proa_preparation *preparation, int count, int64_t depth);
 void proa_set_points(proa_point_filters *filters, int64_t row, int64_t column,
                      const double *points);
+bool proa_finish_points(proa_preparation *preparation, proa_point_filters *filters);
 
 /* Where a task keeps its patches: [0] as points of the image, and [1] as their products. */
 typedef struct proa_point_memory {

@@ -1,5 +1,7 @@
 #include "backend/cpu/product.h"
 
+#include "backend/cpu/narrow.h"
+
 #include <string.h>
 
 /* A deeper product is done in slabs, so that the rows of a stay in the second-level cache. */
@@ -71,8 +73,24 @@ void proa_add_product_rows(proa_product *p, const proa_grid *grid, proa_range ro
     p->rows += rows.count;
 }
 
-void proa_multiply(const proa_product *p, const proa_packed *b, proa_range panels) {
+proa_gemm proa_gemm_of(const proa_product *p, proa_range rows, bool is_last_slab) {
     static const proa_epilogue nothing;
+    const proa_epilogue *e = p->epilogue && is_last_slab ? p->epilogue : &nothing;
+    const float *const *before = (const float *const *)p->addend_before + rows.first;
+    const float *const *after = (const float *const *)p->addend_after + rows.first;
+    return (proa_gemm){.rows = rows.count,
+                       .a = (const float *const *)p->a + rows.first,
+                       .c = p->c + rows.first,
+                       .addend_before = e->addend_before ? before : NULL,
+                       .addend_after = e->addend_after ? after : NULL,
+                       .activation = &e->activation};
+}
+
+void proa_multiply(const proa_product *p, const proa_packed *b, proa_range panels) {
+    if (b->narrowed) {
+        proa_multiply_narrowed(p, b, panels);
+        return;
+    }
     int64_t slab = b->depth <= DEEPEST_SLAB
                        ? b->depth
                        : proa_ceil_div(b->depth, proa_ceil_div(b->depth, DEEPEST_SLAB));
@@ -80,27 +98,18 @@ void proa_multiply(const proa_product *p, const proa_packed *b, proa_range panel
     int64_t k = 0, end = panels.first + panels.count;
     int64_t end_of_whole = proa_min(end, proa_panel_count(b) - (b->columns % isa->panel != 0));
     do {
-        const proa_epilogue *e = p->epilogue && k + slab >= b->depth ? p->epilogue : &nothing;
-        proa_gemm g = {
-            .rows = p->rows,
-            .depth = proa_min(slab, b->depth - k),
-            .a = (const float *const *)p->a,
-            .offsets = p->offsets + k,
-            .panel_stride = isa->panel * b->depth,
-            .c = p->c,
-            .addend_before = e->addend_before ? (const float *const *)p->addend_before : NULL,
-            .addend_after = e->addend_after ? (const float *const *)p->addend_after : NULL,
-            .activation = &e->activation};
+        proa_gemm g = proa_gemm_of(p, (proa_range){0, p->rows}, k + slab >= b->depth);
+        g.depth = proa_min(slab, b->depth - k);
+        g.offsets = p->offsets + k;
+        g.panel_stride = isa->panel * b->depth;
         for (int64_t panel = panels.first, width, count; panel < end; panel += count) {
             proa_range columns = one_panel(b, panel, &width);
-            count = p->rows == 1 && !b->is_paired && panel + isa->row_panels <= end_of_whole
-                        ? isa->row_panels
-                        : 1;
+            count = p->rows == 1 && panel + isa->row_panels <= end_of_whole ? isa->row_panels : 1;
             g.columns = columns.count * count;
             g.column = p->column + columns.first;
             g.b = b->panels + columns.first * b->depth + k * width;
             g.bias = k ? NULL : b->bias + columns.first;
-            (count > 1 ? isa->gemm_row : b->is_paired ? isa->gemm_pairs : isa->gemm)(&g);
+            (count > 1 ? isa->gemm_row : isa->gemm)(&g);
         }
     } while ((k += slab) < b->depth);
 }

@@ -9,7 +9,8 @@ typedef struct proa_packed {
     const proa_isa *isa;
     int64_t depth, columns;
     float *panels, *bias;
-    bool is_paired; /* see gemm_pairs; the depth then counts pairs */
+    bool is_draft; /* these two are narrow.h's */
+    const struct proa_narrowed *narrowed;
 } proa_packed;
 
 /* The floats that the bias and the panels take, and the matrix in such memory. */
@@ -54,6 +55,9 @@ static inline void proa_start_product(proa_product *product, const int64_t *offs
 
 /* Appends rows of an anchor's grid to c and the addends. The caller sets those of a. */
 void proa_add_product_rows(proa_product *product, const proa_grid *grid, proa_range rows);
+
+/* The inner loop's view of some rows. Only the last slab of the depth gets the epilogue. */
+proa_gemm proa_gemm_of(const proa_product *product, proa_range rows, bool is_last_slab);
 
 void proa_multiply(const proa_product *product, const proa_packed *b, proa_range panels);
 

@@ -126,7 +126,7 @@ static bool prepare(proa_preparation *p) {
                 taps_to_points(columns[0][y], columns[1][y], columns[2][y], points + y * IN);
             proa_set_points(s, in, out, points);
         }
-    return true;
+    return proa_finish_points(p, s);
 }
 
 static bool accepts(const proa_node *node) {

@@ -26,8 +26,16 @@ typedef int64_t wide_integers __attribute__((vector_size(sizeof(vector))));
 #define STORE_HALVES(to, a)                                                                        \
     _mm_storeu_si128((void *)(to), _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT))
 
-/* Multiplies int16s, and adds each product to its neighbour. */
-#define MULTIPLY_PAIRS(a, b) ((integers)_mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
+/* Multiplies int16s, and adds each two neighbouring products to a total. A tile needs all sixteen
+ * registers, and given intrinsics, compilers spill some. */
+#define ADD_PAIRS add_int16_pairs
+static inline integers add_int16_pairs(integers total, integers a, integers b) {
+    integers products;
+    __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+                     : "+x"(total), "=&x"(products)
+                     : "x"(a), "x"(b));
+    return total;
+}
 
 static inline int true_lanes(integers mask) {
     return _mm256_movemask_ps((__m256)mask);

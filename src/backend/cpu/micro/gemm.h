@@ -24,10 +24,8 @@ PROA_INLINE void add_rows(vector *sums, int rows, int vectors, const proa_gemm *
                               lanes_in(g, i % vectors, vectors));
 }
 
-PROA_INLINE void sum_products(vector *sums, const proa_gemm *g, uintptr_t share, int64_t row,
-                              int rows, int vectors) {
-    const float *a[MOST_TILE_ROWS], *b = g->b;
-    int width = vectors == ROW_VECTORS ? PANEL_VECTORS : vectors; /* of one panel */
+PROA_INLINE void start_rows(const float **a, const proa_gemm *g, int64_t row, int rows,
+                            int vectors) {
     PROA_UNROLL
     for (int r = 0; r < rows; r++) {
         a[r] = g->a[row + r];
@@ -35,6 +33,19 @@ PROA_INLINE void sum_products(vector *sums, const proa_gemm *g, uintptr_t share,
         for (int column = 0; column < vectors * LANES; column += LINE)
             __builtin_prefetch(g->c[row + r] + g->column + column, 1);
     }
+}
+
+/* Each tile asks for its part of the next panel: `share` bytes for each row and step. */
+PROA_INLINE uintptr_t part_of_next_panel(const proa_gemm *g, uintptr_t share, int64_t row,
+                                         int vectors) {
+    return (uintptr_t)(g->b + g->depth * vectors * LANES) + share * (uintptr_t)(row * g->depth);
+}
+
+PROA_INLINE void sum_products(vector *sums, const proa_gemm *g, uintptr_t share, int64_t row,
+                              int rows, int vectors) {
+    const float *a[MOST_TILE_ROWS], *b = g->b;
+    int width = vectors == ROW_VECTORS ? PANEL_VECTORS : vectors; /* of one panel */
+    start_rows(a, g, row, rows, vectors);
     if (g->bias) {
         PROA_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = load(g->bias + i % vectors * LANES);
@@ -44,10 +55,7 @@ PROA_INLINE void sum_products(vector *sums, const proa_gemm *g, uintptr_t share,
         add_rows(sums, rows, vectors, g, (const float *const *)g->c + row);
     }
 
-    /* Each tile asks for its part of the next panel: `share` bytes for each row and step. */
-    uintptr_t step = share * (uintptr_t)rows;
-    uintptr_t ahead =
-        (uintptr_t)(g->b + g->depth * vectors * LANES) + share * (uintptr_t)(row * g->depth);
+    uintptr_t step = share * (uintptr_t)rows, ahead = part_of_next_panel(g, share, row, vectors);
     for (const int64_t *offset = g->offsets, *end = offset + g->depth; offset < end; offset++) {
         vector weights[ROW_VECTORS];
         if (width == vectors) __builtin_prefetch((const char *)ahead, 0, 2);
@@ -66,39 +74,57 @@ PROA_INLINE void sum_products(vector *sums, const proa_gemm *g, uintptr_t share,
     }
 }
 
-#ifdef MULTIPLY_PAIRS
-PROA_INLINE void sum_pairs(vector *sums, const proa_gemm *g, int64_t row, int rows, int vectors) {
+#ifdef ADD_PAIRS
+PROA_INLINE void add_pairs(integers *totals, const float *const *a, int64_t k, const float *b,
+                           int rows, int vectors) {
+    vector weights[MOST_VECTORS];
+    PROA_UNROLL
+    for (int v = 0; v < vectors; v++) weights[v] = load(b + v * LANES);
+    PROA_UNROLL
+    for (int r = 0; r < rows; r++) {
+        int32_t pair;
+        memcpy(&pair, a[r] + k, sizeof pair);
+        PROA_UNROLL
+        for (int v = 0; v < vectors; v++)
+            totals[r * vectors + v] =
+                ADD_PAIRS(totals[r * vectors + v], pair - (integers){0}, (integers)weights[v]);
+    }
+}
+
+PROA_INLINE void sum_pairs(vector *sums, const proa_gemm *g, uintptr_t share, int64_t row, int rows,
+                           int vectors) {
+    const float *a[MOST_TILE_ROWS], *b = g->b;
+    start_rows(a, g, row, rows, vectors);
     integers totals[MOST_SUMS];
     PROA_UNROLL
     for (int i = 0; i < rows * vectors; i++) totals[i] = (integers){0};
-    const float *const *a = g->a + row, *b = g->b;
-    for (int64_t k = g->offsets[0], end = k + g->depth; k < end; k++, b += vectors * LANES) {
-        PROA_UNROLL
-        for (int r = 0; r < rows; r++) {
-            int32_t pair;
-            memcpy(&pair, a[r] + k, sizeof pair);
-            PROA_UNROLL
-            for (int v = 0; v < vectors; v++) {
-                totals[r * vectors + v] +=
-                    MULTIPLY_PAIRS(pair - (integers){0}, load(b + v * LANES));
-                KEEP_IN_REGISTER(totals[r * vectors + v]);
-            }
-        }
+    uintptr_t step = 2 * share * (uintptr_t)rows,
+              ahead = part_of_next_panel(g, share, row, vectors);
+    for (int64_t k = 0, depth = g->depth; k < depth; k += 2, b += 2 * vectors * LANES) {
+        __builtin_prefetch((const char *)ahead, 0, 2);
+        ahead += step;
+        add_pairs(totals, a, k, b, rows, vectors);
+        add_pairs(totals, a, k + 1, b + vectors * LANES, rows, vectors);
     }
+    static const float zeros[MOST_VECTORS * LANES];
+    const float *start = g->bias ? g->bias : zeros;
     PROA_UNROLL
-    for (int i = 0; i < rows * vectors; i++) sums[i] = TO_FLOATS(totals[i]);
+    for (int i = 0; i < rows * vectors; i++) {
+        KEEP_IN_ORDER(totals[i]);
+        sums[i] =
+            fused(TO_FLOATS(totals[i]) * splat(g->row_scales[row + i / vectors]),
+                  load(g->column_scales + i % vectors * LANES), load(start + i % vectors * LANES));
+        KEEP_IN_ORDER(sums[i]);
+    }
     if (!g->bias) add_rows(sums, rows, vectors, g, (const float *const *)g->c + row);
-    PROA_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        if (g->bias) sums[i] += load(g->bias + i % vectors * LANES);
 }
 #endif
 
 PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int rows, int vectors,
                            bool is_paired) {
     vector sums[MOST_SUMS];
-#ifdef MULTIPLY_PAIRS
-    if (is_paired) sum_pairs(sums, g, row, rows, vectors);
+#ifdef ADD_PAIRS
+    if (is_paired) sum_pairs(sums, g, share, row, rows, vectors);
 #endif
     if (!is_paired) sum_products(sums, g, share, row, rows, vectors);
     if (g->addend_before) add_rows(sums, rows, vectors, g, g->addend_before + row);
@@ -143,20 +169,8 @@ static void gemm_row(const proa_gemm *g) {
     gemm_tile(g, 0, 0, 1, ROW_VECTORS, false);
 }
 
-#ifdef MULTIPLY_PAIRS
+#ifdef ADD_PAIRS
 static void gemm_pairs(const proa_gemm *g) {
     gemm_any_panel(g, true);
-}
-
-static void pair_up(int64_t count, const float *x, int64_t stride, float *pairs,
-                    int64_t pair_stride) {
-    typedef int16_t __attribute__((may_alias)) half;
-    half *to = (half *)pairs;
-    if (stride == 1 && pair_stride == 1)
-        for (int64_t i = 0; i < count; i++) to[i] = (half)x[i];
-    else
-        for (int64_t i = 0; i < count; i++)
-            to[i / 2 * 2 * pair_stride + i % 2] = (half)x[i * stride];
-    if (count % 2) to[(count - 1) * pair_stride + 1] = 0;
 }
 #endif

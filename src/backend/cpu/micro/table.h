@@ -12,6 +12,9 @@
 #include "backend/cpu/micro/transpose.h"
 #include "backend/cpu/micro/winograd.h"
 
+#ifdef ADD_PAIRS
+#include "backend/cpu/micro/narrow.h"
+#endif
 #include "backend/cpu/micro/sort.h"
 
 #include "backend/cpu/micro/search.h"
@@ -26,9 +29,9 @@ const proa_isa ISA = {
     .row_panels = ROW_VECTORS / PANEL_VECTORS,
     .gemm = gemm,
     .gemm_row = gemm_row,
-#ifdef MULTIPLY_PAIRS
+#ifdef ADD_PAIRS
     .gemm_pairs = gemm_pairs,
-    .pair_up = pair_up,
+    .narrow_rows = narrow_rows,
 #endif
     .depthwise = depthwise,
     .winograd_in = winograd_in,

@@ -43,8 +43,10 @@ PROA_INLINE void store_up_to(float *to, vector a, int64_t count) {
 /* Stops the compiler from loading a value again for each of its uses. */
 #if defined(__x86_64__) && (LANES == 8 || defined(__AVX512F__))
 #define KEEP_IN_REGISTER(a) __asm__("" : "+v"(a))
+#define KEEP_IN_ORDER(a) __asm__ volatile("" : "+v"(a)) /* too, so that few values are live */
 #else
 #define KEEP_IN_REGISTER(a) (void)(a)
+#define KEEP_IN_ORDER(a) (void)(a)
 #endif
 
 /* A NaN stays one. */

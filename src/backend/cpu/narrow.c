@@ -1,0 +1,261 @@
+#include "backend/cpu/narrow.h"
+
+#include "base/numbers.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { BUFFER_WORDS = 16 << 10, TILE_ROWS = 12 /* whole tiles of every height */ };
+
+/* A slab of the depth. It is a matrix by itself, with its own scales. */
+typedef struct proa_slab {
+    proa_range rows;
+    int64_t words;
+    float *panels, *column_scales;
+} slab;
+
+struct proa_narrowed {
+    bool is_exact;
+    float *row_scales; /* of b, and so the factors of a's elements */
+    int64_t slab_count;
+    slab slabs[];
+};
+
+/* ---- Choosing ---- */
+
+static bool is_exact(const proa_node *node) {
+    if (node->op == &proa_op_matmul) return node->attrs.matmul.is_exact;
+    return node->op == &proa_op_conv && node->attrs.conv.is_exact;
+}
+
+static bool is_worth_narrowing(const proa_node *node, int64_t depth, int64_t columns) {
+    if (!proa_isa_of(node)->gemm_pairs || !depth) return false;
+    if (is_exact(node)) return true;
+    /* In cycles for a row, with 8 lanes: its products, and then narrowing it and scaling its sums.
+     */
+    int64_t plain = depth * columns / 16,
+            narrow = depth * columns / 27 + depth / 2 + columns / 3 + 45;
+    return node->results[0]->type.place->is_fast && narrow < plain;
+}
+
+proa_packed proa_start_weights(proa_preparation *preparation, int64_t depth, int64_t columns,
+                               bool rows_are_adjacent) {
+    const proa_node *node = preparation->node;
+    if (!rows_are_adjacent || !is_worth_narrowing(node, depth, columns))
+        return proa_packed_in_store(preparation, depth, columns);
+    const proa_isa *isa = proa_isa_of(node);
+    float *memory =
+        PROA_NEW(&preparation->store->drafts, float, (size_t)proa_packed_size(isa, depth, columns));
+    if (!memory) return (proa_packed){0};
+    proa_packed b = proa_packed_at(isa, depth, columns, memory);
+    b.is_draft = true;
+    return b;
+}
+
+/* ---- Scaling ---- */
+
+/* Calls for each row of each panel; `x` then has `width` elements, from column `first` on. */
+#define EACH_PANEL_ROW(b, rows, k, x, first, width)                                                \
+    for (int64_t first = 0, width; first < (b)->columns; first += width)                           \
+        for (float *x = proa_packed_column(b, first, &width) + (rows).first * width, *once = x;    \
+             once; once = NULL)                                                                    \
+            for (int64_t k = (rows).first; k < (rows).first + (rows).count; k++, x += width)
+
+/* 0 for what is next to nothing. */
+static float size_of(float sum_of_squares, int64_t count) {
+    float mean = sum_of_squares / (float)count;
+    return mean < 0x1p-100f ? 0 : sqrtf(mean);
+}
+
+static float inverse(float size) {
+    return size ? 1 / size : 0;
+}
+
+typedef struct sizes {
+    float *of_rows, *of_columns;
+} sizes;
+
+/* Finds sizes such that b[k][j] / (of_rows[k] * of_columns[j]) is about 1. Returns false if that
+ * would hide something: a sparse matrix, such as a bank of filters, must keep small sums small. */
+static bool measure(const proa_packed *b, const sizes *s, float *work) {
+    int64_t width = proa_round_up(b->columns, b->isa->lanes), tiny = 0, live = 0;
+    proa_range all = {0, b->depth};
+    EACH_PANEL_ROW (b, all, k, x, first, count)
+        for (int64_t j = 0; j < count; j++) s->of_columns[first + j] += x[j] * x[j];
+    for (int64_t j = 0; j < width; j++) {
+        if (!isfinite(s->of_columns[j])) return false;
+        work[j] = inverse(s->of_columns[j] = size_of(s->of_columns[j], b->depth));
+        live += work[j] != 0;
+    }
+    float *squares = work + width;
+    EACH_PANEL_ROW (b, all, k, x, first, count) {
+        float sums[4] = {0};
+        for (int64_t j = 0; j < count; j += 4)
+            for (int i = 0; i < 4; i++) {
+                float y = x[j + i] * work[first + j + i];
+                sums[i] += y * y;
+            }
+        squares[k] += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    for (int64_t k = 0; k < b->depth; k++) s->of_rows[k] = size_of(squares[k], proa_max(live, 1));
+    EACH_PANEL_ROW (b, all, k, x, first, count) {
+        int few = 0;
+        for (int64_t j = 0; j < count; j++)
+            few += 64 * fabsf(x[j]) < s->of_rows[k] * s->of_columns[first + j];
+        tiny += few;
+    }
+    return 4 * tiny < live * b->depth;
+}
+
+/* ---- Narrowing b ---- */
+
+/* A row of a will be no longer than 2^15, so a column may be as long as 2^16. */
+static void stretch_columns(const proa_packed *b, const sizes *s, const slab *to, float *factors) {
+    int64_t width = proa_round_up(b->columns, b->isa->lanes);
+    float *squares = factors + width, *largest = squares + width;
+    memset(squares, 0, 2 * (size_t)width * sizeof(float));
+    EACH_PANEL_ROW (b, to->rows, k, x, first, count) {
+        float factor = inverse(s->of_rows[k]);
+        for (int64_t j = 0; j < count; j++) {
+            float y = fabsf(x[j] * factors[first + j] * factor);
+            squares[first + j] += y * y;
+            largest[first + j] = y > largest[first + j] ? y : largest[first + j];
+        }
+    }
+    for (int64_t j = 0; j < width; j++) {
+        float stretch = fminf(0x1p30f, fminf(65000 / sqrtf(squares[j]), 32700 / largest[j]));
+        factors[j] *= stretch;
+        to->column_scales[j] /= stretch;
+    }
+}
+
+static bool narrow_slab(proa_store *store, const proa_packed *b, const sizes *s, bool stretches,
+                        slab *to, float *factors) {
+    typedef int16_t __attribute__((may_alias)) half;
+    int64_t width = proa_round_up(b->columns, b->isa->lanes);
+    to->words = proa_round_up(to->rows.count, 4) / 2;
+    to->panels = proa_store_allocate(store, (size_t)((to->words + 1) * width) * sizeof(float));
+    if (!to->panels) return false;
+    to->column_scales = to->panels + to->words * width;
+    for (int64_t j = 0; j < width; j++)
+        factors[j] = inverse(to->column_scales[j] = s->of_columns[j]);
+    if (stretches) stretch_columns(b, s, to, factors);
+    EACH_PANEL_ROW (b, to->rows, k, x, first, count) {
+        int64_t place = k - to->rows.first, is_high = place >= to->words;
+        half *y = (half *)(to->panels + first * to->words + (place - is_high * to->words) * count);
+        float factor = inverse(s->of_rows[k]);
+        for (int64_t j = 0; j < count; j++)
+            y[2 * j + is_high] = (half)proa_bits_of(x[j] * factors[first + j] * factor + 0x1.8p23f);
+    }
+    return true;
+}
+
+static bool keep_plain(proa_preparation *preparation, proa_packed *b) {
+    proa_packed kept = proa_packed_in_store(preparation, b->depth, b->columns);
+    if (!kept.panels) return false;
+    memcpy(kept.panels, b->panels,
+           (size_t)proa_packed_size(b->isa, b->depth, b->columns) * sizeof(float));
+    *b = kept;
+    return true;
+}
+
+bool proa_finish_weights(proa_preparation *preparation, proa_packed *b) {
+    if (!b->is_draft) return true;
+    proa_store *store = preparation->store;
+    bool exact = is_exact(preparation->node);
+    int64_t width = proa_round_up(b->columns, b->isa->lanes);
+    float *work = PROA_NEW(&store->drafts, float, (size_t)(4 * width + b->depth));
+    sizes s = {proa_store_allocate(store, (size_t)(b->depth + b->isa->lanes) * sizeof(float)),
+               work};
+    if (!work || !s.of_rows) return false;
+    work += width;
+    for (int64_t k = 0; exact && k < b->depth; k++) s.of_rows[k] = 1;
+    for (int64_t j = 0; exact && j < width; j++) s.of_columns[j] = 1;
+    if (!exact && !measure(b, &s, work)) return keep_plain(preparation, b);
+
+    proa_cut cut = proa_cut_at_most(b->depth, 2 * (int64_t)b->isa->lanes, PROA_LONGEST_NARROW_ROW);
+    struct proa_narrowed *r =
+        proa_store_allocate(store, sizeof *r + (size_t)cut.pieces * sizeof(slab));
+    float *bias = proa_store_allocate(store, (size_t)width * sizeof(float));
+    if (!r || !bias) return false;
+    *r = (struct proa_narrowed){exact, s.of_rows, cut.pieces};
+    for (int64_t i = 0; i < cut.pieces; i++) {
+        r->slabs[i].rows = proa_piece(&cut, i);
+        if (!narrow_slab(store, b, &s, !exact, &r->slabs[i], work)) return false;
+    }
+    memcpy(bias, b->bias, (size_t)width * sizeof(float));
+    *b = (proa_packed){b->isa, b->depth, b->columns, r->slabs->panels, bias, .narrowed = r};
+    return true;
+}
+
+bool proa_keep_weight_matrix(proa_preparation *preparation, proa_packed *b) {
+    const proa_node *node = preparation->node;
+    const proa_value *a = node->operands[0], *weights = node->operands[1];
+    bool is_conv = node->op == &proa_op_conv;
+    int64_t depth = weights->type.dims[is_conv]->number;
+    int64_t columns = weights->type.dims[!is_conv]->number;
+    bool is_adjacent = proa_dim_is(a->storage.strides[is_conv ? 1 : a->type.rank - 1], 1);
+    if (!(*b = proa_start_weights(preparation, depth, columns, is_adjacent)).panels) return false;
+    int64_t strides[2] = {is_conv ? 1 : columns, is_conv ? depth : 1};
+    proa_pack_rows(b, (proa_range){0, depth}, weights->data, strides);
+    proa_copy_bias(node, NULL, (proa_range){0, columns}, b->bias);
+    proa_absorb_weights(preparation);
+    return proa_finish_weights(preparation, b);
+}
+
+/* ---- Multiplying ---- */
+
+static int find_runs(const int64_t *offsets, int64_t count, proa_run_of_row *runs) {
+    int found = 0;
+    for (int64_t k = 0, end; k < count; k = end) {
+        end = k + 1;
+        while (end < count && offsets[end] == offsets[end - 1] + 1) end++;
+        runs[found++] = (proa_run_of_row){offsets[k], end - k};
+    }
+    return found;
+}
+
+static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t index,
+                          proa_range panels) {
+    const struct proa_narrowed *r = b->narrowed;
+    const slab *s = &r->slabs[index];
+    _Alignas(PROA_CACHE_LINE) float buffer[BUFFER_WORDS];
+    float scales[PROA_MOST_ROWS];
+    const float *rows[PROA_MOST_ROWS];
+    proa_run_of_row runs[PROA_LONGEST_NARROW_ROW];
+    /* An odd number of cache lines, so that the rows do not compete for one set. */
+    int64_t pitch = proa_round_up(s->words, 16) | 16;
+    proa_cut cut =
+        proa_cut_at_most(p->rows, TILE_ROWS, BUFFER_WORDS / pitch / TILE_ROWS * TILE_ROWS);
+    for (int64_t i = 0; i < proa_longest_piece(&cut); i++) rows[i] = buffer + i * pitch;
+    proa_narrowing narrowing = {.runs = runs,
+                                .run_count =
+                                    find_runs(p->offsets + s->rows.first, s->rows.count, runs),
+                                .factors = r->row_scales + s->rows.first,
+                                .words = s->words,
+                                .is_exact = r->is_exact,
+                                .pairs = buffer,
+                                .pitch = pitch,
+                                .scales = scales};
+    for (int64_t piece = 0; piece < cut.pieces; piece++) {
+        proa_range part = proa_piece(&cut, piece);
+        b->isa->narrow_rows(&narrowing, part.count, (const float *const *)p->a + part.first);
+        proa_gemm g = proa_gemm_of(p, part, index == r->slab_count - 1);
+        g.a = rows;
+        g.depth = s->words;
+        g.row_scales = scales;
+        for (int64_t panel = panels.first; panel < panels.first + panels.count; panel++) {
+            proa_range columns = proa_panel_columns(b, (proa_range){panel, 1});
+            g.columns = columns.count;
+            g.column = p->column + columns.first;
+            g.b = s->panels + columns.first * s->words;
+            g.column_scales = s->column_scales + columns.first;
+            g.bias = index ? NULL : b->bias + columns.first;
+            b->isa->gemm_pairs(&g);
+        }
+    }
+}
+
+void proa_multiply_narrowed(const proa_product *product, const proa_packed *b, proa_range panels) {
+    for (int64_t i = 0; i < b->narrowed->slab_count; i++) multiply_slab(product, b, i, panels);
+}

@@ -1,0 +1,24 @@
+/* Products in int16, for precision="fast" and for quantised models. It needs no calibration.
+ *
+ * Rounding is fair only if the terms of a sum are of like size. So at load each row and column of b
+ * is scaled to one size. In a run, each row of a takes on the sizes of b's rows, and is then scaled
+ * to a length at which no sum can overflow. That leaves about 12 bits for an element, and a row's
+ * bits depend on that row alone. */
+#ifndef PROA_BACKEND_CPU_NARROW_H
+#define PROA_BACKEND_CPU_NARROW_H
+
+#include "backend/cpu/product.h"
+
+/* Zeroed, to be filled and then finished. Its panels are NULL if memory runs out. If the rows of a
+ * will not come in long runs of adjacent elements, the matrix is kept as it is. */
+proa_packed proa_start_weights(proa_preparation *preparation, int64_t depth, int64_t columns,
+                               bool rows_are_adjacent);
+bool proa_finish_weights(proa_preparation *preparation, proa_packed *b);
+
+/* All of that for the weights and bias of a matmul or a 1x1 convolution, which it absorbs. */
+bool proa_keep_weight_matrix(proa_preparation *preparation, proa_packed *b);
+
+/* proa_multiply, for a matrix that has been narrowed. */
+void proa_multiply_narrowed(const proa_product *product, const proa_packed *b, proa_range panels);
+
+#endif

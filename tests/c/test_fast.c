@@ -1,0 +1,139 @@
+/* precision="fast": products in int16 stay near the reference, whatever the sizes of their terms.
+ */
+#include "ops/math.h"
+#include "support/trial.h"
+
+#include <math.h>
+#include <string.h>
+
+static trial *run_fast(const recipe *r, proa_device *fast, int threads) {
+    *fast = *best_device();
+    fast->is_fast = true;
+    trial *t = trial_compile(r, fast, NULL);
+    trial_run(t, threads);
+    return t;
+}
+
+static bool has_same_bits(const trial *a, const trial *b) {
+    size_t bytes;
+    assert_int_equal(proa_tensor_bytes(a->context->outputs, &bytes, NULL), PROA_OK);
+    return memcmp(a->context->outputs->data, b->context->outputs->data, bytes) == 0;
+}
+
+/* ---- Every kind of layer ---- */
+
+static void build_layer(net *n, const void *row, int variant) {
+    (void)row;
+    int64_t inputs = random_int(&n->rng, 60, variant % 4 ? 100 : 900);
+    int64_t outputs = random_int(&n->rng, 60, 130), size = variant % 4,
+            stride = 1 + variant / 4 % 2;
+    span window[] = {{size, stride, .before = size / 2}, {size, stride, .after = size / 2}};
+    proa_type type = net_type(n, SHAPE(2, inputs, 5, random_int(&n->rng, 3, 9)), 1U << 1);
+    proa_value *x = net_operand(n, type, variant % 3 ? CHANNELS_LAST : SLICED);
+    proa_value *y =
+        size ? net_conv(n, variant % 5 ? &proa_op_conv : &proa_op_conv_transpose, x, outputs, 1,
+                        window)
+             : proa_matmul(n->graph, proa_transpose(n->graph, x, (int64_t[]){0, 2, 3, 1}),
+                           net_weights(n, SHAPE(inputs, outputs)));
+    if (variant % 2) y = proa_binary(n->graph, PROA_ADD, y, net_operand(n, y->type, CHANNELS_LAST));
+    net_output(n, proa_clamp(n->graph, y, -1, INFINITY));
+}
+
+TEST(layers_keep_about_eleven_bits_on_any_number_of_threads) {
+    int narrowed = 0;
+    for (int variant = 0; variant < 24; variant++) {
+        set_case("variant %d", variant);
+        recipe r = {build_layer, .variant = variant, .has_reals = true};
+        proa_device fast;
+        trial *wanted = trial_compile(&r, best_device(), NULL);
+        trial_run(wanted, 1);
+        trial *one = run_fast(&r, &fast, 1), *three = run_fast(&r, &fast, 3);
+        bool is_winograd = strcmp(one->plan.steps->kernel->name, "winograd") == 0;
+        expect_same_outputs(one, wanted, is_winograd ? 1e-2 : 1e-3);
+        assert_true(has_same_bits(one, three));
+        narrowed += !has_same_bits(one, wanted);
+        trial_free(wanted);
+        trial_free(one);
+        trial_free(three);
+    }
+    if (!narrowed) skip(); /* this CPU has no such products */
+    assert_true(narrowed >= 20);
+}
+
+/* ---- Hard numbers ---- */
+
+enum { ROWS = 8, DEPTH = 200, COLUMNS = 96 };
+
+typedef struct product {
+    float a[ROWS][DEPTH], b[DEPTH][COLUMNS];
+} product;
+
+static void build_product(net *n, const void *row, int variant) {
+    (void)variant;
+    const product *p = row;
+    proa_value *a = net_input(n, SHAPE(ROWS, DEPTH)), *b = net_weights(n, SHAPE(DEPTH, COLUMNS));
+    memcpy(n->inputs->data, p->a, sizeof p->a);
+    memcpy(b->data, p->b, sizeof p->b);
+    net_output(n, proa_matmul(n->graph, a, b));
+}
+
+/* Each sum must be right to within a small part of the size of its own terms. */
+static void expect_fair_sums(const product *p) {
+    proa_device fast;
+    trial *t = run_fast(&(recipe){build_product, p}, &fast, 1);
+    const float(*got)[COLUMNS] = t->context->outputs->data;
+    for (int i = 0; i < ROWS; i++)
+        for (int j = 0; j < COLUMNS; j++) {
+            double sum = 0, size = 0;
+            for (int k = 0; k < DEPTH; k++) {
+                sum += (double)p->a[i][k] * p->b[k][j];
+                size += fabs((double)p->a[i][k] * p->b[k][j]);
+            }
+            EXPECT(isfinite(sum) ? fabs(got[i][j] - sum) <= 1e-3 * size : !isfinite(got[i][j]),
+                   "[%d, %d] is %g, not %g", i, j, got[i][j], sum);
+        }
+    trial_free(t);
+}
+
+TEST(rows_columns_and_channels_may_have_any_size) {
+    static const float row_sizes[ROWS] = {1, 0, 1e-25f, 1e25f, 1, 1, 1e-3f, 1e6f};
+    static product p;
+    rng r = {1};
+    for (int k = 0; k < DEPTH; k++) {
+        float channel = powf(10, (float)(k % 9 - 4));
+        for (int i = 0; i < ROWS; i++) p.a[i][k] = random_real(&r) * channel * row_sizes[i];
+        for (int j = 0; j < COLUMNS; j++)
+            p.b[k][j] = j == 5 ? 0 : random_real(&r) / channel * powf(10, (float)(j % 7 - 3));
+    }
+    p.a[4][17] = NAN;
+    p.a[5][199] = -INFINITY;
+    expect_fair_sums(&p);
+}
+
+TEST(the_longest_sum_does_not_overflow) {
+    static product p;
+    for (int k = 0; k < DEPTH; k++) {
+        for (int i = 0; i < ROWS; i++) p.a[i][k] = i % 2 ? 3 : k == i ? -3 : 0;
+        for (int j = 0; j < COLUMNS; j++) p.b[k][j] = j % 2 ? 5 : -5;
+    }
+    expect_fair_sums(&p);
+}
+
+TEST(a_bank_of_filters_keeps_its_small_sums) {
+    static product p;
+    for (int k = 0; k < DEPTH; k++) {
+        for (int i = 0; i < ROWS; i++) p.a[i][k] = expf((float)-k / 8);
+        for (int j = 0; j < COLUMNS; j++) p.b[k][j] = fmaxf(0, 4 - fabsf((float)(k - 2 * j)));
+    }
+    expect_fair_sums(&p);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(layers_keep_about_eleven_bits_on_any_number_of_threads),
+        cmocka_unit_test(rows_columns_and_channels_may_have_any_size),
+        cmocka_unit_test(the_longest_sum_does_not_overflow),
+        cmocka_unit_test(a_bank_of_filters_keeps_its_small_sums),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
