@@ -89,8 +89,9 @@ install-package = SKBUILD_BUILD_DIR=$1/objects-$(notdir $(CC)) \
 fixed-addresses = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 ctest = $(fixed-addresses) ctest --output-on-failure --no-tests=error --parallel $(shell nproc)
 
-# A finding must not pass for the command's own exit status 1.
-export ASAN_OPTIONS = exitcode=99:allocator_may_return_null=1
+# A finding must not pass for the command's own exit status 1. The leak checker can crash on the
+# thread-local storage of a library that is opened late, as oneDNN is, unless it leaves that alone.
+export ASAN_OPTIONS = exitcode=99:allocator_may_return_null=1:intercept_tls_get_addr=0
 export UBSAN_OPTIONS = exitcode=99:print_stacktrace=1
 
 test-c: build-gcc build-asan build-tsan

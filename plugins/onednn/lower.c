@@ -103,6 +103,8 @@ typedef struct tail {
 static bool can_follow(const task *t, const format *operand) {
     int64_t count = count_of(operand);
     bool is_per_channel = t->kind == dnnl_convolution && operand->sizes[1] == count;
+    /* In rows it is a matrix product, which in oneDNN 2 can lose track of the batch. */
+    if (t->kind == dnnl_convolution && t->result.layout == ROWS) return false;
     return !is_padded(&t->result) &&
            (same_sizes(operand, &t->result) || count == 1 || is_per_channel);
 }
@@ -241,8 +243,8 @@ static bool add_product(builder *b, task *t, tensor *const *factors, tensor *y, 
 }
 
 static bool lower_matmul(builder *b, const op *o) {
-    tensor *factors[3] = {0};
-    for (int i = 0; i < o->operand_count; i++) factors[i] = operand_of(b, o, i);
+    tensor *factors[] = {operand_of(b, o, 0), operand_of(b, o, 1),
+                         o->operand_count > 2 ? operand_of(b, o, 2) : NULL};
     return add_product(b, &(task){0}, factors, result_of(b, o), true);
 }
 
@@ -443,21 +445,22 @@ static void deliver(builder *b, tensor *y, int port) {
 
 void lower(program *p, const network *net, const int64_t *dims) {
     const proa_subgraph *subgraph = net->subgraph;
-    builder b = {p, net, dims, calloc((size_t)net->value_count, sizeof(tensor))};
-    if (!b.tensors) {
+    tensor *tensors = calloc((size_t)net->value_count, sizeof *tensors);
+    builder b = {p, net, dims, tensors};
+    if (!tensors) {
         p->status = dnnl_out_of_memory;
         return;
     }
     for (int i = 0; i < net->value_count; i++) {
         const value *v = &net->values[i];
         proa_value_info info = host->value(v->node, v->index, dims);
-        b.tensors[i] = (tensor){{info.rank ? info.rank : 1, {1}}, .constant = v->constant};
-        memcpy(b.tensors[i].format.sizes, info.shape, (size_t)info.rank * sizeof *info.shape);
+        tensors[i] = (tensor){{info.rank ? info.rank : 1, {1}}, .constant = v->constant};
+        memcpy(tensors[i].format.sizes, info.shape, (size_t)info.rank * sizeof *info.shape);
     }
     for (int i = 0; i < subgraph->input_count; i++)
-        b.tensors[find_value(net, subgraph->inputs[i])].buffers[ROWS] = add_buffer(p, i);
+        tensors[find_value(net, subgraph->inputs[i])].buffers[ROWS] = add_buffer(p, i);
     for (int i = 0; i < subgraph->node_count && !p->status; i++) lower_op(&b, &net->ops[i]);
     for (int i = 0; i < subgraph->output_count && !p->status; i++)
-        deliver(&b, &b.tensors[find_value(net, subgraph->outputs[i])], subgraph->input_count + i);
-    free(b.tensors);
+        deliver(&b, &tensors[find_value(net, subgraph->outputs[i])], subgraph->input_count + i);
+    free(tensors);
 }

@@ -12,7 +12,7 @@ typedef struct version {
 } version;
 
 static dnnl_status_t restore_plain(constant *c) {
-    if (c->plain) return dnnl_success;
+    if (c->plain || !c->versions) return dnnl_success;
     void *plain = malloc(c->bytes);
     if (!plain) return dnnl_out_of_memory;
     dnnl_status_t status = reorder_now(c->versions->memory, &c->versions->view, plain, false);

@@ -351,18 +351,17 @@ static void *hold_lock(void *is_held) {
 
 TEST(a_child_finds_the_cache_unlocked) {
     trial *t = trial_with_one_cache();
-    atomic_bool is_held = false;
+    static atomic_bool is_held;
     pthread_t thread;
     pthread_create(&thread, NULL, hold_lock, &is_held);
+    pthread_detach(thread);
     while (!is_held) proa_sleep_ms(1);
     pid_t child = fork();
     if (!child) {
         alarm(60);
-        execlp(run_rows(t, new_context(t), 5, NULL) ? "false" : "true", "outcome", NULL);
-        _exit(1);
+        _exit((int)run_rows(t, new_context(t), 5, NULL));
     }
     int status;
-    pthread_join(thread, NULL);
     assert_int_equal(waitpid(child, &status, 0), child);
     assert_int_equal(status, 0);
     trial_free(t);
