@@ -79,5 +79,7 @@ if(TARGET onednn)
   proa_add_test(onednn)
   target_compile_definitions(test_onednn PRIVATE PLUGIN_PATH="$<TARGET_FILE:onednn>")
   add_dependencies(test_onednn onednn)
+  add_test(NAME onednn_sse COMMAND test_onednn) # other kernels, and other layouts
+  set_tests_properties(onednn_sse PROPERTIES ENVIRONMENT DNNL_MAX_CPU_ISA=SSE41 TIMEOUT 600)
 endif()
 proa_build_plugin(spy test-plugins support/spy_plugin.c) # for tests/python/test_plugins.py

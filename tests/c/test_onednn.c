@@ -163,6 +163,24 @@ TEST(random_layers_agree) {
     assert_true(expect_agreement(random_layers, 300) > 1500);
 }
 
+static void build_wrongly_fused(net *n, const void *row, int variant) {
+    (void)row, (void)variant;
+    proa_value *x = net_input(n, SHAPE(2, 1, 1));
+    proa_value *y = net_conv(n, &proa_op_conv, x, 1, 1, (span[]){{.size = 1}});
+    net_output(n, proa_binary(n->graph, PROA_SUBTRACT, y, x));
+    y = proa_matmul(n->graph, net_input(n, SHAPE(2, 4)), net_input(n, SHAPE(4, 2)));
+    y = proa_unary(n->graph, PROA_TANH, proa_affine(n->graph, y, 0.5, 1));
+    net_output(n, proa_affine(n->graph, y, -2, 0));
+}
+
+static recipe wrongly_fused(int seed) {
+    return (recipe){build_wrongly_fused, .variant = seed, .has_reals = true};
+}
+
+TEST(post_ops_that_onednn_2_gets_wrong_stay_apart) {
+    assert_true(expect_agreement(wrongly_fused, 1) >= 6);
+}
+
 /* ---- Sizes that only a run brings ---- */
 
 static void build_surprises(net *n, const void *row, int variant) {
@@ -189,6 +207,7 @@ int main(void) {
         cmocka_unit_test(random_graphs_agree),
         cmocka_unit_test(random_loops_agree),
         cmocka_unit_test(random_layers_agree),
+        cmocka_unit_test(post_ops_that_onednn_2_gets_wrong_stay_apart),
         cmocka_unit_test(empty_operands_and_uneven_resizes_agree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
