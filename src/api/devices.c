@@ -1,13 +1,15 @@
 #include "api/devices.h"
 
 #include "backend/cpu/cpu.h"
+#include "backend/gpu/host/driver.h"
 #include "device/engine.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-const proa_plugin proa_built_in = {sizeof(proa_plugin), PROA_ABI,
-                                   .drivers = (const proa_driver *const[]){&proa_cpu_driver, NULL}};
+const proa_plugin proa_built_in = {
+    sizeof(proa_plugin), PROA_ABI,
+    .drivers = (const proa_driver *const[]){&proa_cpu_driver, &proa_opencl_driver, NULL}};
 
 static proa_code start_by_name(proa_device *device, const char *name, bool is_fast,
                                proa_error *error) {

@@ -19,6 +19,15 @@ proa_code proa_library_symbol(void *library, const char *name, void **out_symbol
     return proa_fail(error, PROA_DEVICE_ERROR, "%s", cause ? cause : name);
 }
 
+proa_code proa_library_bind(void *library, const proa_symbol *symbols, void *table,
+                            proa_error *error) {
+    for (void *symbol; symbols->name; symbols++) {
+        PROA_TRY(proa_library_symbol(library, symbols->name, &symbol, error));
+        memcpy((char *)table + symbols->offset, &symbol, sizeof symbol);
+    }
+    return PROA_OK;
+}
+
 static char folder[PATH_MAX] = "/";
 
 /* The loader's name for this library may be relative, so it is read before any chdir. */

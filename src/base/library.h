@@ -9,6 +9,15 @@ proa_code proa_library_open(const char *name, void **out_library, proa_error *er
 proa_code proa_library_symbol(void *library, const char *name, void **out_symbol,
                               proa_error *error);
 
+/* A function of a library, and where a table keeps it. A NULL name ends a list. */
+typedef struct proa_symbol {
+    const char *name;
+    size_t offset;
+} proa_symbol;
+
+proa_code proa_library_bind(void *library, const proa_symbol *symbols, void *table,
+                            proa_error *error);
+
 /* The absolute path of the folder that holds libproa. */
 const char *proa_library_folder(void);
 

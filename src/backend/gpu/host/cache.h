@@ -1,0 +1,19 @@
+/* Compiled kernels on disk. Nothing here can fail: what cannot be read is compiled again, and what
+ * cannot be written is not kept. */
+#ifndef PROA_BACKEND_GPU_HOST_CACHE_H
+#define PROA_BACKEND_GPU_HOST_CACHE_H
+
+#include "backend/gpu/host/compiler.h"
+
+/* FNV-1a, continued from `hash`, which starts as 0. */
+uint64_t proa_hash_bytes(uint64_t hash, const void *data, size_t size);
+
+bool proa_cache_read(const proa_compiler *compiler, const proa_gpu_source *source,
+                     proa_binary *out_binary);
+void proa_cache_write(const proa_compiler *compiler, const proa_gpu_source *source,
+                      const proa_binary *binary);
+
+/* Removes the entries that were used longest ago, until the rest are within the limit. */
+void proa_cache_trim(void);
+
+#endif

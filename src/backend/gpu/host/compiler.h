@@ -1,0 +1,28 @@
+/* From a kernel's source to a binary, by way of the disk cache. */
+#ifndef PROA_BACKEND_GPU_HOST_COMPILER_H
+#define PROA_BACKEND_GPU_HOST_COMPILER_H
+
+#include "backend/gpu/runtime.h"
+
+typedef struct proa_binary {
+    char *data; /* from malloc, with a zero after it */
+    size_t size;
+} proa_binary;
+
+/* One compiler, set up for one device. */
+typedef struct proa_compiler {
+    char identity[1024]; /* all that a binary depends on, but for its source */
+    const char *suffix;  /* of a binary's file */
+    /* From any thread. An error has the compiler's log. */
+    proa_code (*compile)(const struct proa_compiler *compiler, const proa_gpu_source *source,
+                         proa_binary *out_binary, proa_error *error);
+} proa_compiler;
+
+/* False if memory runs out. */
+bool proa_binary_allocate(proa_binary *binary, size_t size);
+
+/* Compiles a kernel, and keeps it in the cache. */
+proa_code proa_compile_kernel(const proa_compiler *compiler, const proa_gpu_source *source,
+                              proa_binary *out_binary, proa_error *error);
+
+#endif
