@@ -12,7 +12,7 @@ from proa._sparse import is_sparse
 
 
 def devices() -> dict[str, list[dict[str, Any]]]:
-    """As `proa devices --json`: the "devices", the "engines", and the plug-ins' "faults"."""
+    """As `proa devices --json`: "devices", "engines", "absent" GPUs, and plug-ins' "faults"."""
     listing: dict[str, list[dict[str, Any]]] = json.loads(_native.list_devices())
     return listing
 

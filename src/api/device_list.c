@@ -9,7 +9,7 @@
 enum { MOST_DEVICES = 1024 /* of one kind */ };
 
 typedef struct inventory {
-    json_t *devices, *engines, *faults;
+    json_t *devices, *engines, *faults, *absent;
     json_t *seen; /* the names of drivers so far */
 } inventory;
 
@@ -87,12 +87,18 @@ static void add_device(inventory *list, const char *path, const proa_driver *dri
     proa_device_stop(&device);
 }
 
-/* A driver that cannot count its devices says why when the first is opened. */
+/* A plug-in that cannot count its devices says why when the first is opened. One of proa's own
+ * drivers is then no fault, as most machines lack most GPUs. */
 static void add_driver(inventory *list, const char *path, const proa_driver *theirs) {
     proa_driver driver;
     proa_adopt_table(&driver, sizeof driver, theirs, 0);
-    int count;
-    if (!driver.count || driver.count(&count, &(proa_error){PROA_OK})) count = 1;
+    int count = 1;
+    proa_error why = {PROA_OK};
+    if (driver.count && driver.count(&count, &why)) count = path ? 1 : 0;
+    if (!count && !path)
+        list->absent =
+            proa_json_appended(list->absent, json_pack("{s:s, s:o}", "name", driver.name, "reason",
+                                                       proa_json_text(why.message)));
     for (int index = 0; index < proa_min(count, MOST_DEVICES); index++)
         add_device(list, path, theirs, index, count);
 }
@@ -188,6 +194,10 @@ static void print_inventory(FILE *out, const inventory *list) {
                 holds(entry, "static_shapes") ? ", built for each shape" : "");
         print_plugin(out, entry);
     }
+    json_array_foreach(list->absent, i, entry) {
+        fprintf(out, "%s  %-13s %s\n", i ? "" : "\nnot on this machine\n", text_at(entry, "name"),
+                text_at(entry, "reason"));
+    }
     json_array_foreach(list->faults, i, entry) {
         fprintf(out, "%s  %s\n", i ? "" : "\nnot usable\n", text_at(entry, "error"));
     }
@@ -195,11 +205,11 @@ static void print_inventory(FILE *out, const inventory *list) {
 
 proa_code proa_list_devices(bool as_json, char **out_text, proa_error *error) {
     error = PROA_ERROR_OR_SPARE(error);
-    inventory list = {json_array(), json_array(), json_array(), json_object()};
+    inventory list = {json_array(), json_array(), json_array(), json_array(), json_object()};
     proa_code code = proa_each_plugin(&proa_built_in, NULL, add_plugin, &list, error);
     json_decref(list.seen);
-    json_t *root = json_pack("{s:o, s:o, s:o}", "devices", list.devices, "engines", list.engines,
-                             "faults", list.faults);
+    json_t *root = json_pack("{s:o, s:o, s:o, s:o}", "devices", list.devices, "engines",
+                             list.engines, "absent", list.absent, "faults", list.faults);
     proa_text text = {0};
     if (!code) code = root ? proa_text_start(&text, error) : proa_fail_memory(error);
     if (!code && !as_json) print_inventory(text.out, &list);

@@ -6,6 +6,7 @@
  *     lock                held by the one pull that may change the folder
  *
  * Everything appears by a rename, so reading takes no lock and works on a read-only disk. */
+#include "base/cache.h"
 #include "hub/hash.h"
 
 #include <errno.h>
@@ -19,16 +20,12 @@
 static const char up[] = "../";
 
 proa_code proa_cache_locate(proa_pull *pull) {
-    static const struct {
-        const char *variable, *below;
-    } places[] = {{"PROA_CACHE", ""}, {"XDG_CACHE_HOME", "/proa"}, {"HOME", "/.cache/proa"}};
-    for (int i = 0; i < PROA_COUNT(places); i++) {
-        const char *root = proa_setting(places[i].variable, NULL);
-        if (!root) continue;
-        PROA_TRY_TEXT(pull, pull->cache, "%s%s/hub/%s", root, places[i].below, pull->repository);
-        return PROA_OK;
-    }
-    return proa_fail(pull->error, PROA_IO_ERROR, "set HOME or PROA_CACHE, to say where models go");
+    const char *hub = proa_cache_path(&pull->heap, "hub");
+    if (!hub)
+        return proa_fail(pull->error, PROA_IO_ERROR,
+                         "set HOME or PROA_CACHE, to say where models go");
+    PROA_TRY_TEXT(pull, pull->cache, "%s/%s", hub, pull->repository);
+    return PROA_OK;
 }
 
 static proa_code name_path(proa_pull *pull, const char *revision, const char *path,
