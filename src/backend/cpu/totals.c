@@ -5,7 +5,7 @@
 
 /* Totals are taken of blocks of about BLOCK elements, and then of the blocks. That gives threads
  * something to share, and an error that grows slowly. */
-enum { BLOCK = 8 << 10, FEWEST_TERMS = 64, MOST_TERMS = 256, WIDEST = 512, SHORTEST_RUN = 16 };
+enum { BLOCK = 8 << 10, FEWEST_TERMS = 64, MOST_TERMS = 256, WIDEST = 2048, SHORTEST_RUN = 16 };
 
 typedef struct buffer {
     _Alignas(PROA_CACHE_LINE) char bytes[WIDEST * sizeof(double)];
