@@ -54,12 +54,12 @@ static const proa_listed_op third_generation[] = {
 
 /* ---- Kernels ---- */
 
-#define REFERENCE(op_name, its_layout, its_run)                                                    \
+#define REFERENCE(op_name, its_layout, its_name, its_run)                                          \
     &(const proa_kernel){.op = (op_name), .layout = (its_layout), .dtypes = PROA_ANY_DTYPE,        \
-                         .name = "borrowed", .scratch_size = xpu_entry_size, .run = (its_run)}
+                         .name = (its_name), .scratch_size = xpu_entry_size, .run = (its_run)}
 
-#define STRIDED(op_name) REFERENCE(op_name, PROA_LAYOUT_ANY, xpu_run_reference)
-#define BLOCKED(op_name, its_run) REFERENCE(op_name, PROA_LAYOUT_NCHW8C, its_run)
+#define STRIDED(op_name) REFERENCE(op_name, PROA_LAYOUT_ANY, "borrowed", xpu_run_reference)
+#define BLOCKED(op_name, its_run) REFERENCE(op_name, PROA_LAYOUT_NCHW8C, "borrowed 8c", its_run)
 
 #define KERNELS_OF_EVERY_CHIP                                                                      \
     &xpu_conv, &xpu_conv_transpose, &xpu_matmul, &xpu_fft,                                         \

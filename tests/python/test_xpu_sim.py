@@ -253,6 +253,30 @@ def test_convolutions(channels, window, is_transposed, **attributes):
         assert error_of(run_strictly(layer, [x], chip), expected) < OP_TOLERANCE
 
 
+AFTER_A_CONVOLUTION = {
+    "multiply": lambda y: y * np.arange(16, dtype=np.float32).reshape(1, 16, 1, 1),
+    "concat": lambda y: np.concatenate([y, np.tanh(y), y], 1),
+    "reduce": lambda y: y.max(2, keepdims=True),
+    "pool": lambda y: proa.ops.paddle.pool2d(y, [3, 2], strides=[2, 1], pooling_type="max"),
+    "adaptive_pool": lambda y: proa.ops.paddle.pool2d(y, [2, 3], adaptive=True, pooling_type="avg"),
+    "resize": lambda y: proa.ops.paddle.nearest_interp(y, out_h=11, out_w=4),
+}
+
+
+@pytest.mark.parametrize("op", AFTER_A_CONVOLUTION)
+def test_ops_that_stay_in_blocks(op):
+    x = np.float32(random.normal(size=(2, 8, 7, 6)))
+    weights = np.float32(random.normal(size=(16, 8, 1, 1)))
+
+    def layers(x):
+        return AFTER_A_CONVOLUTION[op](np.tanh(proa.ops.paddle.conv2d(x, weights)))
+
+    model = built(layers, [x], CHIPS[1], placement="strict")
+    kernels = {step["op"]: step["kernel"] for step in model.placement()["steps"]}
+    assert kernels[op] == "borrowed 8c" and counts(model, "layout_changes") == (2,)
+    assert error_of(model(x), built(layers, [x], "cpu")(x)) < OP_TOLERANCE
+
+
 @pytest.mark.parametrize(
     "shapes",
     [((2, 1, 3, 4), (5, 4, 6)), ((3, 4), (2, 2, 4, 1)), ((2, 3, 0), (0, 5)), ((0, 4), (4, 2))],
