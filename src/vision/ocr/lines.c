@@ -4,6 +4,8 @@
 
 static const float TALL = 1.5f; /* height over width, from which a line runs down the page */
 
+static const double MOST_ASPECT_IN_HAND = 134; /* two of the recognizer's widest pieces */
+
 /* Scores of readings. */
 static const float SURE = 0.95f, DOUBTFUL = 0.8f, POOR = 0.5f, CLEARLY_BETTER = 0.05f;
 
@@ -78,6 +80,7 @@ struct crew {
     proa_code (*work)(task *t);
     proa_line **queue; /* the longest first */
     size_t count;
+    size_t end; /* of the lines that are being worked on */
     int threads_each;
     atomic_size_t next;
     atomic_bool has_failed;
@@ -139,7 +142,7 @@ static void take_lines(void *user, int64_t unused, int seat) {
         t.runner.should_stop = c->runner->should_stop;
         t.runner.user = c->runner->user;
     }
-    for (size_t index; !c->has_failed && (index = c->next++) < c->count;) {
+    for (size_t index; !c->has_failed && (index = c->next++) < c->end;) {
         proa_image copy = {0};
         t.line = c->queue[index];
         proa_code code = crop(c->page, t.line, &copy, &t.view, &t.error);
@@ -151,14 +154,34 @@ static void take_lines(void *user, int64_t unused, int seat) {
 
 /* A line for each thread is quickest, as long as there are `shares` enough to keep them all busy.
  * Otherwise threads share a line. */
-static proa_code work_through(crew *c, proa_code (*work)(task *t), double shares) {
+static proa_code work_through(crew *c, proa_code (*work)(task *t), size_t first, size_t end,
+                              double shares) {
     int threads = c->runner->threads;
     c->threads_each = (int)proa_ceil_div(threads, proa_limit((int64_t)shares, 1, threads));
     c->work = work;
-    c->next = 0;
+    c->next = first;
+    c->end = end;
     int seats = threads / c->threads_each;
     proa_parallel_for(seats, seats, take_lines, c);
     return c->has_failed ? c->error->code : PROA_OK;
+}
+
+/* Memory goes by the length of the lines in hand, so threads also share long lines. Where they
+ * share, it is for a wave of lines of like length. */
+static proa_code recognize_all(crew *c) {
+    double left = 0;
+    for (size_t i = 0; i < c->count; i++) left += aspect_of(c->queue[i]);
+    for (size_t first = 0, end; first < c->count; first = end) {
+        double longest = aspect_of(c->queue[first]), wave = 0;
+        double room = MOST_ASPECT_IN_HAND / fmin(longest, MOST_ASPECT_IN_HAND / 2);
+        if (fmin(room, left / longest / 2) >= c->runner->threads)
+            return work_through(c, recognize, first, c->count, c->runner->threads);
+        for (end = first; end < c->count && aspect_of(c->queue[end]) > longest / 2; end++)
+            wave += aspect_of(c->queue[end]);
+        PROA_TRY(work_through(c, recognize, first, end, fmin(room, wave / longest / 2)));
+        left -= wave;
+    }
+    return PROA_OK;
 }
 
 static int by_length(const void *left, const void *right) {
@@ -183,19 +206,14 @@ proa_code proa_read_lines(const proa_line_readers *readers, const proa_view *pag
     crew c = {readers, page, runner, .queue = PROA_NEW(readers->heaps, proa_line *, boxes->count),
               .error = error};
     if (!lines || !c.queue) return proa_fail_memory(error);
-    double total = 0;
     for (size_t i = 0; i < boxes->count; i++) {
         proa_line *line = c.queue[c.count] = &lines[c.count];
         *line = line_of(&boxes->items[i]);
-        if (!width_of(line) || !height_of(line)) continue;
-        total += aspect_of(line);
-        c.count++;
+        c.count += width_of(line) && height_of(line);
     }
     *out_lines = (proa_lines){lines, c.count};
-    if (!c.count) return PROA_OK;
     qsort(c.queue, c.count, sizeof(proa_line *), by_length);
-    if (readers->classifier) PROA_TRY(work_through(&c, classify, (double)c.count));
+    if (readers->classifier) PROA_TRY(work_through(&c, classify, 0, c.count, (double)c.count));
     c.usual_turns = proa_usual_turns(out_lines);
-    if (!readers->recognizer) return PROA_OK;
-    return work_through(&c, recognize, total / aspect_of(c.queue[0]) / 2);
+    return readers->recognizer ? recognize_all(&c) : PROA_OK;
 }
