@@ -167,7 +167,7 @@ PROA_INLINE void sample_cubic(const proa_view *view, int64_t x, int64_t y, float
     }
     for (int c = 0; c < 3; c++) {
         floats sum = sums[c] * across;
-        out[c] = (uint8_t)proa_limit((int)((sum[0] + sum[2]) + (sum[1] + sum[3]) + 0.5f), 0, 255);
+        out[c] = (uint8_t)proa_limit(lrintf((sum[0] + sum[2]) + (sum[1] + sum[3])), 0, 255);
     }
 }
 

@@ -176,6 +176,33 @@ TEST(a_called_model_gives_what_it_gives_alone) {
     reader_close(&r);
 }
 
+TEST(an_imported_model_can_be_looked_into_and_run_on_any_threads) {
+    reader alone = reader_open(1);
+    uint64_t wanted = read_line(alone.context, 2, 67);
+    proa_builder *b = new_builder();
+    proa_value *line = proa_builder_input(b, proa_model_input(alone.model, 0));
+    reader_close(&alone);
+    proa_value *y = proa_builder_import(b, LINE_READER, &line, 1).items[0];
+    assert_null(proa_value_operand(y, "matmul", 0));
+    assert_null(proa_value_operand(y, "softmax", 1));
+    assert_null(proa_value_operand(line, "softmax", 0));
+    proa_value *logits = proa_value_operand(y, "softmax", 0);
+    proa_builder_output(b, "y", OP(b, "softmax", OPERAND(logits), INTEGER("axis", 2)).items[0]);
+
+    reader r = compile(b);
+    for (int threads = 0; threads < 8; threads += 2) {
+        proa_context_set_threads(r.context, threads);
+        assert_true(wanted && read_line(r.context, 2, 67) == wanted);
+    }
+    reader_close(&r);
+
+    proa_error error;
+    proa_builder_import(b = new_builder(), LINE_READER, NULL, 0);
+    assert_int_not_equal(proa_builder_status(b, &error), PROA_OK);
+    expect_error(&error, PROA_BAD_ARGUMENT, "another number of inputs: 1, not 0");
+    proa_builder_free(b);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_built_model_runs),
@@ -186,6 +213,7 @@ int main(void) {
         cmocka_unit_test(every_op_takes_or_refuses_sparse_operands),
         cmocka_unit_test(a_sparse_port_is_a_run_of_dense_ones),
         cmocka_unit_test(a_called_model_gives_what_it_gives_alone),
+        cmocka_unit_test(an_imported_model_can_be_looked_into_and_run_on_any_threads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -102,7 +102,7 @@ TEST(the_least_rectangle_holds_its_points_and_none_is_smaller) {
         EXPECT(fmaxf(c[0].x, c[3].x) <= fminf(c[1].x, c[2].x) && c[0].y <= c[3].y, "out of order");
         for (int i = 0; i < 4 * count; i++) {
             proa_point a = c[i % 4], b = c[(i + 1) % 4];
-            proa_point p = {(float)points[i / 4].x, (float)points[i / 4].y};
+            proa_pixel p = points[i / 4];
             EXPECT((b.x - a.x) * (p.y - a.y) - (b.y - a.y) * (p.x - a.x) > -0.01f,
                    "a point is out");
         }
@@ -200,7 +200,7 @@ TEST(tiles_fit_their_budget_and_keep_all_ink_once) {
             for (int x = 0; x < page.width - 1; x++) {
                 int keepers = 0,
                     step = abs(*proa_view_at(&view, x, y) - *proa_view_at(&view, x + 1, y));
-                for (size_t i = 0; i < tiles.count; i++)
+                for (size_t i = 0; tiles.items && i < tiles.count; i++)
                     keepers += holds(tiles.items[i].kept, SHRINK * x, SHRINK * y);
                 EXPECT(keepers == 1 || (!keepers && step < 32), "%d tiles keep a pixel", keepers);
             }

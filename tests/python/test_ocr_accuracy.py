@@ -62,10 +62,19 @@ def share_of_boxes_that_match(size, images, answers):
     return matches / total
 
 
-def compare_on_samples(peer, size, samples, folder):
+def test_boxes_of_a_few_pages_are_paddleocrs(peer, tmp_path):
+    images = [sample.render()[0] for sample in SAMPLES[::27]]
+    answers = read_by_peer(peer, "tiny", images, tmp_path)
+    assert share_of_boxes_that_match("tiny", images, answers) >= 0.99
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", ["tiny", "small"])
+def test_rendered_pages_beside_paddleocr(peer, size, tmp_path):
+    samples = SAMPLES[:: 1 if size == "tiny" else 3]
     samples = [sample for sample in samples if size != "tiny" or sample.language != "japanese"]
     images, truths = zip(*(sample.render() for sample in samples), strict=True)
-    answers = read_by_peer(peer, size, images, folder)
+    answers = read_by_peer(peer, size, images, tmp_path)
     assert share_of_boxes_that_match(size, images, answers) >= 0.99
 
     def errors(pages):
@@ -81,16 +90,6 @@ def compare_on_samples(peer, size, samples, folder):
     print(f"{size}: {errors([] for _ in truths)} characters; PaddleOCR makes {theirs} errors,")
     print(f"and proa {errors(whole)}, or {errors(tiled)} with the least tiles")
     assert max(errors(whole), errors(tiled)) <= theirs
-
-
-def test_a_few_rendered_pages_beside_paddleocr(peer, tmp_path):
-    compare_on_samples(peer, "tiny", SAMPLES[::27], tmp_path)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("size", ["tiny", "small"])
-def test_rendered_pages_beside_paddleocr(peer, size, tmp_path):
-    compare_on_samples(peer, size, SAMPLES[:: 1 if size == "tiny" else 3], tmp_path)
 
 
 @pytest.mark.slow

@@ -8,9 +8,11 @@ import numpy as np
 import onnx
 import pytest
 import yaml
+from PIL import Image
 
 import proa
 from onnx_tools import parse, run_onnxruntime
+from zoo import needs_models, with_weights
 
 CHARACTERS = list("abc12()سلام中文")
 LEVEL = 16  # of blue, from one class to the next
@@ -236,6 +238,20 @@ def test_reading_order(det, name):
     assert_in_order(proa.OCR(det)(draw(LAYOUTS[name])), LAYOUTS[name])
 
 
+@pytest.mark.parametrize("skew", [-6, 3])
+@pytest.mark.parametrize("name", ["columns between paragraphs", "a table"])
+def test_reading_order_on_a_skewed_page(det, name, skew):
+    bars = [(x, y + 80, length, thickness) for x, y, length, thickness in LAYOUTS[name]]
+    pixels = Image.fromarray(draw(bars)).rotate(skew, Image.Resampling.BILINEAR, fillcolor="white")
+    cos, sin = np.cos(np.radians(skew)), np.sin(np.radians(skew))
+    straight = (middles(proa.OCR(det)(pixels)) - (512, 384)) @ [[cos, sin], [-sin, cos]] + (
+        512,
+        384,
+    )
+    wanted = [(x + length / 2, y + thickness / 2) for x, y, length, thickness in bars]
+    np.testing.assert_allclose(straight, wanted, atol=3)
+
+
 def test_blocks_and_rows(det):
     bars = [*column(40, 40, 900, 3), *column(40, 120, 900, 2), *table([40, 300], 200, [50, 50], 2)]
     lines = proa.OCR(det)(draw(bars)).lines
@@ -322,3 +338,10 @@ def test_boxes_lead_back_from_the_flat_page(det, tmp_path):
     assert len(boxes) == 2
     np.testing.assert_allclose([line.box for line in ocr(pixels).lines], boxes, atol=1)
     assert ocr(pixels, unwarp=False).lines == (), "a curled line fills too little of its box"
+
+
+@needs_models
+def test_the_grid_of_uvdoc_itself_is_found(det, tmp_path):
+    with with_weights(None, "UVDoc", tmp_path) as program:
+        (line,) = proa.OCR(det, unwarp=program)(np.zeros((64, 96, 3), np.uint8)).lines
+    assert (np.array(line.box) >= 0).all() and (np.array(line.box) <= (96, 64)).all()

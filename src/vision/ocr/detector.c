@@ -71,7 +71,8 @@ static proa_code fill_map(proa_ocr_model *model, const proa_view *page, int64_t 
                           const proa_runner *runner, proa_heap *heap, const proa_text_map *map,
                           proa_error *error) {
     proa_window all = {0, 0, map->width, map->height};
-    if ((int64_t)map->width * map->height <= budget)
+    int rounding = PROA_TILE_STEP / 2; /* must not take an image over the budget */
+    if ((int64_t)(map->width - rounding) * (map->height - rounding) <= budget)
         return map_tile(model, page, &(proa_tile){all, all}, runner, map, error);
     /* Such a page is large itself, so the detector gets less than the budget, and not for long. */
     proa_tiles tiles;

@@ -99,7 +99,7 @@ static bool trim(const planner *p, region *r, int axis) {
 static int choose_seam(const planner *p, const region *r, int axis, int limit) {
     int start = r->seen[axis].from, length = length_of(r->seen[axis]);
     int reach = limit - INKED_MARGIN;
-    int even = length / (int)proa_ceil_div(length, reach - BLANK_MARGIN);
+    int even = length / (1 + (length - 1) / (reach - BLANK_MARGIN));
     int last = (int)proa_min(reach, length - 2 * INKED_MARGIN), best = last;
     int64_t least = INT64_MAX;
     for (int at = (int)proa_max(even * 3 / 4, 2 * INKED_MARGIN + STEP); at <= last; at++) {
