@@ -44,7 +44,7 @@ build-tools:
 	    libexif-dev libfribidi-dev libyaml-dev
 
 python-tools: build-tools
-	@scripts/install-packages python3-dev python3-venv
+	@scripts/install-packages python3-dev python3-venv libdlpack-dev
 
 # Older releases keep the sanitizers' runtimes in clang itself. scripts/lint says why version 14.
 test-tools: python-tools

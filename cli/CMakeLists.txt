@@ -2,7 +2,7 @@ find_package(Threads REQUIRED)
 pkg_check_modules(cli_json REQUIRED IMPORTED_TARGET jansson>=2.11)
 
 add_executable(proa_cli
-  arguments.c bench.c check.c devices.c documents.c inputs.c inspect.c main.c npy.c ocr.c
+  arguments.c bench.c check.c compile.c devices.c documents.c inputs.c inspect.c main.c npy.c ocr.c
   ocr_formats.c ocr_results.c outputs.c pictures.c predict.c print.c profile.c pull.c run.c
   session.c status.c)
 set_target_properties(proa_cli PROPERTIES OUTPUT_NAME proa)

@@ -22,6 +22,7 @@ enum {
     GRAPH,
     AFTER,
     DOT,
+    TARGET,
     DEVICE,
     ENGINE,
     PLACEMENT,
@@ -73,6 +74,8 @@ static const struct flag {
     {GRAPH, INSPECT, "graph", NULL, "print the compiled graph as text"},
     {AFTER, INSPECT, "after", "PASS", "print the graph as it is after 'import' or a pass"},
     {DOT, INSPECT, "dot", NULL, "print the graph for Graphviz"},
+    {TARGET, COMPILE, "target", "NAME", "such as cuda:sm_90, hip:gfx90a or opencl"},
+    {OUTPUT, COMPILE, "output", "FOLDER", "where to write the sources and the binaries"},
     {FORMAT, OCR, "format", "NAME", "text (default), json (a line for each page), tsv or hocr"},
     {OUTPUT, OCR, "output", "FOLDER", "write a result there for each file"},
     {RESUME, OCR, "resume", NULL, "skip the files whose results are there already"},
@@ -99,12 +102,15 @@ static const struct flag {
     {THRESHOLD, PREDICT, "threshold", "X", "keep those that score above X (default: likewise)"},
     {DPI, READING, "dpi", "N", "at which a PDF is drawn (default: 144)"},
     {MAX_PIXELS, READING, "max-pixels", "N", "refuse larger pages (default: 250000000)"},
-    {DEVICE, RUNNING, "device", "NAME", "where to run (default: cpu); 'proa devices' lists them"},
-    {ENGINE, RUNNING, "engine", "NAME", "give this engine the subgraphs that it can take"},
+    {DEVICE, RUNNING & ~COMPILE, "device", "NAME",
+     "where to run (default: cpu); 'proa devices' lists them"},
+    {ENGINE, RUNNING & ~COMPILE, "engine", "NAME",
+     "give this engine the subgraphs that it can take"},
     {PLACEMENT, RUNNING, "placement", "MODE",
      "auto (default), device to send all it can take, or strict"},
     {CPU_OPS, RUNNING, "cpu-ops", "A,B", "keep these ops on the CPU"},
-    {THREADS, RUNNING, "threads", "N", "most threads in a run (default: the CPUs available)"},
+    {THREADS, RUNNING & ~COMPILE, "threads", "N",
+     "most threads in a run (default: the CPUs available)"},
     {PRECISION, RUNNING, "precision", "MODE",
      "fp32 (default), or fast to allow narrower arithmetic"},
     {SKIP_PASSES, LOADING, "skip-passes", "A,B", "leave these passes out, to find a fault"},
@@ -254,6 +260,7 @@ static status apply_option(int key, char *value, arguments *args) {
     case GRAPH: args->graph = true; break;
     case AFTER: args->after = value; break;
     case DOT: args->dot = true; break;
+    case TARGET: args->target = value; break;
     case DEVICE: args->options.device = value; break;
     case ENGINE: args->options.engine = value; break;
     case PLACEMENT: args->options.placement = value; break;

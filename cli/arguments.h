@@ -19,7 +19,7 @@ typedef struct arguments {
     proa_options options;
     input_source *sources; /* the caller frees this, even after a failure */
     size_t source_count;
-    const char *output_folder, *trace_file, *after;
+    const char *output_folder, *trace_file, *after, *target;
     int runs;
     bool profile, graph, dot, json, help;
 
@@ -46,11 +46,12 @@ typedef enum command_bit {
     OCR = 16,
     PREDICT = 32,
     DEVICES = 512,
-    CHECK = 1024
+    CHECK = 1024,
+    COMPILE = 4096
 } command_bit;
 
 /* The commands that take a MODEL to load, and those that take files after any MODEL. */
-enum { LOADING = RUN | BENCH | INSPECT | CHECK | PREDICT, READING = OCR | PREDICT };
+enum { LOADING = RUN | BENCH | INSPECT | CHECK | COMPILE | PREDICT, READING = OCR | PREDICT };
 
 typedef struct command {
     const char *name, *usage, *summary;

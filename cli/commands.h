@@ -10,6 +10,7 @@ status run_command(const arguments *args);
 status bench_command(const arguments *args);
 status inspect_command(const arguments *args);
 status check_command(const arguments *args);
+status compile_command(const arguments *args);
 status devices_command(const arguments *args);
 status pull_command(const arguments *args);
 

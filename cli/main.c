@@ -17,6 +17,8 @@ static const command commands[] = {
     {"bench", "MODEL", "Measure a model's time and memory", BENCH, bench_command},
     {"check", "--device NAME [MODEL]", "Test a device, or compare a model on it with the CPU",
      CHECK, check_command},
+    {"compile", "MODEL --target NAME -o FOLDER", "Write a model's GPU kernels, with no GPU needed",
+     COMPILE, compile_command},
     {"devices", "", "List the devices and engines that there are", DEVICES, devices_command},
     {"pull", "OWNER/NAME[@REVISION][/FILE]", "Download a model from the Hugging Face hub", PULL,
      pull_command},

@@ -2,11 +2,13 @@
  * other memory may be freed in any order. */
 #include "native.h"
 
+#include <proa/gpu.h>
+
 /* ---- Devices, which are capsules ------------------------------------------------------------- */
 
 static const char device_tag[] = "proa_device";
 
-static proa_device *unwrap_device(PyObject *capsule) {
+proa_device *unwrap_device(PyObject *capsule) {
     return PyCapsule_GetPointer(capsule, device_tag);
 }
 
@@ -33,22 +35,38 @@ typedef struct memory_object {
     PyObject *device;
     proa_tensor tensor;
     size_t bytes;
+    PyObject *owner; /* of memory that another library has lent; else NULL */
+    bool was_lent;
 } memory_object;
 
 static PyTypeObject *memory_type;
 
-PyObject *allocate_memory(PyObject *device, const proa_tensor *type) {
+PyObject *borrow_memory(PyObject *device, const proa_tensor *tensor, PyObject *owner) {
     memory_object *self = (memory_object *)PyType_GenericAlloc(memory_type, 0);
-    if (!self) return NULL;
+    if (!self) {
+        Py_XDECREF(owner);
+        return NULL;
+    }
     self->device = Py_NewRef(device);
-    self->tensor = *type;
-    self->tensor.data = NULL;
+    self->owner = owner;
+    self->tensor = *tensor;
+    if (!owner) self->tensor.data = NULL;
     proa_error error;
-    if (!proa_tensor_bytes(type, &self->bytes, &error) &&
-        !proa_device_allocate(unwrap_device(device), self->bytes, &self->tensor.data, &error))
+    if (!proa_tensor_bytes(tensor, &self->bytes, &error) &&
+        (owner ||
+         !proa_device_allocate(unwrap_device(device), self->bytes, &self->tensor.data, &error)))
         return (PyObject *)self;
     Py_DECREF((PyObject *)self);
     return raise_error(&error);
+}
+
+PyObject *allocate_memory(PyObject *device, const proa_tensor *type) {
+    return borrow_memory(device, type, NULL);
+}
+
+PyObject *lend_memory(PyObject *memory) {
+    ((memory_object *)memory)->was_lent = true;
+    return Py_NewRef(memory);
 }
 
 const proa_tensor *unwrap_memory(PyObject *object) {
@@ -57,9 +75,18 @@ const proa_tensor *unwrap_memory(PyObject *object) {
     return NULL;
 }
 
+/* A borrower lets go of memory while its kernels are still queued, on streams that we do not know.
+ * If the wait fails, so has the device, and its next use will say so. */
 static void memory_dealloc(PyObject *object) {
     memory_object *self = (memory_object *)object;
-    proa_device_release(unwrap_device(self->device), self->tensor.data, self->bytes);
+    const proa_device *device = unwrap_device(self->device);
+    if (self->was_lent) {
+        PyThreadState *thread = PyEval_SaveThread();
+        (void)!proa_device_wait(device, true, NULL);
+        PyEval_RestoreThread(thread);
+    }
+    if (!self->owner) proa_device_release(device, self->tensor.data, self->bytes);
+    Py_XDECREF(self->owner);
     Py_DECREF(self->device);
     PyObject_Free(self);
     Py_DECREF((PyObject *)memory_type);
@@ -115,6 +142,10 @@ static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(a
     return code ? raise_error(&error) : take_text(text);
 }
 
+static PyObject *count_compilations(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
+    return PyLong_FromUnsignedLongLong(proa_compilation_count());
+}
+
 static PyMethodDef methods[] = {{"describe", memory_describe, METH_NOARGS, NULL},
                                 {"download", memory_download, METH_NOARGS, NULL},
                                 {0}};
@@ -128,10 +159,14 @@ static PyType_Spec spec = {
     .slots = slots,
 };
 
-static PyMethodDef functions[] = {
-    {"upload", upload, METH_VARARGS, NULL}, {"list_devices", list_devices, METH_NOARGS, NULL}, {0}};
+static PyMethodDef functions[] = {{"upload", upload, METH_VARARGS, NULL},
+                                  {"list_devices", list_devices, METH_NOARGS, NULL},
+                                  {"count_compilations", count_compilations, METH_NOARGS, NULL},
+                                  {0}};
 
 int add_devices(PyObject *module) {
     if (!(memory_type = (PyTypeObject *)PyType_FromSpec(&spec))) return -1;
-    return PyModule_AddType(module, memory_type) ? -1 : PyModule_AddFunctions(module, functions);
+    if (PyModule_AddType(module, memory_type) || PyModule_AddFunctions(module, functions))
+        return -1;
+    return PyModule_AddFunctions(module, dlpack_functions);
 }

@@ -43,6 +43,13 @@ int add_devices(PyObject *module);
 PyObject *open_device(const char *name);
 PyObject *allocate_memory(PyObject *device, const proa_tensor *type);
 const proa_tensor *unwrap_memory(PyObject *object);
+proa_device *unwrap_device(PyObject *capsule);
+/* The first takes over `owner`, which keeps the tensor alive. The second gives a new reference. */
+PyObject *borrow_memory(PyObject *device, const proa_tensor *tensor, PyObject *owner);
+PyObject *lend_memory(PyObject *memory);
+
+/* dlpack.c */
+extern PyMethodDef dlpack_functions[];
 
 /* image.c. The converter is for "O&", and gives a pointer to a proa_image. */
 int unwrap_image(PyObject *capsule, void *out);

@@ -2,7 +2,7 @@
 
 from proa import _numpy, _signals, sparse  # noqa: F401 (they teach Values NumPy's calls)
 from proa._builder import Builder
-from proa._devices import DeviceArray, devices, to_device
+from proa._devices import DeviceArray, compilation_count, devices, to_device
 from proa._jit import jit
 from proa._load import inspect, load, load_bytes, passes, pull
 from proa._model import Model, Port
@@ -16,6 +16,7 @@ __all__ = [
     "Port",
     "Sparse",
     "Value",
+    "compilation_count",
     "devices",
     "inspect",
     "jit",

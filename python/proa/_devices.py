@@ -10,6 +10,9 @@ from proa import _native
 from proa._errors import InputError
 from proa._sparse import is_sparse
 
+# The devices whose memory other libraries can share, by their numbers in DLPack.
+_DLPACK_KINDS = {"cuda": 2, "hip": 10}
+
 
 def devices() -> dict[str, list[dict[str, Any]]]:
     """As `proa devices --json`: "devices", "engines", "absent" GPUs, and plug-ins' "faults"."""
@@ -17,8 +20,13 @@ def devices() -> dict[str, list[dict[str, Any]]]:
     return listing
 
 
+def compilation_count() -> int:
+    """How many GPU kernels this process has compiled, as opposed to reading them from the cache."""
+    return _native.count_compilations()
+
+
 class DeviceArray:
-    """A dense array in a device's memory, from `to_device` or a model. It never changes."""
+    """A dense array in a device's memory, from `to_device` or a model. proa never changes it."""
 
     def __init__(self, memory: _native.Memory, device: str) -> None:
         _, self.dtype, shape, _ = memory.describe()
@@ -34,6 +42,26 @@ class DeviceArray:
         """A copy on the host."""
         return self._memory.download()
 
+    def __dlpack_device__(self) -> tuple[int, int]:
+        kind, _, number = self.device.partition(":")
+        if kind not in _DLPACK_KINDS:
+            raise BufferError(f"no other library can share {self.device}'s memory; call .numpy()")
+        return _DLPACK_KINDS[kind], int(number or 0)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """Lends the memory. Its elements are all written by now, so no stream has to wait."""
+        place = self.__dlpack_device__()
+        if copy or (dl_device is not None and tuple(dl_device) != place):
+            raise BufferError(f"the array is lent only as it is, on {self.device}; .numpy() copies")
+        return _native.lend(self._memory, place)
+
     def __array__(self, *_: object, **__: object) -> NoReturn:
         raise TypeError(f"the array is on {self.device}; call .numpy() for a copy on the host")
 
@@ -42,7 +70,8 @@ class DeviceArray:
 
 
 def to_device(array: Any, device: str) -> DeviceArray:
-    """Copies an array to a device. One that is there already is returned as it is."""
+    """Copies an array to a device. One that is there already, in any library, is not copied."""
+    array = _adopt("array", array)
     if isinstance(array, DeviceArray):
         if array.device == _full_name(device):
             return array
@@ -55,9 +84,9 @@ def as_array(name: str, value: Any) -> NDArray[Any]:
         return value
     if is_sparse(value):
         raise InputError(f"input {name!r} is sparse, but the model takes it dense")
-    if isinstance(value, DeviceArray):
+    if place := value.device if isinstance(value, DeviceArray) else _gpu_of(value):
         raise InputError(
-            f"input {name!r} is on {value.device}, but the model takes it on the host; "
+            f"input {name!r} is on {place}, but the model takes it on the host; "
             "call .numpy(), or load the model with inputs_on_device=True"
         )
     try:
@@ -68,6 +97,7 @@ def as_array(name: str, value: Any) -> NDArray[Any]:
 
 def as_memory(name: str, value: Any, device: str) -> _native.Memory:
     """An array on the host is copied over."""
+    value = _adopt(name, value)
     if not isinstance(value, DeviceArray):
         return _upload(as_array(name, value), device)
     if value.device != _full_name(device):
@@ -76,6 +106,26 @@ def as_memory(name: str, value: Any, device: str) -> _native.Memory:
             "proa.to_device moves it"
         )
     return value._memory
+
+
+def _gpu_of(value: Any) -> str | None:
+    """The GPU that another library's array is on, if it is one whose memory proa can share."""
+    if isinstance(value, DeviceArray) or not hasattr(value, "__dlpack_device__"):
+        return None
+    code, number = value.__dlpack_device__()
+    kinds = (kind for kind, known in _DLPACK_KINDS.items() if known == code)
+    return next((_full_name(f"{kind}:{number}") for kind in kinds), None)
+
+
+def _adopt(name: str, value: Any) -> Any:
+    """Such an array as a DeviceArray on the same memory, and anything else as it is."""
+    if not (device := _gpu_of(value)):
+        return value
+    try:
+        memory = _native.borrow(device, lambda stream: value.__dlpack__(stream=stream))
+    except BufferError as error:
+        raise InputError(f"input {name!r} cannot be shared: {error}") from error
+    return DeviceArray(memory, device)
 
 
 def _upload(array: NDArray[Any], device: str) -> _native.Memory:

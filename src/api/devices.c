@@ -2,6 +2,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "backend/gpu/host/driver.h"
+#include "backend/gpu/host/offline.h"
 #include "device/engine.h"
 
 #include <stdlib.h>
@@ -9,7 +10,8 @@
 
 const proa_plugin proa_built_in = {
     sizeof(proa_plugin), PROA_ABI,
-    .drivers = (const proa_driver *const[]){&proa_cpu_driver, &proa_opencl_driver, NULL}};
+    .drivers = (const proa_driver *const[]){&proa_cpu_driver, &proa_cuda_driver, &proa_hip_driver,
+                                            &proa_opencl_driver, NULL}};
 
 static proa_code start_by_name(proa_device *device, const char *name, bool is_fast,
                                proa_error *error) {
@@ -69,14 +71,21 @@ static proa_code find_engine(proa_engine *engine, proa_options *options, proa_er
                      engine->driver, options->device);
 }
 
+static proa_code adopt_options(proa_options *options, const proa_options *given,
+                               proa_error *error) {
+    *options = (proa_options)PROA_OPTIONS_INIT;
+    if (!given || proa_adopt_table(options, sizeof *options, given, sizeof *options))
+        return PROA_OK;
+    return proa_fail(error, PROA_BAD_ARGUMENT, "options must start from PROA_OPTIONS_INIT");
+}
+
 proa_code proa_platform_open(proa_platform *platform, const proa_options *given,
                              proa_error *error) {
     static const char *const precisions[] = {"fp32", "fast", NULL};
     static const char *const placements[] = {"auto", "device", "strict", NULL};
     *platform = (proa_platform){0};
-    proa_options options = PROA_OPTIONS_INIT;
-    if (given && !proa_adopt_table(&options, sizeof options, given, sizeof options))
-        return proa_fail(error, PROA_BAD_ARGUMENT, "options must start from PROA_OPTIONS_INIT");
+    proa_options options;
+    PROA_TRY(adopt_options(&options, given, error));
     int is_fast, placement;
     PROA_TRY(choose("precision", options.precision, precisions, &is_fast, error));
     PROA_TRY(choose("placement", options.placement, placements, &placement, error));
@@ -97,6 +106,17 @@ proa_code proa_platform_open(proa_platform *platform, const proa_options *given,
                                      .inputs_on_device = options.inputs_on_device,
                                      .outputs_on_device = options.outputs_on_device};
     return PROA_OK;
+}
+
+proa_code proa_platform_aim(proa_platform *platform, const proa_options *given, const char *target,
+                            proa_error *error) {
+    proa_options options;
+    PROA_TRY(adopt_options(&options, given, error));
+    options.device = options.engine = NULL;
+    PROA_TRY(proa_platform_open(platform, &options, error));
+    platform->target.device = &platform->device;
+    bool is_fast = options.precision && strcmp(options.precision, "fast") == 0;
+    return proa_offline_start(&platform->device, target, is_fast, error);
 }
 
 void proa_platform_close(proa_platform *platform) {

@@ -15,8 +15,10 @@ typedef struct proa_platform {
 } proa_platform;
 
 /* Checks the options, which may be NULL. Close the platform even if this fails. */
-proa_code proa_platform_open(proa_platform *platform, const proa_options *given,
-                             proa_error *error);
+proa_code proa_platform_open(proa_platform *platform, const proa_options *given, proa_error *error);
+/* The same for proa_compile: the device is one that only takes kernels for `target`. */
+proa_code proa_platform_aim(proa_platform *platform, const proa_options *given, const char *target,
+                            proa_error *error);
 void proa_platform_close(proa_platform *platform);
 
 #endif

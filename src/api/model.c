@@ -2,6 +2,7 @@
 #include "api/model.h"
 
 #include "api/text.h"
+#include "backend/gpu/host/offline.h"
 #include "exec/context.h"
 #include "ops/sparse.h"
 #include "passes/passes.h"
@@ -52,16 +53,17 @@ static void compile(proa_model *model, const proa_source *source) {
             (group->is_output ? model->outputs : model->inputs)[i].whole = &group->whole;
 }
 
-proa_code proa_model_create(proa_graph *graph, const proa_source *source,
-                            const proa_options *options, proa_model **out_model,
-                            proa_error *error) {
+/* A `target` is compiled for in place of the options' device, and the model then cannot run. */
+static proa_code create(proa_graph *graph, const proa_source *source, const proa_options *options,
+                        const char *target, proa_model **out_model, proa_error *error) {
     proa_model *model = calloc(1, sizeof *model);
     if (!model) {
         proa_graph_free(graph);
         return proa_fail_memory(error);
     }
     model->plan.graph = graph;
-    proa_code code = proa_platform_open(&model->platform, options, error);
+    proa_code code = target ? proa_platform_aim(&model->platform, options, target, error)
+                            : proa_platform_open(&model->platform, options, error);
     if (!code && source) code = import(source, &model->plan.graph, error);
     if (!code) {
         compile(model, source);
@@ -72,6 +74,12 @@ proa_code proa_model_create(proa_graph *graph, const proa_source *source,
     else
         *out_model = model;
     return code;
+}
+
+proa_code proa_model_create(proa_graph *graph, const proa_source *source,
+                            const proa_options *options, proa_model **out_model,
+                            proa_error *error) {
+    return create(graph, source, options, NULL, out_model, error);
 }
 
 static proa_code open_source(proa_source *source, const char *path, proa_error *error) {
@@ -101,6 +109,21 @@ proa_code proa_model_load_memory(const void *program, size_t program_size, const
     proa_source source = {.program = {.name = "program", .data = program, .size = program_size},
                           .weights = {.name = "weights", .data = weights, .size = weights_size}};
     return proa_model_create(NULL, &source, options, out_model, error);
+}
+
+proa_code proa_compile(const char *path, const proa_options *options, const char *target,
+                       const char *folder, proa_compiled *out_compiled, proa_error *error) {
+    error = PROA_ERROR_OR_SPARE(error);
+    if (!target || !folder)
+        return proa_fail(error, PROA_BAD_ARGUMENT, "the target or the folder is NULL");
+    proa_source source;
+    proa_model *model = NULL;
+    PROA_TRY(open_source(&source, path, error));
+    proa_code code = create(NULL, &source, options, target, &model, error);
+    if (!code) code = proa_offline_write(&model->platform.device, folder, out_compiled, error);
+    proa_model_free(model);
+    proa_source_close(&source);
+    return code;
 }
 
 void proa_model_free(proa_model *model) {

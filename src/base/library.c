@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 proa_code proa_library_open(const char *name, void **out_library, proa_error *error) {
     if ((*out_library = dlopen(name, RTLD_NOW | RTLD_LOCAL))) return PROA_OK;
@@ -26,6 +27,12 @@ proa_code proa_library_bind(void *library, const proa_symbol *symbols, void *tab
         memcpy((char *)table + symbols->offset, &symbol, sizeof symbol);
     }
     return PROA_OK;
+}
+
+size_t proa_library_size(const void *symbol) {
+    Dl_info info;
+    struct stat status;
+    return dladdr(symbol, &info) && !stat(info.dli_fname, &status) ? (size_t)status.st_size : 0;
 }
 
 static char folder[PATH_MAX] = "/";

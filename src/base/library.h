@@ -18,6 +18,9 @@ typedef struct proa_symbol {
 proa_code proa_library_bind(void *library, const proa_symbol *symbols, void *table,
                             proa_error *error);
 
+/* Of the file that a symbol came from; 0 if that is not known. */
+size_t proa_library_size(const void *symbol);
+
 /* The absolute path of the folder that holds libproa. */
 const char *proa_library_folder(void);
 

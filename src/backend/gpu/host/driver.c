@@ -3,7 +3,9 @@
 #include "backend/gpu/host/cache.h"
 #include "backend/gpu/host/sources.h"
 #include "backend/gpu/host/stream.h"
+#include "device/device.h"
 
+#include <proa/gpu.h>
 #include <stdlib.h>
 
 enum { NEEDED_THREADS = 256, NEEDED_SHARED_BYTES = 32 << 10 };
@@ -160,4 +162,28 @@ static proa_code wait_for_event(void *device, void *stream, void *event, proa_er
         finish_loading,      create_stream, destroy_stream, synchronize,                           \
         create_event,        destroy_event, record_event,   wait_for_event}
 
+DRIVER(cuda);
+DRIVER(hip);
 DRIVER(opencl);
+
+/* ---- For other libraries ---- */
+
+/* NULL unless they can share the device. */
+static proa_chip *shared_chip(const proa_device *device) {
+    bool is_ours = device->driver.close == close_device;
+    return is_ours && chip_of(device->context)->vendor->native_stream ? chip_of(device->context)
+                                                                      : NULL;
+}
+
+void *proa_device_stream(const proa_device *device) {
+    const proa_chip *chip = shared_chip(device);
+    return chip ? chip->vendor->native_stream(chip->queue) : NULL;
+}
+
+proa_code proa_device_wait(const proa_device *device, bool for_all_streams, proa_error *error) {
+    error = PROA_ERROR_OR_SPARE(error);
+    proa_chip *chip = shared_chip(device);
+    if (!chip) return PROA_OK;
+    void *queue = for_all_streams ? NULL : chip->queue;
+    return proa_blame(device, PROA_VENDOR(chip, error, "waiting", finish, queue), error);
+}

@@ -4,6 +4,6 @@
 
 #include <proa/plugin.h>
 
-extern const proa_driver proa_opencl_driver;
+extern const proa_driver proa_cuda_driver, proa_hip_driver, proa_opencl_driver;
 
 #endif

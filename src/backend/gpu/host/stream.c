@@ -88,11 +88,12 @@ static bool holds_download(const proa_stream *stream) {
     return false;
 }
 
-static proa_code finish_downloads(proa_stream *stream, proa_error *error) {
+/* Throughout the circle. */
+static proa_code empty_trays(proa_stream *stream, bool only_downloads, proa_error *error) {
     proa_code code = PROA_OK;
     proa_stream *s = stream;
     do
-        while (holds_download(s))
+        while (only_downloads ? holds_download(s) : s->trays_in_use)
             if (empty_oldest_tray(s, error)) code = error->code;
     while ((s = s->next_in_circle) != stream);
     return code;
@@ -124,7 +125,7 @@ proa_code proa_stream_copy(proa_stream *stream, proa_direction direction, void *
         return PROA_VENDOR(stream->chip, error, "copying", copy, stream->queue, direction, to, from,
                            bytes);
     /* An upload reads its bytes now, and they may be those of an earlier download. */
-    if (direction == PROA_TO_DEVICE) PROA_TRY(finish_downloads(stream, error));
+    if (direction == PROA_TO_DEVICE) PROA_TRY(empty_trays(stream, true, error));
     for (size_t at = 0; at < bytes; at += TRAY_SIZE)
         PROA_TRY(copy_by_tray(stream, direction, (char *)to + at, (const char *)from + at,
                               (size_t)proa_min(TRAY_SIZE, (int64_t)(bytes - at)), error));
@@ -181,7 +182,7 @@ proa_code proa_stream_launch(proa_stream *stream, void *kernel, const proa_gpu_c
 /* After a wait on the host that gave `code`. The first error is kept. */
 static proa_code settle(proa_stream *stream, proa_code code, proa_error *error) {
     proa_error later;
-    if (finish_downloads(stream, code ? &later : error)) code = error->code;
+    if (empty_trays(stream, false, code ? &later : error)) code = error->code;
     proa_stream *s = stream;
     do
         if (s->may_have_failed && read_error_word(s, code ? &later : error)) code = error->code;

@@ -57,9 +57,13 @@ typedef struct proa_vendor {
     void (*unload)(proa_chip *chip, void *kernel);
     int (*launch)(proa_chip *chip, void *queue, void *kernel, const proa_gpu_call *call,
                   const void *error_word);
+
+    /* Only where other libraries can share the device's memory and streams. `finish` then takes a
+     * NULL queue for all the work of the process. */
+    void *(*native_stream)(void *queue);
 } proa_vendor;
 
-extern const proa_vendor proa_opencl;
+extern const proa_vendor proa_cuda, proa_hip, proa_opencl;
 
 /* The vendor's functions of these names, in turn and never in a forked child. */
 proa_code proa_count_chips(const proa_vendor *vendor, int *out_count, proa_error *error);
