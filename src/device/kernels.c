@@ -1,5 +1,7 @@
 #include "device/kernels.h"
 
+#include "base/numbers.h"
+
 #include <string.h>
 
 static proa_dtype borrow(const proa_device *device, proa_dtype dtype) {
@@ -115,6 +117,39 @@ const char *proa_refusal(const proa_device *device, const proa_node *node) {
     if (node->op->layout_rule == PROA_RULE_VIEW)
         return can_lay_out(device, node, PROA_LAYOUT_ANY) ? NULL : "the device takes no strides";
     return proa_kernel_for_layout(device, node) ? NULL : "the device has no kernel for it";
+}
+
+/* ---- Alignment ---- */
+
+enum { WIDEST_ACCESS = 16 };
+
+static int even_part(uint64_t number) {
+    return 1 << __builtin_ctzll(number | WIDEST_ACCESS);
+}
+
+/* Terms are shared, so following all of them to any depth could take exponential time. */
+static int factor_within(const proa_dim *dim, int depth) {
+    bool is_product = dim->kind == PROA_DIM_PRODUCT;
+    if (!depth || (!is_product && dim->kind != PROA_DIM_SUM)) return 1;
+    uint64_t bits = is_product ? 1 : (uint64_t)dim->number;
+    for (const proa_term *term = dim->terms; term < dim->terms + dim->term_count; term++) {
+        uint64_t factor = (uint64_t)factor_within(term->dim, depth - 1);
+        bits = is_product ? bits * factor : bits | factor * (uint64_t)term->weight;
+    }
+    return even_part(bits);
+}
+
+int proa_known_factor(const proa_dim *dim) {
+    return factor_within(dim, 4);
+}
+
+int proa_known_alignment(const proa_value *value) {
+    uint64_t bits = 0;
+    for (; value->storage.base; value = value->storage.base)
+        bits |=
+            (uint64_t)proa_known_factor(value->storage.offset) * proa_dtype_size(value->type.dtype);
+    bool is_ours = value->is_constant || (value->producer && !value->producer->region_count);
+    return even_part(is_ours ? bits : bits | proa_dtype_size(proa_part_dtype(value->type.dtype)));
 }
 
 /* ---- Copies by the driver ---- */

@@ -25,6 +25,11 @@ const proa_kernel *proa_select_kernel(proa_graph *graph, const proa_node *node, 
 const char *proa_listed_name(const proa_node *node);
 const char *proa_public_name(proa_primitive primitive);
 
+/* The largest powers of two, up to 16, that in every run divide a dim, and the address of a value.
+ * What comes from a caller or from control flow is aligned only as its elements are. */
+int proa_known_factor(const proa_dim *dim);
+int proa_known_alignment(const proa_value *value);
+
 /* Runs a transfer, or a copy that changes no layout, by the driver. */
 extern const proa_kernel proa_driver_copy;
 

@@ -115,7 +115,8 @@ static bool is_small(const proa_value *constant) {
 static bool look_alike(const proa_value *a, const proa_value *b) {
     if (a == b) return true;
     if (a->type.dtype != b->type.dtype || a->type.layout != b->type.layout ||
-        a->is_constant != b->is_constant || !proa_same_shape(&a->type, &b->type) ||
+        a->is_constant != b->is_constant || proa_known_alignment(a) != proa_known_alignment(b) ||
+        !proa_same_shape(&a->type, &b->type) ||
         memcmp(a->storage.strides, b->storage.strides, (size_t)a->type.rank * sizeof(proa_dim *)) !=
             0)
         return false;
@@ -271,7 +272,7 @@ static proa_code load_device(proa_plan *plan, const proa_device *device, proa_er
 
 proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device *host) {
     const proa_device *device = graph->target ? graph->target->device : NULL;
-    *plan = (proa_plan){graph, {host, device}, .store = {host, device}};
+    *plan = (proa_plan){graph, {host, device}, .store = {host, device, &graph->dims}};
     for (proa_value *value = graph->constants; value; value = value->next_constant)
         free_if_unused(value);
     plan->steps = proa_graph_alloc(graph, (size_t)graph->value_count, sizeof *plan->steps);

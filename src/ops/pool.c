@@ -1,4 +1,5 @@
 /* Ops that change an image's size, channel by channel: pooling and resizing. */
+#include "ops/sample.h"
 #include "ops/support.h"
 
 #include <float.h>
@@ -152,18 +153,24 @@ static bool map_resize(proa_graph *graph, const proa_node *node, proa_index_map 
     return !node->attrs.resize.align_corners;
 }
 
-int64_t proa_nearest_source(const proa_launch *launch, int spatial_axis, int64_t index) {
+float proa_nearest_ratio(const proa_launch *launch, int spatial_axis) {
     const proa_array *x = launch->operands, *y = launch->results;
     bool unchanged = true;
     for (int axis = 2; axis < x->rank; axis++) unchanged &= x->shape[axis] == y->shape[axis];
-    if (unchanged || index == 0) return index;
+    if (unchanged) return -1;
 
     int64_t from = x->shape[2 + spatial_axis], to = y->shape[2 + spatial_axis];
     double scale = launch->node->attrs.resize.scale[spatial_axis];
+    if (launch->node->attrs.resize.align_corners)
+        return to > 1 ? (float)(from - 1) / (float)(to - 1) : 0;
+    return scale ? (float)(1 / scale) : (float)from / (float)to;
+}
+
+int64_t proa_nearest_source(const proa_launch *launch, int spatial_axis, int64_t index) {
+    float ratio = proa_nearest_ratio(launch, spatial_axis);
+    if (ratio < 0 || index == 0) return index;
+    int64_t from = launch->operands->shape[2 + spatial_axis];
     bool aligned = launch->node->attrs.resize.align_corners;
-    float ratio = aligned ? (float)(from - 1) / (float)(to - 1)
-                  : scale ? (float)(1 / scale)
-                          : (float)from / (float)to;
     double source = (double)(ratio * (float)index) + (aligned ? 0.5 : 0);
     return source < (double)from ? (int64_t)source : from - 1;
 }

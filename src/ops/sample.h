@@ -23,6 +23,9 @@ typedef struct proa_taps {
 
 proa_taps proa_sample_taps(const proa_launch *launch, int axis, double position);
 
+/* The inputs for each output along a spatial axis of a resize, or -1 if that is a plain copy. */
+float proa_nearest_ratio(const proa_launch *launch, int spatial_axis);
+
 /* One box of a roi_align, y before x. */
 typedef struct proa_roi {
     int64_t image, samples[2];

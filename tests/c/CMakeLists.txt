@@ -32,6 +32,7 @@ proa_add_test(engines threads)
 proa_add_test(fast)
 proa_add_test(fork) # ThreadSanitizer allows no new threads in the child
 proa_add_test(fourier threads)
+proa_add_test(gpu_kernels)
 proa_add_test(graph)
 proa_add_test(indexing threads)
 proa_add_test(kernels threads)

@@ -34,7 +34,7 @@ typedef struct proa_gpu_argument {
     };
 } proa_gpu_argument;
 
-enum { PROA_GPU_MOST_ARGUMENTS = 120 };
+enum { PROA_GPU_MOST_ARGUMENTS = 160 };
 
 typedef struct proa_gpu_call {
     const proa_gpu_function *function;
