@@ -22,7 +22,7 @@ add_library(proa_core OBJECT
   ops/boxes.c ops/sample.c ops/suppress.c ops/vision.c
   passes/attention.c passes/common_subexpressions.c passes/dead_code.c passes/fold_affines.c
   passes/fold_constants.c passes/fuse.c passes/layout.c passes/pipeline.c passes/rewrite.c
-  passes/likeliest.c passes/min_cut.c passes/place.c
+  passes/likeliest.c passes/min_cut.c passes/place.c passes/split_up.c
   device/engine.c graph/partition.c passes/partition.c
   passes/activations.c passes/hoist_maps.c passes/lower_windows.c passes/norms.c passes/simplify.c)
 target_include_directories(proa_core PUBLIC . ${PROJECT_SOURCE_DIR}/include)

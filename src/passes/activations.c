@@ -83,7 +83,7 @@ static proa_value *gated(proa_graph *graph, proa_value *factor, proa_value *gate
     return scaled(graph, proa_unary(graph, g.activation, t), g.weight / ratio, 0);
 }
 
-static bool is_gated(const proa_value *x) {
+bool proa_is_gated(const proa_value *x) {
     return proa_made_by(x, PROA_SWISH) || proa_made_by(x, PROA_HARDSWISH) ||
            proa_made_by(x, PROA_GELU) || proa_made_by(x, PROA_GELU_TANH);
 }
@@ -91,7 +91,7 @@ static bool is_gated(const proa_value *x) {
 /* The last number of the pattern often comes after the product. */
 static proa_value *merge_scales(proa_graph *graph, proa_value *result) {
     proa_line line = proa_line_of(result);
-    if (line.x == result || !is_gated(line.x)) return NULL;
+    if (line.x == result || !proa_is_gated(line.x)) return NULL;
     bool is_merged = proa_made_by(result, PROA_AFFINE) && proa_operand_of(result, 0) == line.x;
     return is_merged ? NULL : scaled(graph, line.x, line.alpha, line.beta);
 }

@@ -62,6 +62,7 @@ static proa_value *find(proa_graph *graph, proa_node *node, void *state) {
 }
 
 void proa_find_likeliest(proa_graph *graph) {
-    /* Other devices have the three plain ops, and would have to send this one to the host. */
-    if (!graph->target || !graph->target->device) proa_rewrite(graph, find, &(memo){0});
+    /* Devices and engines have the plain ops, and would have to leave this one to the CPU. */
+    const proa_target *target = graph->target;
+    if (!target || !(target->device || target->engine)) proa_rewrite(graph, find, &(memo){0});
 }

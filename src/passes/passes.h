@@ -20,6 +20,7 @@ void proa_hoist_maps(proa_graph *graph);
 void proa_fold_affines(proa_graph *graph);
 void proa_find_attention(proa_graph *graph);
 void proa_find_likeliest(proa_graph *graph);
+void proa_split_up(proa_graph *graph);
 void proa_partition_for_engine(proa_graph *graph);
 void proa_place(proa_graph *graph);
 void proa_fuse(proa_graph *graph);
@@ -47,6 +48,9 @@ proa_node *proa_private_producer(const proa_value *value, const proa_op *op);
 
 /* The instruction that makes a value, if that is this primitive alone. */
 const proa_instruction *proa_made_by(const proa_value *value, proa_primitive primitive);
+
+/* Whether a value is made by an activation that is x times a gate of x. */
+bool proa_is_gated(const proa_value *x);
 
 /* A value as x * alpha + beta. Division by a number is one too, but only a pattern may treat it so:
  * a product with the reciprocal may round to the other side of a whole number. */

@@ -20,6 +20,7 @@ static const struct {
     {"fold_affines", proa_fold_affines},
     {"attention", proa_find_attention},
     {"likeliest", proa_find_likeliest},
+    {"split_up", proa_split_up},
     {"partition", proa_partition_for_engine},
     {"place", proa_place, .devices_need_it = true},
     {"fuse", proa_fuse},

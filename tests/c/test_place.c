@@ -1,5 +1,6 @@
 /* Placement: right answers on any device, with as little as can be crossing the bus. */
 #include "ops/control.h"
+#include "ops/layers.h"
 #include "ops/math.h"
 #include "passes/min_cut.h"
 #include "support/fake_device.h"
@@ -141,6 +142,79 @@ TEST(no_more_crosses_the_bus_than_must) {
     }
 }
 
+/* ---- Ops in pieces ---- */
+
+static void build_attention(net *n, int operand_count) {
+    proa_value *x[5];
+    x[0] = net_operand(n, net_type(n, SHAPE(2, 3, 5, 4), 8), PLANAR);
+    x[1] = net_operand(n, net_type(n, SHAPE(2, 3, 4, 6), 0), PLANAR);
+    x[2] = net_operand(n, net_type(n, SHAPE(2, 3, 6, 7), 0), PLANAR);
+    x[3] = net_operand(n, net_type(n, SHAPE(2, 1, 1, 6), 0), PLANAR);
+    x[4] = proa_clamp(n->graph, net_input(n, SHAPE(5, 6)), 0, 1);
+    net_output(
+        n, proa_build(n->graph, &proa_op_attention, x, operand_count, &(proa_attrs){.scale = 1.5}));
+}
+
+static void build_norm(net *n, int axis) {
+    proa_value *x = net_operand(n, net_type(n, SHAPE(2, 3, 5), 6), PLANAR);
+    proa_value *scale = axis ? net_weights(n, SHAPE(3, 5)) : NULL;
+    proa_value *bias = axis ? net_input(n, SHAPE(3, 5)) : NULL;
+    net_output(n, proa_layer_norm(n->graph, x, axis, scale, bias, 0.01, axis));
+}
+
+static void build_activation(net *n, int primitive) {
+    proa_value *x = proa_affine(n->graph, net_input(n, SHAPE(200)), 5, 0);
+    net_output(n, proa_unary(n->graph, (proa_primitive)primitive, x));
+}
+
+static const struct piece_case {
+    void (*build)(net *n, int argument);
+    int argument;
+    const char *pieces, *cpu_ops;
+    const char *on_host; /* the one step that is, or NULL */
+} piece_cases[] = {
+    {build_attention, 3, "matmul affine softmax"},
+    {build_attention, 4, "matmul affine softmax add"},
+    {build_attention, 5, "matmul affine softmax add clamp not_equal select"},
+    {build_attention, 4, "matmul affine softmax", .on_host = "attention"},
+    {build_attention, 3, "matmul affine softmax", "attention", "attention"},
+    {build_attention, 3, "matmul affine softmax", "softmax", "attention"},
+    {build_norm, 0, "reduce multiply affine sqrt divide"},
+    {build_norm, 1, "reduce multiply affine sqrt divide subtract add"},
+    {build_norm, 1, "reduce multiply affine sqrt divide add", .on_host = "layer_norm"},
+    {build_activation, PROA_SWISH, "affine multiply sigmoid"},
+    {build_activation, PROA_HARDSWISH, "affine multiply clamp"},
+    {build_activation, PROA_GELU, "affine multiply erf"},
+    {build_activation, PROA_GELU_TANH, "affine multiply tanh"},
+    {build_activation, PROA_GELU, "affine multiply tanh", .on_host = "gelu"},
+};
+
+static void build_piece_case(net *n, const void *row, int variant) {
+    (void)variant;
+    const struct piece_case *c = row;
+    c->build(n, c->argument);
+}
+
+TEST(an_op_is_split_up_only_if_the_device_takes_every_piece) {
+    EACH_ROW (c, piece_cases) {
+        set_case("case %td", c - piece_cases);
+        recipe r = {build_piece_case, c, .is_dynamic = true, .has_reals = true};
+        fake_device *fake = fake_with(c->pieces, PROA_LAYOUT_ROWS);
+        fake->target.placement = PROA_PLACE_DEVICE;
+        fake->target.cpu_ops = c->cpu_ops;
+        trial *t = trial_on_fake(&r, fake), *wanted = trial_of_reference(&r);
+        trial_run(t, 1);
+        expect_same_outputs(t, wanted, 1e-6);
+        const char *on_host = "";
+        for (const proa_step *s = t->plan.steps; s < t->plan.steps + t->plan.step_count; s++)
+            if (s->side == PROA_HOST && s->node->op != &proa_op_copy) on_host = s->label;
+        assert_string_equal(on_host, c->on_host ? c->on_host : "");
+        trial_free(t);
+        trial_free(wanted);
+        fake_free(fake);
+    }
+}
+
 /* ---- The cut ---- */
 
 enum { VERTICES = 9, EDGES = 24 };
@@ -176,6 +250,7 @@ int main(void) {
         cmocka_unit_test(random_graphs_agree_on_random_devices),
         cmocka_unit_test(random_loops_agree_on_random_devices),
         cmocka_unit_test(no_more_crosses_the_bus_than_must),
+        cmocka_unit_test(an_op_is_split_up_only_if_the_device_takes_every_piece),
         cmocka_unit_test(no_cut_is_cheaper_than_the_minimum),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
