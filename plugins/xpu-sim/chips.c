@@ -65,8 +65,7 @@ static const proa_listed_op third_generation[] = {
     &xpu_conv, &xpu_conv_transpose, &xpu_matmul, &xpu_fft,                                         \
     STRIDED("copy"), STRIDED("concat"), STRIDED("pad"), STRIDED("put_spans"), STRIDED("gather"),   \
     STRIDED("map"), STRIDED("pool"), STRIDED("adaptive_pool"), STRIDED("resize"),                  \
-    STRIDED("reduce"), STRIDED("arg_reduce"), STRIDED("softmax"), STRIDED("layer_norm"),           \
-    STRIDED("attention")
+    STRIDED("reduce"), STRIDED("softmax")
 
 static const proa_kernel *const plain_kernels[] = {KERNELS_OF_EVERY_CHIP, NULL};
 
@@ -74,6 +73,7 @@ static const proa_kernel *const plain_kernels[] = {KERNELS_OF_EVERY_CHIP, NULL};
  * blocked convolutions have a higher priority, and so draw the ops after them into NCHW8c. */
 static const proa_kernel *const blocked_kernels[] = {
     KERNELS_OF_EVERY_CHIP,
+    STRIDED("arg_reduce"), STRIDED("layer_norm"), STRIDED("attention"),
     &xpu_blocked_conv, &xpu_blocked_conv_transpose,
     BLOCKED("map", xpu_run_reference),
     BLOCKED("concat", xpu_run_reference),

@@ -258,6 +258,16 @@ static void build_softmax(proa_specimen *s) {
         output(s, proa_build(s->graph, &proa_op_softmax, &x, 1, &(proa_attrs){.axis = axis}));
 }
 
+/* The CPU makes one op of these. */
+static void build_likeliest(proa_specimen *s) {
+    proa_value *x = input(s, SHAPE(-2, -19, 24));
+    x = proa_matmul(s->graph, x, weights(s, SHAPE(24, 301)));
+    x = proa_binary(s->graph, PROA_ADD, x, weights(s, SHAPE(301)));
+    x = proa_build(s->graph, &proa_op_softmax, &x, 1, &(proa_attrs){.axis = 2});
+    output(s, proa_reduce(s->graph, x, 4, PROA_REDUCE_MAX));
+    output(s, proa_arg_reduce(s->graph, x, 2, PROA_REDUCE_MAX, false));
+}
+
 static void build_layer_norm(proa_specimen *s) {
     proa_value *x = input(s, SHAPE(-2, 5, 301)), *scale = weights(s, SHAPE(301));
     output(s, proa_layer_norm(s->graph, x, 2, scale, weights(s, SHAPE(301)), 1e-5, true));
@@ -296,6 +306,8 @@ static void build_reduce(proa_specimen *s) {
     proa_value *x = input(s, SHAPE(-3, 5, -301));
     int count = s->dtype == PROA_BOOL ? 2 : proa_is_float(s->dtype) ? 5 : 4;
     for (int i = 0; i < count; i++) output(s, proa_reduce(s->graph, x, axes[i], reductions[i]));
+    label(s, "of an image");
+    output(s, proa_reduce(s->graph, input(s, SHAPE(-2, 16, -5, 7)), 12, reductions[count - 1]));
     label(s, "of a map");
     output(s, proa_reduce(s->graph, proa_binary(s->graph, PROA_MULTIPLY, x, x), 7,
                           reductions[count > 2 ? 2 : 0]));
@@ -308,6 +320,7 @@ static void build_scans(proa_specimen *s) {
         output(s,
                proa_accumulate(s->graph, x, 2 - i, i ? PROA_REDUCE_MAX : PROA_REDUCE_SUM, !i, i));
         output(s, proa_argsort(s->graph, x, 2 - i, dim(s, 5), i));
+        output(s, proa_sort(s->graph, x, 2 - i, i));
     }
 }
 
@@ -380,6 +393,7 @@ const proa_case proa_cases[] = {
     {"sparse_matmul", build_sparse_matmul, FLOATS},
     {"attention", build_attention, FLOATS},
     {"softmax", build_softmax, FLOATS},
+    {"likeliest", build_likeliest, PROA_DTYPE(PROA_F32)},
     {"layer_norm", build_layer_norm, FLOATS},
     {"recur", build_recur, FLOATS},
     {"fft", build_fft, FLOATS | COMPLEX},

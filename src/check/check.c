@@ -3,8 +3,10 @@
 #include "check/cases.h"
 #include "check/compare.h"
 #include "check/transport.h"
+#include "device/kernels.h"
 #include "import/import.h"
 
+#include <limits.h>
 #include <string.h>
 
 typedef struct checker {
@@ -40,13 +42,26 @@ static proa_code finish(checker *c, proa_code code, bool as_json, char **out_tex
 
 /* ---- Kernels ---- */
 
+/* What is known of one of the device's kernels. */
+typedef struct record {
+    bool was_tried;            /* in any case */
+    bool is_used, is_relevant; /* the case in hand has run it; or has run its op, in its dtypes */
+} record;
+
+typedef struct suite {
+    checker *checker;
+    const proa_kernel *const *kernels;
+    size_t count;
+    record *records;
+    const proa_kernel **reordered; /* room for one kernel more, before them */
+} suite;
+
 typedef struct attempt {
+    suite *suite;
     const proa_case *row;
     proa_specimen specimen;
     proa_comparison comparison;
-    const proa_kernel *const *kernels;
-    bool *were_tried; /* for each of those */
-    int step_count;
+    char ops[256]; /* that it runs, each after a space */
 } attempt;
 
 static proa_code build_case(void *user, proa_graph *graph, proa_error *error) {
@@ -59,51 +74,93 @@ static proa_code build_case(void *user, proa_graph *graph, proa_error *error) {
     return error->code;
 }
 
-static void count_step(void *user, const proa_kernel *kernel) {
-    attempt *a = user;
-    for (int i = 0; a->kernels[i]; i++) a->were_tried[i] |= a->kernels[i] == kernel;
-    a->step_count++;
+static void note_op(attempt *a, const char *op) {
+    size_t length = strlen(op), used = strlen(a->ops);
+    for (const char *at = a->ops; (at = strchr(at, ' '));)
+        if (strcspn(++at, " ") == length && memcmp(at, op, length) == 0) return;
+    snprintf(a->ops + used, sizeof a->ops - used, " %s", op);
 }
 
-static proa_code try_case(checker *c, const proa_case *row, proa_dtype dtype, bool *were_tried,
-                          proa_error *error) {
-    attempt a = {row,
+static void note_step(void *user, const proa_node *node, const proa_kernel *kernel) {
+    attempt *a = user;
+    const suite *s = a->suite;
+    note_op(a, node->op->name);
+    proa_dtype dtype = proa_kernel_dtype(s->checker->device, node);
+    for (size_t i = 0; i < s->count && !a->comparison.kernels; i++) {
+        const proa_kernel *rival = s->kernels[i];
+        s->records[i].is_used |= rival == kernel;
+        s->records[i].is_relevant |=
+            strcmp(rival->op, node->op->name) == 0 && rival->dtypes & PROA_DTYPE(dtype);
+    }
+}
+
+/* With a favourite, that kernel gets all that it accepts. `out_ran` is whether any step was run. */
+static proa_code try_case(suite *s, const proa_case *row, proa_dtype dtype,
+                          const proa_kernel *favourite, bool *out_ran, proa_error *error) {
+    checker *c = s->checker;
+    attempt a = {s,
+                 row,
                  {.dtype = dtype,
                   .has_static_shapes = c->device->traits.needs_static_shapes,
                   .has_raw_bits = row->only_moves},
                  {build_case, &a, &c->options, a.specimen.inputs, .is_strict = true,
-                  .tolerance = row->only_moves ? 0 : 1e-4 * c->looseness, .see_step = count_step},
-                 c->device->traits.kernels};
-    a.were_tried = were_tried;
+                  .tolerance = row->only_moves ? 0 : 1e-4 * c->looseness, .see_step = note_step}};
+    proa_kernel promoted;
+    if (favourite) {
+        promoted = *favourite;
+        promoted.priority = INT_MAX;
+        s->reordered[0] = &promoted;
+        a.comparison.kernels = s->reordered;
+    }
     char name[64];
     snprintf(name, sizeof name, "%s %s", row->name, proa_dtype_name(dtype));
     proa_code code = proa_compare(&a.comparison, error);
+    s->reordered[0] = NULL;
     proa_heap_free(&a.specimen.heap);
     if (code) return proa_wrap(error, "the case '%s'", name);
+    int steps = a.comparison.step_count;
+    *out_ran = steps > 0;
     if (a.comparison.fault.code)
         proa_note(&c->findings, PROA_FAILED, name, "%s", a.comparison.fault.message);
-    else if (a.step_count)
-        proa_note(&c->findings, PROA_PASSED, name, "%d launch%s", a.step_count,
-                  a.step_count == 1 ? "" : "es");
+    else if (steps && favourite)
+        proa_note(&c->findings, PROA_PASSED, name, "again, with the %s kernel '%s'", favourite->op,
+                  favourite->name);
+    else if (steps)
+        proa_note(&c->findings, PROA_PASSED, name, "%d launch%s:%s", steps, steps == 1 ? "" : "es",
+                  a.ops);
+    return PROA_OK;
+}
+
+/* A kernel that lost all of a case's nodes to its rivals gets the case again, as the favourite. */
+static proa_code try_each_kernel(suite *s, const proa_case *row, proa_dtype dtype,
+                                 proa_error *error) {
+    bool ran;
+    PROA_TRY(try_case(s, row, dtype, NULL, &ran, error));
+    for (size_t i = 0; i < s->count; i++) {
+        record *r = &s->records[i];
+        if (r->is_relevant && !r->is_used)
+            PROA_TRY(try_case(s, row, dtype, s->kernels[i], &r->is_used, error));
+        *r = (record){.was_tried = r->was_tried || r->is_used};
+    }
     return PROA_OK;
 }
 
 /* Only work that the device does itself is counted, so falling back can never pass for it. */
 static proa_code check_kernels(checker *c, proa_error *error) {
-    const proa_kernel *const *kernels = c->device->traits.kernels;
-    size_t count = 0;
-    while (kernels[count]) count++;
-    bool *were_tried = PROA_NEW(&c->findings.heap, bool, count);
-    if (!were_tried) return proa_fail_memory(error);
+    suite s = {c, c->device->traits.kernels};
+    while (s.kernels[s.count] && !c->options.engine) s.count++;
+    s.records = PROA_NEW(&c->findings.heap, record, s.count);
+    s.reordered = PROA_NEW(&c->findings.heap, const proa_kernel *, s.count + 2);
+    if (!s.records || !s.reordered) return proa_fail_memory(error);
+    memcpy(s.reordered + 1, s.kernels, s.count * sizeof(proa_kernel *));
     c->options.placement = "device";
     for (const proa_case *row = proa_cases; row->name; row++)
         for (proa_dtype dtype = 0; dtype < PROA_DTYPE_COUNT; dtype++)
-            if (row->dtypes & PROA_DTYPE(dtype))
-                PROA_TRY(try_case(c, row, dtype, were_tried, error));
-    for (size_t i = 0; i < count && !c->options.engine; i++)
-        if (!were_tried[i])
-            proa_note(&c->findings, PROA_SKIPPED, kernels[i]->op, "no case reached the kernel '%s'",
-                      kernels[i]->name);
+            if (row->dtypes & PROA_DTYPE(dtype)) PROA_TRY(try_each_kernel(&s, row, dtype, error));
+    for (size_t i = 0; i < s.count; i++)
+        if (!s.records[i].was_tried)
+            proa_note(&c->findings, PROA_SKIPPED, s.kernels[i]->op,
+                      "no case reached the kernel '%s'", s.kernels[i]->name);
     return PROA_OK;
 }
 
@@ -141,7 +198,8 @@ proa_code proa_check_model(const char *path, const proa_options *options, const 
     if (!code && comparison.fault.code)
         proa_note(&c.findings, PROA_FAILED, "layers", "%s", comparison.fault.message);
     else if (!code)
-        proa_note(&c.findings, PROA_PASSED, "layers", "%d results agree with the CPU's",
-                  comparison.compared_count);
+        proa_note(&c.findings, PROA_PASSED, "layers",
+                  "%d results agree with the CPU's; it ran %d steps itself",
+                  comparison.compared_count, comparison.step_count);
     return finish(&c, code, as_json, out_text, out_passed, error);
 }

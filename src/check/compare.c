@@ -172,6 +172,10 @@ static proa_code compile_for_device(session *s, proa_error *error) {
     proa_options options = *s->comparison->options;
     options.inputs_on_device = options.outputs_on_device = false;
     PROA_TRY(proa_platform_open(&s->device.platform, &options, error));
+    proa_platform *platform = &s->device.platform;
+    if (s->comparison->kernels)
+        (platform->target.device ? &platform->device : &platform->host)->traits.kernels =
+            s->comparison->kernels;
     PROA_TRY(build(s, &s->device, error));
     return compile(&s->device, NULL, error);
 }
@@ -205,16 +209,26 @@ static proa_code match_values(session *s, proa_error *error) {
         }
         bool is_checked = target->engine ? strcmp(node->op->name, "engine") == 0
                                          : step->side == PROA_DEVICE || !target->device;
-        if (s->comparison->see_step && step->kernel && is_checked && node->op != &proa_op_transfer)
-            s->comparison->see_step(s->comparison->user, step->kernel);
+        if (!step->kernel || !is_checked || node->op == &proa_op_transfer) continue;
+        s->comparison->step_count++;
+        if (s->comparison->see_step)
+            s->comparison->see_step(s->comparison->user, node, step->kernel);
     }
     return PROA_OK;
+}
+
+static bool uses_kernel(const proa_plan *plan, const proa_kernel *kernel) {
+    for (int i = 0; i < plan->step_count; i++)
+        if (plan->steps[i].kernel == kernel) return true;
+    return false;
 }
 
 static proa_code compare(session *s, proa_error *error) {
     proa_error *fault = &s->comparison->fault;
     PROA_TRY(compile_for_cpu(s, error));
     if (compile_for_device(s, fault)) return PROA_OK;
+    if (s->comparison->kernels && !uses_kernel(&s->device.plan, *s->comparison->kernels))
+        return PROA_OK;
     PROA_TRY(match_values(s, error));
     PROA_TRY(run(s, &s->cpu, error));
     if (!run(s, &s->device, fault)) fault->code = PROA_OK;
@@ -223,7 +237,7 @@ static proa_code compare(session *s, proa_error *error) {
 
 proa_code proa_compare(proa_comparison *comparison, proa_error *error) {
     session s = {comparison};
-    comparison->compared_count = 0;
+    comparison->compared_count = comparison->step_count = 0;
     proa_code code = compare(&s, error);
     for (int id = 0; s.expected && id < s.cpu.plan.graph->value_count; id++)
         free(s.expected[id].data);

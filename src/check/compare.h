@@ -18,10 +18,14 @@ typedef struct proa_comparison {
     double tolerance; /* for float32; 0 asks for the same bits */
 
     /* Optional. Sees each step that is the work of what is being checked. */
-    void (*see_step)(void *user, const proa_kernel *kernel);
+    void (*see_step)(void *user, const proa_node *node, const proa_kernel *kernel);
 
-    int compared_count; /* out */
-    proa_error fault;   /* out: the first on the device, if its code is set */
+    /* Optional: a list that takes the place of the device's own. Nothing is run unless the plan has
+     * a use for its first kernel. */
+    const proa_kernel *const *kernels;
+
+    int compared_count, step_count; /* out: the second counts those that `see_step` may see */
+    proa_error fault;               /* out: the first on the device, if its code is set */
 } proa_comparison;
 
 /* Fails only if the CPU cannot build or run the graph. */

@@ -28,7 +28,7 @@ static void expect_verdict(const char *device, bool with_model, bool is_sound, c
 }
 
 TEST(the_cpu_passes) {
-    expect_verdict("cpu", false, true, "ok      conv float32");
+    expect_verdict("cpu", false, true, ", 0 failed, 0 skipped");
     expect_verdict("cpu", true, true, "results agree");
 }
 
@@ -40,6 +40,7 @@ TEST(each_planted_fault_is_named) {
     } cases[] = {
         {NO_FLAW, false, "skipped abacus"},
         {WRONG_KERNEL, true, "softmax, by the kernel 'planted' of flawed:1: element"},
+        {WRONG_SPARE_KERNEL, false, "softmax, by the kernel 'spare' of flawed:2: element"},
         {RESULT_OVERRUN, true, "past the end of its result"},
         {SCRATCH_OVERRUN, true, "past the end of its scratch, at byte 100 of 100"},
         {EARLY_UPLOAD, false, "returned before"},
@@ -52,7 +53,7 @@ TEST(each_planted_fault_is_named) {
         expect_verdict(device, false, c->flaw == NO_FLAW, c->words);
         if (c->is_in_kernel) expect_verdict(device, true, false, c->words);
     }
-    expect_verdict("flawed", true, true, "results agree");
+    expect_verdict("flawed", true, true, "results agree with the CPU's; it ran 2 steps");
 }
 
 int main(void) {

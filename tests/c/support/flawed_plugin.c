@@ -71,12 +71,19 @@ static void run(const proa_launch *launch) {
     if (planted == SCRATCH_OVERRUN) memset(launch->scratch, 0, 101);
 }
 
-#define KERNEL(op)                                                                                 \
+static void run_spare(const proa_launch *launch) {
+    host->reference(launch);
+    if (((const device *)launch->device)->flaw == WRONG_SPARE_KERNEL)
+        *(float *)launch->results->data += 0.01f;
+}
+
+#define KERNEL(op, priority, name, run)                                                            \
     &(const proa_kernel) {                                                                         \
-        op, PROA_LAYOUT_ROWS, PROA_DTYPE(PROA_F32), 0, "planted", NULL, NULL, scratch_size, run    \
+        op, PROA_LAYOUT_ROWS, PROA_DTYPE(PROA_F32), priority, name, NULL, NULL, scratch_size, run  \
     }
-static const proa_kernel *const kernels[] = {KERNEL("matmul"), KERNEL("softmax"), KERNEL("abacus"),
-                                             NULL};
+static const proa_kernel *const kernels[] = {
+    KERNEL("matmul", 0, "planted", run), KERNEL("softmax", 1, "planted", run),
+    KERNEL("softmax", 0, "spare", run_spare), KERNEL("abacus", 0, "planted", run), NULL};
 
 static proa_code count_devices(int *out_count, proa_error *error) {
     (void)error;

@@ -5,6 +5,7 @@
 typedef enum flaw {
     NO_FLAW,
     WRONG_KERNEL,
+    WRONG_SPARE_KERNEL, /* another has a higher priority */
     RESULT_OVERRUN,
     SCRATCH_OVERRUN,
     EARLY_UPLOAD,
