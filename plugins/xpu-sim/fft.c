@@ -47,10 +47,57 @@ static void transform(const xpu_complex128 *terms, int64_t count, int64_t step,
     }
 }
 
+/* That takes quadratic time in each prime factor. So a length with a large one is done as
+ * Bluestein's convolution with a chirp, whose size is a power of two. */
+static int64_t size_for(int64_t length) {
+    enum { LARGEST_FACTOR = 31 };
+    int64_t rest = length, size = 1;
+    for (int64_t factor = 2; factor <= LARGEST_FACTOR; factor++)
+        while (rest > 1 && rest % factor == 0) rest /= factor;
+    if (rest <= 1) return length;
+    while (size < 2 * length) size *= 2;
+    return size;
+}
+
+/* Each array has `size` elements. */
+typedef struct plan {
+    int64_t length, size;
+    xpu_complex128 *roots, *terms, *bins, *spare, *chirp, *response;
+} plan;
+
+enum { PLAN_ARRAYS = 6 };
+
+static plan make_plan(int64_t length, double sign, xpu_complex128 *memory) {
+    int64_t n = size_for(length);
+    plan p = {length,        n, memory, memory + n, memory + 2 * n, memory + 3 * n, memory + 4 * n,
+              memory + 5 * n};
+    for (int64_t k = 0; k < n; k++) p.roots[k] = cexp(I * sign * 2 * M_PI * (double)k / (double)n);
+    if (n == length) return p;
+    for (int64_t k = 0; k < n; k++) p.terms[k] = 0;
+    for (int64_t k = 0, square = 0; k < length; square = (square + 2 * k++ + 1) % (2 * length)) {
+        p.chirp[k] = cexp(I * sign * M_PI * (double)square / (double)length);
+        p.terms[k] = p.terms[(n - k) % n] = conj(p.chirp[k]);
+    }
+    transform(p.terms, n, 1, p.roots, p.response, p.spare);
+    return p;
+}
+
+/* From the terms to the bins. A second transform is the inverse of the first, but for its order. */
+static void transform_line(const plan *p) {
+    int64_t n = p->size;
+    if (n != p->length)
+        for (int64_t k = 0; k < n; k++) p->terms[k] = k < p->length ? p->terms[k] * p->chirp[k] : 0;
+    transform(p->terms, n, 1, p->roots, p->bins, p->spare);
+    if (n == p->length) return;
+    for (int64_t k = 0; k < n; k++) p->bins[k] *= p->response[k] / (double)n;
+    transform(p->bins, n, 1, p->roots, p->terms, p->spare);
+    for (int64_t k = 0; k < p->length; k++) p->bins[k] = p->terms[(n - k) % n] * p->chirp[k];
+}
+
 /* The length may change from run to run, so it is read with the launch's dims. */
 static size_t scratch_size(const proa_launch *launch) {
-    int64_t length = xpu_attribute(launch->node, "length", launch->dims);
-    return xpu_entry_size(launch) + 4 * (size_t)length * sizeof(xpu_complex128);
+    int64_t size = size_for(xpu_attribute(launch->node, "length", launch->dims));
+    return xpu_entry_size(launch) + PLAN_ARRAYS * (size_t)size * sizeof(xpu_complex128);
 }
 
 static void run(const proa_launch *launch) {
@@ -61,13 +108,12 @@ static void run(const proa_launch *launch) {
     int64_t length = xpu_attribute(node, "length", launch->dims);
     int64_t axis = xpu_attribute(node, "axis", NULL);
     bool is_from_half = xpu_attribute(node, "output", NULL) == REALS;
-    double turn = (xpu_attribute(node, "inverse", NULL) ? 2 : -2) * M_PI / (double)length;
     double power[PROA_MAX_RANK];
     proa->reals(node, "power", power);
     double scale = pow((double)length, -power[0]);
 
-    xpu_complex128 *roots = inside.scratch, *terms = roots + length, *bins = terms + length;
-    for (int64_t k = 0; k < length; k++) roots[k] = cexp(I * turn * (double)k);
+    plan p = make_plan(length, xpu_attribute(node, "inverse", NULL) ? 1 : -1, inside.scratch);
+    xpu_complex128 *terms = p.terms, *bins = p.bins;
 
     int64_t given = x->shape[axis], wanted = y->shape[axis], gap = 1;
     for (int64_t after = axis + 1; after < y->rank; after++) gap *= y->shape[after];
@@ -78,7 +124,7 @@ static void run(const proa_launch *launch) {
                 terms[k] = conj(terms[length - k]);
             else
                 terms[k] = k < given ? load(x, (outer * given + k) * gap + inner) : 0;
-        transform(terms, length, 1, roots, bins, bins + length);
+        transform_line(&p);
         for (int64_t k = 0; k < wanted; k++)
             store(y, (outer * wanted + k) * gap + inner, bins[k] * scale);
     }
