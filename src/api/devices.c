@@ -4,6 +4,9 @@
 #include "backend/gpu/host/driver.h"
 #include "backend/gpu/host/offline.h"
 #include "device/engine.h"
+#include "device/kernels.h"
+#include "import/import.h"
+#include "ops/sparse.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -55,6 +58,40 @@ static proa_code choose(const char *option, const char *given, const char *const
     return proa_append(error, ", not '%s'", given);
 }
 
+static bool is_op(const char *name) {
+    static const proa_op *const core[] = {
+        &proa_op_accumulate,  &proa_op_adaptive_pool,  &proa_op_arg_reduce,    &proa_op_argsort,
+        &proa_op_attention,   &proa_op_broadcast,      &proa_op_check_sparse,  &proa_op_concat,
+        &proa_op_conv,        &proa_op_conv_transpose, &proa_op_copy,          &proa_op_fade,
+        &proa_op_fft,         &proa_op_gather,         &proa_op_iota,          &proa_op_layer_norm,
+        &proa_op_map,         &proa_op_matmul,         &proa_op_nonzero,       &proa_op_pad,
+        &proa_op_pool,        &proa_op_put_spans,      &proa_op_recur,         &proa_op_reduce,
+        &proa_op_reinterpret, &proa_op_resample,       &proa_op_reshape,       &proa_op_resize,
+        &proa_op_roi_align,   &proa_op_sample,         &proa_op_scatter,       &proa_op_slice,
+        &proa_op_softmax,     &proa_op_sort,           &proa_op_sparse_matmul, &proa_op_suppress,
+        &proa_op_transpose};
+    for (int i = 0; i < PROA_COUNT(core); i++)
+        if (strcmp(core[i]->name, name) == 0) return true;
+    for (proa_primitive primitive = 0; primitive < PROA_PRIMITIVE_COUNT; primitive++)
+        if (strcmp(proa_public_name(primitive), name) == 0) return true;
+    return proa_can_import(name);
+}
+
+static proa_code check_op_names(const char *list, proa_error *error) {
+    while (list && *(list += strspn(list, ", "))) {
+        char name[128];
+        size_t length = strcspn(list, ", ");
+        snprintf(name, sizeof name, "%.*s", (int)proa_min((int64_t)length, sizeof name - 1), list);
+        if (!is_op(name))
+            return proa_fail(error, PROA_BAD_ARGUMENT,
+                             "'%s' cannot be kept on the CPU: it is no op of proa's, Paddle's or "
+                             "ONNX's",
+                             name);
+        list += length;
+    }
+    return PROA_OK;
+}
+
 /* An engine that works in a device's memory brings that device with it. */
 static proa_code find_engine(proa_engine *engine, proa_options *options, proa_error *error) {
     const proa_engine *theirs;
@@ -89,6 +126,7 @@ proa_code proa_platform_open(proa_platform *platform, const proa_options *given,
     int is_fast, placement;
     PROA_TRY(choose("precision", options.precision, precisions, &is_fast, error));
     PROA_TRY(choose("placement", options.placement, placements, &placement, error));
+    PROA_TRY(check_op_names(options.cpu_ops, error));
     if (options.threads < 0)
         return proa_fail(error, PROA_BAD_ARGUMENT, "threads cannot be %d", options.threads);
     platform->threads =

@@ -57,6 +57,8 @@ static proa_code check_traits(const proa_traits *traits, proa_error *error) {
             return proa_fail(error, PROA_DEVICE_ERROR,
                              "its kernel %td lacks an op, a layout, dtypes, a name or 'run'",
                              row - traits->kernels);
+    if (traits->borrowed_count && !traits->borrowed)
+        return proa_fail(error, PROA_DEVICE_ERROR, "its traits lack 'borrowed'");
     for (size_t i = 0; i < traits->borrowed_count; i++) {
         size_t width = proa_dtype_size(traits->borrowed[i].dtype);
         if (!width || width != proa_dtype_size(traits->borrowed[i].as))

@@ -3,6 +3,7 @@
  * "paddle." before it always means Paddle's. */
 #include "import/cinn/cinn.h"
 #include "import/import.h"
+#include "import/onnx/onnx.h"
 #include "import/paddle/paddle.h"
 #include "import/translate.h"
 
@@ -14,6 +15,10 @@ static const proa_rule *find_rule(const char *name) {
         return proa_paddle_rule(PROA_PIR, name + strlen(prefix));
     const proa_rule *rule = proa_cinn_rule(name);
     return rule ? rule : proa_paddle_rule(PROA_PIR, name);
+}
+
+bool proa_can_import(const char *name) {
+    return find_rule(name) || proa_paddle_rule(PROA_LEGACY, name) || proa_onnx_rule(name);
 }
 
 const char *proa_builder_op_name(size_t index) {

@@ -83,11 +83,17 @@ static bool is_in_list(const char *list, const char *name, size_t length) {
     return false;
 }
 
-/* By the name of the core op or primitive, or by that of the op in the user's program. */
+/* By the name of the core op or primitive, or by that of the op in the user's program. The builder
+ * may put "paddle." before that, and Paddle's in-place forms end in an underscore. */
 static bool is_kept_by_user(const char *list, const proa_node *node) {
-    const char *name = proa_listed_name(node);
-    return is_in_list(list, name, strlen(name)) ||
-           is_in_list(list, node->origin, strcspn(node->origin, " "));
+    static const char prefix[] = "paddle.";
+    const char *primitive = proa_listed_name(node), *origin = node->origin;
+    size_t length = strcspn(origin, " ");
+    size_t start = strncmp(origin, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0;
+    size_t end = length - (length > start && origin[length - 1] == '_');
+    return is_in_list(list, node->op->name, strlen(node->op->name)) ||
+           is_in_list(list, primitive, strlen(primitive)) || is_in_list(list, origin, length) ||
+           is_in_list(list, origin + start, end - start);
 }
 
 static bool touches_array(const proa_node *node) {
