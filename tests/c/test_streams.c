@@ -1,6 +1,7 @@
 /* The stream plan, on a device whose streams are threads. */
 #include "ops/math.h"
 #include "support/async_device.h"
+#include "support/fake_engine.h"
 #include "support/generator.h"
 #include "support/loops.h"
 
@@ -75,6 +76,29 @@ TEST(random_graphs_run_in_order_on_threads) {
         async_free(device);
     }
     EXPECT(events > 3000, "only %d events were planned", events);
+}
+
+/* The engine queues its work on the device's streams, or else works on the host beside them. */
+TEST(an_engine_keeps_the_order_too) {
+    int executions = 0;
+    for (int seed = 0; seed < 300; seed++) {
+        recipe r = recipe_with_streams(seed);
+        async_device *device = make_async(random_fake(seed), seed);
+        reset_fake_engine(seed, 40 + seed % 7 * 10, seed % 2);
+        if (seed % 3) fake_engine.table.driver = fake_driver.name;
+        device->fake->target.engine = &fake_engine.table;
+        trial *wanted = trial_of_reference(&r), *got = trial_on_async(&r, device);
+        trial_run(got, 1);
+        expect_in_order(device, got);
+        assert_int_equal(run(got, NULL), PROA_OK);
+        expect_in_order(device, got);
+        expect_same_outputs(got, wanted, TOLERANCE);
+        if (seed % 3) executions += fake_engine.executions;
+        trial_free(got);
+        trial_free(wanted);
+        async_free(device);
+    }
+    EXPECT(executions > 400, "only %d subgraphs ran on streams", executions);
 }
 
 /* ---- Nothing is planned that is not needed ---- */
@@ -376,6 +400,7 @@ int main(void) {
         cmocka_unit_test(memory_is_reused_across_events),
         cmocka_unit_test(a_profile_times_the_work_and_not_its_queueing),
         cmocka_unit_test(random_graphs_run_in_order_on_threads),
+        cmocka_unit_test(an_engine_keeps_the_order_too),
         cmocka_unit_test(removing_any_event_or_wait_is_detected),
         cmocka_unit_test(a_run_may_fail_or_be_cancelled_at_any_point),
     };

@@ -10,10 +10,13 @@ import onnx
 import pytest
 
 import proa
+import six_kinds
 from oracle import MODEL_TOLERANCE, assert_agrees, assert_varies
 from project import LINE_READER, command, execute
+from slanet import SLANETS, slanets_that_agree
 from test_onnx_models import logits_of, with_outputs
 from wheels import OCR_WHEEL, V4_WHEEL, wheel_file
+from zoo import needs_models
 
 PAGES = [(1, 3, 64, 96), (2, 3, 96, 32)]
 LINES = [(1, 3, 48, 131), (3, 3, 48, 40)]
@@ -58,6 +61,41 @@ def test_resnet_50(paddle, tmp_path):
     name = proa.load(program).outputs[0].name
     assert_agrees_in_one_subgraph(lambda **given: proa.load(program, **given), PAGES, name)
     program.with_suffix(".pdiparams").unlink()
+
+
+def ops_of(model):
+    return [op for step in model.placement()["steps"] for op in step["op"].split("+")]
+
+
+@needs_models
+@pytest.mark.parametrize("name", SLANETS)
+def test_slanet_with_its_loop(paddle, tmp_path, name):
+    (model,) = slanets_that_agree(paddle, name, tmp_path, [{"engine": "onednn"}])
+    ops = ops_of(model)
+    assert "engine" in ops[ops.index("while") :] and not {"conv", "matmul"} & set(ops)
+
+
+@pytest.mark.parametrize("device", ["cpu", "xpu-sim:1"])
+def test_six_kinds_of_value(tmp_path, device):
+    model = proa.load(six_kinds.write(tmp_path), device, engine="onednn")
+    assert "conv" not in ops_of(model)
+    six_kinds.check(model)
+
+
+def masked_attention_and_best_score(q, k, mask):
+    softmax = proa.ops.paddle.softmax
+    return softmax(softmax(q @ k + mask) @ q @ noise((8, 50))).max(-1)
+
+
+def test_patterns_keep_no_product_from_the_engine():
+    arrays = noise((2, 6, 8)), noise((2, 8, 6)), noise((6, 6))
+    builder = proa.Builder()
+    inputs = [builder.input(f"x{i}", x.dtype, x.shape) for i, x in enumerate(arrays)]
+    builder.output("y", masked_attention_and_best_score(*inputs))
+    model = builder.compile(engine="onednn")
+    assert ops_of(model) == ["engine", "reduce"]
+    expected = proa.jit(masked_attention_and_best_score)(*arrays)
+    np.testing.assert_allclose(model(*arrays), expected, rtol=1e-5)
 
 
 def test_threads_share_a_model_over_many_shapes():

@@ -80,6 +80,7 @@ def test_its_table_of_ops_is_current():
     own = quoted(re.search(r"itself runs (.*?) and the ops", GUIDE)[1])
     listed = {quoted(row[0])[0]: row[2].split() for row in rows("| Op | Operands |")}
     assert listed == {name: fields for name, fields in core_ops() if name not in own}
+    proa.load(LINE_READER, cpu_ops=[*listed])  # which refuses a name that it does not know
 
 
 def test_its_codes_are_current():

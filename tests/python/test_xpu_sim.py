@@ -1,6 +1,7 @@
 """Models on both generations of the simulated XPU, against the CPU and NumPy."""
 
 import json
+import re
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -17,12 +18,13 @@ import proa
 import six_kinds
 from oracle import MODEL_TOLERANCE, OP_TOLERANCE, assert_agrees, error_of
 from project import LINE_READER, ROOT, command, complaint, execute, random_line
+from slanet import SLANETS, slanets_that_agree
 from test_onnx_models import logits_of, with_outputs
 from test_views import assert_same
 from view_cases import CASES as VIEW_CASES
 from view_cases import InNumPy
 from wheels import OCR_WHEEL, wheel_file
-from zoo import MODELS, WHOLE_PAGES, batch_of, needs_models, with_weights
+from zoo import MODELS, needs_models
 
 CHIPS = ["xpu-sim:0", "xpu-sim:1"]
 on_each_chip = pytest.mark.parametrize("chip", CHIPS)
@@ -50,7 +52,8 @@ def counts(model, *keys):
 
 
 def places(model, op):
-    return {step["place"] for step in model.placement()["steps"] if step["op"] == op}
+    """On the host, an op may have others fused into it."""
+    return {step["place"] for step in model.placement()["steps"] if op in step["op"].split("+")}
 
 
 # ---- Real models ---------------------------------------------------------------------------------
@@ -73,8 +76,9 @@ def assert_agrees_with_cpu(load, sizes):
         assert places(model, "conv") == {"xpu-sim"}
         kernels = {step["kernel"] for step in model.placement()["steps"]}
         assert ("direct 8c" in kernels) == (chip == CHIPS[1])
-    uploads, downloads = counts(model, "uploads", "downloads")
-    assert uploads == 1 and 1 <= downloads <= len(model.outputs)
+        if places(model, "gelu") != {"cpu"}:  # the older chip has no erf
+            uploads, downloads = counts(model, "uploads", "downloads")
+            assert uploads == 1 and 1 <= downloads <= len(model.outputs)
 
 
 @on_each_chip
@@ -116,21 +120,11 @@ def test_ocr_model_of_paddle(name):
 
 
 @needs_models
-@pytest.mark.parametrize("name", ["ch_ppstructure_mobile_v2.0_SLANet", "exported/SLANet_plus"])
+@pytest.mark.parametrize("name", SLANETS)
 def test_slanet_with_its_loop(paddle, tmp_path, name):
-    """Each step feeds on the last one's choice, so nothing after a near tie need agree."""
-    page = batch_of(WHOLE_PAGES, 1, 96, 96)
-    with with_weights(paddle, name, tmp_path) as program:
-        expected = proa.load(program)(page)
-        models = [proa.load(program, chip) for chip in CHIPS]
-    second, best = np.sort(expected[1][0])[:, -2:].T
-    steps = 1 + np.argmax(np.append(best - second < MODEL_TOLERANCE * best, True))
-    assert steps > 10
-    for model in models:
+    for model in slanets_that_agree(paddle, name, tmp_path, [{"device": chip} for chip in CHIPS]):
         assert places(model, "matmul") == places(model, "conv") == {"xpu-sim"}
         assert places(model, "while") and counts(model, "streams") == (0,)
-        for ours, theirs in zip(model(page), expected, strict=True):
-            assert error_of(ours[0, :steps], theirs[0, :steps]) < MODEL_TOLERANCE
 
 
 @on_each_chip
@@ -214,7 +208,7 @@ def test_coalesce_tensor_runs_on_the_device(paddle, tmp_path, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
-@pytest.mark.parametrize("length", [1, 7, 12, 30])
+@pytest.mark.parametrize("length", [1, 7, 12, 30, 37, 202])
 def test_fourier_transforms(dtype, length):
     x = random.normal(size=(2, 9, 3, 2)).view(complex)[..., 0]
     x = (x if "complex" in dtype else x.real).astype(dtype)
@@ -224,6 +218,11 @@ def test_fourier_transforms(dtype, length):
         assert places(model, "fft") == {"xpu-sim"}
         room = 100 * np.finfo(dtype).eps
         np.testing.assert_allclose(model(x), transform(x, length, 1), atol=room)
+
+
+def test_a_long_transform_of_prime_length_is_quick():
+    x = random.normal(size=(200_003, 2)).view(complex)[:, 0]
+    np.testing.assert_allclose(run_strictly(np.fft.fft, [x], CHIPS[0]), np.fft.fft(x), atol=1e-9)
 
 
 pairs = st.lists(st.integers(1, 3), min_size=2, max_size=2)
@@ -304,7 +303,10 @@ def test_threads_change_no_bit(chip):
 
 @on_each_chip
 def test_it_passes_the_conformance_suite(chip):
-    command("check", "--device", chip)
+    report = command("check", "--device", chip).stdout
+    assert ", 0 failed, 0 skipped" in report
+    assert ("again, with the pool kernel 'borrowed 8c'" in report) == (chip == CHIPS[1])
+    assert re.search(r"^ok +softmax float32 +\d+ launches: .*softmax", report, re.MULTILINE)
 
 
 # ---- Memory, and arrays that stay in it ----------------------------------------------------------
@@ -392,6 +394,13 @@ def test_inspect_shows_where_each_op_went_and_why():
     assert "asked for by name" in command("inspect", LINE_READER, *options).stdout
 
 
+@pytest.mark.parametrize("name", ["tanh", "map", "paddle.tanh"])
+def test_an_op_may_be_named_in_several_ways(name):
+    x = np.float32([1, 2])
+    model = built(proa.ops.paddle.tanh, [x], CHIPS[0], placement="device", cpu_ops=name)
+    assert counts(model, "host_ops", "device_ops") == (1, 0)
+
+
 def test_inspect_needs_no_weights(tmp_path):
     program = tmp_path / "inference.json"
     program.write_bytes((LINE_READER / program.name).read_bytes())
@@ -403,5 +412,7 @@ def test_inspect_needs_no_weights(tmp_path):
 
 def test_options_that_make_no_sense():
     assert "auto, device or strict" in complaint("bench", LINE_READER, "--placement", "x", status=2)
+    typo = "--device", CHIPS[0], "--cpu-ops", "Relu,hard_swish,sofmax"
+    assert "'sofmax' cannot be kept on the CPU" in complaint("bench", LINE_READER, *typo, status=2)
     with pytest.raises(TypeError, match="no option 'cpu_op'"):
         proa.load(LINE_READER, cpu_op="conv")

@@ -33,6 +33,8 @@ typedef struct job {
     const void *from;
     size_t bytes;
     proa_launch launch;
+    async_work *work;
+    void *user;
     struct job *next;
 } job;
 
@@ -53,10 +55,7 @@ static void await(mark *m) {
 
 static void perform(const job *j) {
     if (j->delay_ns) nanosleep(&(struct timespec){.tv_nsec = j->delay_ns}, NULL);
-    if (j->kind == LAUNCH) {
-        memset(fake_memory(j->launch.scratch), 0, SCRATCH);
-        fake_run(&j->launch);
-    }
+    if (j->kind == LAUNCH) j->work(&j->launch, j->user);
     if (j->kind == FAIL) (proa_the_host.fail)(&j->launch, PROA_DEVICE_ERROR, "it is on fire");
     if (j->kind == COPY)
         fake_driver.copy(j->fake, NULL, j->direction, j->to, j->from, j->bytes, NULL);
@@ -212,16 +211,27 @@ static size_t scratch_size(const proa_launch *launch) {
     return SCRATCH;
 }
 
-static void run_later(const proa_launch *launch) {
+void async_launch(const proa_launch *launch, async_work *work, void *user) {
     async_device *d = launch->device;
     note_launch(&d->finder, agent_of(launch->stream), launch);
-    note_bytes(&d->finder, agent_of(launch->stream), launch->scratch, SCRATCH, true);
-    job j = {try_luck(d, NULL) ? FAIL : LAUNCH, .launch = *launch};
+    job j = {try_luck(d, NULL) ? FAIL : LAUNCH, .launch = *launch, .work = work, .user = user};
     size_t size = (size_t)(launch->operand_count + launch->result_count) * sizeof(proa_array);
     j.launch.operands = memcpy(poisoned(size), launch->operands, size);
     j.launch.results = j.launch.operands + launch->operand_count;
     j.launch.device = d->fake;
     queue(d, launch->stream, j);
+}
+
+static void run_kernel(const proa_launch *launch, void *unused) {
+    (void)unused;
+    memset(fake_memory(launch->scratch), 0, SCRATCH);
+    fake_run(launch);
+}
+
+static void run_later(const proa_launch *launch) {
+    async_device *d = launch->device;
+    note_bytes(&d->finder, agent_of(launch->stream), launch->scratch, SCRATCH, true);
+    async_launch(launch, run_kernel, NULL);
 }
 
 /* The host's kernels, each with its `run` replaced. */

@@ -21,6 +21,10 @@ typedef struct async_device {
 async_device *make_async(fake_device *fake, int seed);
 void async_free(async_device *device);
 
+/* Queues work on a launch's stream. It is given a copy of the launch. */
+typedef void async_work(const proa_launch *launch, void *user);
+void async_launch(const proa_launch *launch, async_work *work, void *user);
+
 /* There may be one such trial at a time. */
 trial *trial_on_async(const recipe *r, async_device *device);
 

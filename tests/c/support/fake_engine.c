@@ -1,6 +1,7 @@
 #include "support/fake_engine.h"
 
 #include "device/plugins.h"
+#include "support/async_device.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -128,17 +129,13 @@ static void run_node(const proa_node *node, const proa_launch *outer, const proa
     free(arrays);
 }
 
-static proa_code execute(void *self, const proa_launch *launch, proa_error *error) {
+/* The workspace lasts only for the call, so work on a stream cannot have it. */
+static void compute(const proa_launch *launch, void *self) {
     const state *s = launch->state;
     const proa_subgraph *subgraph = s->subgraph;
-    executable *e = self;
-    if (fails("execute", error)) return error->code;
-    if (fails("fail", error)) (host->fail)(launch, error->code, error->message);
-    if (e && (e->sizes != hash_sizes(s, launch->dims) || atomic_exchange(&e->is_busy, true)))
-        abort();
-
     size_t size = (size_t)s->id_count * sizeof(proa_array);
-    proa_array *values = memcpy(host->workspace(launch, size), s->constants, size);
+    proa_array *values = launch->stream ? malloc(size) : host->workspace(launch, size);
+    memcpy(values, s->constants, size);
     EACH_VALUE (s, node, i) {
         proa_value_info info = host->value(*node, i, launch->dims);
         if (!values[info.id].data) values[info.id] = new_array(info);
@@ -150,8 +147,22 @@ static proa_code execute(void *self, const proa_launch *launch, proa_error *erro
         move_port(&launch->results[i], values[subgraph->outputs[i]].data, false);
     for (int id = 0; id < s->id_count; id++)
         if (!s->constants[id].data) free(values[id].data);
-    if (e) e->is_busy = false;
+    if (launch->stream) free(values);
+    if (self) ((executable *)self)->is_busy = false;
     fake_engine.executions++;
+}
+
+static proa_code execute(void *self, const proa_launch *launch, proa_error *error) {
+    executable *e = self;
+    if (fails("execute", error)) return error->code;
+    if (fails("fail", error)) (host->fail)(launch, error->code, error->message);
+    if (e &&
+        (e->sizes != hash_sizes(launch->state, launch->dims) || atomic_exchange(&e->is_busy, true)))
+        abort();
+    if (launch->stream)
+        async_launch(launch, compute, e);
+    else
+        compute(launch, e);
     return PROA_OK;
 }
 

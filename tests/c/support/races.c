@@ -100,5 +100,6 @@ void note_launch(race_finder *finder, int agent, const proa_launch *launch) {
     if (launch->node->op == &proa_op_concat)
         note_parts(finder, agent, launch);
     else
-        note_array(finder, agent, launch->results, true);
+        for (int i = 0; i < launch->result_count; i++)
+            note_array(finder, agent, &launch->results[i], true);
 }
