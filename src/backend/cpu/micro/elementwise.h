@@ -28,7 +28,7 @@ PROA_INLINE vector apply(proa_primitive primitive, vector x, vector y, vector al
     case PROA_COS: return wave(x, true);
     case PROA_TANH: return tanh_of(x);
     case PROA_ERF: return erf_of(x);
-    case PROA_GELU: return gelu(x);
+    case PROA_GELU: gelus(&x, 1); break;
     case PROA_GELU_TANH: return gelu_by_tanh(x);
     case PROA_SOFTPLUS: return softplus(x);
     case PROA_SIGMOID: return sigmoid(x);
@@ -43,6 +43,14 @@ PROA_INLINE vector apply(proa_primitive primitive, vector x, vector y, vector al
 PROA_INLINE void apply_to_all(proa_primitive primitive, int64_t count, const float *x,
                               const float *y, vector alpha, vector beta, float *out) {
     int64_t i = 0;
+    for (; primitive == PROA_GELU && i + GELUS * LANES <= count; i += GELUS * LANES) {
+        vector some[GELUS];
+        PROA_UNROLL
+        for (int v = 0; v < GELUS; v++) some[v] = load(x + i + v * LANES);
+        gelus(some, GELUS);
+        PROA_UNROLL
+        for (int v = 0; v < GELUS; v++) store(out + i + v * LANES, some[v]);
+    }
     _Pragma("GCC unroll 2") for (; i + LANES <= count; i += LANES)
         store(out + i, apply(primitive, load(x + i), load(y + i), alpha, beta));
     if (i == count) return;

@@ -145,20 +145,28 @@ PROA_INLINE vector erf_of(vector x) {
     return with_sign(choose(magnitude(x) > ERF_LIMIT, splat(1), smaller(splat(1), size)), x);
 }
 
-/* These two are within 3e-7 * |x|. The scales of erf's argument and result fold into the
- * coefficients. */
-PROA_INLINE vector gelu(vector x) {
-    const float half_slope = (float)M_SQRT1_2 / 2;
-    vector square = smaller(x * x, splat(2 * ERF_LIMIT * ERF_LIMIT));
-    float scale = 1.0f / (1 << (PROA_COUNT(erf_top) - 1));
-    vector top = splat(erf_top[0] * scale * half_slope), bottom = splat(erf_bottom[0] * scale);
+/* Both GELUs are within 3e-7 * |x|. The normal distribution's tail is the fourth power of a
+ * polynomial, which needs no division. Its steps form one long chain, so vectors go side by side.
+ */
+enum { GELUS = 4 };
+
+PROA_INLINE void gelus(vector *x, int count) {
+    static const float root[] = {-3.5340684e-06f, 6.0125447e-05f, -0.00031596454f,
+                                 -1.381086e-05f,  0.0037668583f,  0.004670298f,
+                                 -0.050205022f,   -0.16773297f,   0.84089637f};
+    const float end_of_tail = 5.55f;
+    vector sums[GELUS];
     PROA_UNROLL
-    for (int i = 1; i < PROA_COUNT(erf_top); i++) {
-        scale *= 2;
-        top = fused(top, square, splat(erf_top[i] * scale * half_slope));
-        bottom = fused(bottom, square, splat(erf_bottom[i] * scale));
+    for (int v = 0; v < count; v++) sums[v] = splat(root[0]);
+    PROA_UNROLL
+    for (int i = count; i < PROA_COUNT(root) * count; i++)
+        sums[i % count] = fused(sums[i % count], magnitude(x[i % count]), splat(root[i / count]));
+    PROA_UNROLL
+    for (int v = 0; v < count; v++) {
+        integers is_near = (integers)magnitude(x[v]) < (integers)splat(end_of_tail);
+        vector square = (vector)(is_near & (integers)(sums[v] * sums[v]));
+        x[v] *= magnitude(fused(-square, square, one_where(~((integers)x[v] >> 31))));
     }
-    return x * clamp(fused(x, top / bottom, splat(0.5f)), splat(0), splat(1));
 }
 
 PROA_INLINE vector gelu_by_tanh(vector x) {
