@@ -9,20 +9,21 @@ add_library(proa_core OBJECT
   check/cases.c check/check.c check/compare.c check/findings.c check/guarded.c check/transport.c
   device/device.c device/host.c device/kernels.c device/plugins.c device/store.c
   exec/bind.c exec/context.c exec/memory_plan.c exec/plan.c exec/profile.c exec/run.c
-  exec/stream_plan.c exec/streams.c
+  exec/bands.c exec/cascades.c exec/stream_plan.c exec/streams.c
   graph/dim.c graph/graph.c graph/print.c graph/run.c graph/verify.c
   ops/build.c ops/conv.c ops/fold.c ops/map.c ops/matmul.c ops/move.c ops/pool.c ops/reduce.c
   graph/advice.c ops/array.c ops/control.c
   ops/support.c
   ops/complex.c ops/fourier.c
   ops/loops.c ops/math.c ops/quantize.c ops/shape_arithmetic.c ops/einsum.c
-  ops/layers.c ops/recur.c
+  ops/layers.c ops/pyramid.c ops/recur.c
   ops/gather.c ops/indexing.c ops/pad.c ops/sort.c
   ops/sparse.c ops/sparse_ops.c ops/sparse_ports.c
   ops/boxes.c ops/sample.c ops/suppress.c ops/vision.c
   passes/attention.c passes/common_subexpressions.c passes/dead_code.c passes/fold_affines.c
   passes/fold_constants.c passes/fuse.c passes/layout.c passes/pipeline.c passes/rewrite.c
   passes/likeliest.c passes/min_cut.c passes/place.c passes/split_up.c
+  passes/move_linear.c passes/pyramids.c passes/schedule.c
   device/engine.c graph/partition.c passes/partition.c
   passes/activations.c passes/hoist_maps.c passes/lower_windows.c passes/norms.c passes/simplify.c)
 target_include_directories(proa_core PUBLIC . ${PROJECT_SOURCE_DIR}/include)

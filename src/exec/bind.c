@@ -1,7 +1,7 @@
 /* From the inputs' shapes to every size in the graph. A stage remembers only its last shapes: doing
  * it all afresh is so quick that there is no cache to grow. */
 #include "base/numbers.h"
-#include "exec/context.h"
+#include "exec/bands.h"
 #include "graph/advice.h"
 
 #include <inttypes.h>
@@ -106,12 +106,26 @@ static bool kept_buffers_fit(const proa_context *context, const proa_stage *stag
 
 static int64_t largest_scratch(const proa_context *context, const proa_stage *stage, int lane) {
     int64_t largest = 0;
-    for (int i = 0; i < stage->step_count; i++) {
-        const proa_step *step = &context->plan->steps[stage->first_step + i];
-        if (step->lane != lane || !step->kernel || !step->kernel->scratch_size) continue;
+    int end = stage->first_step + stage->step_count;
+    for (int i = stage->first_step; i < end; i += proa_steps_at_once(context, i)) {
+        const proa_step *step = &context->plan->steps[i];
+        if (step->lane != lane || !step->kernel || !step->kernel->scratch_size ||
+            context->band_memory[i])
+            continue;
         proa_launch launch = proa_bind_step(context, step);
         if (proa_array_count(launch.results))
             largest = proa_max(largest, (int64_t)step->kernel->scratch_size(&launch));
+    }
+    return largest;
+}
+
+/* Returns the most scratch memory that any of them needs. */
+static int64_t choose_bands(proa_context *context, const proa_stage *stage) {
+    int64_t largest = 0;
+    for (int i = stage->first_step; i < stage->first_step + stage->step_count; i++) {
+        if (context->plan->steps[i].cascade)
+            context->band_memory[i] = proa_measure_bands(context, i);
+        largest = proa_max(largest, context->band_memory[i]);
     }
     return largest;
 }
@@ -127,11 +141,13 @@ proa_code proa_bind_stage(proa_context *context, int index, proa_error *error) {
     binding->version = 0;
     PROA_TRY(check_dims(context, stage, error));
     bool fits = kept_buffers_fit(context, stage);
+    int64_t for_bands = fits ? choose_bands(context, stage) : 0;
     for (int lane = 0; lane < context->plan->lane_count; lane++) {
         int64_t top = binding->scratch[lane] = stack_temporaries(context, stage, lane);
         fits = fits && top < PROA_LARGEST_BLOCK;
         binding->arena_size[lane] =
-            fits ? end_of(top, largest_scratch(context, stage, lane)) : PROA_LARGEST_BLOCK;
+            fits ? end_of(top, proa_max(largest_scratch(context, stage, lane), for_bands))
+                 : PROA_LARGEST_BLOCK;
     }
     binding->basis = basis;
     binding->version = ++context->last_version;

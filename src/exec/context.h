@@ -49,6 +49,8 @@ struct proa_context {
     proa_array *arrays;
     proa_tensor *outputs;
     proa_timing *timings;
+    int64_t
+        *band_memory; /* by step: what the cascade that starts there needs, if it runs in bands */
     void **events;
 
     proa_output_allocator *allocate_output;
@@ -63,8 +65,11 @@ static inline proa_buffer_slot *proa_slot_of(const proa_context *context, const 
 }
 
 static inline int64_t proa_buffer_size(const proa_context *context, int buffer) {
-    return context->dims[context->plan->buffers[buffer].bytes->index];
+    const proa_buffer *b = &context->plan->buffers[buffer];
+    return b->cascade >= 0 && context->band_memory[b->cascade] ? 0 : context->dims[b->bytes->index];
 }
+
+char *proa_address_of(const proa_context *context, const proa_value *value);
 
 proa_code proa_context_from_plan(const proa_plan *plan, int threads, proa_context **out_context,
                                  proa_error *error);

@@ -22,8 +22,11 @@ static int compare(double a, double b) {
     return (a > b) - (a < b);
 }
 
+/* What a large input does without goes last, so that it leaves no gaps among the rest. */
 static int by_size(const void *left, const void *right) {
     const block *a = *(block *const *)left, *b = *(block *const *)right;
+    int order = (a->buffer->cascade >= 0) - (b->buffer->cascade >= 0);
+    if (order) return order;
     return a->size != b->size ? compare(b->size, a->size) : (a > b) - (a < b);
 }
 

@@ -21,7 +21,8 @@ static void add_buffer(proa_plan *plan, const proa_value *owner) {
         .side = proa_side_of(plan, owner),
         .bytes = proa_dim_linear(dims, count, (int64_t)proa_dtype_size(owner->type.dtype), 0),
         .output = -1,
-        .first_step = -1};
+        .first_step = -1,
+        .cascade = -1};
     plan->locations[owner->id] = (proa_location){plan->buffer_count++, dims->zero};
 }
 
@@ -283,6 +284,7 @@ proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device
     add_steps(plan, &graph->body, -1);
     graph->origin = NULL;
     find_buffers(plan);
+    if (!device && !graph->error.code) proa_plan_cascades(plan);
     if (device && !graph->error.code) load_device(plan, device, &graph->error);
     for (int i = 0; i < graph->dims.count; i++)
         proa_add_index(graph, &plan->stages[graph->dims.all[i]->stage].dims, i);

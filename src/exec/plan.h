@@ -4,6 +4,7 @@
 #define PROA_EXEC_PLAN_H
 
 #include "device/kernels.h"
+#include "ops/pyramid.h"
 
 /* The two sides of the bus. A model for the CPU has only the first. */
 typedef enum proa_side { PROA_HOST, PROA_DEVICE, PROA_SIDES } proa_side;
@@ -22,6 +23,26 @@ typedef struct proa_lane {
 
 enum { PROA_MOST_NAMED_LANES = 8, PROA_MOST_LANES = 4 + PROA_MOST_NAMED_LANES };
 
+enum {
+    PROA_LONGEST_CASCADE = 16,
+    PROA_MOST_LINK_OPERANDS = PROA_FIRST_LEVEL + PROA_MOST_LEVELS + PROA_MAX_CHAIN_INPUTS - 1
+};
+
+/* A step's part in a cascade. Steps are counted from its first. */
+typedef struct proa_link {
+    int64_t growth;          /* rows of its result for one of its image, if it has no window */
+    int64_t granule;         /* the rows that it makes at once start at a multiple of this */
+    const proa_value *whole; /* its result, or the concat that it is written into */
+    int keeper;              /* the first step to write that */
+    unsigned makers[PROA_MOST_LINK_OPERANDS]; /* a bit for each step that writes the operand */
+} proa_link;
+
+/* Steps in a row that can run a band of rows at a time; see exec/bands.h. */
+typedef struct proa_cascade {
+    int length;
+    proa_link links[PROA_LONGEST_CASCADE];
+} proa_cascade;
+
 typedef struct proa_step {
     const proa_node *node;
     const proa_kernel *kernel; /* NULL for control flow */
@@ -35,6 +56,7 @@ typedef struct proa_step {
     proa_indices waits; /* events, before it */
     unsigned absorbed;
     const struct proa_step *earlier_packer; /* of the same weights */
+    const proa_cascade *cascade;            /* that starts here, or NULL */
 } proa_step;
 
 /* The memory of one value that has its own, and of the values that lie inside it. */
@@ -51,6 +73,7 @@ typedef struct proa_buffer {
     size_t staged; /* of a constant on the device, its offset among the weights */
     int output;    /* which of the model's outputs it is, or -1 */
     int stage, first_step, last_step;
+    int cascade; /* the first step of one whose bands have no need of it, or -1 */
     /* A temporary starts where the highest of these ends. All are live at the same time as it. */
     int *beneath, beneath_count;
 } proa_buffer;
@@ -82,6 +105,7 @@ typedef struct proa_plan {
     int buffer_count;
     proa_location *locations;  /* by value id */
     const proa_step **packers; /* likewise: the last step to have packed these weights */
+    int64_t band_bytes;        /* of the largest image in a cascade */
 } proa_plan;
 
 /* Takes the graph, which has been through the passes. Free the plan even if this fails. Errors are
@@ -91,6 +115,9 @@ void proa_plan_free(proa_plan *plan);
 
 /* Finds the lanes and events, and lengthens the lives of temporaries that several lanes use. */
 void proa_plan_streams(proa_plan *plan);
+
+/* For the CPU alone. It lengthens the lives of what goes into each cascade and comes out of it. */
+void proa_plan_cascades(proa_plan *plan);
 
 /* Orders each stage's temporaries in their arenas. */
 void proa_plan_memory(proa_plan *plan);

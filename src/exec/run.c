@@ -1,5 +1,6 @@
 /* The run: stage after stage, through branches and loops. */
 #include "base/system.h"
+#include "exec/bands.h"
 #include "exec/streams.h"
 
 #include <string.h>
@@ -14,7 +15,7 @@ static proa_code poll_interrupt(proa_context *context) {
 
 /* ---- Memory ---- */
 
-static char *address_of(const proa_context *context, const proa_value *value) {
+char *proa_address_of(const proa_context *context, const proa_value *value) {
     const proa_location *location = &context->plan->locations[value->id];
     char *address = context->slots[location->buffer].address;
     int64_t offset = context->dims[location->offset->index];
@@ -78,7 +79,7 @@ static proa_code enter_stage(proa_context *context, int index) {
 /* ---- Control flow ---- */
 
 static bool is_true(const proa_context *context, const proa_value *condition) {
-    return *address_of(context, condition);
+    return *proa_address_of(context, condition);
 }
 
 /* Gives the symbols that a value has from `stage` on the sizes of another value. */
@@ -93,7 +94,7 @@ static void take_shape(proa_context *context, const proa_value *to, const proa_v
 static void pass_on(proa_context *context, const proa_value *to, const proa_value *from,
                     int stage) {
     take_shape(context, to, from, stage);
-    proa_slot_of(context, to)->address = address_of(context, from);
+    proa_slot_of(context, to)->address = proa_address_of(context, from);
 }
 
 static void pass_operands(proa_context *context, const proa_region *region) {
@@ -163,19 +164,27 @@ static proa_code run_control(proa_context *context, const proa_node *node) {
 
 /* ---- Steps ---- */
 
+/* At the very end, where a sanitizer sees an overrun. */
+static char *scratch_of(const proa_context *context, int lane, int stage) {
+    const proa_binding *binding = &context->bindings[stage];
+    const proa_block *arena = &context->arenas[lane];
+    return arena->memory + arena->size - (binding->arena_size[lane] - binding->scratch[lane]);
+}
+
 static void launch_kernel(proa_context *context, const proa_step *step, int stage) {
     proa_launch launch = proa_bind_step(context, step);
     if (!proa_has_work(&launch)) return;
-    /* At the very end, where a sanitizer sees an overrun. */
-    const proa_binding *binding = &context->bindings[stage];
-    const proa_block *arena = &context->arenas[step->lane];
-    launch.scratch = arena->memory + arena->size -
-                     (binding->arena_size[step->lane] - binding->scratch[step->lane]);
+    launch.scratch = scratch_of(context, step->lane, stage);
     launch.stream = context->streams[step->lane];
     launch.run = &context->run;
     for (int i = 0; i < step->node->operand_count + step->node->result_count; i++)
-        context->arrays[i].data = address_of(context, proa_node_value(step->node, i));
+        context->arrays[i].data = proa_address_of(context, proa_node_value(step->node, i));
     step->kernel->run(&launch);
+}
+
+static void count_launch(proa_context *context, int index, int64_t start) {
+    proa_timing *timing = &context->timings[index];
+    if (!timing->launches++) timing->start_ns = start - context->start_ns;
 }
 
 static proa_code run_step(proa_context *context, int index, int stage) {
@@ -186,11 +195,22 @@ static proa_code run_step(proa_context *context, int index, int stage) {
     launch_kernel(context, step, stage);
     if (context->is_profiling) {
         PROA_TRY(proa_join_lanes(context, 1U << step->lane)); /* or only queueing would be timed */
-        proa_timing *timing = &context->timings[index];
-        timing->duration_ns += proa_now_ns() - start;
-        if (!timing->launches++) timing->start_ns = start - context->start_ns;
+        context->timings[index].duration_ns += proa_now_ns() - start;
+        count_launch(context, index, start);
     }
     if (step->event >= 0) PROA_TRY(proa_record_event(context, step));
+    return proa_check_kernels(context);
+}
+
+/* A profile shows the layers one after another, each with the time of all its bands. */
+static proa_code run_cascade(proa_context *context, int first, int end, int stage) {
+    PROA_TRY(poll_interrupt(context));
+    int64_t start = context->is_profiling ? proa_now_ns() : 0;
+    proa_run_bands(context, first, scratch_of(context, PROA_HOST, stage));
+    for (int index = first; context->is_profiling && index < end; index++) {
+        count_launch(context, index, start);
+        start += context->timings[index].duration_ns;
+    }
     return proa_check_kernels(context);
 }
 
@@ -201,8 +221,11 @@ static proa_code run_region(proa_context *context, const proa_region *region) {
         const proa_stage *stage = &plan->stages[index];
         int step = stage->first_step, end = step + stage->step_count;
         PROA_TRY(enter_stage(context, index));
-        for (; step < end && plan->steps[step].kernel; step++)
-            PROA_TRY(run_step(context, step, index));
+        for (int count; step < end && plan->steps[step].kernel; step += count) {
+            count = proa_steps_at_once(context, step);
+            PROA_TRY(count > 1 ? run_cascade(context, step, step + count, index)
+                               : run_step(context, step, index));
+        }
         if (stage->joins) PROA_TRY(proa_join_lanes(context, stage->joins));
         if (step < end) PROA_TRY(run_control(context, plan->steps[step].node));
         index = stage->step_count ? plan->steps[end - 1].node->next_stage : 0;

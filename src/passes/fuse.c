@@ -7,11 +7,12 @@
  *
  * A reduction then takes the map before it as its prologue. */
 #include "device/device.h"
+#include "ops/pyramid.h"
 #include "passes/passes.h"
 
 #include <string.h>
 
-enum { MOST_OWN_OPERANDS = 3, MOST_VIEWS = 8 };
+enum { MOST_OWN_OPERANDS = PROA_FIRST_LEVEL + PROA_MOST_LEVELS, MOST_VIEWS = 8 };
 
 /* A chain being put together. A NULL input is what the anchor computed. */
 typedef struct draft {
@@ -193,6 +194,32 @@ static bool is_plainly_smaller(const proa_type *part, const proa_type *whole) {
     return false;
 }
 
+/* Where a pyramid adds an upsampled level to a finer one, their sizes are equal unless the finer is
+ * 1. A pointwise convolution can make the sum's shape either way, from a broadcast view. */
+static bool takes_any_size(const proa_node *anchor, const proa_type *result) {
+    const proa_type *own = &anchor->results[0]->type;
+    bool fits = !own->place && proa_is_pointwise_conv(anchor) && own->dtype == result->dtype &&
+                own->rank == result->rank && own->dims[1] == result->dims[1] &&
+                !is_plainly_smaller(own, result);
+    for (int i = 0; fits && anchor->chain && i < anchor->chain->input_count; i++)
+        fits = !proa_is_stretched(anchor->chain, i);
+    return fits;
+}
+
+static proa_value *merge_at_full_size(proa_graph *graph, const proa_node *conv,
+                                      const proa_node *node) {
+    proa_value *operands[MOST_OWN_OPERANDS + PROA_MAX_CHAIN_INPUTS];
+    memcpy(operands, conv->operands, (size_t)conv->operand_count * sizeof(proa_value *));
+    proa_type type = node->results[0]->type;
+    type.dims[1] = operands[0]->type.dims[1];
+    if (!(operands[0] = proa_broadcast(graph, operands[0], type.dims, type.rank))) return NULL;
+    proa_node spread = *conv;
+    spread.operands = operands;
+    proa_value *merged = merge(graph, &spread, node);
+    if (!merged && !operands[0]->uses) proa_remove_node(graph, operands[0]->producer);
+    return merged;
+}
+
 static proa_value *fuse_operand(proa_graph *graph, const proa_node *node, int index,
                                 proa_fusion fusion) {
     const proa_value *value = node->operands[index];
@@ -206,6 +233,8 @@ static proa_value *fuse_operand(proa_graph *graph, const proa_node *node, int in
     }
     bool can_be_result =
         value->type.dtype == result->dtype && proa_same_shape(&value->type, result);
+    if (!can_be_result && takes_any_size(value->producer, result) && feeds_only(value, node))
+        return merge_at_full_size(graph, value->producer, node);
     bool fits =
         fusion == PROA_FUSE_ANCHOR ? can_be_result : !is_plainly_smaller(&value->type, result);
     return fits && feeds_only(value, node) ? merge(graph, value->producer, node) : NULL;

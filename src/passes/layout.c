@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "device/kernels.h"
 #include "graph/partition.h"
+#include "ops/pyramid.h"
 #include "passes/passes.h"
 
 #include <stdlib.h>
@@ -215,6 +216,9 @@ static void apply_rule(proa_graph *graph, proa_node *node) {
     case PROA_RULE_CHANNELS_LAST:
         layout = PROA_LAYOUT_CHANNELS_LAST;
         make_channels_adjacent(graph, x);
+        for (int i = PROA_FIRST_LEVEL; node->op == &proa_op_pyramid && i < proa_own_operands(node);
+             i++)
+            make_channels_adjacent(graph, &x[i]);
         break;
     }
     proa_set_layout(graph, node->results[0], layout);

@@ -18,12 +18,15 @@ void proa_find_activations(proa_graph *graph);
 void proa_find_norms(proa_graph *graph);
 void proa_hoist_maps(proa_graph *graph);
 void proa_fold_affines(proa_graph *graph);
+void proa_move_linear_ops(proa_graph *graph);
 void proa_find_attention(proa_graph *graph);
 void proa_find_likeliest(proa_graph *graph);
 void proa_split_up(proa_graph *graph);
 void proa_partition_for_engine(proa_graph *graph);
+void proa_find_pyramids(proa_graph *graph);
 void proa_place(proa_graph *graph);
 void proa_fuse(proa_graph *graph);
+void proa_schedule(proa_graph *graph);
 void proa_assign_layouts(proa_graph *graph);
 
 /* Has each region's outputs computed into packed rows of their own, by adding copies where needed.
@@ -46,6 +49,9 @@ void proa_remove_node(proa_graph *graph, proa_node *node);
 /* The producer of a value that has one use, if it is this op and has no epilogue. */
 proa_node *proa_private_producer(const proa_value *value, const proa_op *op);
 
+/* Whether each pixel of a node's result is a convolution of that pixel alone. */
+bool proa_is_pointwise_conv(const proa_node *node);
+
 /* The instruction that makes a value, if that is this primitive alone. */
 const proa_instruction *proa_made_by(const proa_value *value, proa_primitive primitive);
 
@@ -62,6 +68,9 @@ proa_line proa_line_of(proa_value *value);
 
 /* An operand of the instruction that makes a value: 0 is its x, 1 its y and 2 its z. */
 proa_value *proa_operand_of(const proa_value *value, int index);
+
+/* A constant whose dims are constants, and whose bytes are all 0. */
+proa_value *proa_add_zeros(proa_graph *graph, const proa_type *type);
 
 /* A constant with the same elements, which must be as many as the dims ask for. */
 proa_value *proa_reshape_constant(proa_graph *graph, proa_value *constant, proa_dim *const *dims,

@@ -18,12 +18,15 @@ static const struct {
     {"norms", proa_find_norms},
     {"hoist_maps", proa_hoist_maps},
     {"fold_affines", proa_fold_affines},
+    {"move_linear", proa_move_linear_ops},
     {"attention", proa_find_attention},
     {"likeliest", proa_find_likeliest},
     {"split_up", proa_split_up},
     {"partition", proa_partition_for_engine},
+    {"pyramids", proa_find_pyramids},
     {"place", proa_place, .devices_need_it = true},
     {"fuse", proa_fuse},
+    {"schedule", proa_schedule},
     {"layout", proa_assign_layouts, .devices_need_it = true},
 };
 

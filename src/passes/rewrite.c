@@ -62,6 +62,15 @@ proa_node *proa_private_producer(const proa_value *value, const proa_op *op) {
     return node && node->op == op && !node->chain && value->uses == 1 ? node : NULL;
 }
 
+bool proa_is_pointwise_conv(const proa_node *node) {
+    const proa_window *window = &node->attrs.conv.window;
+    bool fits = node->op == &proa_op_conv;
+    for (int i = 0; fits && i < node->results[0]->type.rank - 2; i++)
+        fits = window->size[i] == 1 && window->stride[i] == 1 &&
+               proa_dim_is(window->before[i], 0) && proa_dim_is(window->after[i], 0);
+    return fits;
+}
+
 const proa_instruction *proa_made_by(const proa_value *value, proa_primitive primitive) {
     const proa_instruction *sole = proa_sole_instruction(value->producer);
     return sole && sole->primitive == primitive ? sole : NULL;
@@ -96,6 +105,13 @@ proa_line proa_line_of(proa_value *value) {
         line = (proa_line){proa_operand_of(line.x, 0), alpha, beta};
     }
     return line;
+}
+
+proa_value *proa_add_zeros(proa_graph *graph, const proa_type *type) {
+    proa_value *zeros = proa_add_blank_constant(graph, type);
+    if (zeros)
+        memset(zeros->data, 0, (size_t)proa_static_count(type) * proa_dtype_size(type->dtype));
+    return zeros;
 }
 
 proa_value *proa_reshape_constant(proa_graph *graph, proa_value *constant, proa_dim *const *dims,

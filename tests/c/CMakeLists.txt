@@ -24,6 +24,7 @@ endfunction()
 
 proa_add_test(api threads)
 proa_add_test(builder)
+proa_add_test(cascades threads)
 proa_add_test(check)
 proa_add_test(control)
 proa_add_test(dims)
@@ -45,6 +46,7 @@ proa_add_test(patterns)
 proa_add_test(place)
 proa_add_test(pool threads)
 proa_add_test(products threads)
+proa_add_test(pyramids threads)
 proa_add_test(streams threads)
 
 target_link_options(test_memory PRIVATE

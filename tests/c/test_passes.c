@@ -180,8 +180,8 @@ static proa_value *branches(net *n, proa_value *x) {
 
 TEST(layout_shares_memory) {
     recipe r = {build_case, .row = &(pass_case){.build = branches}};
-    trial *apart = trial_compile(&r, best_device(), "layout");
-    trial *shared = trial_compile(&r, best_device(), NULL);
+    trial *apart = trial_compile(&r, best_device(), "move_linear,layout");
+    trial *shared = trial_compile(&r, best_device(), "move_linear");
     assert_int_equal(apart->plan.stages->temporaries.count, 7);
     /* The concat with its parts and its slice; the scaled image; the mean; and the last result. */
     assert_int_equal(shared->plan.stages->temporaries.count, 4);

@@ -252,7 +252,8 @@ TEST(small_graphs_get_the_fewest_events) {
     };
     EACH_ROW (row, rows) {
         set_case("%s", row->program);
-        recipe r = {build_program, row->program, .has_reals = true};
+        recipe r = {build_program, row->program, .has_reals = true,
+                    .skips_on_target = "move_linear"};
         async_device *device = make_async(small_fake(), 0);
         trial *wanted = trial_of_reference(&r), *got = trial_on_async(&r, device);
         trial_run(got, 1);

@@ -30,17 +30,18 @@ static const proa_value *input_value(const proa_node *node, int input) {
     return node->operands[node->operand_count - node->chain->input_count + input];
 }
 
-static int take_addend(const proa_node *node, int column_axis, proa_epilogue *e) {
+static int take_array(const proa_node *node, proa_primitive primitive, int column_axis,
+                      proa_epilogue *e) {
     const proa_chain *chain = node->chain;
-    const proa_instruction *add = next_is(chain, e->head_length, PROA_ADD);
-    if (!add || column_axis < 0) return 0;
-    int input = other_input(chain, e->head_length, add);
+    const proa_instruction *next = next_is(chain, e->head_length, primitive);
+    if (!next || column_axis < 0) return 0;
+    int input = other_input(chain, e->head_length, next);
     if (!input) return 0;
-    const proa_value *addend = input_value(node, input);
+    const proa_value *array = input_value(node, input);
     const proa_type *result = &node->results[0]->type;
-    int axis = column_axis - (result->rank - addend->type.rank);
-    if (axis < 0 || addend->type.dims[axis] != result->dims[column_axis] ||
-        !proa_dim_is(addend->storage.strides[axis], 1) || chain->stretch[input][axis])
+    int axis = column_axis - (result->rank - array->type.rank);
+    if (axis < 0 || array->type.dims[axis] != result->dims[column_axis] ||
+        !proa_dim_is(array->storage.strides[axis], 1) || chain->stretch[input][axis])
         return 0;
     e->head_length++;
     return 1 + input;
@@ -79,9 +80,10 @@ static void take_activation(const proa_node *node, proa_epilogue *e) {
 proa_epilogue proa_split_epilogue(const proa_node *node, int column_axis) {
     proa_epilogue e = {0};
     if (!node->chain) return e;
-    e.addend_before = take_addend(node, column_axis, &e);
+    e.factor = take_array(node, PROA_MULTIPLY, column_axis, &e);
+    e.addend_before = take_array(node, PROA_ADD, column_axis, &e);
     take_activation(node, &e);
-    e.addend_after = take_addend(node, column_axis, &e);
+    e.addend_after = take_array(node, PROA_ADD, column_axis, &e);
     if (e.head_length < node->chain->length) e.tail = node->chain;
     return e;
 }

@@ -6,14 +6,14 @@
 #include "backend/cpu/map.h"
 
 typedef struct proa_epilogue {
-    int addend_before,
-        addend_after; /* the grid's arrays that are added around the activation, or 0 */
+    int factor, addend_before, addend_after; /* arrays of the grid, or 0; see proa_gemm */
     proa_activation activation;
     int head_length;
     const proa_chain *tail; /* NULL if the head is all there is */
 } proa_epilogue;
 
-/* `column_axis` is the axis along which the kernel can add another array, or -1 if it cannot. */
+/* `column_axis` is the axis along which the kernel can take in another array, or -1 if it cannot.
+ */
 proa_epilogue proa_split_epilogue(const proa_node *node, int column_axis);
 
 /* Starts the grid of an anchor's result and its chain's inputs. */

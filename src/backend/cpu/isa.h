@@ -17,8 +17,8 @@ typedef struct proa_activation {
     float least, most, slope, intercept, shift;
 } proa_activation;
 
-/* c = activation(a b + bias), for one panel of b. Since rows are pointers and steps along them are
- * offsets, this is also every kind of convolution. */
+/* c = activation((a b + bias) * factor + addend_before) + addend_after, for one panel of b. Since
+ * rows are pointers and steps along them are offsets, this is also every kind of convolution. */
 typedef struct proa_gemm {
     int64_t rows, columns, depth;
     const float *const *a; /* element k of row i is a[i][offsets[k]] */
@@ -28,7 +28,8 @@ typedef struct proa_gemm {
     const float *bias; /* padded likewise. If NULL, the sums start from c. */
     float *const *c;   /* element j of row i is c[i][column + j] */
     int64_t column;
-    const float *const *addend_before, *const *addend_after; /* optional; rows like c's */
+    const float *const *factor, *const *addend_before,
+                                    *const *addend_after; /* optional; rows like c's */
     const proa_activation *activation;
     const float *row_scales, *column_scales; /* of a product of pairs */
 } proa_gemm;
@@ -67,6 +68,11 @@ enum { PROA_DEPTHWISE_TILE = 8 };
 
 /* Winograd's F(4x4, 3x3) turns a 6x6 tile into 36 points, and their products into a 4x4 tile. */
 enum { PROA_WINOGRAD_IN = 6, PROA_WINOGRAD_OUT = 4, PROA_WINOGRAD_POINTS = 36 };
+/* Whether a row or column of points can be other than 0, in a tile with so many pixels a side. */
+static inline bool proa_has_point(int side, int place) {
+    return side == PROA_WINOGRAD_IN || (side == 4 ? place != 2 : place < 2 || place == 5);
+}
+
 /* F(4, 5) turns 8 pixels of a line into as many points, and their products into 4 pixels. */
 enum { PROA_LINE_POINTS = 8 };
 
@@ -155,7 +161,10 @@ typedef struct proa_isa {
     void (*gemm_pairs)(const proa_gemm *gemm);
     void (*narrow_rows)(const proa_narrowing *narrowing, int64_t count, const float *const *rows);
     void (*depthwise)(const proa_depthwise *depthwise);
-    proa_to_points *winograd_in, *line_in;
+    /* For an image that is as it is, upsampled by 2, and by 4 or more. A tile of those has only 6,
+     * 4 and 3 pixels along a side, and points that would be 0 are not stored. */
+    proa_to_points *winograd_in[3];
+    proa_to_points *line_in;
     proa_from_points *winograd_out, *line_out;
     void (*pool)(const proa_pooling *pooling);
     proa_primitive_loop *primitives[PROA_PRIMITIVE_COUNT]; /* NULL for the rare ones */

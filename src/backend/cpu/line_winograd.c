@@ -127,7 +127,9 @@ static bool prepare(proa_preparation *p) {
     int64_t outputs = filter.shape[0], inputs = filter.shape[1],
             size = filter.shape[filter.rank - 1];
     int64_t depth = proa_ceil_div(size - 1, OUT) * inputs;
-    proa_point_filters *s = proa_prepare_points(p, POINTS, depth);
+    int64_t depths[POINTS];
+    for (int point = 0; point < POINTS; point++) depths[point] = depth;
+    proa_point_filters *s = proa_prepare_points(p, POINTS, depths);
     if (!s) return false;
     for (int64_t row = 0; row < depth; row++)
         for (int64_t out = 0, first = row / inputs * OUT; out < outputs; out++) {

@@ -10,17 +10,18 @@ bool proa_suits_points(const proa_node *node, int64_t fewest_channels, int64_t m
            proa_has_adjacent_channels(node->operands[0]);
 }
 
-proa_point_filters *proa_prepare_points(proa_preparation *p, int count, int64_t depth) {
+proa_point_filters *proa_prepare_points(proa_preparation *p, int count, const int64_t *depths) {
     int64_t outputs = p->node->operands[1]->type.dims[0]->number;
     /* Whole vectors of outputs, which the transform then reads with no partial loads. */
     int64_t padded = proa_round_up(outputs, proa_isa_of(p->node)->lanes);
     proa_point_filters *f = proa_store_allocate(p->store, sizeof *f);
     if (!(p->state = f) ||
-        !(f->zeros = proa_store_allocate(p->store, (size_t)depth * sizeof(float))) ||
+        !(f->zeros = proa_store_allocate(p->store, (size_t)*depths * sizeof(float))) ||
         !(f->bias = proa_store_allocate(p->store, (size_t)padded * sizeof(float))))
         return NULL;
     for (; f->count < count; f->count++)
-        if (!(f->at[f->count] = proa_start_weights(p, depth, padded, true)).panels) return NULL;
+        if (!(f->at[f->count] = proa_start_weights(p, depths[f->count], padded, true)).panels)
+            return NULL;
     f->epilogue = proa_split_epilogue(p->node, -1);
     proa_copy_bias(p->node, NULL, (proa_range){0, outputs}, f->bias);
     proa_absorb_weights(p);
@@ -28,9 +29,14 @@ proa_point_filters *proa_prepare_points(proa_preparation *p, int count, int64_t 
 }
 
 void proa_set_points(proa_point_filters *f, int64_t row, int64_t column, const double *points) {
-    int64_t step, at = proa_packed_column(f->at, column, &step) - f->at->panels;
-    for (int point = 0; point < f->count; point++)
-        f->at[point].panels[at + row * step] = (float)points[point];
+    int64_t step = 0, at = 0, depth = 0;
+    for (int point = 0; point < f->count; point++) {
+        const proa_packed *b = &f->at[point];
+        if (row >= b->depth) continue;
+        if (b->depth != depth) at = proa_packed_column(b, column, &step) - b->panels;
+        depth = b->depth;
+        b->panels[at + row * step] = (float)points[point];
+    }
 }
 
 bool proa_finish_points(proa_preparation *p, proa_point_filters *f) {
@@ -45,8 +51,7 @@ proa_point_memory proa_plan_points(const proa_launch *launch, int threads,
     proa_point_memory m = {.scratch.threads = threads};
     proa_reserve(&m.scratch.shared, f->at->depth, sizeof(int64_t));
     for (int side = 0; side < 2; side++) {
-        m.widths[side] =
-            proa_round_up((side ? launch->results : launch->operands)->shape[1], f->at->isa->lanes);
+        m.widths[side] = proa_round_up(launch->operands[1].shape[!side], f->at->isa->lanes);
         /* An odd number of cache lines, so that the points do not compete for one set. */
         m.strides[side] = proa_round_up(patches[side] * m.widths[side], 32) + 16;
         m.starts[side] =

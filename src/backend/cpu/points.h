@@ -18,8 +18,10 @@ typedef struct proa_point_filters {
  */
 bool proa_suits_points(const proa_node *node, int64_t fewest_channels, int64_t most_filters);
 
-/* Becomes the kernel's state, with all but its matrices filled in. NULL if memory runs out. */
-proa_point_filters *proa_prepare_points(proa_preparation *preparation, int count, int64_t depth);
+/* Becomes the kernel's state, with all but its matrices filled in. NULL if memory runs out. No
+ * point is deeper than the first, and one that is shallower ignores the rows that it lacks. */
+proa_point_filters *proa_prepare_points(proa_preparation *preparation, int count,
+                                        const int64_t *depths);
 void proa_set_points(proa_point_filters *filters, int64_t row, int64_t column,
                      const double *points);
 bool proa_finish_points(proa_preparation *preparation, proa_point_filters *filters);

@@ -66,6 +66,7 @@ void proa_pack_all(const proa_packed *b, const float *from, const int64_t stride
 void proa_add_product_rows(proa_product *p, const proa_grid *grid, proa_range rows) {
     const proa_epilogue *e = p->epilogue;
     proa_grid_row_pointers(grid, 0, rows, p->c + p->rows);
+    if (e->factor) proa_grid_row_pointers(grid, e->factor, rows, p->factor + p->rows);
     if (e->addend_before)
         proa_grid_row_pointers(grid, e->addend_before, rows, p->addend_before + p->rows);
     if (e->addend_after)
@@ -76,11 +77,13 @@ void proa_add_product_rows(proa_product *p, const proa_grid *grid, proa_range ro
 proa_gemm proa_gemm_of(const proa_product *p, proa_range rows, bool is_last_slab) {
     static const proa_epilogue nothing;
     const proa_epilogue *e = p->epilogue && is_last_slab ? p->epilogue : &nothing;
+    const float *const *factor = (const float *const *)p->factor + rows.first;
     const float *const *before = (const float *const *)p->addend_before + rows.first;
     const float *const *after = (const float *const *)p->addend_after + rows.first;
     return (proa_gemm){.rows = rows.count,
                        .a = (const float *const *)p->a + rows.first,
                        .c = p->c + rows.first,
+                       .factor = e->factor ? factor : NULL,
                        .addend_before = e->addend_before ? before : NULL,
                        .addend_after = e->addend_after ? after : NULL,
                        .activation = &e->activation};
@@ -148,5 +151,5 @@ void proa_copy_bias(const proa_node *node, const proa_launch *launch, proa_range
 }
 
 void proa_absorb_weights(proa_preparation *preparation) {
-    preparation->absorbed = (1U << proa_own_operands(preparation->node)) - 2;
+    preparation->absorbed = (1U << proa_min(proa_own_operands(preparation->node), 3)) - 2;
 }

@@ -42,7 +42,7 @@ typedef struct proa_product {
     int64_t column; /* where b's first column goes in the rows of c and of the addends */
     const proa_epilogue *epilogue; /* its head is applied; may be NULL */
     float *a[PROA_MOST_ROWS], *c[PROA_MOST_ROWS];
-    float *addend_before[PROA_MOST_ROWS], *addend_after[PROA_MOST_ROWS];
+    float *factor[PROA_MOST_ROWS], *addend_before[PROA_MOST_ROWS], *addend_after[PROA_MOST_ROWS];
 } proa_product;
 
 /* Leaves the pointers alone, since clearing them would cost as much as a small product. */

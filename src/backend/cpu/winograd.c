@@ -1,8 +1,11 @@
 /* 3x3 convolution by Winograd's F(4x4, 3x3), which needs a quarter of the multiplications: a matrix
  * product at each of 36 points, between transforms of the image and of the result. Rounding errors
- * are larger than the plain sum's: 3e-6 of the largest output at 16 channels, and 1e-5 at 256. */
+ * are larger than the plain sum's: 3e-6 of the largest output at 16 channels, and 1e-5 at 256.
+ *
+ * An upsampled level of a pyramid is 0 at 11 or 27 of the points, whose products leave it out. */
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/points.h"
+#include "ops/pyramid.h"
 
 enum { IN = PROA_WINOGRAD_IN, OUT = PROA_WINOGRAD_OUT, POINTS = PROA_WINOGRAD_POINTS };
 
@@ -12,9 +15,18 @@ enum {
     PATCHES = 24              /* 4x4 patches in one task */
 };
 
+static const int sides[] = {IN, 4, 3}; /* of a tile, for each of the ISA's transforms */
+
+typedef struct level {
+    proa_image image;
+    int shift, transform; /* it is upsampled by 2 to the power of the first */
+} level;
+
 typedef struct job {
     const proa_launch *launch;
-    proa_image x, y;
+    level levels[1 + PROA_MOST_LEVELS];
+    int level_count;
+    proa_image y;
     proa_window_2d window;
     proa_grid grid;
     int64_t down, across; /* patches in an image */
@@ -22,9 +34,18 @@ typedef struct job {
     proa_point_memory memory;
 } job;
 
+static level level_of(const proa_node *node, int index) {
+    int shift = index ? __builtin_ctzll((uint64_t)proa_level_stretch(node, index)) : 0;
+    return (level){.shift = shift, .transform = (int)proa_min(shift, PROA_COUNT(sides) - 1)};
+}
+
 static void plan(job *j, const proa_launch *launch) {
     j->launch = launch;
-    j->x = proa_image_of(launch->operands);
+    j->level_count = 0;
+    for (int i = 0; i < proa_own_operands(launch->node); i = proa_next_level(i)) {
+        j->levels[j->level_count] = level_of(launch->node, i);
+        j->levels[j->level_count++].image = proa_image_of(&launch->operands[i]);
+    }
     j->y = proa_image_of(launch->results);
     j->window = proa_window_of(launch->node, &launch->node->attrs.conv.window, launch);
     proa_start_anchor_grid(&j->grid, launch);
@@ -33,7 +54,7 @@ static void plan(job *j, const proa_launch *launch) {
     j->down = proa_ceil_div(j->y.size[0], OUT);
     j->across = proa_ceil_div(j->y.size[1], OUT);
     int threads = proa_threads_for(launch, (double)proa_array_count(launch->results) *
-                                               (double)j->x.channels / 4);
+                                               (double)launch->operands[1].shape[1] / 4);
     j->patches = proa_cut_at_most(j->y.batch * j->down * j->across, 4, PATCHES);
     /* A small image is shared out by channels, so that no two threads fetch the same weights. */
     int64_t panels = proa_panel_count(((const proa_point_filters *)launch->state)->at);
@@ -51,6 +72,24 @@ static proa_tile patch_at(const job *j, int64_t index) {
                        .columns = {index % j->across * OUT, OUT}};
 }
 
+/* A tile's first pixel is just before its patch, and its last just after. Where a level's pixels
+ * are larger than a patch, either may be the one that the patch lies in. */
+static void point_at_level(const job *j, const level *l, const proa_tile *patch, float **pixels) {
+    const proa_point_filters *s = j->launch->state;
+    int64_t side = sides[l->transform], top = (patch->rows.first >> l->shift) - j->window.before[0];
+    int64_t left = (patch->columns.first >> l->shift) - j->window.before[1];
+    proa_point_at_pixels(&l->image, patch->n, (proa_range){top, side}, (proa_range){left, side},
+                         s->zeros, pixels);
+    if (1 << l->shift <= OUT) return;
+    int64_t within = (1 << l->shift) - 1;
+    for (int end = 0; end < 2; end++) {
+        for (int x = 0; x < 3 && (patch->rows.first + end * OUT) & within; x++)
+            pixels[6 * end + x] = pixels[3 + x];
+        for (int y = 0; y < 3 && (patch->columns.first + end * OUT) & within; y++)
+            pixels[3 * y + 2 * end] = pixels[3 * y + 1];
+    }
+}
+
 static void task(void *user, int64_t index, int seat) {
     const job *j = user;
     const proa_point_filters *s = j->launch->state;
@@ -64,11 +103,13 @@ static void task(void *user, int64_t index, int seat) {
 
     for (int64_t i = 0; i < patches.count; i++) {
         proa_tile patch = patch_at(j, patches.first + i);
-        proa_point_at_pixels(
-            &j->x, patch.n, (proa_range){patch.rows.first - j->window.before[0], IN},
-            (proa_range){patch.columns.first - j->window.before[1], IN}, s->zeros, pixels);
-        isa->winograd_in((const float *const *)pixels, j->x.channels,
-                         points.image + i * m->widths[0], m->strides[0]);
+        float *to = points.image + i * m->widths[0];
+        for (const level *l = j->levels; l < j->levels + j->level_count; l++) {
+            point_at_level(j, l, &patch, pixels);
+            isa->winograd_in[l->transform]((const float *const *)pixels, l->image.channels, to,
+                                           m->strides[0]);
+            to += l->image.channels;
+        }
     }
 
     proa_multiply_points(j->launch, m, &points, patches.count, panels);
@@ -98,7 +139,7 @@ static size_t scratch_size(const proa_launch *launch) {
 static void run(const proa_launch *launch) {
     job j;
     plan(&j, launch);
-    proa_fill_offsets(launch->scratch, j.x.channels, 1);
+    proa_fill_offsets(launch->scratch, launch->operands[1].shape[1], 1);
     proa_parallel_sums(j.memory.scratch.threads, j.patches.pieces * j.panels.pieces, task, &j);
 }
 
@@ -111,10 +152,22 @@ static void taps_to_points(double a, double b, double c, double *points) {
     points[5] = c;
 }
 
+static int64_t depth_at(const proa_node *node, int point) {
+    int64_t depth = node->operands[1]->type.dims[1]->number;
+    for (int i = PROA_FIRST_LEVEL; i < proa_own_operands(node); i++) {
+        int side = sides[level_of(node, i).transform];
+        if (!proa_has_point(side, point / IN) || !proa_has_point(side, point % IN))
+            depth -= node->operands[i]->type.dims[1]->number;
+    }
+    return depth;
+}
+
 static bool prepare(proa_preparation *p) {
     const proa_value *filter = p->node->operands[1];
     int64_t outputs = filter->type.dims[0]->number, inputs = filter->type.dims[1]->number;
-    proa_point_filters *s = proa_prepare_points(p, POINTS, inputs);
+    int64_t depths[POINTS];
+    for (int point = 0; point < POINTS; point++) depths[point] = depth_at(p->node, point);
+    proa_point_filters *s = proa_prepare_points(p, POINTS, depths);
     if (!s) return false;
     for (int64_t in = 0; in < inputs; in++)
         for (int64_t out = 0; out < outputs; out++) {
@@ -148,3 +201,18 @@ const proa_kernel proa_cpu_winograd = {"conv",
                                        .prepare = prepare,
                                        .scratch_size = scratch_size,
                                        .run = run};
+
+static bool has_adjacent_levels(const proa_node *node) {
+    for (int i = 0; i < proa_own_operands(node); i = proa_next_level(i))
+        if (!proa_has_adjacent_channels(node->operands[i])) return false;
+    return true;
+}
+
+const proa_kernel proa_cpu_pyramid = {"pyramid",
+                                      PROA_LAYOUT_CHANNELS_LAST,
+                                      PROA_DTYPE(PROA_F32),
+                                      .name = "winograd",
+                                      .accepts = has_adjacent_levels,
+                                      .prepare = prepare,
+                                      .scratch_size = scratch_size,
+                                      .run = run};

@@ -37,7 +37,7 @@ trial *trial_on_target(const recipe *r, const proa_target *target) {
     trial *t = trial_build(r);
     proa_graph *graph = t->net.graph;
     graph->target = target;
-    proa_run_passes(graph, NULL, NULL);
+    proa_run_passes(graph, r->skips_on_target, NULL);
     EXPECT(!proa_plan_create(&t->plan, graph, best_device()), "cannot compile: %s",
            graph->error.message);
     return t;

@@ -12,6 +12,7 @@ typedef struct recipe {
     const void *row;
     int variant; /* also the seed */
     bool is_dynamic, has_reals;
+    const char *skips_on_target; /* passes */
 } recipe;
 
 typedef struct trial {

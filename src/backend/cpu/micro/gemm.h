@@ -16,12 +16,15 @@ PROA_INLINE int64_t lanes_in(const proa_gemm *g, int v, int vectors) {
     return v < vectors - 1 ? LANES : g->columns - (int64_t)v * LANES;
 }
 
+PROA_INLINE vector load_for_sum(const proa_gemm *g, const float *const *rows, int i, int vectors) {
+    return load_up_to(rows[i / vectors] + g->column + i % vectors * LANES,
+                      lanes_in(g, i % vectors, vectors));
+}
+
 PROA_INLINE void add_rows(vector *sums, int rows, int vectors, const proa_gemm *g,
                           const float *const *addend) {
     PROA_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        sums[i] += load_up_to(addend[i / vectors] + g->column + i % vectors * LANES,
-                              lanes_in(g, i % vectors, vectors));
+    for (int i = 0; i < rows * vectors; i++) sums[i] += load_for_sum(g, addend, i, vectors);
 }
 
 PROA_INLINE void start_rows(const float **a, const proa_gemm *g, int64_t row, int rows,
@@ -58,7 +61,7 @@ PROA_INLINE void sum_products(vector *sums, const proa_gemm *g, uintptr_t share,
     uintptr_t step = share * (uintptr_t)rows, ahead = part_of_next_panel(g, share, row, vectors);
     for (const int64_t *offset = g->offsets, *end = offset + g->depth; offset < end; offset++) {
         vector weights[ROW_VECTORS];
-        if (width == vectors) __builtin_prefetch((const char *)ahead, 0, 2);
+        if (width == vectors && vectors > 1) __builtin_prefetch((const char *)ahead, 0, 2);
         ahead += step;
         PROA_UNROLL
         for (int v = 0; v < vectors; v++)
@@ -127,6 +130,11 @@ PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int
     if (is_paired) sum_pairs(sums, g, share, row, rows, vectors);
 #endif
     if (!is_paired) sum_products(sums, g, share, row, rows, vectors);
+    if (g->factor) {
+        PROA_UNROLL
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i] *= load_for_sum(g, g->factor + row, i, vectors);
+    }
     if (g->addend_before) add_rows(sums, rows, vectors, g, g->addend_before + row);
     activate(sums, rows * vectors, g->activation);
     if (g->addend_after) add_rows(sums, rows, vectors, g, g->addend_after + row);

@@ -34,7 +34,7 @@ const proa_isa ISA = {
     .narrow_rows = narrow_rows,
 #endif
     .depthwise = depthwise,
-    .winograd_in = winograd_in,
+    .winograd_in = {winograd_in, winograd_in_doubled, winograd_in_quadrupled},
     .winograd_out = winograd_out,
     .line_in = line_in,
     .line_out = line_out,

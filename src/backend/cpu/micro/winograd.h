@@ -22,30 +22,54 @@ PROA_INLINE void from_points(const vector p[IN], vector y[OUT]) {
     y[3] = fused(splat(8), gap_2, gap_1) + p[5];
 }
 
-PROA_INLINE void winograd_in_vector(const float *const *pixels, int64_t channel, int64_t lanes,
-                                    float *points, int64_t stride) {
-    vector columns[IN][IN], d[IN], p[IN];
-    for (int x = 0; x < IN; x++) {
-        PROA_UNROLL
-        for (int y = 0; y < IN; y++) d[y] = load_up_to(pixels[y * IN + x] + channel, lanes);
-        to_points(d, columns[x]);
-    }
-    for (int y = 0; y < IN; y++) {
-        PROA_UNROLL
-        for (int x = 0; x < IN; x++) d[x] = columns[x][y];
+/* With a side of 4 the pixels are a b b c c d, and with one of 3 they are a b b b b c. */
+PROA_INLINE void side_to_points(const vector *d, int side, vector p[IN]) {
+    if (side == IN) {
         to_points(d, p);
-        PROA_UNROLL
-        for (int x = 0; x < IN; x++) store(points + (y * IN + x) * stride + channel, p[x]);
+    } else if (side == 4) {
+        p[3] = splat(3) * (d[2] - d[1]);
+        p[4] = d[1] - d[2];
+        p[0] = fused(splat(4), d[0] - d[1], d[2] - d[1]);
+        p[1] = fused(splat(-8), d[1], d[2] + d[2]);
+        p[5] = fused(splat(4), p[4], d[3] - d[2]);
+    } else {
+        p[0] = splat(4) * (d[0] - d[1]);
+        p[1] = splat(-6) * d[1];
+        p[5] = d[2] - d[1];
     }
 }
 
-static void winograd_in(const float *const *pixels, int64_t channels, float *points,
-                        int64_t stride) {
-    int64_t channel = 0;
-    for (; channel + LANES <= channels; channel += LANES)
-        winograd_in_vector(pixels, channel, LANES, points, stride);
-    if (channel < channels) winograd_in_vector(pixels, channel, channels - channel, points, stride);
+PROA_INLINE void winograd_in_vector(const float *const *pixels, int side, int64_t channel,
+                                    int64_t lanes, float *points, int64_t stride) {
+    vector columns[IN][IN], d[IN], p[IN];
+    for (int x = 0; x < side; x++) {
+        PROA_UNROLL
+        for (int y = 0; y < side; y++) d[y] = load_up_to(pixels[y * side + x] + channel, lanes);
+        side_to_points(d, side, columns[x]);
+    }
+    for (int y = 0; y < IN; y++) {
+        if (!proa_has_point(side, y)) continue;
+        PROA_UNROLL
+        for (int x = 0; x < side; x++) d[x] = columns[x][y];
+        side_to_points(d, side, p);
+        PROA_UNROLL
+        for (int x = 0; x < IN; x++)
+            if (proa_has_point(side, x)) store(points + (y * IN + x) * stride + channel, p[x]);
+    }
 }
+
+#define WINOGRAD_IN(name, side)                                                                    \
+    static void name(const float *const *pixels, int64_t channels, float *points,                  \
+                     int64_t stride) {                                                             \
+        int64_t channel = 0;                                                                       \
+        for (; channel + LANES <= channels; channel += LANES)                                      \
+            winograd_in_vector(pixels, side, channel, LANES, points, stride);                      \
+        if (channel < channels)                                                                    \
+            winograd_in_vector(pixels, side, channel, channels - channel, points, stride);         \
+    }
+WINOGRAD_IN(winograd_in, IN)
+WINOGRAD_IN(winograd_in_doubled, 4)
+WINOGRAD_IN(winograd_in_quadrupled, 3)
 
 static void winograd_out(const float *points, int64_t stride, int64_t channels, const float *bias,
                          const proa_activation *activation, float *const *pixels) {

@@ -1,0 +1,178 @@
+/* The passes that save a feature pyramid arithmetic, and the kernels that they lead to. */
+#include "backend/cpu/kernels.h"
+#include "ops/math.h"
+#include "passes/passes.h"
+#include "support/trial.h"
+
+#include <math.h>
+
+static const span point[] = {{.size = 1}, {.size = 1}},
+                  square[] = {{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}};
+
+static proa_value *conv(net *n, proa_value *x, int64_t outputs, const span *spans) {
+    return net_conv(n, &proa_op_conv, x, outputs, 1, spans);
+}
+
+static void expect_graph(const recipe *r, const char *last_pass, const char *labels) {
+    trial *t = trial_build(r);
+    assert_int_equal(proa_run_passes(t->net.graph, NULL, last_pass), PROA_OK);
+    expect_labels(t->net.graph, labels);
+    trial_free(t);
+}
+
+/* ---- A convolution of upsampled levels ---- */
+
+static void build_levels(net *n, const void *row, int seed) {
+    (void)row;
+    int count = (int)random_int(&n->rng, 2, 6), coarsest = 1 + seed % 4;
+    int full = (int)random_int(&n->rng, 0, count - 1);
+    int64_t most = coarsest > 2 ? 2 : 5;
+    proa_type smallest = net_type(
+        n,
+        SHAPE(coarsest > 2 ? 1 : 2, 1, random_int(&n->rng, 1, most), random_int(&n->rng, 1, most)),
+        2);
+    proa_value *parts[6];
+    for (int i = 0; i < count; i++) {
+        int64_t shift = i == full                 ? 0
+                        : i == (full + 1) % count ? coarsest
+                                                  : random_int(&n->rng, 0, coarsest);
+        proa_type type = smallest;
+        type.dims[1] = net_fixed_dim(n, random_int(&n->rng, count > 3 ? 4 : 8, count > 3 ? 9 : 18));
+        for (int axis = 2; axis < 4; axis++)
+            type.dims[axis] =
+                proa_dim_linear(&n->graph->dims, type.dims[axis], 1 << (coarsest - shift), 0);
+        parts[i] = net_operand(n, type, random_int(&n->rng, 0, FORM_COUNT - 1));
+        if (shift) parts[i] = net_upsample(n, parts[i], 1 << shift);
+    }
+    proa_value *y =
+        conv(n, proa_concat(n->graph, parts, count, 1), random_int(&n->rng, 16, 19), square);
+    net_output(n, seed % 3 ? proa_unary(n->graph, PROA_HARDSWISH, y) : y);
+}
+
+TEST(levels) {
+    for (int seed = 0; seed < 16; seed++) {
+        set_case("seed %d", seed);
+        recipe r = {build_levels, NULL, seed, seed / 4 % 2, .has_reals = true};
+        expect_kernel_agrees(&r, &proa_cpu_pyramid, 2e-5);
+        if (seed % 4 > 1 && seed > 4) continue;
+        trial *wanted = trial_of_reference(&r), *got = trial_compile(&r, reference_device(), NULL);
+        trial_run(got, 1);
+        expect_same_outputs(got, wanted, 1e-6);
+        trial_free(got);
+        trial_free(wanted);
+    }
+}
+
+enum { SIDE = 16, CHANNELS = 16 };
+
+static void build_spoiled_level(net *n, const void *row, int shift) {
+    int64_t side = SIDE >> shift;
+    proa_value *level = net_input(n, SHAPE(1, CHANNELS, side, side));
+    ((float *)n->inputs[0].data)[side + 1] = *(const float *)row;
+    proa_value *parts[] = {net_upsample(n, level, 1 << shift),
+                           net_input(n, SHAPE(1, 1, SIDE, SIDE))};
+    net_output(n, conv(n, proa_concat(n->graph, parts, 2, 1), CHANNELS, square));
+}
+
+TEST(what_is_not_finite_spreads_over_patches_and_no_further) {
+    static const float spoilers[] = {NAN, INFINITY};
+    for (int i = 0; i < 6; i++) {
+        set_case("case %d", i);
+        recipe r = {build_spoiled_level, &spoilers[i % 2], 1 + i / 2, .has_reals = true};
+        trial *wanted = trial_of_reference(&r), *got = trial_compile(&r, best_device(), NULL);
+        trial_run(got, 1);
+        const float *a = got->context->outputs->data, *b = wanted->context->outputs->data;
+        for (int at = 0; at < CHANNELS * SIDE * SIDE; at++) {
+            int corner = at - at % 4 - at / SIDE % 4 * SIDE;
+            bool is_near = false;
+            for (int k = 0; k < 16; k++) is_near |= !isfinite(b[corner + k / 4 * SIDE + k % 4]);
+            EXPECT(isfinite(a[at]) ? isfinite(b[at]) : is_near, "element %d is %g", at, a[at]);
+        }
+        trial_free(got);
+        trial_free(wanted);
+    }
+}
+
+/* ---- Layers in a row ---- */
+
+typedef struct pair {
+    int64_t inputs, middle, outputs;
+    const span *first, *second; /* NULL for matrix products */
+    const char *labels;
+} pair;
+
+static proa_value *dense(net *n, proa_value *x, int64_t inputs, int64_t outputs) {
+    x = proa_matmul(n->graph, x, net_weights(n, SHAPE(inputs, outputs)));
+    return one_in(&n->rng, 3) ? x
+                              : proa_binary(n->graph, PROA_ADD, x, net_weights(n, SHAPE(outputs)));
+}
+
+static void build_pair(net *n, const void *row, int seed) {
+    (void)seed;
+    const pair *p = row;
+    proa_value *x = net_input(n, p->first ? SHAPE(2, p->inputs, 3, 4) : SHAPE(2, 3, p->inputs));
+    net_output(n, p->first ? conv(n, conv(n, x, p->middle, p->first), p->outputs, p->second)
+                           : dense(n, dense(n, x, p->inputs, p->middle), p->middle, p->outputs));
+}
+
+TEST(pairs_merge_where_that_is_less_work) {
+    static const span padded[] = {{1, 1, 1, 1, 0}, {.size = 1}}, strided[] = {{1, 2}, {.size = 1}};
+    static const pair pairs[] = {
+        {9, 20, 5, point, point, "conv"},       {3, 7, 6, square, point, "conv"},
+        {40, 3, 30, point, point, "conv conv"}, {9, 20, 5, point, square, "conv conv"},
+        {9, 20, 5, point, padded, "conv conv"}, {9, 20, 5, point, strided, "conv conv"},
+        {9, 20, 5, NULL, NULL, "matmul"},       {40, 3, 30, NULL, NULL, "matmul matmul"},
+    };
+    for (int i = 0; i < 6 * PROA_COUNT(pairs); i++) {
+        set_case("pair %d, seed %d", i / 6, i);
+        recipe r = {build_pair, &pairs[i / 6], i};
+        expect_graph(&r, "move_linear", pairs[i / 6].labels);
+        trial *wanted = trial_of_reference(&r), *got = trial_compile(&r, best_device(), NULL);
+        trial_run(got, 1);
+        expect_same_outputs(got, wanted, 0);
+        trial_free(got);
+        trial_free(wanted);
+    }
+}
+
+/* ---- A lateral layer, with a gate and the level above ---- */
+
+static void build_lateral(net *n, const void *row, int seed) {
+    (void)row;
+    proa_graph *graph = n->graph;
+    int64_t channels = random_int(&n->rng, 9, 70), batch = random_int(&n->rng, 1, 3);
+    int64_t height = random_int(&n->rng, 1, 4), width = random_int(&n->rng, 1, 9);
+    bool is_lone = n->is_dynamic && seed % 4 == 1; /* its one pixel is then broadcast */
+    proa_type fine =
+        net_type(n, SHAPE(batch, 7, is_lone ? 1 : 2 * height, is_lone ? 1 : 2 * width), 3);
+    proa_type coarse = net_type(n, SHAPE(batch, channels, height, width), 3);
+    proa_value *above = net_operand(n, coarse, CHANNELS_LAST);
+    proa_value *x = conv(n, net_operand(n, fine, seed % FORM_COUNT), channels, point);
+    proa_value *gate =
+        proa_unary(graph, PROA_SIGMOID, proa_reduce(graph, x, 4 | 8, PROA_REDUCE_MEAN));
+    x = proa_binary(graph, PROA_ADD, x, proa_binary(graph, PROA_MULTIPLY, x, gate));
+    net_output(n, proa_binary(graph, PROA_ADD, x, net_upsample(n, above, 2)));
+}
+
+TEST(a_lateral_layer_is_one_pass) {
+    for (int seed = 0; seed < 24; seed++) {
+        set_case("seed %d", seed);
+        recipe r = {build_lateral, NULL, seed, seed % 2, .has_reals = true};
+        expect_kernel_agrees(&r, &proa_cpu_pointwise, 1e-5);
+    }
+    expect_graph(&(recipe){build_lateral, NULL, 0}, "fuse",
+                 "reshape transpose reshape reduce conv+sigmoid+affine conv+multiply+add");
+    expect_graph(
+        &(recipe){build_lateral, NULL, 0, true}, "fuse",
+        "reshape transpose reshape reduce conv+sigmoid+affine broadcast conv+multiply+add");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(levels),
+        cmocka_unit_test(what_is_not_finite_spreads_over_patches_and_no_further),
+        cmocka_unit_test(pairs_merge_where_that_is_less_work),
+        cmocka_unit_test(a_lateral_layer_is_one_pass),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
