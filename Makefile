@@ -5,6 +5,7 @@
 #   make test     every test and check
 #   make test-models  the models that are too large for `make test`
 #   make test-random  2,000 random networks against Paddle and ONNX Runtime
+#   make test-ocr     OCR's boxes and errors beside PaddleOCR's, over rendered and real pages
 #   make test-drop-in PaddleOCR and RapidOCR on proa and on their own engines, over real pages
 #   make bench    proa beside its peers; ARGS=--help lists the options
 #   make bench-ops    single ops and fused chains beside NumPy and Paddle
@@ -15,7 +16,7 @@
 #   make clean
 
 .PHONY: all demo test test-c test-python test-models test-random bench bench-shapes bench-ops
-.PHONY: test-drop-in bench-ocr docs lint format clean
+.PHONY: test-ocr test-drop-in bench-ocr docs lint format clean
 .PHONY: build-tools python-tools test-tools test-venv bench-venv peers-venv
 .NOTPARALLEL:
 
@@ -41,7 +42,7 @@ build-tools:
 	@scripts/install-packages gcc libc6-dev cmake ninja-build pkg-config libjansson-dev \
 	    libprotobuf-c-dev protobuf-c-compiler libpng-dev nettle-dev libcurl4-openssl-dev \
 	    ca-certificates libkissfft-dev libjpeg-dev libtiff-dev libwebp-dev libstb-dev \
-	    libexif-dev libfribidi-dev libyaml-dev
+	    libexif-dev libfribidi-dev libyaml-dev zlib1g-dev
 
 python-tools: build-tools
 	@scripts/install-packages python3-dev python3-venv libdlpack-dev
@@ -108,8 +109,13 @@ test-python: test-venv peers-venv build-gcc build-asan
 
 test-models: test-venv peers-venv
 	$(call install-package,build/venv)
-	build/venv/bin/pytest -q -m slow --ignore tests/python/test_drop_in.py
+	build/venv/bin/pytest -q -m slow --ignore tests/python/test_drop_in.py \
+	    --ignore tests/python/test_ocr_accuracy.py
 	PROA_LARGE_MODELS=1 build/venv/bin/pytest -q tests/python/test_onnx_models.py
+
+test-ocr: test-venv peers-venv
+	$(call install-package,build/venv)
+	build/venv/bin/pytest -q -s -m slow tests/python/test_ocr_accuracy.py
 
 test-drop-in: test-venv peers-venv
 	$(call install-package,build/venv)

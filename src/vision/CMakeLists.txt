@@ -2,17 +2,18 @@
 # shares, so they are compiled again.
 
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET
-  libjpeg libpng>=1.6.31 libwebp libwebpdemux stb libexif)
+  libjpeg libpng>=1.6.31 libwebp libwebpdemux stb libexif zlib)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(fribidi REQUIRED IMPORTED_TARGET fribidi)
 
 add_library(proa_vision SHARED
   convert.c draw.c image.c
   formats/bmp.c formats/document.c formats/folder.c formats/jpeg.c formats/libtiff.c formats/pdf.c
-  formats/png.c formats/raster.c formats/tiff.c formats/webp.c
+  formats/pdf_streams.c formats/png.c formats/raster.c formats/tiff.c formats/webp.c
   network.c resample.c yaml.c
-  ocr/boxes.c ocr/classifier.c ocr/detector.c ocr/dictionary.c ocr/geometry.c ocr/lines.c
-  ocr/model.c ocr/ocr.c ocr/order.c ocr/recognizer.c ocr/text.c ocr/tiles.c ocr/unwarper.c
+  ocr/boxes.c ocr/classifier.c ocr/detector.c ocr/dictionary.c ocr/geometry.c ocr/large.c
+  ocr/lines.c ocr/model.c ocr/ocr.c ocr/order.c ocr/recognizer.c ocr/text.c ocr/tiles.c
+  ocr/unwarper.c
   predict/filters.c predict/items.c predict/predict.c predict/prepare.c predict/recipe.c
   ../base/draft.c ../base/error.c ../base/file.c ../base/heap.c)
 add_library(proa::vision ALIAS proa_vision)

@@ -1,5 +1,6 @@
 /* The OCR pipeline's geometry against plain definitions, and its parts on random input. */
 #include "support/testing.h"
+#include "vision/ocr/large.h"
 #include "vision/ocr/order.h"
 #include "vision/ocr/tiles.h"
 
@@ -240,6 +241,36 @@ TEST(any_boxes_are_ordered_with_none_lost) {
     }
 }
 
+static proa_box upright(float x, float y, float width, float height) {
+    return (proa_box){{{{x, y}, {x + width, y}, {x + width, y + height}, {x, y + height}}}, 1};
+}
+
+TEST(a_large_line_replaces_its_pieces_and_nothing_else) {
+    proa_box large = upright(0, 0, 2000, 400);
+    struct {
+        const char *name;
+        proa_box found[2];
+        size_t count; /* afterwards */
+        bool is_taken;
+    } cases[] = {
+        {"two pieces", {upright(0, 0, 900, 400), upright(1200, 0, 800, 250)}, 1, true},
+        {"a neighbour", {upright(0, 0, 900, 400), upright(0, 250, 2000, 400)}, 2, true},
+        {"a caption within", {upright(0, 0, 900, 400), upright(900, 200, 500, 40)}, 2, true},
+        {"a longer line", {upright(0, 0, 900, 400), upright(1200, 0, 1500, 400)}, 2, false},
+        {"a paragraph", {upright(0, 80, 2000, 90), upright(0, 200, 2000, 90)}, 2, false},
+    };
+    for (int i = 0; i < PROA_COUNT(cases); i++) {
+        proa_heap heap = {0};
+        proa_boxes boxes = {cases[i].found, 2};
+        assert_true(proa_add_large_boxes(&boxes, &(proa_boxes){&large, 1}, 256, &heap));
+        EXPECT(boxes.count == cases[i].count &&
+                   (proa_quad_width(&boxes.items->quad) == 2000 &&
+                    proa_quad_height(&boxes.items->quad) == 400) == cases[i].is_taken,
+               "%s", cases[i].name);
+        proa_heap_free(&heap);
+    }
+}
+
 typedef struct reader {
     proa_ocr *ocr;
     proa_image image;
@@ -288,6 +319,7 @@ int main(void) {
         cmocka_unit_test(a_box_grows_by_area_over_perimeter),
         cmocka_unit_test(boxes_are_those_of_a_flood_fill),
         cmocka_unit_test(tiles_fit_their_budget_and_keep_all_ink_once),
+        cmocka_unit_test(a_large_line_replaces_its_pieces_and_nothing_else),
         cmocka_unit_test(any_boxes_are_ordered_with_none_lost),
         cmocka_unit_test(many_threads_read_with_one_pipeline),
     };

@@ -61,23 +61,28 @@ def png_of(array, interlaced=False, claimed_size=None):
     return b"\x89PNG\r\n\x1a\n" + b"".join(map(png_chunk, chunks, chunks.values()))
 
 
-def pdf_of(*texts, size=(180, 60), page="", trailer="", padding=0):
-    """A page of typeset text for each of `texts`, with `padding` bytes more in its contents."""
+def pdf_of(*texts, size=(180, 60), page="", trailer="", padding=0, deflate=None):
+    """A page of typeset text for each of `texts`, with `padding` bytes more in its contents.
+
+    `deflate` is a function that compresses those.
+    """
     font = "<< /Font << /F << /Type /Font /Subtype /Type1 /BaseFont /Helvetica >> >> >>"
     kids = " ".join(f"{3 + 2 * i} 0 R" for i in range(len(texts)))
     objects = ["<< /Type /Catalog /Pages 2 0 R >>"]
     objects.append(f"<< /Type /Pages /Count {len(texts)} /Kids [{kids}] >>")
     for text in texts:
         contents = f"0 0 0.6 rg BT /F 14 Tf 10 25 Td ({text}) Tj ET" + " " * padding
+        coding = "/Filter [/FlateDecode] " if deflate else ""
+        contents = deflate(contents.encode()).decode("latin-1") if deflate else contents
         objects.append(
             f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 {size[0]} {size[1]}] {page} "
             f"/Resources {font} /Contents {len(objects) + 2} 0 R >>"
         )
-        objects.append(f"<< /Length {len(contents)} >>\nstream\n{contents}\nendstream")
+        objects.append(f"<< {coding}/Length {len(contents)} >>\nstream\n{contents}\nendstream")
     file, table = bytearray(b"%PDF-1.4\n"), "0000000000 65535 f \n"
     for number, body in enumerate(objects, 1):
         table += f"{len(file):010} 00000 n \n"
-        file += f"{number} 0 obj\n{body}\nendobj\n".encode()
+        file += f"{number} 0 obj\n{body}\nendobj\n".encode("latin-1")
     count = len(objects) + 1
     end = f"xref\n0 {count}\n{table}trailer\n<< /Size {count} /Root 1 0 R {trailer} >>\n"
     return bytes(file) + f"{end}startxref\n{len(file)}\n%%EOF\n".encode()
@@ -87,6 +92,14 @@ def encrypted_pdf():
     keys = f"/O <{'12' * 32}> /U <{'34' * 32}>"
     lock = f"/Encrypt << /Filter /Standard /V 1 /R 2 /P -4 {keys} >> /ID [<56> <56>]"
     return pdf_of("Secret", trailer=lock)
+
+
+def run_length_bmp(width, height, bits, codes):
+    """With 16 colours."""
+    palette = noise(16, 4).tobytes()
+    header = struct.pack("<I2i2H6I", 40, width, height, 1, bits, 8 // bits, len(codes), 0, 0, 16, 0)
+    start = 14 + len(header) + len(palette)
+    return b"BM" + struct.pack("<3I", start + len(codes), 0, start) + header + palette + codes
 
 
 def each_encoding(image):

@@ -4,6 +4,7 @@ import io
 import os
 import struct
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -25,6 +26,7 @@ from pictures import (
     page_of,
     pdf_of,
     png_of,
+    run_length_bmp,
     saved,
     tiff_of,
 )
@@ -130,6 +132,33 @@ def test_a_transparent_colour(mode):
     data = saved(image, "PNG", transparency=(0, 0, 0) if mode == "RGB" else 0)
     for source in (data, opened(data)):
         assert_array_equal(proa.read_image(source)[..., 1], np.where(marks, 10, 255))
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("seed", range(4))
+def test_run_length_bmp(bits, seed):
+    chance, codes, width = np.random.default_rng(seed), b"", 60
+    for _ in range(20):
+        x = 0
+        while x < width:
+            count = min(2 * chance.integers(1, 9), width - x)
+            values = chance.integers(0, 256 if bits == 4 else 16, count * bits // 8, np.uint8)
+            if count > 2 and chance.random() < 0.5:
+                codes += bytes([0, count, *values]) + bytes(len(values) % 2)
+            else:
+                codes += bytes([count, values[0]])
+            x += count
+        codes += bytes(2)
+    data = run_length_bmp(width, 20, bits, codes + b"\0\1")
+    assert_array_equal(proa.read_image(data), by_pillow(data))
+    for lost in range(5, len(codes), 37):
+        assert "ends early" in refusal(data[:-lost])
+
+
+def test_jumps_and_odd_counts_in_a_run_length_bmp():
+    data = run_length_bmp(5, 3, 4, bytes([0, 3, 0x12, 0x30, 0, 2, 0, 1, 3, 0x45, 0, 1]))
+    indices = [[0, 0, 0, 0, 0], [0, 0, 0, 4, 5], [1, 2, 3, 0, 0]]
+    assert_array_equal(proa.read_image(data), noise(16, 4)[:, 2::-1][indices])
 
 
 def test_tiff_pages_leave_out_thumbnails():
@@ -257,6 +286,32 @@ def test_a_scanned_pdf_with_a_hole_in_one_page():
     assert np.ptp(proa.read_image(data, 2)) > 200
 
 
+def test_damage_anywhere_in_the_compressed_contents_of_a_pdf_page():
+    whole = pdf_of("One", "Two", deflate=zlib.compress)
+    start, end = whole.index(b"stream\n") + 7, whole.index(b"\nendstream")
+    for at in range(start, end - 8):
+        data = whole[:at] + bytes([whole[at] ^ 0x24]) + whole[at + 1 :]
+        assert "page 1: this PDF file is damaged" in refusal(data, 1)
+    assert_array_equal(proa.read_image(data, 2), proa.read_image(pdf_of("Two")))
+
+
+def test_a_pdf_writer_may_leave_compressed_data_unfinished():
+    def flushed(contents):
+        compressor = zlib.compressobj()
+        return compressor.compress(contents) + compressor.flush(zlib.Z_SYNC_FLUSH)
+
+    for deflate in (flushed, lambda contents: zlib.compress(contents)[:-4]):
+        data = pdf_of("One", deflate=deflate)
+        assert_array_equal(proa.read_image(data), proa.read_image(pdf_of("One")))
+
+
+def test_a_blank_pdf_page_is_trusted_only_in_a_sound_file():
+    assert np.ptp(proa.read_image(pdf_of(""))) == 0
+    moved = pdf_of("One", "Two").replace(b"(One) Tj", b"(One) Q Q Q lost")
+    assert "page 1: this PDF file is damaged" in refusal(moved, 1)
+    assert_array_equal(proa.read_image(moved, 2), proa.read_image(pdf_of("Two")))
+
+
 def test_a_scanner_may_overstate_the_height_of_a_jpeg_in_a_pdf():
     data = bytearray(EVERY_FILE["scan.pdf"])
     struct.pack_into(">H", data, data.index(b"\xff\xc0") + 5, 999)
@@ -278,7 +333,9 @@ def test_a_tiff_that_lost_its_last_page():
         (saved(NOISE, "GIF"), "GIF is not supported"),
         (saved(NOISE, "WEBP", NOISE.rotate(90)), "animated"),
         (tiff_of(noise().astype(np.float32)), "floating-point"),
-        (FILES["palette.bmp"][:30] + b"\1" + FILES["palette.bmp"][31:], "compressed BMP"),
+        (FILES["palette.bmp"][:30] + b"\4" + FILES["palette.bmp"][31:], "BMP's compression"),
+        (run_length_bmp(4, 1, 8, bytes([4, 16, 0, 1])), "a run is wrong"),
+        (run_length_bmp(4, 1, 8, bytes([4, 1, 0, 0, 4, 1])), "a run is wrong"),
         (encrypted_pdf(), "encrypted"),
         (b"%PDF-1.4\n%%EOF", "damaged"),
     ],

@@ -149,6 +149,14 @@ def test_no_line_is_lost_cut_or_doubled_at_a_seam(tiny, width, height, size, ske
         assert character_errors([line.text], [written]) <= 1 + len(written) // 50
 
 
+def test_letters_taller_than_a_tile(tiny):
+    sheet = Sheet(2000, 1600, 600)
+    sheet.write(60, 20, "SALE")
+    sheet.write(60, 720, "Open")
+    sheet.write(60, 1520, "Offers end on Friday", 30)
+    assert texts(tiny(sheet.pixels())) == sheet.lines
+
+
 def test_a_side_past_32767_is_read_at_full_resolution(tiny):
     sheet = Sheet(300, 40_000, 14)
     for y in (4, 9_000, 32_760, 39_975):
@@ -199,6 +207,20 @@ def test_one_line_upside_down(old_classifier):
     page = proa.OCR(**folders("tiny"), line_orientation=old_classifier)(pixels)
     assert (page.angle, texts(page)) == (0, sheet.lines)
     assert page.lines[1].box[0][0] > page.lines[1].box[1][0]
+
+
+@pytest.mark.parametrize("turns", [0, 2])
+def test_numbers_that_lie_against_the_rest_of_the_page(old_classifier, turns):
+    """Upside down they still read well, as 986T and 66'6T$. And 89 must not become 68."""
+    sheet = Sheet(420, 256)
+    sheet.prose(15, 12, 390, 4, pitch=30 / 18)
+    for i, number in enumerate(["89", "9898", "1986", "$19.99"], 4):
+        sheet.write(15, 12 + 30 * i, number)
+    pixels = sheet.pixels().copy()
+    for top in (188, 218):
+        pixels[top : top + 30] = np.rot90(pixels[top : top + 30], 2)
+    page = proa.OCR(**folders("tiny"), line_orientation=old_classifier)(np.rot90(pixels, turns))
+    assert texts(page) == sheet.lines
 
 
 def test_a_narrow_digit_is_not_taken_for_a_vertical_line():

@@ -50,6 +50,11 @@ proa_code proa_fail_damaged(const char *format, const char *cause, proa_error *e
  * wrong one, and any such JPEG is taken on trust. */
 bool proa_jpeg_seems_whole(const uint8_t *data, size_t size, uint32_t height);
 
+/* ---- pdf_streams.c --------------------------------------------------------------------------- */
+
+/* Whether a deflated stream starts at `at`, and goes wrong within `size` bytes. */
+bool proa_pdf_has_broken_stream(const proa_document *document, size_t at, size_t size);
+
 /* ---- raster.c -------------------------------------------------------------------------------- */
 
 proa_code proa_check_pixels(const proa_document *document, int64_t width, int64_t height,

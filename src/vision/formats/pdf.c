@@ -29,6 +29,8 @@ typedef struct image_metadata {
     X(void *, FPDF_LoadCustomDocument, file_access *file, const char *password)                    \
     X(unsigned long, FPDF_GetLastError, void)                                                      \
     X(int, FPDF_GetPageCount, void *document)                                                      \
+    X(int, FPDF_GetSecurityHandlerRevision, void *document)                                        \
+    X(int, FPDF_DocumentHasValidCrossReferenceTable, void *document)                               \
     X(void, FPDF_CloseDocument, void *document)                                                    \
     X(void *, FPDF_LoadPage, void *document, int index)                                            \
     X(float, FPDF_GetPageWidthF, void *page)                                                       \
@@ -88,7 +90,10 @@ static proa_code open_pdfium(const char *path, proa_error *error) {
 typedef struct reader {
     const proa_document *document;
     size_t window; /* where the last read began, rounded down */
+    bool checks_streams, has_broken_stream;
 } reader;
+
+static reader source; /* of the one open document */
 
 /* Finding one page visits all those before it, which would bring the whole file into memory. */
 static int read_block(void *user, unsigned long at, unsigned char *out, unsigned long size) {
@@ -100,13 +105,14 @@ static int read_block(void *user, unsigned long at, unsigned char *out, unsigned
         proa_file_evict(&document->file, document->data, document->size);
     self->window = at - at % WINDOW;
     memcpy(out, document->data + at, size);
+    self->has_broken_stream |=
+        self->checks_streams && proa_pdf_has_broken_stream(document, at, size);
     return true;
 }
 
 static proa_code load(const proa_document *document, void **out_pdf, proa_error *error) {
     if (!pdfium.is_open) PROA_TRY(open_pdfium(document->options.pdfium, error));
     pdfium.FPDF_InitLibrary(); /* each time, as pypdfium2 may share the library and shut it down */
-    static reader source;
     static file_access file;
     source = (reader){document};
     file = (file_access){document->size, read_block, &source};
@@ -196,15 +202,30 @@ static proa_code draw(const proa_document *document, void *page, proa_raster *ou
     return PROA_OK;
 }
 
+static bool is_blank(const proa_raster *raster) {
+    const uint8_t *pixels = raster->pixels.data;
+    return !memcmp(pixels, pixels + 1, raster->pixels.stride * raster->pixels.height - 1);
+}
+
+static proa_code read_checked(const proa_document *document, void *pdf, int index, proa_raster *out,
+                              proa_error *error) {
+    source.checks_streams = pdfium.FPDF_GetSecurityHandlerRevision(pdf) < 0; /* not enciphered */
+    void *page = pdfium.FPDF_LoadPage(pdf, index);
+    if (!page) return proa_fail_damaged("PDF", "the page cannot be read", error);
+    proa_code code = draw(document, page, out, error);
+    pdfium.FPDF_ClosePage(page);
+    PROA_TRY(code);
+    if (source.has_broken_stream)
+        return proa_fail_damaged("PDF", "compressed data of the page is broken", error);
+    if (pdfium.FPDF_DocumentHasValidCrossReferenceTable(pdf) || !is_blank(out)) return PROA_OK;
+    return proa_fail_damaged("PDF", "its index is wrong, and nothing is found on the page", error);
+}
+
 static proa_code read_page(proa_document *document, int index, proa_raster *out,
                            proa_error *error) {
     void *pdf;
     proa_code code = enter(document, &pdf, error);
-    void *page = code ? NULL : pdfium.FPDF_LoadPage(pdf, index);
-    if (!code)
-        code = page ? draw(document, page, out, error)
-                    : proa_fail_damaged("PDF", "the page cannot be read", error);
-    if (page) pdfium.FPDF_ClosePage(page);
+    if (!code) code = read_checked(document, pdf, index, out, error);
     leave(pdf);
     return code;
 }

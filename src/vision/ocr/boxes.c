@@ -121,10 +121,6 @@ static float mean_under(const proa_text_map *map, const proa_quad *quad) {
     return count ? (float)((double)sum / (double)count / 255) : 0;
 }
 
-static float short_side(const proa_quad *quad) {
-    return fminf(proa_quad_width(quad), proa_quad_height(quad));
-}
-
 static bool box_blobs(const proa_text_map *map, const proa_box_rules *rules, proa_heap *scratch,
                       proa_heap *heap, proa_boxes *boxes) {
     runs all = {0};
@@ -135,9 +131,10 @@ static bool box_blobs(const proa_text_map *map, const proa_box_rules *rules, pro
     for (size_t i = 0; i < all.count; i++) {
         if (all.items[i].parent != i) continue;
         proa_quad core = proa_least_rectangle(points, outline_blob(all.items, i, points), hull);
-        if (short_side(&core) < LEAST_CORE_SIDE) continue;
+        if (proa_quad_thickness(&core) < LEAST_CORE_SIDE) continue;
         proa_box box = {proa_unclip(&core, rules->unclip_ratio), mean_under(map, &core)};
-        if (box.score < rules->threshold || short_side(&box.quad) < LEAST_BOX_SIDE) continue;
+        if (box.score < rules->threshold || proa_quad_thickness(&box.quad) < LEAST_BOX_SIDE)
+            continue;
         if (!(boxes->items = proa_heap_grow(heap, boxes->items, boxes->count, sizeof box)))
             return false;
         boxes->items[boxes->count++] = box;

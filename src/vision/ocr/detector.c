@@ -2,12 +2,17 @@
  * seam cannot cut a line or double it. */
 #include "vision/ocr/detector.h"
 
+#include "vision/ocr/large.h"
 #include "vision/ocr/tiles.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_ENLARGED_SIDE = 4000 };
+enum {
+    LONGEST_ENLARGED_SIDE = 4000,
+    LARGE_LINE = 256, /* pixels thick, from which a tile may see too little of it */
+    SHRINKING = 6     /* of the copy that such lines are found in */
+};
 
 static bool add_map(proa_builder *builder, proa_value *map, void *user) {
     (void)user;
@@ -40,12 +45,10 @@ static int map_side(int side, double scale) {
     return (int)fmax(steps, 1) * PROA_TILE_STEP;
 }
 
-static proa_text_map size_map(const proa_view *page, const proa_ocr_settings *settings) {
+static double scale_for(const proa_view *page, const proa_ocr_settings *settings) {
     double shorter = fmin(page->width, page->height), longer = fmax(page->width, page->height);
     double scale = fmax(fmin(settings->min_side / shorter, LONGEST_ENLARGED_SIDE / longer), 1);
-    if (settings->max_side) scale = fmin(scale, settings->max_side / longer);
-    return (proa_text_map){NULL, map_side(page->width, scale), map_side(page->height, scale),
-                           settings->pixel_threshold};
+    return settings->max_side ? fmin(scale, settings->max_side / longer) : scale;
 }
 
 static proa_code map_tile(proa_ocr_model *model, const proa_view *page, const proa_tile *tile,
@@ -67,20 +70,29 @@ static proa_code map_tile(proa_ocr_model *model, const proa_view *page, const pr
                      model->path);
 }
 
-static proa_code fill_map(proa_ocr_model *model, const proa_view *page, int64_t budget,
-                          const proa_runner *runner, proa_heap *heap, const proa_text_map *map,
+/* The search of one page. */
+typedef struct search {
+    proa_detector *detector;
+    const proa_view *page;
+    const proa_ocr_settings *settings;
+    const proa_runner *runner;
+    proa_heap *heap;
+} search;
+
+static proa_code fill_map(const search *s, const proa_text_map *map, proa_tiles *out_tiles,
                           proa_error *error) {
+    proa_ocr_model *model = &s->detector->model;
     proa_window all = {0, 0, map->width, map->height};
+    int64_t budget = s->settings->pixel_budget;
     int rounding = PROA_TILE_STEP / 2; /* must not take an image over the budget */
     if ((int64_t)(map->width - rounding) * (map->height - rounding) <= budget)
-        return map_tile(model, page, &(proa_tile){all, all}, runner, map, error);
+        return map_tile(model, s->page, &(proa_tile){all, all}, s->runner, map, error);
     /* Such a page is large itself, so the detector gets less than the budget, and not for long. */
-    proa_tiles tiles;
-    PROA_TRY(proa_plan_tiles(page, map->width, map->height,
-                             proa_max(budget / 3 * 2, PROA_LEAST_TILE_PIXELS), runner->threads,
-                             heap, &tiles, error));
-    for (size_t i = 0; i < tiles.count; i++)
-        PROA_TRY(map_tile(model, page, &tiles.items[i], runner, map, error));
+    PROA_TRY(proa_plan_tiles(s->page, map->width, map->height,
+                             proa_max(budget / 3 * 2, PROA_LEAST_TILE_PIXELS), s->runner->threads,
+                             s->heap, out_tiles, error));
+    for (size_t i = 0; i < out_tiles->count; i++)
+        PROA_TRY(map_tile(model, s->page, &out_tiles->items[i], s->runner, map, error));
     proa_ocr_model_trim(model);
     return PROA_OK;
 }
@@ -89,22 +101,37 @@ static float onto_page(float position, int map_side, int page_side) {
     return (float)proa_limit(llrint(position * ((double)page_side / map_side)), 0, page_side);
 }
 
-proa_code proa_detect(proa_detector *detector, const proa_view *page,
-                      const proa_ocr_settings *settings, const proa_runner *runner, proa_heap *heap,
-                      proa_boxes *out_boxes, proa_error *error) {
-    proa_text_map map = size_map(page, settings);
+static proa_code detect_at(const search *s, double scale, proa_boxes *out_boxes,
+                           proa_error *error) {
+    const proa_view *page = s->page;
+    proa_text_map map = {NULL, map_side(page->width, scale), map_side(page->height, scale),
+                         s->settings->pixel_threshold};
     if (!(map.levels = calloc((size_t)map.width, (size_t)map.height)))
         return proa_fail_memory(error);
-    proa_box_rules rules = {settings->box_threshold, settings->unclip_ratio, detector->dilates};
-    proa_code code =
-        fill_map(&detector->model, page, settings->pixel_budget, runner, heap, &map, error);
-    if (!code) code = proa_find_boxes(&map, &rules, heap, out_boxes, error);
+    proa_box_rules rules = {s->settings->box_threshold, s->settings->unclip_ratio,
+                            s->detector->dilates};
+    proa_tiles tiles = {0};
+    proa_code code = fill_map(s, &map, &tiles, error);
+    if (!code) code = proa_find_boxes(&map, &rules, s->heap, out_boxes, error);
     free(map.levels);
-    for (size_t i = 0; !code && i < out_boxes->count; i++) {
+    PROA_TRY(code);
+    for (size_t i = 0; i < out_boxes->count; i++) {
         proa_point *corners = out_boxes->items[i].quad.corners;
         for (int c = 0; c < 4; c++)
             corners[c] = (proa_point){onto_page(corners[c].x, map.width, page->width),
                                       onto_page(corners[c].y, map.height, page->height)};
     }
-    return code;
+    if (!tiles.count) return PROA_OK;
+    proa_boxes of_copy = {0};
+    PROA_TRY(detect_at(s, scale / SHRINKING, &of_copy, error));
+    if (proa_add_large_boxes(out_boxes, &of_copy, (float)(LARGE_LINE / scale), s->heap))
+        return PROA_OK;
+    return proa_fail_memory(error);
+}
+
+proa_code proa_detect(proa_detector *detector, const proa_view *page,
+                      const proa_ocr_settings *settings, const proa_runner *runner, proa_heap *heap,
+                      proa_boxes *out_boxes, proa_error *error) {
+    search s = {detector, page, settings, runner, heap};
+    return detect_at(&s, scale_for(page, settings), out_boxes, error);
 }

@@ -28,6 +28,10 @@ static inline proa_point proa_between(proa_point a, proa_point b, float part) {
 float proa_quad_width(const proa_quad *quad);
 float proa_quad_height(const proa_quad *quad);
 
+static inline float proa_quad_thickness(const proa_quad *quad) {
+    return fminf(proa_quad_width(quad), proa_quad_height(quad));
+}
+
 /* The quad as it is listed once the plane has been turned anticlockwise by right angles. */
 proa_quad proa_quad_relisted(const proa_quad *quad, int turns);
 

@@ -7,7 +7,7 @@ static const float TALL = 1.5f; /* height over width, from which a line runs dow
 static const double MOST_ASPECT_IN_HAND = 134; /* two of the recognizer's widest pieces */
 
 /* Scores of readings. */
-static const float SURE = 0.95f, DOUBTFUL = 0.8f, POOR = 0.5f, CLEARLY_BETTER = 0.05f;
+static const float SURE = 0.998f, DOUBTFUL = 0.8f, POOR = 0.5f, CLEARLY_BETTER = 0.05f;
 
 static int width_of(const proa_line *line) {
     return (int)proa_quad_width(&line->crop);
@@ -112,8 +112,13 @@ static proa_code try_turned(task *t, int turns, float to_beat) {
     return PROA_OK;
 }
 
-/* Classifiers often turn over a line that was right, so the page's usual way is tried first, and
- * the recognizer has the last word. */
+/* Near 1 there is no room to be clearly better, but there is to leave far less doubt. */
+static float score_to_beat(float score) {
+    return fmaxf(fminf(score + CLEARLY_BETTER, 1 - (1 - score) / 8), POOR);
+}
+
+/* Classifiers often turn over a line that was right, so the recognizer has the last word. Only the
+ * page's usual way can settle what reads well either way up, such as 89, and it is tried first. */
 static proa_code recognize(task *t) {
     proa_line *line = t->line;
     const proa_reading *reading = &line->reading;
@@ -122,7 +127,7 @@ static proa_code recognize(task *t) {
     bool is_disputed = line->turns != proposed;
     PROA_TRY(read_turned(t, line->turns, &line->reading));
     if (t->crew->readers->classifier && reading->score < (is_disputed ? SURE : DOUBTFUL))
-        PROA_TRY(try_turned(t, line->turns ^ 2, fmaxf(reading->score + CLEARLY_BETTER, POOR)));
+        PROA_TRY(try_turned(t, line->turns ^ 2, score_to_beat(reading->score)));
 
     /* A short line across the others may be one narrow character, such as a 1 in a table. */
     bool is_across = line->turns % 2 != usual % 2;

@@ -318,10 +318,6 @@ static int by_value(const void *left, const void *right) {
     return (a->value > b->value) - (a->value < b->value);
 }
 
-static float thickness_of(const proa_quad *quad) {
-    return fminf(proa_quad_width(quad), proa_quad_height(quad));
-}
-
 static float slant_of(const proa_quad *quad) {
     const proa_point *c = quad->corners;
     return atan2f(c[1].y - c[0].y, c[1].x - c[0].x);
@@ -370,7 +366,7 @@ static item item_of(const proa_line *line, float angle, bool is_mirrored) {
     float y = middle.y * cosf(angle) - middle.x * sinf(angle);
     if (is_mirrored) x = -x;
     /* Its own slant is left out, so that a long line on a curled page stays thin. */
-    float rim = (1 - CORE) * thickness_of(&line->crop), tilt = slant_of(&line->crop) - angle;
+    float rim = (1 - CORE) * proa_quad_thickness(&line->crop), tilt = slant_of(&line->crop) - angle;
     float width = proa_quad_width(&line->crop) - rim, height = proa_quad_height(&line->crop) - rim;
     bool is_across = fabsf(sinf(tilt)) > fabsf(cosf(tilt));
     float across = (is_across ? height : width) / 2, down = (is_across ? width : height) / 2;
@@ -384,7 +380,7 @@ proa_code proa_sort_for_reading(proa_lines *lines, int turns, bool from_the_righ
     vote *votes = PROA_NEW(heap, vote, lines->count);
     sorter s = {.sorted = PROA_NEW(heap, proa_line, lines->count)};
     if (!all.first || !votes || !s.sorted) return proa_fail_memory(error);
-    s.thickness = CORE * usual(lines, thickness_of, votes);
+    s.thickness = CORE * usual(lines, proa_quad_thickness, votes);
     float angle = usual(lines, slant_of, votes) + (float)(turns * M_PI / 2);
     for (size_t i = 0; i < all.count; i++)
         all.first[i] = item_of(&lines->items[i], angle, from_the_right);
