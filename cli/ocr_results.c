@@ -4,6 +4,7 @@
 #include "pictures.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <search.h>
 #include <signal.h>
@@ -18,18 +19,75 @@ static char *result_path(const ocr_results *results, const document_file *file) 
     return new_text("%s/%s.%s", results->args->output_folder, file->name, results->format->suffix);
 }
 
+/* ---- The record of options ------------------------------------------------------------------- */
+
+/* It changes only when they do, so results that are no older than it were read with them. */
+static char *record_path(const ocr_results *results) {
+    return new_text("%s/.proa-%s-options", results->args->output_folder, results->format->suffix);
+}
+
+static char *describe_options(const arguments *args) {
+    const proa_ocr_settings *s = &args->settings;
+    const proa_ocr_options *m = &args->models;
+    char *text = new_text("%d %d %g %g %g %g %d %d %" PRId64 " %d\n", s->words, (int)s->order,
+                          s->pixel_threshold, s->box_threshold, s->unclip_ratio, s->min_score,
+                          s->min_side, s->max_side, s->pixel_budget, args->reading.dpi);
+    const char *names[] = {args->family.size,  args->family.language, args->options.precision,
+                           args->picture,      m->detector,           m->recognizer,
+                           m->page_classifier, m->line_classifier,    m->unwarper,
+                           m->dictionary};
+    for (int i = 0; i < PROA_COUNT(names); i++) {
+        char *longer = new_text("%s%s\n", text, names[i] ? names[i] : "");
+        free(text);
+        text = longer;
+    }
+    return text;
+}
+
+static bool are_options_recorded(const ocr_results *results) {
+    char *path = record_path(results), *text = describe_options(results->args);
+    proa_file record;
+    proa_error error;
+    bool is_same = !proa_file_open(&record, path, &error);
+    if (is_same) {
+        is_same = record.size == strlen(text) && !memcmp(record.data, text, record.size);
+        proa_file_close(&record);
+    }
+    free(text);
+    free(path);
+    return is_same;
+}
+
+static status record_options(const ocr_results *results) {
+    char *path = record_path(results), *text = describe_options(results->args);
+    proa_draft draft;
+    proa_error error;
+    proa_code code = proa_draft_open(&draft, path, &error);
+    if (!code) {
+        fputs(text, draft.stream);
+        code = proa_draft_publish(&draft, &error);
+    }
+    free(text);
+    free(path);
+    return code ? FAIL_WITH(error) : DONE;
+}
+
 /* ---- Planning -------------------------------------------------------------------------------- */
+
+static bool is_later(struct timespec a, struct timespec b) {
+    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
 
 /* An input's ctime also shows that an older file has been moved into its place. */
 static bool is_done(const ocr_results *results, const document_file *file) {
-    struct stat input, result;
-    char *path = result_path(results, file);
-    bool exists = !stat(path, &result) && S_ISREG(result.st_mode);
+    if (!results->args->resume || !results->has_same_options || file->is_stream) return false;
+    struct stat input, result, options;
+    char *path = result_path(results, file), *record = record_path(results);
+    bool exist = !stat(path, &result) && !stat(record, &options) && !stat(file->path, &input);
+    free(record);
     free(path);
-    if (!exists || file->is_stream || stat(file->path, &input)) return false;
-    if (result.st_mtim.tv_sec != input.st_ctim.tv_sec)
-        return result.st_mtim.tv_sec > input.st_ctim.tv_sec;
-    return result.st_mtim.tv_nsec > input.st_ctim.tv_nsec;
+    return exist && S_ISREG(result.st_mode) && is_later(result.st_mtim, input.st_ctim) &&
+           !is_later(options.st_mtim, result.st_mtim);
 }
 
 static int by_name(const void *a, const void *b) {
@@ -48,7 +106,7 @@ static status skip_needless(const ocr_results *results, document_list *list) {
         if (!first) exit(FAIL("out of memory"));
         if ((*first)->is_stream != file->is_stream)
             result = MISUSE("%s and %s would have the same result", (*first)->path, file->path);
-        file->is_skipped = *first != file || (results->args->resume && is_done(results, file));
+        file->is_skipped = *first != file || is_done(results, file);
     }
     tdestroy(names, keep_node);
     return result;
@@ -61,7 +119,9 @@ status plan_results(const arguments *args, document_list *list, ocr_results *out
     if (folder && !*folder) return MISUSE("a path cannot be empty");
     if (args->resume && !folder) return MISUSE("--resume needs -o FOLDER");
     TRY(check_picture(args, list));
-    return folder ? skip_needless(out, list) : DONE;
+    if (!folder) return DONE;
+    out->has_same_options = are_options_recorded(out);
+    return skip_needless(out, list);
 }
 
 /* ---- Leaving no draft behind ----------------------------------------------------------------- */
@@ -92,8 +152,9 @@ status begin_results(ocr_results *results) {
     watch_signals();
     proa_error error;
     if (proa_folder_make(folder, &error)) return FAIL_WITH(error);
-    return proa_path_kind_of(folder) == PROA_PATH_FOLDER ? DONE
-                                                         : FAIL("%s: this is not a folder", folder);
+    if (proa_path_kind_of(folder) != PROA_PATH_FOLDER)
+        return FAIL("%s: this is not a folder", folder);
+    return results->has_same_options ? DONE : record_options(results);
 }
 
 static status start_draft(ocr_results *results, const document_file *file) {

@@ -11,7 +11,8 @@
 typedef struct ocr_results {
     const arguments *args;
     const ocr_format *format;
-    bool is_for_many; /* several files are read */
+    bool is_for_many;      /* several files are read */
+    bool has_same_options; /* as the results that are in the folder */
     int64_t pages_in_stream;
     bool has_file_started, has_file_failed;
     atomic_bool is_cut_off; /* standard output takes no more */

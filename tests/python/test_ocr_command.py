@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import time
+import zlib
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -20,7 +21,7 @@ from PIL import Image
 
 import proa
 from mock_hub import Hub
-from pictures import each_encoding, encrypted_pdf, page_of, pdf_of, saved
+from pictures import each_encoding, encrypted_pdf, page_of, pdf_of, run_length_bmp, saved
 from project import COMMAND, LINE_READER, ROOT, command, complaint, execute
 from wheels import OCR_WHEEL, v6_folder, wheel_file
 
@@ -69,7 +70,8 @@ def records(*words, **options):
 
 
 def tree(folder):
-    return sorted(str(p.relative_to(folder)) for p in Path(folder).rglob("*") if p.is_file())
+    files = [p for p in Path(folder).rglob("*") if p.is_file() and not p.match(".proa-*-options")]
+    return sorted(str(p.relative_to(folder)) for p in files)
 
 
 # ---- Inputs
@@ -152,6 +154,8 @@ def test_a_damaged_page_loses_only_itself_but_leaves_no_result_file():
 def test_mutated_files_are_read_or_reported():
     random = np.random.default_rng(7)
     files = each_encoding(page_of("Hi", size=(56, 48))) | {"text.pdf": pdf_of("Hi")}
+    files["deflated.pdf"] = pdf_of("Hi", deflate=zlib.compress)
+    files["runs.bmp"] = run_length_bmp(8, 40, 4, bytes([3, 1, 0, 5, 1, 2, 3, 0, 0, 0]) * 40)
     for name, data in files.items():
         for copy in range(12):
             mutant = np.frombuffer(data, np.uint8).copy()
@@ -320,6 +324,22 @@ def test_resume_reads_only_what_is_new_or_changed():
     assert Path("out/a.png.txt").read_text() == FERRY
 
 
+@pytest.mark.parametrize("change", [["--dpi", 300], ["--words"], ["--draw", "pictures"]])
+def test_resume_keeps_no_result_of_other_options(change):
+    def resume(*words):
+        for name in tree("out"):
+            times = os.stat(path := Path("out", name))
+            path.write_text("kept")
+            os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+        time.sleep(0.02)
+        ocr(*words, *QUICK, "-o", "out", "--resume")
+        return [Path("out", name).read_text() for name in tree("out")]
+
+    assert resume(put("a.png"), put("b.png")) == [FERRY, FERRY]
+    assert resume("a.png", *change) == [FERRY, "kept"]  # as if it had been interrupted
+    assert resume("a.png", "b.png", *change, "--threads", 1) == ["kept", FERRY]
+
+
 def test_ctrl_c_leaves_only_whole_results():
     words = [COMMAND, "ocr", put("a.png"), put("b.pdf", pdf_of(*["Page"] * 3000)), *QUICK]
     with subprocess.Popen([*words, "-o", "out"]) as process:
@@ -335,7 +355,8 @@ def test_results_that_cannot_be_written():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
 
-    put("a.png")
+    ocr(put("a.png"), *QUICK, "-o", "out")  # so that its options need not be recorded
+    Path("out/a.png.txt").unlink()
     for words in (["-o", "out"], ["-o", "out", "--draw", "out/b.png"]):
         said = complaint("ocr", "a.png", *QUICK, *words, status=1, preexec_fn=with_little_room)
         assert "File too large" in said
