@@ -364,7 +364,11 @@ PyObject *wrap_model(proa_model *model, const proa_options *options) {
     }
     self->model = model;
     self->inputs_on_device = options->inputs_on_device;
-    if (!options->outputs_on_device || (self->output_device = open_device(options->device)))
+    /* An engine may have brought a device that the options do not name. Its chip comes last. */
+    const char *shown = proa_model_device(model), *chip = strstr(shown, " (");
+    char device[128];
+    snprintf(device, sizeof device, "%.*s", chip ? (int)(chip - shown) : -1, shown);
+    if (!options->outputs_on_device || (self->output_device = open_device(device)))
         return (PyObject *)self;
     Py_DECREF((PyObject *)self);
     return NULL;

@@ -43,6 +43,7 @@ class Model:
         self.metadata = dict(metadata)
         self.device = device
         self.threads = threads
+        self._home = device.partition(" (")[0]  # without its chip; an engine may have chosen it
         self._native = native
         self._input_names = [port.name for port in self.inputs]
         self._input_set = frozenset(self._input_names)
@@ -85,7 +86,7 @@ class Model:
 
     def _as_input(self, name: str, item: Any) -> Any:
         if self._options.inputs_on_device:
-            return as_memory(name, item, self._options.device)
+            return as_memory(name, item, self._home)
         return as_array(name, item)
 
     def _as_output(self, form: Form, results: Iterator[Any]) -> Any:
@@ -93,7 +94,7 @@ class Model:
         if not self._options.outputs_on_device:
             return next(results) if form == "dense" else put_together(form, results)
         if form == "dense":
-            return DeviceArray(next(results), self._options.device)
+            return DeviceArray(next(results), self._home)
         return put_together(form, (memory.download() for memory in results))
 
     def placement(self) -> dict[str, Any]:

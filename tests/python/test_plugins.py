@@ -16,6 +16,7 @@ from project import BUILD, LINE_READER, command, complaint, execute, random_line
 
 XPU_SIM = Path(proa._native.__file__).parent / "proa-plugins" / "xpu-sim.so"
 SPY = BUILD.resolve() / "lib" / "test-plugins" / "spy.so"
+ENGINES = BUILD.resolve() / "lib" / "test-engines" / "engine_plugin.so"
 TINY = BUILD.resolve() / "lib" / "example-plugins" / "tiny.so"
 
 
@@ -87,6 +88,14 @@ def test_arrays_that_stay_on_the_device_are_not_copied(spy):
     scores = model(line)
     assert list(spy.copies) == before
     assert error_of(scores.numpy(), SCORES) < OP_TOLERANCE
+
+
+def test_arrays_are_on_the_device_that_an_engine_brings(monkeypatch):
+    monkeypatch.setenv("PROA_PLUGIN_PATH", str(ENGINES))
+    model = proa.load(LINE_READER, engine="remote", inputs_on_device=True, outputs_on_device=True)
+    for line in (LINE, proa.to_device(LINE, "xpu-sim")):
+        scores = model(line)
+        assert scores.device == "xpu-sim" and error_of(scores.numpy(), SCORES) < OP_TOLERANCE
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
