@@ -54,6 +54,7 @@ typedef struct suite {
     size_t count;
     record *records;
     const proa_kernel **reordered; /* room for one kernel more, before them */
+    bool has_run;                  /* any step of any case */
 } suite;
 
 typedef struct attempt {
@@ -134,8 +135,9 @@ static proa_code try_case(suite *s, const proa_case *row, proa_dtype dtype,
 /* A kernel that lost all of a case's nodes to its rivals gets the case again, as the favourite. */
 static proa_code try_each_kernel(suite *s, const proa_case *row, proa_dtype dtype,
                                  proa_error *error) {
-    bool ran;
+    bool ran = false;
     PROA_TRY(try_case(s, row, dtype, NULL, &ran, error));
+    s->has_run |= ran;
     for (size_t i = 0; i < s->count; i++) {
         record *r = &s->records[i];
         if (r->is_relevant && !r->is_used)
@@ -161,6 +163,8 @@ static proa_code check_kernels(checker *c, proa_error *error) {
         if (!s.records[i].was_tried)
             proa_note(&c->findings, PROA_SKIPPED, s.kernels[i]->op,
                       "no case reached the kernel '%s'", s.kernels[i]->name);
+    if (c->options.engine && !s.has_run)
+        proa_note(&c->findings, PROA_SKIPPED, "engine", "it claimed nothing in any case");
     return PROA_OK;
 }
 

@@ -98,6 +98,11 @@ def test_arrays_are_on_the_device_that_an_engine_brings(monkeypatch):
         assert scores.device == "xpu-sim" and error_of(scores.numpy(), SCORES) < OP_TOLERANCE
 
 
+def test_an_engine_that_was_never_tried_is_shown(monkeypatch):
+    monkeypatch.setenv("PROA_PLUGIN_PATH", str(ENGINES))
+    assert "skipped engine " in command("check", "--engine", "remote").stdout
+
+
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_arrays_and_models_are_freed_in_any_order(spy, order):
     held = {0: proa.load(LINE_READER, "spy", inputs_on_device=True, outputs_on_device=True)}
@@ -129,6 +134,7 @@ UNFIT = {
     b"no copy": "device spy: its driver lacks 'copy'",
     b"no streams": "device spy: its driver lacks 'create_stream'",
     b"no traits": "device spy: its traits lack 'kernels'",
+    b"no borrowed types": "device spy: its traits lack 'borrowed'",
     b"no kernels": "device spy: its traits lack 'kernels'",
     b"kernel without run": r"device spy: its kernel \d+ lacks .*'run'",
 }

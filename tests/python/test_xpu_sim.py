@@ -401,6 +401,14 @@ def test_an_op_may_be_named_in_several_ways(name):
     assert counts(model, "host_ops", "device_ops") == (1, 0)
 
 
+@needs_models
+def test_an_in_place_op_may_be_named_without_its_underscore():
+    program = MODELS / "exported" / "SLANet_plus"
+    report = proa.inspect(program, "json", device=CHIPS[1], cpu_ops="set_value_with_tensor")
+    kept = [step for step in json.loads(report)["steps"] if step["why"] == "asked for by name"]
+    assert any(step["from"].startswith("set_value_with_tensor_ ") for step in kept)
+
+
 def test_inspect_needs_no_weights(tmp_path):
     program = tmp_path / "inference.json"
     program.write_bytes((LINE_READER / program.name).read_bytes())

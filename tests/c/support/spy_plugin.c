@@ -67,6 +67,7 @@ static const proa_traits *copy_traits(const proa_traits *theirs) {
     }
     traits.table = *theirs;
     traits.table.kernels = has_tables("no kernels") ? NULL : kernels;
+    if (has_tables("no borrowed types")) traits.table.borrowed = NULL;
     traits.table.is_asynchronous = has_tables("no streams");
     if (has_tables("longer")) traits.table.kernel_size = sizeof matmul;
     resize(&traits, sizeof traits, offsetof(proa_traits, is_asynchronous));
