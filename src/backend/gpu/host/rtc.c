@@ -4,6 +4,7 @@
 #include "base/system.h"
 
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -157,6 +158,17 @@ proa_code proa_open_rocm_library(const char *name, void **out_library, proa_erro
                      OLDEST_ROCM);
 }
 
+/* ROCm 5.2 crashes if two threads are in hipRTC at once. */
+static pthread_mutex_t hiprtc_turn = PTHREAD_MUTEX_INITIALIZER;
+
+static proa_code compile_in_turn(const proa_compiler *compiler, const proa_gpu_source *source,
+                                 proa_binary *out_binary, proa_error *error) {
+    pthread_mutex_lock(&hiprtc_turn);
+    proa_code code = compile(compiler, source, out_binary, error);
+    pthread_mutex_unlock(&hiprtc_turn);
+    return code;
+}
+
 proa_code proa_hiprtc_open(proa_rtc *rtc, const char *architecture, proa_error *error) {
     static const proa_symbol symbols[] = {PROA_NVRTC_AND_HIPRTC_FUNCTIONS(PROA_HIP_SYMBOL){NULL}};
     static const char *const options[] = {"-std=c++17", "-O3", "-ffp-contract=off", "-w", NULL};
@@ -168,6 +180,9 @@ proa_code proa_hiprtc_open(proa_rtc *rtc, const char *architecture, proa_error *
     PROA_TRY(proa_library_bind(library, symbols, &rtc->api, error));
     snprintf(rtc->target, sizeof rtc->target, "--gpu-architecture=%.256s", architecture);
     rtc->options = options;
+    pthread_mutex_lock(&hiprtc_turn);
     identify(rtc, "hipRTC", "hsaco");
+    pthread_mutex_unlock(&hiprtc_turn);
+    rtc->base.compile = compile_in_turn;
     return PROA_OK;
 }
