@@ -27,6 +27,7 @@ static bool prepare_attention(proa_preparation *preparation) {
 
     proa_gpu_writer w;
     proa_gpu_start(&w, preparation, THREADS);
+    w.residents = 3;
     proa_gpu_space bands = proa_gpu_space_of(y, NULL, (1 << across) - 1);
     proa_gpu_step_along(&bands, down, queries);
     proa_gpu_outputs(&w, bands, 1);

@@ -16,10 +16,11 @@ const proa_tile_form proa_tiles[PROA_TILE_COUNT] = {
 enum {
     WARPS = PROA_TILE_THREADS / 32, /* one for each of a unit's schedulers */
     SHARED_RATE = 128,              /* bytes in a cycle */
-    CACHE_RATE = 28,                /* likewise, from the second cache, with all units at it */
+    CACHE_RATE = 20,                /* likewise, from the second cache, with all units at it */
     LATENCY = 750,                  /* of memory */
     STEPS_IN_FLIGHT = 3,
     LAUNCH = 4000, /* of the kernel that adds the splits */
+    SPLIT = 75,    /* that this waits for each split */
     MOST_SPLITS = 64
 };
 
@@ -46,9 +47,9 @@ static double cycles_of(const proa_product_size *size, const proa_tiling *t, dou
     double busy = each * (steps * step + ends) * (1 + 0.3 / fmin(each, tile->residents));
     double cycles = fmax(busy, waves * steps * LATENCY / STEPS_IN_FLIGHT) + 2 * LATENCY;
     double sums = (double)size->batch * (double)size->rows * (double)size->columns;
-    return t->splits == 1
-               ? cycles
-               : cycles + LAUNCH + 8 * sums * (double)t->splits / CACHE_RATE / size->units;
+    return t->splits == 1 ? cycles
+                          : cycles + LAUNCH +
+                                (double)t->splits * (SPLIT + 12 * sums / CACHE_RATE / size->units);
 }
 
 proa_tiling proa_choose_tiling(const proa_product_size *size, proa_tile_set set) {

@@ -13,9 +13,10 @@
 
 /* Copies `count` vectors of `width` floats from x, from `first` on, with zeros past its edges. */
 #define STAGE(tile, pitch, width, count, x, vector_axis, first, vectors, length)                   \
-    EACH (turn, ((count) * (width) + THREADS - 1) / THREADS) {                                     \
-        int vector = (turn * THREADS + THREAD) / (width),                                          \
-            item = (turn * THREADS + THREAD) % (width);                                            \
+    UNROLL_BY(8)                                                                                   \
+    for (int turn = 0; turn < ((count) * (width) + THREADS - 1) / THREADS; turn++) {               \
+        int vector = (u32)(turn * THREADS + THREAD) / (width),                                     \
+            item = (u32)(turn * THREADS + THREAD) % (width);                                       \
         at[vector_axis] = first + vector;                                                          \
         at[DOWN + ACROSS - vector_axis] = item;                                                    \
         if (vector < (count))                                                                      \
