@@ -7,9 +7,10 @@
 #include "check/cases.h"
 #include "check/compare.h"
 #include "ops/indexing.h"
+#include "ops/layers.h"
 #include "ops/math.h"
 #include "passes/passes.h"
-#include "support/trial.h"
+#include "support/generator.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -23,7 +24,7 @@ typedef struct chip {
 } chip;
 
 static proa_device device;
-static proa_target target = {&device, .placement = PROA_PLACE_STRICT};
+static proa_target target = {&device, .placement = PROA_PLACE_DEVICE};
 static proa_code (*real_launch)(proa_gpu *, void *, const proa_gpu_call *, proa_error *);
 static char launched[1024]; /* the kernels' names */
 
@@ -199,6 +200,35 @@ TEST(long_lines_are_split) {
     expect_agreement(&r, (chip)PLAIN(8), "proa_arg_reduce proa_arg_reduce", 0);
 }
 
+/* The conformance cases mostly have odd sizes, and so take one element at a time. */
+static void build_quads(net *n, const void *row, int variant) {
+    (void)row, (void)variant;
+    proa_graph *graph = n->graph;
+    proa_value *x = net_input(n, SHAPE(3, 6, 40));
+    for (int axis = 1; axis < 3; axis++) {
+        net_output(n, proa_build(graph, &proa_op_softmax, &x, 1, &(proa_attrs){.axis = axis}));
+        proa_value *best = proa_arg_reduce(graph, x, axis, PROA_REDUCE_MIN, axis == 1);
+        net_output(n, proa_cast(graph, best, PROA_F32));
+    }
+    proa_value *scale = net_weights(n, SHAPE(40));
+    net_output(n, proa_layer_norm(graph, x, 2, scale, net_weights(n, SHAPE(40)), 1e-5, false));
+    net_output(n, proa_matmul(graph, x, proa_swap_last_axes(graph, net_input(n, SHAPE(3, 8, 40)))));
+}
+
+TEST(lines_of_whole_quads) {
+    expect_agreement(&(recipe){build_quads}, (chip)STAGED(2), "softmax", 1e-6);
+}
+
+/* Each takes seconds to compile, so there are few unless PROA_RANDOM_GRAPHS asks for more. */
+TEST(random_graphs) {
+    const char *count = getenv("PROA_RANDOM_GRAPHS");
+    for (int seed = 0; seed < (count ? strtol(count, NULL, 10) : 1); seed++) {
+        recipe r = random_recipe(seed);
+        set_case("seed %d", seed);
+        expect_agreement(&r, (chip){seed % 3 ? 132 : 1, seed % 4 < 2 ? 0 : 90}, "", 1e-4);
+    }
+}
+
 /* ---- Failures ---- */
 
 static void build_bad_data(net *n, const void *row, int variant) {
@@ -287,6 +317,8 @@ int main(int count, char **words) {
         cmocka_unit_test(tilings_cover_each_product),
         cmocka_unit_test(small_layers_fill_a_large_chip),
         cmocka_unit_test(long_lines_are_split),
+        cmocka_unit_test(lines_of_whole_quads),
+        cmocka_unit_test(random_graphs),
         cmocka_unit_test(bad_data_sets_the_error_word),
         cmocka_unit_test(more_than_32_bits_can_count_is_refused),
     };

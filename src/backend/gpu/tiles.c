@@ -75,8 +75,9 @@ proa_tiling proa_choose_tiling(const proa_product_size *size, proa_tile_set set)
 }
 
 proa_tile_set proa_survey_tiles(proa_product_size size, int64_t most_rows) {
-    enum { PLENTY_OF_ROWS = 1 << 20 };
-    const double worth_compiling = 1.1;
+    enum { PLENTY_OF_ROWS = 1 << 20, FEW_UNITS = 4 };
+    /* So small a chip is a CPU or a simulator, where compiling costs more than tiles save. */
+    double worth_compiling = size.units <= FEW_UNITS ? 16 : 1.1;
     proa_tile_set all = {(1U << PROA_TILE_COUNT) - (size.uses_tensor_cores ? 1 : 2), true},
                   set = {0};
     int64_t least = size.rows;
