@@ -210,12 +210,14 @@ static void build_quads(net *n, const void *row, int variant) {
         proa_value *best = proa_arg_reduce(graph, x, axis, PROA_REDUCE_MIN, axis == 1);
         net_output(n, proa_cast(graph, best, PROA_F32));
     }
+    proa_dim *const margins[] = {graph->dims.zero, net_dim(n, 2), graph->dims.zero};
+    net_output(n, proa_pad(graph, x, margins, margins, PROA_PAD_CONSTANT, NULL));
     proa_value *scale = net_weights(n, SHAPE(40));
     net_output(n, proa_layer_norm(graph, x, 2, scale, net_weights(n, SHAPE(40)), 1e-5, false));
     net_output(n, proa_matmul(graph, x, proa_swap_last_axes(graph, net_input(n, SHAPE(3, 8, 40)))));
 }
 
-TEST(lines_of_whole_quads) {
+TEST(even_sizes_go_by_quads) {
     expect_agreement(&(recipe){build_quads}, (chip)STAGED(2), "softmax", 1e-6);
 }
 
@@ -317,7 +319,7 @@ int main(int count, char **words) {
         cmocka_unit_test(tilings_cover_each_product),
         cmocka_unit_test(small_layers_fill_a_large_chip),
         cmocka_unit_test(long_lines_are_split),
-        cmocka_unit_test(lines_of_whole_quads),
+        cmocka_unit_test(even_sizes_go_by_quads),
         cmocka_unit_test(random_graphs),
         cmocka_unit_test(bad_data_sets_the_error_word),
         cmocka_unit_test(more_than_32_bits_can_count_is_refused),

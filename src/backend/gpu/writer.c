@@ -144,7 +144,8 @@ void proa_gpu_pointer(proa_gpu_writer *w, const char *name, proa_dtype dtype, in
 static proa_dtype stored_dtype(const proa_gpu_writer *w, const proa_gpu_view *view) {
     static const proa_dtype by_width[] = {[1] = PROA_U8, PROA_U16, [4] = PROA_U32, [8] = PROA_U64};
     proa_dtype dtype = view->value->type.dtype;
-    bool is_index = w->node->op == &proa_op_gather && view->index % w->node->operand_count;
+    bool is_index =
+        w->node->op == &proa_op_gather && view->index > 0 && view->index < w->node->operand_count;
     bool is_moved = w->node->op->only_moves && !is_index && proa_is_real(dtype);
     return is_moved ? by_width[proa_dtype_size(dtype)] : dtype;
 }
@@ -163,9 +164,9 @@ static bool may_broadcast(const proa_gpu_view *view, int axis, int missing) {
 static bool has_whole_quads(const proa_gpu_view *view, int missing) {
     const proa_value *x = view->value;
     int along = view->lane_axis - missing;
-    if (view->lanes != PROA_GPU_LANES || along < 0 || proa_dim_is(x->type.dims[along], 1) ||
-        !proa_dim_is(x->storage.strides[along], 1) || may_broadcast(view, along, missing) ||
-        (view->stretch && view->stretch[along]))
+    if (view->lanes != PROA_GPU_LANES || along < 0 || along >= x->type.rank ||
+        proa_dim_is(x->type.dims[along], 1) || !proa_dim_is(x->storage.strides[along], 1) ||
+        may_broadcast(view, along, missing) || (view->stretch && view->stretch[along]))
         return false;
     for (int axis = 0; axis < x->type.rank; axis++)
         if (axis != along && !proa_dim_is(x->type.dims[axis], 1) &&
