@@ -7,6 +7,7 @@
 #   make test-random  2,000 random networks against Paddle and ONNX Runtime
 #   make test-ocr     OCR's boxes and errors beside PaddleOCR's, over rendered and real pages
 #   make test-drop-in PaddleOCR and RapidOCR on proa and on their own engines, over real pages
+#   make test-gpu-kernels  the generated kernels: on PoCL, under Oclgrind, and compiled for GPUs
 #   make bench    proa beside its peers; ARGS=--help lists the options
 #   make bench-ops    single ops and fused chains beside NumPy and Paddle
 #   make bench-ocr    OCR from file to text, beside PaddleOCR and RapidOCR
@@ -16,7 +17,7 @@
 #   make clean
 
 .PHONY: all demo test test-c test-python test-models test-random bench bench-shapes bench-ops
-.PHONY: test-ocr test-drop-in bench-ocr docs lint format clean
+.PHONY: test-gpu-kernels test-ocr test-drop-in bench-ocr docs lint format clean
 .PHONY: build-tools python-tools test-tools test-venv bench-venv peers-venv
 .NOTPARALLEL:
 
@@ -51,6 +52,7 @@ python-tools: build-tools
 test-tools: python-tools
 	@scripts/install-packages libcmocka-dev libdnnl-dev openssl clang 'libclang-rt-dev|clang' \
 	    fonts-dejavu-core fonts-dejavu-extra fonts-liberation fonts-noto-cjk \
+	    pocl-opencl-icd ocl-icd-libopencl1 oclgrind \
 	    'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy'
 
 test-venv: test-tools
@@ -110,6 +112,7 @@ test-python: test-venv peers-venv build-gcc build-asan
 test-models: test-venv peers-venv
 	$(call install-package,build/venv)
 	build/venv/bin/pytest -q -m slow --ignore tests/python/test_drop_in.py \
+	    --ignore tests/python/test_gpu_kernels.py \
 	    --ignore tests/python/test_ocr_accuracy.py
 	PROA_LARGE_MODELS=1 build/venv/bin/pytest -q tests/python/test_onnx_models.py
 
@@ -120,6 +123,12 @@ test-ocr: test-venv peers-venv
 test-drop-in: test-venv peers-venv
 	$(call install-package,build/venv)
 	build/venv/bin/pytest -q -m slow tests/python/test_drop_in.py
+
+test-gpu-kernels: test-venv build-gcc
+	$(call install-package,build/venv)
+	build/gcc/bin/proa check --device opencl
+	PROA_RANDOM_GRAPHS=100 build/gcc/bin/test_gpu_kernels
+	build/venv/bin/pytest -q -m slow tests/python/test_gpu_kernels.py
 
 test-random: test-venv
 	$(call install-package,build/venv)

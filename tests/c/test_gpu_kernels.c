@@ -16,6 +16,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* PoCL and its compiler keep memory that nothing points to at exit. */
+PROA_API const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void) {
+    return "leak:libpocl\nleak:libLLVM\nleak:libclang-cpp\n";
+}
+
 /* ---- An OpenCL device that passes for another chip ---- */
 
 typedef struct chip {

@@ -30,7 +30,7 @@ PIR_TYPES = {
 
 def execute(*command, status=0, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
-    done = subprocess.run([str(word) for word in command], timeout=300, **options)
+    done = subprocess.run([str(word) for word in command], **{"timeout": 300} | options)
     assert done.returncode == status, f"{done.stdout}\n{done.stderr}"
     return done
 

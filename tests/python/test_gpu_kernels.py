@@ -1,5 +1,6 @@
-"""Models on the generated kernels: run through OpenCL, watched by Oclgrind, and compiled for GPUs."""
+"""Models on the generated kernels: run on OpenCL, watched by Oclgrind, and compiled for GPUs."""
 
+import json
 import os
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 import proa
 from oracle import MODEL_TOLERANCE, assert_agrees
-from project import BUILD, LINE_READER, ROOT, command, execute, random_line
+from project import BUILD, LINE_READER, PIR_TYPES, ROOT, command, execute, random_line
 from test_onnx_models import from_hub, logits_of, sentences, with_outputs  # noqa: F401
 from test_xpu_sim import pictures
 from wheels import OCR_WHEEL, v6_folder, wheel_file
@@ -79,9 +80,43 @@ def test_halves_round_as_in_numpy():
     np.testing.assert_array_equal(builder.compile("opencl", placement="strict")(x), expected)
 
 
+# ---- Compiling for GPUs --------------------------------------------------------------------------
+
+
+@pytest.fixture(params=[*OCR_MODELS, MINILM, "resnet50"])
+def any_model(request, tmp_path):
+    if request.param in OCR_MODELS:
+        return wheel_file(OCR_WHEEL, request.param)
+    if request.param == MINILM:
+        return request.getfixturevalue("from_hub")(MINILM)
+    paddle = request.getfixturevalue("paddle")
+    return paddle.export_network("resnet50", (None, 3, 224, 224), tmp_path)
+
+
+def assert_compiles(model, target, precision, folder):
+    words = ["--target", target, "--precision", precision, "--placement", "strict", "-o", folder]
+    kernels = json.loads(command("compile", model, *words, "--json", timeout=900).stdout)["kernels"]
+    binaries = [file for file in folder.iterdir() if file.read_bytes().startswith(b"\x7fELF")]
+    assert 0 < kernels == len(binaries)
+    sources = "".join(file.read_text() for file in folder.glob("*.cu"))
+    assert ("mma.sync" in sources) == (precision == "fast")
+
+
+@slow
+def test_every_kernel_compiles(any_model, tmp_path):
+    for target in "cuda:sm_75", "cuda:sm_90", "hip:gfx90a", "hip:gfx1030":
+        assert_compiles(any_model, target, "fp32", tmp_path / target)
+    assert_compiles(any_model, "cuda:sm_90", "fast", tmp_path / "fast")
+
+
+def test_the_line_reader_compiles_for_tensor_cores(tmp_path):
+    assert_compiles(LINE_READER, "cuda:sm_90", "fast", tmp_path)
+
+
 # ---- Oclgrind ------------------------------------------------------------------------------------
 
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
+DTYPES = [*PIR_TYPES, "uint16", "uint32", "uint64", "bfloat16"]
 
 
 @pytest.mark.skipif(not OCLGRIND.exists(), reason="Oclgrind is not installed")
@@ -90,11 +125,7 @@ OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
     [
         ["softmax", "float32", "layer_norm", "float32", "views", "float32", "chains", "float32"],
         pytest.param([], marks=slow, id="tiles"),
-        *(
-            pytest.param(["all", dtype.name], marks=slow, id=dtype.name)
-            for dtype in map(np.dtype, "f4 f8 f2 i1 i2 i4 i8 u1 u2 u4 u8 c8 c16 ?".split())
-        ),
-        pytest.param(["all", "bfloat16"], marks=slow, id="bfloat16"),
+        *(pytest.param(["all", dtype], marks=slow, id=dtype) for dtype in DTYPES),
     ],
 )
 def test_oclgrind_finds_no_race_or_stray_access(cases, tmp_path):
@@ -103,5 +134,7 @@ def test_oclgrind_finds_no_race_or_stray_access(cases, tmp_path):
     settings = {"OCL_ICD_VENDORS": OCLGRIND, "OCLGRIND_DATA_RACES": "1", "OCLGRIND_LOG": log}
     core = min(os.sched_getaffinity(0))
     program = ["taskset", "-c", core, BUILD / "bin" / "test_gpu_kernels"]
-    execute(*program, *cases, env=os.environ | settings | {"OCLGRIND_LOCAL_MEM_SIZE": "65536"})
+    if not cases:  # emulated fragments need more shared memory than the least that a device has
+        settings["OCLGRIND_LOCAL_MEM_SIZE"] = "65536"
+    execute(*program, *cases, env=os.environ | settings, timeout=3600)
     assert not log.exists() or not log.read_text()

@@ -196,8 +196,10 @@ static const proa_gpu_program *make_tiled(proa_preparation *preparation, const p
     enum { MOST_STAGES = 4, STATIC_SHARED_BYTES = 48 << 10 };
     proa_gpu_writer w;
     start_product(&w, preparation, p);
-    w.residents = tile->residents;
     bool copies_ahead = w.gpu->capability >= AMPERE, are_packed = declare_factors(&w, p);
+    w.residents = tile->residents;
+    if (w.gpu->dialect == PROA_GPU_CUDA && !(copies_ahead && are_packed)) /* to hold a step */
+        w.residents = (int)proa_min(w.residents, copies_ahead ? 3 : 2);
     int64_t room =
         proa_min((int64_t)w.gpu->shared_bytes, STATIC_SHARED_BYTES) / proa_step_bytes(tile);
     proa_gpu_define(&w, "COPIES_AHEAD", copies_ahead);

@@ -221,14 +221,14 @@ void proa_gpu_plain_array(proa_gpu_writer *w, const char *name, int index) {
 
 proa_gpu_space proa_gpu_space_of(const proa_type *type, const proa_value *model, int64_t axes) {
     proa_gpu_space space = {0};
+    int rank = type->rank;
     bool is_image = model && model->type.layout == PROA_LAYOUT_CHANNELS_LAST;
     proa_layout layout = is_image ? PROA_LAYOUT_CHANNELS_LAST : PROA_LAYOUT_ROWS;
     for (int wants_adjacent = 0; wants_adjacent < 2; wants_adjacent++)
-        for (int place = 0; place < type->rank; place++) {
-            int axis = proa_axis_in_memory(layout, type->rank, place);
-            bool is_adjacent = model && proa_dim_is(model->storage.strides[axis], 1);
+        for (int place = 0; place < rank; place++) {
+            int axis = proa_axis_in_memory(layout, rank, place);
             if (!(axes >> axis & 1) || proa_dim_is(type->dims[axis], 1) ||
-                is_adjacent != wants_adjacent)
+                (model && proa_dim_is(model->storage.strides[axis], 1)) != wants_adjacent)
                 continue;
             space.axes[space.count].axis = axis;
             space.axes[space.count].step = 1;
