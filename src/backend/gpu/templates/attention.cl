@@ -27,7 +27,7 @@
 KERNEL {
     ENTER;
     SHARED f32_quad queries[QUERIES][PITCH], keys[KEYS][PITCH];
-    SHARED f32_quad peaks[QUERIES][5], weights[QUERIES][KEYS / 4 + 1];
+    SHARED f32_quad peaks[QUERIES][4], weights[QUERIES][KEYS / 4 + 1];
     SHARED f32 values[KEYS][16 * OWN_VALUES];
     int at[RANK] = {0}, member = THREAD % 16, row = THREAD / 16 * OWN_QUERIES;
     outputs_index(at, GROUP_X);
