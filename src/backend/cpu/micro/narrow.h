@@ -1,29 +1,39 @@
 /* Rounds the rows of a left-hand matrix to int16s. */
 
-/* Writes a row times the factors, and then zeros. Returns the sum of the squares. */
-PROA_INLINE float gather_row(const proa_narrowing *c, const float *row, float *to) {
-    const float *factors = c->factors;
+/* Returns where the row's elements lie side by side, which may be in `spare`. */
+PROA_INLINE const float *join_runs(const proa_narrowing *n, const float *row, float *spare,
+                                   int64_t *out_count) {
+    *out_count = n->runs->count;
+    if (n->run_count == 1) return row + n->runs->offset;
+    float *to = spare;
+    for (const proa_run_of_row *run = n->runs; run < n->runs + n->run_count; to += run++->count)
+        for (int64_t k = 0; k < run->count; k += LANES)
+            store(to + k, load_up_to(row + run->offset + k, run->count - k));
+    *out_count = to - spare;
+    return spare;
+}
+
+/* Writes a row times the factors, and then zeros. Returns the sum of the squares, whose order must
+ * not depend on the runs, as they change with a tile's shape and so with the threads. */
+PROA_INLINE float gather_row(const proa_narrowing *n, const float *row, float *to) {
+    int64_t k = 0, count;
+    const float *from = join_runs(n, row, to, &count), *factors = n->factors;
     vector squares[2] = {{0}};
-    for (const proa_run_of_row *run = c->runs; run < c->runs + c->run_count; run++) {
-        const float *from = row + run->offset;
-        int64_t k = 0, count = run->count;
-        for (; k + 2 * LANES <= count; k += 2 * LANES) {
-            PROA_UNROLL
-            for (int i = 0; i < 2; i++) {
-                vector x = load(from + k + i * LANES) * load(factors + k + i * LANES);
-                squares[i] = fused(x, x, squares[i]);
-                store(to + k + i * LANES, x);
-            }
+    for (; k + 2 * LANES <= count; k += 2 * LANES) {
+        PROA_UNROLL
+        for (int i = 0; i < 2; i++) {
+            vector x = load(from + k + i * LANES) * load(factors + k + i * LANES);
+            squares[i] = fused(x, x, squares[i]);
+            store(to + k + i * LANES, x);
         }
-        for (; k < count; k += LANES) {
-            vector x = load_up_to(from + k, count - k) * load(factors + k);
-            squares[0] = fused(x, x, squares[0]);
-            store(to + k, x);
-        }
-        to += count, factors += count;
     }
-    store(to, splat(0));
-    store(to + LANES, splat(0));
+    for (; k < count; k += LANES) {
+        vector x = load_up_to(from + k, count - k) * load(factors + k);
+        squares[0] = fused(x, x, squares[0]);
+        store(to + k, x);
+    }
+    store(to + count, splat(0));
+    store(to + count + LANES, splat(0));
     return sum_of_lanes(squares[0] + squares[1]);
 }
 
