@@ -8,6 +8,7 @@
 #   make test-ocr     OCR's boxes and errors beside PaddleOCR's, over rendered and real pages
 #   make test-drop-in PaddleOCR and RapidOCR on proa and on their own engines, over real pages
 #   make test-gpu-kernels  the generated kernels: on PoCL, under Oclgrind, and compiled for GPUs
+#   make test-isa the Arm build, and old x86 CPUs, under QEMU; on Debian for x86-64
 #   make bench    proa beside its peers; ARGS=--help lists the options
 #   make bench-ops    single ops and fused chains beside NumPy and Paddle
 #   make bench-ocr    OCR from file to text, beside PaddleOCR and RapidOCR
@@ -17,8 +18,8 @@
 #   make clean
 
 .PHONY: all demo test test-c test-python test-models test-random bench bench-shapes bench-ops
-.PHONY: test-gpu-kernels test-ocr test-drop-in bench-ocr docs lint format clean
-.PHONY: build-tools python-tools test-tools test-venv bench-venv peers-venv
+.PHONY: test-isa test-gpu-kernels test-ocr test-drop-in bench-ocr docs lint format clean
+.PHONY: build-tools arm-tools python-tools test-tools test-venv bench-venv peers-venv
 .NOTPARALLEL:
 
 PYTHON ?= python3
@@ -39,11 +40,13 @@ clean:
 
 # ---- Tools ---------------------------------------------------------------------------------------
 
+libraries = libjansson-dev libprotobuf-c-dev libpng-dev nettle-dev libcurl4-openssl-dev \
+    libkissfft-dev libjpeg-dev libtiff-dev libwebp-dev libstb-dev libexif-dev libfribidi-dev \
+    libyaml-dev zlib1g-dev
+
 build-tools:
-	@scripts/install-packages gcc libc6-dev cmake ninja-build pkg-config libjansson-dev \
-	    libprotobuf-c-dev protobuf-c-compiler libpng-dev nettle-dev libcurl4-openssl-dev \
-	    ca-certificates libkissfft-dev libjpeg-dev libtiff-dev libwebp-dev libstb-dev \
-	    libexif-dev libfribidi-dev libyaml-dev zlib1g-dev
+	@scripts/install-packages gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler \
+	    ca-certificates $(libraries)
 
 python-tools: build-tools
 	@scripts/install-packages python3-dev python3-venv libdlpack-dev
@@ -51,9 +54,14 @@ python-tools: build-tools
 # Older releases keep the sanitizers' runtimes in clang itself. scripts/lint says why version 14.
 test-tools: python-tools
 	@scripts/install-packages libcmocka-dev libdnnl-dev openssl clang 'libclang-rt-dev|clang' \
+	    libsimde-dev \
 	    fonts-dejavu-core fonts-dejavu-extra fonts-liberation fonts-noto-cjk \
 	    pocl-opencl-icd ocl-icd-libopencl1 oclgrind \
 	    'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy'
+
+arm-tools: build-tools
+	@scripts/install-packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+	@scripts/make-sysroot arm64 build/aarch64-root $(libraries) libcmocka-dev
 
 test-venv: test-tools
 	@scripts/make-venv $(PYTHON) build/venv tests/requirements.txt
@@ -74,10 +82,13 @@ sanitized = $(checked) -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DCMAKE
 build-gcc: settings = $(checked) -DCMAKE_C_COMPILER=gcc
 build-asan: settings = $(sanitized) -DPROA_SANITIZE=address,undefined
 build-tsan: settings = $(sanitized) -DPROA_SANITIZE=thread
+build-aarch64: settings = $(checked) -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake \
+    -DCMAKE_SYSROOT=$(abspath build/aarch64-root)
 
-.PHONY: build-release build-gcc build-asan build-tsan
+.PHONY: build-release build-gcc build-asan build-tsan build-aarch64
+build-aarch64: arm-tools
 build-gcc build-asan build-tsan: test-tools
-build-release build-gcc build-asan build-tsan: build-%: build-tools
+build-release build-gcc build-asan build-tsan build-aarch64: build-%: build-tools
 	cmake -S . -B build/$* -G Ninja --log-level=WARNING $(settings)
 	cmake --build build/$*
 
@@ -113,7 +124,7 @@ test-models: test-venv peers-venv
 	$(call install-package,build/venv)
 	build/venv/bin/pytest -q -m slow --ignore tests/python/test_drop_in.py \
 	    --ignore tests/python/test_gpu_kernels.py \
-	    --ignore tests/python/test_ocr_accuracy.py
+	    --ignore tests/python/test_ocr_accuracy.py --ignore tests/python/test_emulated.py
 	PROA_LARGE_MODELS=1 build/venv/bin/pytest -q tests/python/test_onnx_models.py
 
 test-ocr: test-venv peers-venv
@@ -129,6 +140,12 @@ test-gpu-kernels: test-venv build-gcc
 	build/gcc/bin/proa check --device opencl
 	PROA_RANDOM_GRAPHS=100 build/gcc/bin/test_gpu_kernels
 	build/venv/bin/pytest -q -m slow tests/python/test_gpu_kernels.py
+
+# QEMU cannot start threads in the child of a fork, and takes minutes over the device checks.
+test-isa: test-venv build-gcc build-aarch64
+	cd build/aarch64 && $(ctest) --exclude-regex 'fork|check|gpu|opencl'
+	$(call install-package,build/venv)
+	build/venv/bin/pytest -q -m slow tests/python/test_emulated.py
 
 test-random: test-venv
 	$(call install-package,build/venv)

@@ -72,6 +72,28 @@ void proa_sleep_ms(int ms) {
     nanosleep(&(struct timespec){ms / 1000, ms % 1000 * 1000000L}, NULL);
 }
 
+/* 0 if the system does not say. */
+static int64_t second_level_bytes(void) {
+#ifdef _SC_LEVEL2_CACHE_SIZE /* glibc has it, but knows the answer on x86 alone */
+    long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    if (bytes > 0) return bytes;
+#endif
+    char kib[16] = "";
+    FILE *file = fopen("/sys/devices/system/cpu/cpu0/cache/index2/size", "re");
+    if (!file) return 0;
+    bool is_read = fgets(kib, sizeof kib, file);
+    fclose(file);
+    return is_read ? 1024 * strtoll(kib, NULL, 10) : 0;
+}
+
+int64_t proa_cache_bytes(void) {
+    enum { SMALLEST = 256 << 10, USUAL = 512 << 10, LARGEST = 2 << 20 /* that is not shared */ };
+    static _Atomic int64_t known; /* asking can take a millisecond in a virtual machine */
+    if (known) return known;
+    int64_t bytes = second_level_bytes();
+    return known = bytes ? proa_limit(bytes, SMALLEST, LARGEST) : USUAL;
+}
+
 int64_t proa_now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -14,6 +14,9 @@ void proa_memory_release(void *memory, size_t bytes);
 void proa_lock(void);
 void proa_unlock(void);
 
+/* What one core can count on in its second-level cache. */
+int64_t proa_cache_bytes(void);
+
 int64_t proa_now_ns(void);
 void proa_sleep_ms(int ms);
 

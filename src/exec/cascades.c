@@ -1,9 +1,9 @@
 /* Finds the cascades of a plan: steps in a row that each make an image from nearby rows of others,
  * where only the last one's result is seen from outside. */
+#include "base/system.h"
 #include "exec/plan.h"
 
 enum {
-    BAND_BYTES = 512 << 10,
     HEAVY_FILTER = 32 << 10, /* elements. Each band would fetch more weights than pixels. */
     PATCH = 4                /* rows that a dense convolution may transform together */
 };
@@ -153,7 +153,7 @@ static void add_cascade(proa_plan *plan, int first, int count) {
 }
 
 void proa_plan_cascades(proa_plan *plan) {
-    plan->band_bytes = BAND_BYTES;
+    plan->band_bytes = proa_cache_bytes();
     for (int stage = 0; stage <= plan->graph->dims.last_stage; stage++) {
         int first = plan->stages[stage].first_step, end = first + plan->stages[stage].step_count;
         for (int count; first < end; first += (int)proa_max(count, 1)) {

@@ -4,15 +4,18 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 add_library(proa_test_support STATIC
   support/devices.c support/fake_device.c support/fake_engine.c
   support/generator.c support/loops.c support/net.c support/reader.c support/testing.c
-  support/trial.c support/wide_isa.c
+  support/trial.c
   support/async_device.c support/races.c)
 target_include_directories(proa_test_support PUBLIC .)
 target_link_libraries(proa_test_support PUBLIC proa_core PkgConfig::cmocka)
 target_compile_definitions(proa_test_support PUBLIC
   LINE_READER="${PROJECT_SOURCE_DIR}/examples/line_reader")
-# Vectors wider than the baseline's registers are slow to optimise, and have no settled ABI.
-set_source_files_properties(support/wide_isa.c PROPERTIES
-  COMPILE_OPTIONS "-O1;-ffp-contract=off;-Wno-psabi")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(proa_test_support PRIVATE support/simulated_avx512.c)
+  # Vectors wider than the baseline's registers are slow to optimise, and have no settled ABI.
+  set_source_files_properties(support/simulated_avx512.c PROPERTIES
+    COMPILE_OPTIONS "-O1;-ffp-contract=off;-Wno-psabi")
+endif()
 
 # Any further arguments are labels. Programs labelled `threads` also run under ThreadSanitizer.
 function(proa_add_test name)

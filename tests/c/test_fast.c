@@ -1,13 +1,14 @@
 /* precision="fast": products in int16 stay near the reference, whatever the sizes of their terms.
  */
+#include "backend/cpu/isa.h"
 #include "ops/math.h"
 #include "support/trial.h"
 
 #include <math.h>
 #include <string.h>
 
-static trial *run_fast(const recipe *r, proa_device *fast, int threads) {
-    *fast = *best_device();
+static trial *run_fast(const recipe *r, const proa_device *cpu, proa_device *fast, int threads) {
+    *fast = *cpu;
     fast->is_fast = true;
     trial *t = trial_compile(r, fast, NULL);
     trial_run(t, threads);
@@ -39,25 +40,30 @@ static void build_layer(net *n, const void *row, int variant) {
     net_output(n, proa_clamp(n->graph, y, -1, INFINITY));
 }
 
-TEST(layers_keep_about_eleven_bits_on_any_number_of_threads) {
+static void expect_eleven_bits(const proa_device *cpu) {
     int narrowed = 0;
     for (int variant = 0; variant < 24; variant++) {
-        set_case("variant %d", variant);
+        set_case("variant %d on %s", variant, cpu->name);
         recipe r = {build_layer, .variant = variant, .has_reals = true};
         proa_device fast;
-        trial *wanted = trial_compile(&r, best_device(), NULL);
+        trial *wanted = trial_compile(&r, cpu, NULL);
         trial_run(wanted, 1);
-        trial *one = run_fast(&r, &fast, 1), *three = run_fast(&r, &fast, 3);
+        trial *one = run_fast(&r, cpu, &fast, 1), *three = run_fast(&r, cpu, &fast, 3);
         bool is_winograd = strcmp(one->plan.steps->kernel->name, "winograd") == 0;
         expect_same_outputs(one, wanted, is_winograd ? 1e-2 : 1e-3);
-        assert_true(has_same_bits(one, three));
+        EXPECT(has_same_bits(one, three), "threads change the result of %s",
+               one->plan.steps->kernel->name);
         narrowed += !has_same_bits(one, wanted);
         trial_free(wanted);
         trial_free(one);
         trial_free(three);
     }
-    if (!narrowed) skip(); /* this CPU has no such products */
     assert_true(narrowed >= 20);
+}
+
+TEST(layers_keep_about_eleven_bits_on_any_number_of_threads) {
+    EACH_DEVICE (cpu)
+        if (((const proa_isa *)cpu->context)->gemm_pairs) expect_eleven_bits(cpu);
 }
 
 /* ---- Hard numbers ---- */
@@ -78,9 +84,9 @@ static void build_product(net *n, const void *row, int variant) {
 }
 
 /* Each sum must be right to within a small part of the size of its own terms. */
-static void expect_fair_sums(const product *p) {
+static void expect_fair_sums(const product *p, const proa_device *cpu) {
     proa_device fast;
-    trial *t = run_fast(&(recipe){build_product, p}, &fast, 1);
+    trial *t = run_fast(&(recipe){build_product, p}, cpu, &fast, 1);
     const float(*got)[COLUMNS] = t->context->outputs->data;
     for (int i = 0; i < ROWS; i++)
         for (int j = 0; j < COLUMNS; j++) {
@@ -90,7 +96,7 @@ static void expect_fair_sums(const product *p) {
                 size += fabs((double)p->a[i][k] * p->b[k][j]);
             }
             EXPECT(isfinite(sum) ? fabs(got[i][j] - sum) <= 1e-3 * size : !isfinite(got[i][j]),
-                   "[%d, %d] is %g, not %g", i, j, got[i][j], sum);
+                   "on %s, [%d, %d] is %g, not %g", cpu->name, i, j, got[i][j], sum);
         }
     trial_free(t);
 }
@@ -107,7 +113,7 @@ TEST(rows_columns_and_channels_may_have_any_size) {
     }
     p.a[4][17] = NAN;
     p.a[5][199] = -INFINITY;
-    expect_fair_sums(&p);
+    EACH_DEVICE (cpu) expect_fair_sums(&p, cpu);
 }
 
 TEST(the_longest_sum_does_not_overflow) {
@@ -116,7 +122,7 @@ TEST(the_longest_sum_does_not_overflow) {
         for (int i = 0; i < ROWS; i++) p.a[i][k] = i % 2 ? 3 : k == i ? -3 : 0;
         for (int j = 0; j < COLUMNS; j++) p.b[k][j] = j % 2 ? 5 : -5;
     }
-    expect_fair_sums(&p);
+    EACH_DEVICE (cpu) expect_fair_sums(&p, cpu);
 }
 
 TEST(a_bank_of_filters_keeps_its_small_sums) {
@@ -125,7 +131,7 @@ TEST(a_bank_of_filters_keeps_its_small_sums) {
         for (int i = 0; i < ROWS; i++) p.a[i][k] = expf((float)-k / 8);
         for (int j = 0; j < COLUMNS; j++) p.b[k][j] = fmaxf(0, 4 - fabsf((float)(k - 2 * j)));
     }
-    expect_fair_sums(&p);
+    EACH_DEVICE (cpu) expect_fair_sums(&p, cpu);
 }
 
 int main(void) {

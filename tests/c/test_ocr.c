@@ -79,8 +79,8 @@ static double area_at_angle(const proa_pixel *points, int count, double angle) {
         double low = INFINITY, high = -INFINITY, turned = angle + side * M_PI / 2;
         for (int i = 0; i < count; i++) {
             double along = points[i].x * cos(turned) + points[i].y * sin(turned);
-            low = fmin(low, along);
-            high = fmax(high, along);
+            low = along < low ? along : low; /* fmin here crashes gcc 12 for Arm */
+            high = along > high ? along : high;
         }
         area *= high - low;
     }

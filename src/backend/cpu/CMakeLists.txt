@@ -17,5 +17,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
       APPEND PROPERTY COMPILE_OPTIONS --param=vect-epilogues-nomask=0)
   endif()
   set_source_files_properties(isa/avx512.c TARGET_DIRECTORY proa_core
-    PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
+    PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mfma")
+elseif(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  # Scheduling before registers are assigned hoists a tile's loads, and then spills its sums.
+  set_source_files_properties(isa/baseline.c TARGET_DIRECTORY proa_core
+    PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
 endif()

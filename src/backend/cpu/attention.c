@@ -2,8 +2,6 @@
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/product.h"
 
-enum { SCORES_BYTES = 128 << 10 };
-
 /* The grid's arrays. */
 enum { RESULT, QUERIES, KEYS, VALUES, MASK, KEEP };
 
@@ -43,7 +41,7 @@ static void plan(job *j, const proa_launch *launch) {
     int threads = proa_threads_for(launch, scores * (double)(j->depth + j->width + 32) / 16);
     int64_t row_bytes = proa_max(j->keys, 1) * (int64_t)sizeof(float);
     j->rows = proa_cut_at_most(y->shape[y->rank - 2], PROA_ROW_GRANULE,
-                               proa_min(SCORES_BYTES / row_bytes, PROA_MOST_ROWS));
+                               proa_min(j->isa->cache_bytes / 4 / row_bytes, PROA_MOST_ROWS));
     proa_cut_for_threads(&j->rows, j->grid.rows / j->rows.length, threads);
 
     proa_scratch *s = &j->scratch;

@@ -11,7 +11,7 @@
 
 #include <string.h>
 
-enum { WINDOW_BYTES = 128 << 10, PHASES_BYTES = 64 << 10, LIGHT_FILTER = 16 << 10, WIDE_TILE = 64 };
+enum { LIGHT_FILTER = 16 << 10, WIDE_TILE = 64 };
 
 typedef struct prepared {
     proa_epilogue epilogue;
@@ -105,13 +105,14 @@ static void plan_tiles(job *j, const int64_t size[2], int threads) {
     const prepared *s = j->state;
     const proa_window_2d *w = &s->window;
     int64_t columns = s->filter.columns, pixels = PROA_MOST_ROWS;
-    if (s->is_transposed) pixels = proa_limit(PHASES_BYTES / 4 / columns, PROA_ROW_GRANULE, pixels);
+    int64_t window_bytes = s->filter.isa->cache_bytes / 4, phases_bytes = window_bytes / 2;
+    if (s->is_transposed) pixels = proa_limit(phases_bytes / 4 / columns, PROA_ROW_GRANULE, pixels);
     /* A wide tile reads memory in long runs. A squarer one has a smaller window. */
     int64_t width = proa_min(size[1], pixels);
     while (width > PROA_ROW_GRANULE &&
            proa_reach(w, 0, proa_min(pixels / width, size[0])) * proa_reach(w, 1, width) *
                    s->inputs * 4 >
-               WINDOW_BYTES &&
+               window_bytes &&
            pixels / width < size[0])
         width /= 2;
     proa_tiling *t = &j->tiling;

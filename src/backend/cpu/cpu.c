@@ -4,6 +4,7 @@
 #include "backend/cpu/kernels.h"
 #include "base/system.h"
 
+#include <pthread.h>
 #include <string.h>
 #include <strings.h>
 
@@ -11,16 +12,9 @@
 static const proa_kernel *const kernels[] = {PROA_CPU_KERNELS(ROW) NULL};
 
 typedef struct chip {
-    const proa_isa *isa;
+    proa_isa isa; /* fitted to this machine */
     proa_traits traits;
 } chip;
-
-#define CHIP(isa)                                                                                  \
-    {                                                                                              \
-        &proa_isa_##isa, {                                                                         \
-            sizeof(proa_traits), #isa, sizeof(proa_kernel), kernels, .takes_fused_nodes = true     \
-        }                                                                                          \
-    }
 
 /* What each name in PROA_ISA allows. The baseline is already NEON on Arm. */
 enum level { BASELINE, AVX2, AVX512 };
@@ -29,16 +23,52 @@ static const struct {
     enum level level;
 } caps[] = {{"baseline", BASELINE}, {"neon", BASELINE}, {"avx2", AVX2}, {"avx512", AVX512}};
 
-static const chip *best_up_to(enum level cap) {
-    static const chip baseline = CHIP(baseline);
-#ifdef __x86_64__
-    static const chip avx2 = CHIP(avx2), avx512 = CHIP(avx512);
-    if (cap >= AVX512 && __builtin_cpu_supports("avx512f")) return &avx512;
-    if (cap >= AVX2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        return &avx2;
+/* The sets that this machine has, each of which needs all that the one before it does. */
+static chip chips[AVX512 + 1];
+static int chip_count;
+
+static proa_isa *add_chip(const proa_isa *isa, const char *name) {
+    chip *c = &chips[chip_count++];
+    *c = (chip){
+        *isa, {sizeof(proa_traits), name, sizeof(proa_kernel), kernels, .takes_fused_nodes = true}};
+    c->isa.cache_bytes = proa_cache_bytes();
+    return &c->isa;
+}
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+#define HAS __builtin_cpu_supports /* which also asks whether the system saves the registers */
+
+/* Clang's HAS does not know this one. */
+static bool has_f16c(void) {
+    unsigned a, b, c, d;
+    return __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C;
+}
+
+static void find_chips(void) {
+    __builtin_cpu_init(); /* in case another library's constructor is the caller */
+    add_chip(&proa_isa_baseline, "baseline");
+    if (!HAS("avx2") || !HAS("fma") || !has_f16c()) return;
+    add_chip(&proa_isa_avx2, "avx2");
+    if (!HAS("avx512f") || !HAS("avx512bw") || !HAS("avx512dq") || !HAS("avx512vl")) return;
+    proa_isa *avx512 = add_chip(&proa_isa_avx512, "avx512");
+    if (!HAS("avx512vnni")) avx512->gemm_pairs = NULL;
+}
+#elif defined(__aarch64__)
+static void find_chips(void) {
+    add_chip(&proa_isa_baseline, "neon");
+}
+#else
+static void find_chips(void) {
+    add_chip(&proa_isa_baseline, "baseline");
+}
 #endif
-    (void)cap;
-    return &baseline;
+
+static chip *best_up_to(enum level cap) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_chips);
+    return &chips[proa_min(cap, chip_count - 1)];
 }
 
 static proa_code open_cpu(const proa_open_request *request, void **out_device,
@@ -47,8 +77,8 @@ static proa_code open_cpu(const proa_open_request *request, void **out_device,
     const char *name = proa_environment("PROA_ISA");
     for (int i = PROA_COUNT(caps) - 1; i >= 0; i--) {
         if (name && strcasecmp(name, caps[i].name) != 0) continue;
-        const chip *best = best_up_to(caps[i].level);
-        *out_device = (void *)best->isa;
+        chip *best = best_up_to(caps[i].level);
+        *out_device = &best->isa;
         *out_traits = &best->traits;
         return PROA_OK;
     }

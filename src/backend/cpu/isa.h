@@ -151,6 +151,7 @@ typedef void proa_primitive_loop(int64_t count, const float *x, const float *y, 
                                  float beta, float *out);
 
 typedef struct proa_isa {
+    int64_t cache_bytes; /* of a core's second level. No result's bits may depend on it. */
     int lanes;
     int panel, widest_panel; /* in columns. Only a matrix's last panel differs from the first. */
     int row_panels;

@@ -2,11 +2,6 @@
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/narrow.h"
 
-enum {
-    ROWS_BYTES = 96 << 10,    /* of a in one task, which then stay in the second-level cache */
-    COLUMNS_BYTES = 128 << 10 /* likewise of b, when each task has to pack it */
-};
-
 typedef struct prepared {
     proa_epilogue epilogue;
     proa_packed b; /* has no panels if b is not known at load */
@@ -68,11 +63,12 @@ static void plan(job *j, const proa_launch *launch) {
         (double)(j->grid.rows + 4) * (double)j->b.columns * (double)(j->b.depth + 8) / 16;
     int threads = proa_threads_for(launch, cycles);
     int64_t panels = proa_panel_count(&j->b);
-    j->rows = proa_cut_at_most(rows, PROA_ROW_GRANULE,
-                               packs ? PROA_MOST_ROWS
-                                     : proa_limit(ROWS_BYTES / column_bytes, 72, PROA_MOST_ROWS));
-    j->panels =
-        proa_cut_at_most(panels, 1, packs ? COLUMNS_BYTES / column_bytes / isa->panel : panels);
+    /* A task's part of a stays in the second-level cache, as does any of b that it packs. */
+    int64_t cached = isa->cache_bytes / column_bytes;
+    j->rows =
+        proa_cut_at_most(rows, PROA_ROW_GRANULE,
+                         packs ? PROA_MOST_ROWS : proa_limit(cached * 3 / 16, 72, PROA_MOST_ROWS));
+    j->panels = proa_cut_at_most(panels, 1, packs ? cached / 4 / isa->panel : panels);
     /* Each thread reads all of whichever side is not cut, so that should be the smaller. */
     if (j->grid.rows > j->b.columns)
         proa_cut_for_threads(&j->rows, j->batches * j->panels.pieces, threads);

@@ -31,10 +31,10 @@ static bool is_exact(const proa_node *node) {
 static bool is_worth_narrowing(const proa_node *node, int64_t depth, int64_t columns) {
     if (!proa_isa_of(node)->gemm_pairs || !depth) return false;
     if (is_exact(node)) return true;
-    /* In cycles for a row, with 8 lanes: its products, and then narrowing it and scaling its sums.
-     */
-    int64_t plain = depth * columns / 16,
-            narrow = depth * columns / 27 + depth / 2 + columns / 3 + 45;
+    /* A row's products, and then narrowing it and scaling its sums, in cycles with 8 lanes. Only
+     * the fixed cost stays the same with more or fewer. */
+    int64_t plain = depth * columns / 16, fixed = 45 * proa_isa_of(node)->lanes / 8;
+    int64_t narrow = depth * columns / 27 + depth / 2 + columns / 3 + fixed;
     return node->results[0]->type.place->is_fast && narrow < plain;
 }
 

@@ -5,8 +5,6 @@
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/work.h"
 
-enum { NEAR_CACHE = 1 << 20 }; /* bytes */
-
 typedef struct job {
     const proa_isa *isa;
     proa_sparse_rows all;
@@ -37,7 +35,8 @@ static void run(const proa_launch *launch) {
     int64_t rows = y->shape[0], width = y->shape[1];
     int threads =
         proa_threads_for(launch, (double)(in[3].shape[0] + rows) * (2 + (double)width / 4));
-    bool is_large = proa_array_count(in) * (int64_t)proa_dtype_size(in->dtype) > NEAR_CACHE;
+    bool is_large = proa_array_count(in) * (int64_t)proa_dtype_size(in->dtype) >
+                    2 * proa_isa_of(launch->node)->cache_bytes;
     job j = {proa_isa_of(launch->node),
              {.width = width,
               .entries = in[3].shape[0],

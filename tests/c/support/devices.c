@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const proa_isa wide_isa;
+extern const proa_isa simulated_avx512;
 
 static void *allocate(void *device, size_t bytes) {
     void *memory = proa_cpu_driver.allocate(device, bytes);
@@ -37,14 +37,19 @@ const proa_device *cpu_devices(void) {
     static const char *const caps[] = {"baseline", "avx2", "avx512"};
     static proa_device devices[PROA_COUNT(caps) + 2];
     if (devices->name[0]) return devices;
-    proa_device *last = devices;
-    *last = open_cpu();
-    last->context = (void *)&wide_isa;
-    snprintf(last->name, sizeof last->name, "cpu (wide)");
+    int count = 0;
+#ifdef __x86_64__
+    static proa_isa simulated;
+    simulated = simulated_avx512;
+    simulated.cache_bytes = 1 << 20;
+    devices[count] = open_cpu();
+    devices[count].context = &simulated;
+    snprintf(devices[count++].name, sizeof devices->name, "cpu (simulated avx512)");
+#endif
     EACH_ROW (cap, caps) {
         setenv("PROA_ISA", *cap, true);
         proa_device cpu = open_cpu();
-        if (cpu.context != last->context) *++last = cpu;
+        if (!count || cpu.context != devices[count - 1].context) devices[count++] = cpu;
     }
     unsetenv("PROA_ISA");
     return devices;

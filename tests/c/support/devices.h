@@ -8,8 +8,8 @@
 /* It has no kernels of its own. */
 const proa_device *reference_device(void);
 
-/* The CPU with each instruction set that this machine has, and with AVX-512's shapes in portable
- * code. The last is the best that the machine has, and an empty name ends the list. */
+/* The CPU with each instruction set that this machine has, and on x86 with AVX-512 over SIMDe.
+ * The last is the best that the machine has, and an empty name ends the list. */
 const proa_device *cpu_devices(void);
 const proa_device *best_device(void);
 

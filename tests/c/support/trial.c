@@ -1,5 +1,6 @@
 #include "support/trial.h"
 
+#include "backend/cpu/isa.h"
 #include "passes/passes.h"
 
 #include <math.h>
@@ -111,11 +112,16 @@ static void expect_kernel_chosen(const proa_plan *plan, const proa_kernel *kerne
 static void expect_same_bits_on_threads(trial *t, int threads) {
     proa_context *alone = t->context;
     t->context = NULL;
+    proa_isa *isa = t->plan.store.host->context;
+    int64_t cache_bytes = isa->cache_bytes;
+    isa->cache_bytes = 8 << 10; /* which is too small even for a test's tensors */
     trial_run(t, threads);
+    isa->cache_bytes = cache_bytes;
     for (int i = 0; i < t->net.graph->body.output_count; i++) {
         const proa_tensor *output = &alone->outputs[i];
         EXPECT(!memcmp(output->data, t->context->outputs[i].data, bytes_of(output)),
-               "on %s, %d threads change output %d", t->plan.store.host->name, threads, i);
+               "on %s, %d threads or a small cache change output %d", t->plan.store.host->name,
+               threads, i);
     }
     proa_context_free(alone);
 }

@@ -40,7 +40,7 @@ void expect_same_outputs(const trial *got, const trial *wanted, double tolerance
 void expect_labels(const proa_graph *graph, const char *wanted);
 
 /* On every CPU device, the kernel must run, the reference must not, and the two must agree. One
- * thread and three must give the same bits. */
+ * thread, and three with a small cache, must give the same bits. */
 void expect_kernel_agrees(const recipe *r, const proa_kernel *kernel, double tolerance);
 
 #endif

@@ -1,7 +1,8 @@
-/* AVX2 with FMA. portable.h says what each function does. */
+/* AVX2 with FMA and F16C. portable.h says what each function does. */
 #define ISA proa_isa_avx2
 #define LANES 8
 #define REGISTERS 16
+#define VECTOR_REGISTER "x"
 #define TYPED_LOOPS proa_avx2_typed_loops
 
 #include <immintrin.h>
@@ -21,7 +22,7 @@ typedef int64_t wide_integers __attribute__((vector_size(sizeof(vector))));
 #define nearest_whole(a) _mm256_round_ps(a, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)
 #define whole_below(a) _mm256_round_ps(a, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)
 
-/* A vector to and from float16s in memory. Every CPU with AVX2 has these. */
+/* A vector to and from float16s in memory. */
 #define LOAD_HALVES(from) _mm256_cvtph_ps(_mm_loadu_si128((const void *)(from)))
 #define STORE_HALVES(to, a)                                                                        \
     _mm_storeu_si128((void *)(to), _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT))

@@ -3,17 +3,19 @@
 
 #if REGISTERS == 32
 enum { PANEL_VECTORS = 4, MOST_VECTORS = 4 };
-#define TILE_ROWS(vectors) ((vectors) == 4 ? 6 : 8)
+#define TILE_ROWS(vectors, is_paired) ((vectors) == 4 ? 6 : 8)
 #else
 enum { PANEL_VECTORS = 2, MOST_VECTORS = 3 };
-#define TILE_ROWS(vectors) ((vectors) == 1 ? 8 : 12 / (vectors))
+/* Without FMA a product needs a register, and four rows of three vectors would leave it none. */
+#define TILE_ROWS(vectors, is_paired)                                                              \
+    ((vectors) == 1 ? 8 : (vectors) == 2 ? 6 : (is_paired) || LANES == 4 ? 3 : 4)
 #endif
 
 enum { MOST_TILE_ROWS = 8, MOST_SUMS = 24, ROW_VECTORS = 8 };
 
-/* Only a row's last vector can be partial. */
+/* Only a row's last vector can be partial, and not gemm_row's. */
 PROA_INLINE int64_t lanes_in(const proa_gemm *g, int v, int vectors) {
-    return v < vectors - 1 ? LANES : g->columns - (int64_t)v * LANES;
+    return v < vectors - 1 || vectors == ROW_VECTORS ? LANES : g->columns - (int64_t)v * LANES;
 }
 
 PROA_INLINE vector load_for_sum(const proa_gemm *g, const float *const *rows, int i, int vectors) {
@@ -68,12 +70,8 @@ PROA_INLINE void sum_products(vector *sums, const proa_gemm *g, uintptr_t share,
             weights[v] = load(b + v / width * g->panel_stride + v % width * LANES);
         b += width * LANES;
         PROA_UNROLL
-        for (int r = 0; r < rows; r++) {
-            vector x = splat(a[r][*offset]);
-            PROA_UNROLL
-            for (int v = 0; v < vectors; v++)
-                sums[r * vectors + v] = fused(x, weights[v], sums[r * vectors + v]);
-        }
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i] = fused_by_number(a[i / vectors][*offset], weights[i % vectors], sums[i]);
     }
 }
 
@@ -140,22 +138,21 @@ PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int
     if (g->addend_after) add_rows(sums, rows, vectors, g, g->addend_after + row);
     float *const *c = g->c + row;
     int64_t column = g->column, last = lanes_in(g, vectors - 1, vectors);
-    PROA_UNROLL
-    for (int r = 0; r < rows; r++) {
-        float *to = c[r] + column;
-        PROA_UNROLL
-        for (int v = 0; v < vectors; v++)
-            store_up_to(to + v * LANES, sums[r * vectors + v], v < vectors - 1 ? LANES : last);
+    float *to = NULL;
+    PROA_UNROLL /* as one loop, or clang keeps the sums of a single row in memory */
+    for (int i = 0; i < rows * vectors; i++) {
+        int v = i % vectors;
+        if (v == 0) to = c[i / vectors] + column;
+        store_up_to(to + v * LANES, sums[i], v < vectors - 1 ? LANES : last);
     }
 }
 
 PROA_INLINE void gemm_panel(const proa_gemm *g, int vectors, bool is_paired) {
     int64_t row = 0;
     uintptr_t share = (uintptr_t)proa_ceil_div(vectors * (int64_t)sizeof(vector), g->rows);
-    for (; row + TILE_ROWS(vectors) <= g->rows; row += TILE_ROWS(vectors))
-        gemm_tile(g, share, row, TILE_ROWS(vectors), vectors, is_paired);
-    if (TILE_ROWS(vectors) > 4 && row + 4 <= g->rows)
-        gemm_tile(g, share, row, 4, vectors, is_paired), row += 4;
+    const int rows = TILE_ROWS(vectors, is_paired);
+    for (; row + rows <= g->rows; row += rows) gemm_tile(g, share, row, rows, vectors, is_paired);
+    if (rows > 4 && row + 4 <= g->rows) gemm_tile(g, share, row, 4, vectors, is_paired), row += 4;
     if (row + 2 <= g->rows) gemm_tile(g, share, row, 2, vectors, is_paired), row += 2;
     if (row < g->rows) gemm_tile(g, share, row, 1, vectors, is_paired);
 }

@@ -3,12 +3,14 @@
 
 /* A loop with a small, constant count. An array of vectors stays in registers only if every loop
  * over it is unrolled. With a sanitizer's checks in every copy, that takes minutes to compile. */
+#ifndef PROA_UNROLL
 #ifdef PROA_SANITIZED
 #define PROA_UNROLL
 #elif defined(__clang__)
 #define PROA_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define PROA_UNROLL _Pragma("GCC unroll 32")
+#endif
 #endif
 
 enum { LINE = PROA_CACHE_LINE / sizeof(float) };
@@ -41,18 +43,24 @@ PROA_INLINE void store_up_to(float *to, vector a, int64_t count) {
 }
 
 /* Stops the compiler from loading a value again for each of its uses. */
-#if defined(__x86_64__) && (LANES == 8 || defined(__AVX512F__))
-#define KEEP_IN_REGISTER(a) __asm__("" : "+v"(a))
-#define KEEP_IN_ORDER(a) __asm__ volatile("" : "+v"(a)) /* too, so that few values are live */
+#ifdef VECTOR_REGISTER
+#define KEEP_IN_REGISTER(a) __asm__("" : "+" VECTOR_REGISTER(a))
+#define KEEP_IN_ORDER(a) __asm__ volatile("" : "+" VECTOR_REGISTER(a)) /* too, so few are live */
 #else
 #define KEEP_IN_REGISTER(a) (void)(a)
 #define KEEP_IN_ORDER(a) (void)(a)
 #endif
 
+#ifndef fused_by_number
+#define fused_by_number(a, b, c) fused(splat(a), b, c)
+#endif
+
+#ifndef clamp
 /* A NaN stays one. */
 PROA_INLINE vector clamp(vector x, vector least, vector most) {
     return smaller(most, larger(least, x));
 }
+#endif
 
 PROA_INLINE vector choose(integers mask, vector yes, vector no) {
     return (vector)((mask & (integers)yes) | (~mask & (integers)no));

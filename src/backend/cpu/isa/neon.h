@@ -1,0 +1,36 @@
+/* NEON, where it improves on portable.h. It has no ADD_PAIRS, as its int16 products fill no more
+ * lanes than its FMA does. */
+#include <arm_neon.h>
+
+#define REGISTERS 32
+#define VECTOR_REGISTER "w"
+
+#define fused(a, b, c) vfmaq_f32(c, a, b)
+#define square_root vsqrtq_f32
+
+/* Its own maximum passes on a NaN in either operand, so it serves here and not for `larger`. */
+#define clamp(x, least, most) vminq_f32(most, vmaxq_f32(least, x))
+
+/* Compilers would first copy the number to every lane, which takes a multiplier's turn. */
+#define fused_by_number multiply_by_lane
+static inline vector multiply_by_lane(float a, vector b, vector c) {
+    __asm__("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(c) : "w"(b), "w"(a));
+    return c;
+}
+
+#define HAS_ROUNDING
+#define nearest_whole vrndnq_f32
+#define whole_below vrndmq_f32
+
+#define LOAD_HALVES(from) vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8((const uint8_t *)(from))))
+#define STORE_HALVES(to, a) vst1_u8((uint8_t *)(to), vreinterpret_u8_f16(vcvt_f16_f32(a)))
+
+#define true_lanes(mask) vaddvq_s32((mask) & (integers){1, 2, 4, 8})
+
+#define order order_keys
+static inline void order_keys(integers *low, integers *high, bool is_wide) {
+    integers a = *low, b = *high;
+    uint32x4_t is_above = (uint32x4_t)((wide_integers)a > (wide_integers)b);
+    *low = is_wide ? vbslq_s32(is_above, b, a) : vminq_s32(a, b);
+    *high = is_wide ? vbslq_s32(is_above, a, b) : vmaxq_s32(a, b);
+}

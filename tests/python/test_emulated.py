@@ -1,0 +1,76 @@
+"""The command under QEMU, on CPUs that this machine is not. `make test-isa` runs these."""
+
+import json
+
+import numpy as np
+import pytest
+
+from onnx_tools import run_onnxruntime
+from oracle import assert_varies
+from project import BUILD, ROOT, execute
+from rendering import Sheet
+from wheels import v6_folder
+
+pytestmark = pytest.mark.slow
+
+ARM = ROOT / "build" / "aarch64"
+
+
+def x86(cpu):
+    return ["qemu-x86_64", "-cpu", cpu, BUILD / "bin" / "proa"]
+
+
+def arm(cpu):
+    return ["qemu-aarch64", "-cpu", cpu, "-L", f"{ARM}-root", ARM / "bin" / "proa"]
+
+
+# Each one's command, and the instruction set that it must choose.
+MACHINES = {
+    "plain x86-64": (x86("qemu64,-sse3"), "baseline"),
+    "Nehalem": (x86("Nehalem"), "baseline"),
+    "Haswell": (x86("Haswell"), "avx2"),
+    "Cortex-A53": (arm("cortex-a53"), "neon"),
+}
+LACKING = ["f16c", "fma", "avx2", "xsave"]  # with no xsave, the system cannot save the registers
+WRITING = "Hello, world 42"
+
+
+@pytest.fixture(scope="module")
+def sheet():
+    sheet = Sheet(224, 64, size=22)
+    sheet.write(16, 16, WRITING)
+    return sheet.image
+
+
+@pytest.mark.parametrize("feature", LACKING)
+def test_avx2_needs_all_its_features(feature):
+    assert "cpu (baseline)" in execute(*x86(f"Haswell,-{feature}"), "devices").stdout
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_the_best_set_is_chosen(machine):
+    command, isa = MACHINES[machine]
+    assert f"cpu ({isa})" in execute(*command, "devices").stdout
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fast", 2e-2)])
+@pytest.mark.parametrize(("stage", "height"), [("det", 64), ("rec", 48)])
+@pytest.mark.parametrize("machine", MACHINES)
+def test_a_real_model_agrees(machine, stage, height, precision, tolerance, sheet, tmp_path):
+    model = v6_folder("tiny", stage) / "inference.onnx"
+    x = np.asarray(sheet, np.float32)[:height, :96].transpose(2, 0, 1)[None] / 127.5 - 1
+    np.save(tmp_path / "x.npy", x)
+    answers = run_onnxruntime(model, [{"x": x}])
+    assert_varies(answers)
+    words = ["run", model, "-i", tmp_path / "x.npy", "-o", tmp_path, "--precision", precision]
+    done = execute(*MACHINES[machine][0], *words, "--threads", "2", "--json")
+    (output,) = json.loads(done.stdout)["outputs"]
+    np.testing.assert_allclose(np.load(output["file"]), answers[0][output["name"]], 0, tolerance)
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_a_picture_is_read(machine, sheet, tmp_path):
+    sheet.save(tmp_path / "sheet.jpg", quality=95)
+    models = ["--det", v6_folder("tiny", "det"), "--rec", v6_folder("tiny", "rec")]
+    done = execute(*MACHINES[machine][0], "ocr", tmp_path / "sheet.jpg", *models)
+    assert done.stdout.strip() == WRITING
