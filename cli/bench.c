@@ -1,7 +1,6 @@
 /* proa bench: measures how long a model takes to load and to run, and the memory that it needs. */
 #include "commands.h"
-#include "profile.h"
-#include "session.h"
+#include "scaling.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,6 +14,9 @@ typedef struct measures {
     int runs;
     double peak_mb, working_mb;
     profile fastest;
+    bool has_limits; /* and a forecast */
+    machine machine;
+    scaling scaling;
 } measures;
 
 static int ascending(const void *left, const void *right) {
@@ -65,13 +67,26 @@ static double peak_resident_mb(void) {
     return kib * 1024 / 1e6;
 }
 
+/* Another device, or an engine, has limits and threads of its own. */
+static bool is_plain_cpu(const session *s, const arguments *args) {
+    return strncmp(proa_model_device(s->model), "cpu", 3) == 0 && !args->options.engine;
+}
+
+static status find_limits(session *s, const arguments *args, measures *m) {
+    TRY(measure_machine(&args->options, &m->machine));
+    profile_set_limits(&m->fastest, &m->machine);
+    m->has_limits = true;
+    return forecast_scaling(s, m->runs, &m->scaling);
+}
+
 static status measure(session *s, const arguments *args, measures *m) {
     TRY(session_run(s));
     m->first_ms = s->run_ms;
     TRY(time_runs(s, args->runs, m));
     m->peak_mb = peak_resident_mb();
     m->working_mb = (double)proa_context_memory(s->context) / 1e6;
-    return args->profile || args->trace_file ? profile_runs(s, m) : DONE;
+    if (args->profile || args->trace_file) TRY(profile_runs(s, m));
+    return args->profile && is_plain_cpu(s, args) ? find_limits(s, args, m) : DONE;
 }
 
 static void print_measures(const session *s, const measures *m) {
@@ -86,6 +101,7 @@ static void print_measures(const session *s, const measures *m) {
     printf("first run    %.3f ms\n", m->first_ms);
     printf("run          %.3f ms min, %.3f ms median of %d\n", m->min_ms, m->median_ms, m->runs);
     printf("memory       %.1f MB peak resident, %.1f MB working\n", m->peak_mb, m->working_mb);
+    if (m->has_limits) printf("limit        %.1f GFLOP/s\n", m->machine.gflop_per_s);
 }
 
 static json_t *measures_json(const session *s, const measures *m) {
@@ -104,10 +120,15 @@ static status report(const session *s, const arguments *args, const measures *m)
     if (args->json) {
         json_t *result = measures_json(s, m);
         if (args->profile) result = with_field(result, "layers", profile_json(&m->fastest));
+        if (m->has_limits) {
+            result = with_field(result, "limit_gflop_per_s", json_real(m->machine.gflop_per_s));
+            result = with_field(result, "scaling", scaling_json(&m->scaling));
+        }
         return write_json(result, NULL);
     }
     print_measures(s, m);
     if (args->profile) profile_print(&m->fastest);
+    if (m->has_limits) scaling_print(&m->scaling);
     return DONE;
 }
 
@@ -115,7 +136,8 @@ static status measure_and_report(session *s, const arguments *args) {
     measures m = {0};
     status result = measure(s, args, &m);
     if (!result) result = report(s, args, &m);
-    free(m.fastest.layers);
+    profile_free(&m.fastest);
+    scaling_free(&m.scaling);
     return result;
 }
 

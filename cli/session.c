@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-static double now_ms(void) {
+double now_ms(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;

@@ -19,4 +19,6 @@ status with_session(const arguments *args, missing_inputs missing,
 
 status session_run(session *s);
 
+double now_ms(void);
+
 #endif

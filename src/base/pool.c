@@ -6,6 +6,7 @@
  * same part of a tensor from layer to layer, and then steals from the others. */
 #include "base/common.h"
 #include "base/float_mode.h"
+#include "base/rehearsal.h"
 #include "base/system.h"
 
 #include <pthread.h>
@@ -56,6 +57,7 @@ static bool spin(unsigned count) {
 static void run_tasks(job *j, int seat) {
     for (int i = 0; i < j->seats; i++) {
         lane *l = &j->lanes[(seat + i) % j->seats];
+        if (l->next >= l->end) continue; /* reading leaves the line shared among the thieves */
         for (int64_t index; (index = l->next++) < l->end;) j->task(j->user, index, seat);
     }
 }
@@ -150,6 +152,10 @@ static job *claim_job(void) {
 
 void proa_parallel_for(int threads, int64_t count, proa_task *task, void *user) {
     int seats = (int)proa_min(proa_min(threads, PROA_MAX_THREADS), count);
+    if (seats > 1 && proa_current_rehearsal) {
+        proa_rehearse_loop(seats, count, task, user);
+        return;
+    }
     job *j = seats > 1 ? claim_job() : NULL;
     if (!j) {
         for (int64_t index = 0; index < count; index++) task(user, index, 0);

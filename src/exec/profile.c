@@ -1,6 +1,9 @@
-/* Describes the layers of the last run. */
+/* Describes the layers of the last run, and predicts a run on more cores. */
+#include "base/rehearsal.h"
+#include "base/system.h"
 #include "exec/context.h"
 
+#include <proa/forecast.h>
 #include <string.h>
 
 void proa_context_set_profiling(proa_context *context, bool on) {
@@ -29,4 +32,20 @@ bool proa_context_layer(const proa_context *context, size_t index, proa_layer *o
         out_layer->bytes +=
             launches * (double)proa_array_count(array) * (double)proa_dtype_size(array->dtype);
     return true;
+}
+
+proa_code proa_forecast_run(proa_context *context, int cores, const proa_tensor *inputs,
+                            size_t input_count, proa_forecast *out_forecast, proa_error *error) {
+    int threads = context->threads;
+    proa_context_set_threads(context, cores);
+    proa_rehearsal rehearsal = {0};
+    proa_current_rehearsal = &rehearsal;
+    int64_t start = proa_now_ns();
+    proa_code code = proa_run(context, inputs, input_count, error);
+    int64_t spent = proa_now_ns() - start;
+    proa_current_rehearsal = NULL;
+    proa_context_set_threads(context, threads);
+    *out_forecast = (proa_forecast){rehearsal.barriers, spent - rehearsal.shared_ns,
+                                    spent - rehearsal.saved_ns};
+    return code;
 }

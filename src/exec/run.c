@@ -1,4 +1,5 @@
 /* The run: stage after stage, through branches and loops. */
+#include "base/rehearsal.h"
 #include "base/system.h"
 #include "exec/bands.h"
 #include "exec/streams.h"
@@ -191,11 +192,11 @@ static proa_code run_step(proa_context *context, int index, int stage) {
     const proa_step *step = &context->plan->steps[index];
     PROA_TRY(poll_interrupt(context));
     if (step->waits.count) PROA_TRY(proa_await_events(context, step));
-    int64_t start = context->is_profiling ? proa_now_ns() : 0;
+    int64_t start = context->is_profiling ? proa_rehearsed_now_ns() : 0;
     launch_kernel(context, step, stage);
     if (context->is_profiling) {
         PROA_TRY(proa_join_lanes(context, 1U << step->lane)); /* or only queueing would be timed */
-        context->timings[index].duration_ns += proa_now_ns() - start;
+        context->timings[index].duration_ns += proa_rehearsed_now_ns() - start;
         count_launch(context, index, start);
     }
     if (step->event >= 0) PROA_TRY(proa_record_event(context, step));
@@ -205,7 +206,7 @@ static proa_code run_step(proa_context *context, int index, int stage) {
 /* A profile shows the layers one after another, each with the time of all its bands. */
 static proa_code run_cascade(proa_context *context, int first, int end, int stage) {
     PROA_TRY(poll_interrupt(context));
-    int64_t start = context->is_profiling ? proa_now_ns() : 0;
+    int64_t start = context->is_profiling ? proa_rehearsed_now_ns() : 0;
     proa_run_bands(context, first, scratch_of(context, PROA_HOST, stage));
     for (int index = first; context->is_profiling && index < end; index++) {
         count_launch(context, index, start);

@@ -1,4 +1,6 @@
 /* The thread pool. */
+#include "base/rehearsal.h"
+#include "base/system.h"
 #include "support/testing.h"
 
 #include <fenv.h>
@@ -105,12 +107,38 @@ TEST(workers_round_as_the_caller_does) {
     for (int i = 0; i < 3; i++) assert_true(d.quotients[i] == 0x1.555554p-2f);
 }
 
+enum { NAP_MS = 20, NAP_NS = NAP_MS * 1000000 };
+
+static void nap(void *user, int64_t index, int seat) {
+    (void)index, (void)seat;
+    ++*(int *)user;
+    proa_sleep_ms(NAP_MS);
+}
+
+/* A nap can only be too long, so each bound is from below. */
+TEST(a_rehearsal_deals_its_tasks_to_the_seats) {
+    proa_rehearsal rehearsal = {0};
+    int naps = 0;
+    proa_current_rehearsal = &rehearsal;
+    int64_t start = proa_rehearsed_now_ns();
+    proa_parallel_for(4, 5, nap, &naps);
+    proa_parallel_for(4, 1, nap, &naps); /* which no other thread would join */
+    int64_t predicted = proa_rehearsed_now_ns() - start;
+    proa_current_rehearsal = NULL;
+    assert_int_equal(naps, 6);
+    assert_int_equal(rehearsal.barriers, 1);
+    assert_true(predicted / NAP_NS >= 3);
+    assert_true(rehearsal.shared_ns / NAP_NS >= 5);
+    assert_true(rehearsal.saved_ns > 2.9 * NAP_NS);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(workers_turn_up_whether_spinning_or_asleep),
         cmocka_unit_test(calls_may_be_nested),
         cmocka_unit_test(callers_may_outnumber_the_jobs),
         cmocka_unit_test(workers_round_as_the_caller_does),
+        cmocka_unit_test(a_rehearsal_deals_its_tasks_to_the_seats),
         cmocka_unit_test(each_task_runs_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

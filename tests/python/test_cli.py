@@ -280,6 +280,23 @@ def test_bench_profile_and_trace_tell_of_the_same_run():
     assert [event["ts"] for event in events] == sorted(event["ts"] for event in events)
 
 
+def test_bench_profile_has_limits_and_a_forecast():
+    words = ["--shape", "8,3,32,320", "--runs", "2", "--profile", "--json"]
+    result = json.loads(command("bench", LINE_READER, *words).stdout)
+    bound = [layer for layer in result["layers"] if layer["bound"] == "compute"]
+    assert bound
+    for layer in bound:
+        assert layer["of_limit"] == pytest.approx(
+            layer["gflop_per_s"] / result["limit_gflop_per_s"]
+        )
+    assert [row["cores"] for row in result["scaling"]] == [16, 64]
+    for row in result["scaling"]:
+        assert row["barriers"] > 0
+        assert row["serial_share"] > 0
+        assert row["predicted_ms"] > 1e-3 * row["barriers"]
+        assert len(row["layers"]) == len(result["layers"])
+
+
 def test_bench_trace_that_cannot_be_written():
     words = ["--runs", "1", "--trace", "nowhere/trace.json"]
     assert "nowhere/trace.json" in complaint("bench", LINE_READER, *SHAPE, *words, status=1)
