@@ -3,68 +3,99 @@
 The engines take turns for several rounds, so that a noisy spell falls on all of them alike, and
 each keeps its best median. Only ratios from one run mean anything. A peer that cannot run a case
 shows a dash; one that answers wrongly is named, and its time still counts.
+
+A run that leaves out no case, engine or thread count rewrites its part of docs/performance.md.
 """
 
 import argparse
 import pickle
+import platform
+import re
 import sys
 import zlib
 from pathlib import Path
 
 import numpy as np
 
-from cases import CASES, Case
+from cases import Case, drawn_cases, usual_cases, wide_cases
 from engines import TIMED
+from from_tests import ROOT
 from inputs import Array
 from models import CACHE, find_model
+from page import write_page
 from report import Row, Score, print_report
 from trial import Trial, run_apart, take_turns
 
+QUANTISED_ENGINES = ["proa", "proa-c", "onnxruntime"]
+QUANTISED_TOLERANCE = 1e-2
+
 
 def parse_arguments() -> argparse.Namespace:
-    cases = [case.name for case in CASES]
-    engines = list(TIMED)
+    cases = [case.name for case in usual_cases() + drawn_cases(0) + wide_cases()]
+    engines, threads = list(TIMED), [1, 2]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=Path, required=True, help="holds the Paddle models")
-    parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
+    parser.add_argument("--wide", action="store_true", help="adds larger models, and more sizes")
+    parser.add_argument("--cases", nargs="+", choices=cases, metavar="CASE", help=" ".join(cases))
+    parser.add_argument("--seed", type=int, default=0, help="of the drawn shapes (default: 0)")
     parser.add_argument("--engines", nargs="+", choices=engines, default=engines)
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="default: 1 2")
-    parser.add_argument("--rounds", type=int, default=3, help="default: 3")
-    parser.add_argument("--seconds", type=float, default=0.8, help="of each turn (default: 0.8)")
+    parser.add_argument("--threads", nargs="+", type=int, default=threads, help="default: 1 2")
+    parser.add_argument("--rounds", type=int, default=2, help="default: 2")
+    parser.add_argument("--seconds", type=float, default=0.3, help="of each turn (default: 0.3)")
+    parser.add_argument("--page", type=Path, help="another page to write the results into")
+    parser.add_argument("--prepare", action="store_true", help="only gets the models ready")
     args = parser.parse_args()
     if min(args.rounds, *args.threads) < 1:
         parser.error("--rounds and --threads must be at least 1")
+    if not (args.page or args.cases) and (args.engines, args.threads) == (engines, threads):
+        args.page = ROOT / "docs" / "performance.md"
     return args
+
+
+def chosen_cases(args: argparse.Namespace) -> list[Case]:
+    cases = usual_cases() + drawn_cases(args.seed)
+    if args.wide or args.cases:
+        cases += wide_cases()
+    return [case for case in cases if not args.cases or case.name in args.cases]
 
 
 def expected_output(case: Case, models: Path) -> Array:
     """The oracle's answer, which is kept for as long as the model and the input stay the same."""
-    model, feed = find_model(case, "native", models), case.feed()
+    model, feed = find_model(case.model, "native", models), case.feed()
     if not model:
         sys.exit(f"{case.name} has no model")
-    key = zlib.crc32(pickle.dumps((model.stat().st_mtime, feed)))
+    key = zlib.crc32(pickle.dumps(feed))
+    for file in sorted(model.glob("inference.*")) if model.is_dir() else [model]:
+        key = zlib.crc32(file.read_bytes(), key)
     path = CACHE / f"{case.name}-{key:08x}.npy"
     if not path.exists():
-        oracle = "plain paddle" if case.paddle else "plain onnxruntime"
+        oracle = "plain paddle" if case.model.paddle else "plain onnxruntime"
         CACHE.mkdir(parents=True, exist_ok=True)
-        np.save(path, run_apart(Trial(oracle, model, 1, feed, 0)).output)
+        np.save(path, run_apart(Trial(oracle, model, 1, feed, 0, fewest_runs=0)).output)
     expected: Array = np.load(path)
     if not np.ptp(expected) > 0.1 * np.abs(expected).max():
         sys.exit(f"{case.name}: the expected output hardly varies, so it would check nothing")
     return expected
 
 
-def compare(case: Case, args: argparse.Namespace) -> dict[tuple[str, int], Row]:
-    feed, expected = case.feed(), expected_output(case, args.models)
-    found = {engine: find_model(case, TIMED[engine].format, args.models) for engine in args.engines}
-    models = {engine: model for engine, model in found.items() if model}
+def files_by_engine(case: Case, args: argparse.Namespace) -> dict[str, Path]:
+    return {
+        engine: file
+        for engine in args.engines
+        if engine in QUANTISED_ENGINES or not case.model.is_quantised
+        if (file := find_model(case.model, TIMED[engine].format, args.models))
+    }
 
+
+def compare(
+    case: Case, files: dict[str, Path], expected: Array, args: argparse.Namespace
+) -> dict[tuple[str, int], Row]:
     scores: dict[tuple[str, int], Row] = {}
     for threads in args.threads:
-        trials = [Trial(*pair, threads, feed, args.seconds) for pair in models.items()]
+        trials = [Trial(*pair, threads, case.feed(), args.seconds) for pair in files.items()]
         results = take_turns(case.name, trials, args.rounds)
         scores[case.name, threads] = {
-            engine: Score.of(results[engine], case.error_of, expected)
+            engine: Score.of(results[engine], case.model.error_of, expected)
             if engine in results
             else None
             for engine in args.engines
@@ -72,24 +103,50 @@ def compare(case: Case, args: argparse.Namespace) -> dict[tuple[str, int], Row]:
     return scores
 
 
+def is_wrong(case: Case, engine: str, score: Score | None) -> bool:
+    if not score:
+        return not TIMED[engine].is_peer
+    tolerance = QUANTISED_TOLERANCE if case.model.is_quantised else TIMED[engine].tolerance
+    return not score.error < tolerance
+
+
+def remarks(args: argparse.Namespace, wrong: dict[str, list[str]]) -> str:
+    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    options = f"{'--wide ' * args.wide}--rounds {args.rounds} --seconds {args.seconds}"
+    lines = [
+        f'This is `make bench ARGS="{options} --seed {args.seed}"`,',
+        f"on {named[1] if named else platform.machine()}.",
+    ]
+    for engine, cases in wrong.items():
+        lines.append(
+            f"{TIMED[engine].title}'s answers differ from the oracle's on {'; '.join(cases)}."
+        )
+    return "\n".join(lines)
+
+
 def main() -> None:
     args = parse_arguments()
+    ready = [
+        (case, files_by_engine(case, args), expected_output(case, args.models))
+        for case in chosen_cases(args)
+    ]
+    if args.prepare:
+        return
     scores: dict[tuple[str, int], Row] = {}
-    for case in CASES:
-        if case.name in args.cases:
-            scores |= compare(case, args)
+    wrong: dict[str, list[str]] = {}
+    for case, files, expected in ready:
+        rows = compare(case, files, expected, args)
+        scores |= rows
+        for engine in files:
+            if any(is_wrong(case, engine, row[engine]) for row in rows.values()):
+                wrong.setdefault(engine, []).append(case.title)
     error = "Largest difference from the oracle, as a share of its largest output", ".0e"
     print_report(scores, error)
-
-    wrong = {
-        (engine, case)
-        for (case, _), row in scores.items()
-        for engine, score in row.items()
-        if (score.error >= TIMED[engine].tolerance if score else engine == "proa")
-    }
-    if wrong:
-        print("\nWrong outputs:", ", ".join(" on ".join(pair) for pair in sorted(wrong)))
-    sys.exit(any(engine == "proa" for engine, _ in wrong))
+    print(f"\n{remarks(args, wrong)}")
+    if args.page:
+        titles = {case.name: case.title for case, *_ in ready}
+        write_page(args.page, scores, titles, remarks(args, wrong))
+    sys.exit(not all(TIMED[engine].is_peer for engine in wrong))
 
 
 if __name__ == "__main__":

@@ -14,10 +14,10 @@ Feed = dict[str, Any]
 Run = Callable[[], Any]  # gives the first output
 
 
-def load_proa(model: Path, threads: int, feed: Feed) -> Run:
+def load_proa(model: Path, threads: int, feed: Feed, **options: Any) -> Run:
     import proa
 
-    loaded = proa.load(model, threads=threads)
+    loaded = proa.load(model, threads=threads, **options)
     return lambda: next(iter(loaded.run(feed).values()))
 
 
@@ -99,15 +99,23 @@ class Engine:
     format: Format
     load: Callable[[Path, int, Feed], Run]
     tolerance: float = 1e-3  # as a share of the largest expected output
+    title: str = ""
+
+    @property
+    def is_peer(self) -> bool:
+        return self.module != "proa"
 
 
+COMMAND = "proa-c"  # command.py runs it, in place of its loader
 TIMED = {
-    "proa": Engine("proa", "native", load_proa),
-    "paddle": Engine("paddle", "paddle", load_paddle),
-    "onnxruntime": Engine("onnxruntime", "onnx", load_onnxruntime),
-    "openvino": Engine("openvino", "onnx", load_openvino),
+    "proa": Engine("proa", "native", load_proa, title="proa"),
+    COMMAND: Engine("proa", "native", load_proa, title="From C"),
+    "proa-fast": Engine("proa", "native", partial(load_proa, precision="fast"), 5e-2, "`fast`"),
+    "paddle": Engine("paddle", "paddle", load_paddle, title="Paddle"),
+    "onnxruntime": Engine("onnxruntime", "onnx", load_onnxruntime, title="ONNX Runtime"),
+    "openvino": Engine("openvino", "onnx", load_openvino, title="OpenVINO"),
     # MNN is up to 2e-3 off on the detector, even when asked for high precision.
-    "mnn": Engine("MNN", "mnn", load_mnn, tolerance=5e-3),
+    "mnn": Engine("MNN", "mnn", load_mnn, 5e-3, "MNN"),
 }
 
 # An oracle runs the graph as it was saved, on plain kernels.

@@ -24,6 +24,17 @@ def of_detections(output: Array, expected: Array) -> float:
     return float(np.quantile(gaps.max(axis=2).min(axis=0), 0.9))
 
 
+def of_directions(output: Array, expected: Array) -> float:
+    """1 less the least cosine of two embeddings.
+
+    A quantised model rounds between its layers, so a last bit can move an element by a whole step.
+    """
+    if output.shape != expected.shape or not np.isfinite(output).all():
+        return math.inf
+    lengths = np.linalg.norm(output, axis=-1) * np.linalg.norm(expected, axis=-1)
+    return float(1 - ((output * expected).sum(axis=-1) / lengths).min())
+
+
 def of_first_steps(output: Array, expected: Array) -> float:
     """A decoder feeds on its own choices, so after a near-tie two runs part for good."""
     if output.shape != expected.shape:

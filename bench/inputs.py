@@ -41,8 +41,8 @@ def scene(side: int, *, with_shape: bool = False) -> Feed:
     return ({"im_shape": np.full((1, 2), side, np.float32)} if with_shape else {}) | feed
 
 
-def tokens(count: int) -> Feed:
-    ids = np.random.default_rng(0).integers(1000, 30000, (1, count))
+def tokens(batch: int, count: int) -> Feed:
+    ids = np.random.default_rng(0).integers(1000, 30000, (batch, count))
     return {
         "input_ids": ids,
         "attention_mask": np.ones_like(ids),

@@ -1,23 +1,20 @@
-"""Finds a case's model in the format that an engine reads, fetching or converting it once."""
+"""Finds a model in the format that an engine reads, fetching or converting it once."""
 
 import json
 import subprocess
 import sys
 from pathlib import Path
 
-from cases import Case
+from cases import Model
 from engines import Format
 from from_tests import ROOT, seeding, wheels
 from trial import QUIET_ENVIRONMENT
 
 CACHE = ROOT / "build" / "bench" / "models"
 
-EXPORT_VISION_MODEL = """
-import paddle, sys
-network = getattr(paddle.vision.models, sys.argv[1])()
-network.eval()
-paddle.jit.save(network, sys.argv[2], [paddle.static.InputSpec([None, 3, 224, 224], name="x")])
-"""
+EXPORT = (
+    f"import runpy; runpy.run_path({str(ROOT / 'bench/classifiers.py')!r}, run_name='__main__')"
+)
 CONVERT_TO_ONNX = """
 import paddle2onnx, sys
 paddle2onnx.export(*sys.argv[1:], opset_version=17, optimize_tool=None)
@@ -26,17 +23,17 @@ paddle2onnx.export(*sys.argv[1:], opset_version=17, optimize_tool=None)
 CONVERT_TO_MNN = "import sys, _tools; _tools.mnnconvert(sys.argv)"
 
 
-def find_model(case: Case, format: Format, models: Path) -> Path | None:
+def find_model(model: Model, format: Format, models: Path) -> Path | None:
     """None if the model has no such form."""
     match format:
         case "native":
-            return paddle_model(case, models) or onnx_model(case, models)
+            return paddle_model(model, models) or onnx_model(model, models)
         case "paddle":
-            return paddle_model(case, models)
+            return paddle_model(model, models)
         case "onnx":
-            return onnx_model(case, models)
+            return onnx_model(model, models)
         case "mnn":
-            return mnn_model(case, models)
+            return mnn_model(model, models)
 
 
 def make_once(target: Path, script: str, *arguments: object) -> Path | None:
@@ -53,20 +50,20 @@ def make_once(target: Path, script: str, *arguments: object) -> Path | None:
     return None
 
 
-def paddle_model(case: Case, models: Path) -> Path | None:
-    if not case.paddle:
+def paddle_model(model: Model, models: Path) -> Path | None:
+    if not model.paddle:
         return None
-    if case.paddle.startswith("vision:"):
-        program = CACHE / case.name / "exported" / "inference.json"
-        name = case.paddle.removeprefix("vision:")
-        made = make_once(program, EXPORT_VISION_MODEL, name, program.with_suffix(""))
-        return made and seeded_copy(made, CACHE / case.name)
-    folder = models / case.paddle
+    if model.paddle.startswith("vision:"):
+        program = CACHE / model.name / "exported" / "inference.json"
+        name = model.paddle.removeprefix("vision:")
+        made = make_once(program, EXPORT, name, program.with_suffix(""))
+        return made and seeded_copy(made, CACHE / model.name)
+    folder = models / model.paddle
     if not folder.is_dir():
-        sys.exit(f"{folder} is missing; name the folder that holds {case.paddle} with --models")
+        sys.exit(f"{folder} is missing; name the folder that holds {model.paddle} with --models")
     if (folder / "inference.pdiparams").exists():
         return folder
-    return seeded_copy(folder / "inference.json", CACHE / case.name)
+    return seeded_copy(folder / "inference.json", CACHE / model.name)
 
 
 def seeded_copy(source: Path, folder: Path) -> Path:
@@ -84,15 +81,15 @@ def for_paddle_3_2(item: dict[str, object]) -> dict[str, object]:
     return json.loads(text.replace("0.a_f64", "0.a_f32")) if "0.a_array" in text else item
 
 
-def onnx_model(case: Case, models: Path) -> Path | None:
-    if case.onnx and case.onnx.startswith("hf:"):
-        return hub_file(case.onnx)
-    if case.onnx:
-        return Path(wheels.wheel_file(wheels.OCR_WHEEL, case.onnx))
-    folder = paddle_model(case, models)
+def onnx_model(model: Model, models: Path) -> Path | None:
+    if model.onnx and model.onnx.startswith("hf:"):
+        return hub_file(model.onnx)
+    if model.onnx:
+        return Path(wheels.wheel_file(wheels.OCR_WHEEL, model.onnx))
+    folder = paddle_model(model, models)
     if not folder:
         return None
-    target = CACHE / f"{case.name}.onnx"
+    target = CACHE / f"{model.name}.onnx"
     files = folder / "inference.json", folder / "inference.pdiparams", target
     return make_once(target, CONVERT_TO_ONNX, *files)
 
@@ -107,9 +104,9 @@ def hub_file(address: str) -> Path:
     return folder / file
 
 
-def mnn_model(case: Case, models: Path) -> Path | None:
-    source = onnx_model(case, models)
-    return source and converted_to_mnn(source, source.with_suffix(".mnn"))
+def mnn_model(model: Model, models: Path) -> Path | None:
+    source = onnx_model(model, models)
+    return source and converted_to_mnn(source, CACHE / f"{model.name}.mnn")
 
 
 def converted_to_mnn(source: Path, target: Path) -> Path | None:

@@ -32,6 +32,7 @@ class Score:
 Row = Mapping[str, Score | None]  # by engine; None if it cannot run the case
 Scores = Mapping[tuple[str, int], Row]  # by case and thread count
 
+FASTEST, FAST = "vs fastest", "fast vs fastest"
 FIGURES = {
     "load_ms": ("Load time in ms, after the import", ".1f"),
     "peak_mb": ("Peak resident memory of the Python process, in MB", ".0f"),
@@ -47,12 +48,14 @@ def print_report(scores: Scores, error: tuple[str, str]) -> None:
 
 def speedups(row: Row) -> dict[str, float]:
     """How many times as fast proa is, for whichever rivals were run."""
-    peers = {engine: score.median_ms for engine, score in row.items() if score}
-    own = peers.pop("proa", None)
-    if not own or not peers:
-        return {}
-    rivals = {"vs fastest": min(peers.values()), "vs paddle": peers.get("paddle")}
-    return {name: ms / own for name, ms in rivals.items() if ms}
+    times = {engine: score.median_ms for engine, score in row.items() if score}
+    fastest = min((ms for engine, ms in times.items() if not engine.startswith("proa")), default=0)
+    pairs = {
+        FASTEST: (fastest, times.get("proa")),
+        FAST: (fastest, times.get("proa-fast")),
+        "vs paddle": (times.get("paddle"), times.get("proa")),
+    }
+    return {name: theirs / own for name, (theirs, own) in pairs.items() if theirs and own}
 
 
 def figure_table(scores: Scores, figure: str, style: str) -> list[dict[str, str]]:

@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engines import ENGINES, Feed
+from command import run_command
+from engines import COMMAND, ENGINES, Feed
 from from_tests import peers
 from memory import peak_resident_mb
 from readers import READERS
@@ -90,6 +91,8 @@ def take_turns(case: str, trials: Sequence[Trial], rounds: int) -> dict[str, lis
 
 
 def run_here(trial: Trial) -> Result:
+    if trial.engine == COMMAND:
+        return Result(**run_command(trial.model, trial.threads, trial.feed))
     engine = (READERS if trial.reads else ENGINES)[trial.engine]
     importlib.import_module(engine.module)
     start = time.perf_counter()
