@@ -191,6 +191,8 @@ TEST(tiles_fit_their_budget_and_keep_all_ink_once) {
         for (const proa_tile *t = tiles.items; t && t < tiles.items + tiles.count; t++) {
             proa_window s = t->seen, k = t->kept;
             EXPECT((int64_t)s.width * s.height <= most, "a tile is too large");
+            EXPECT(t->blank_rows <= s.height && t->blank_rows % PROA_TILE_STEP == 0,
+                   "%d blank rows", t->blank_rows);
             EXPECT((s.x | s.y | s.width | s.height) % PROA_TILE_STEP == 0,
                    "a tile is off the grid");
             EXPECT(holds(all, s.x, s.y) && holds(all, s.x + s.width - 1, s.y + s.height - 1) &&

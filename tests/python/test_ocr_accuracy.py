@@ -149,6 +149,17 @@ def test_no_line_is_lost_cut_or_doubled_at_a_seam(tiny, width, height, size, ske
         assert character_errors([line.text], [written]) <= 1 + len(written) // 50
 
 
+@pytest.mark.parametrize(("size", "is_dark"), [(9, False), (11, False), (14, True)])
+def test_a_tile_full_of_small_print_loses_no_line(size, is_dark):
+    sheet = Sheet(800, 800, size)
+    sheet.prose(70, 70, 660, int(550 / size), pitch=1.2)
+    pixels = ~sheet.pixels() if is_dark else sheet.pixels()
+    page = proa.OCR(det=v6_folder("tiny", "det"))(pixels, pixel_budget=LEAST_BUDGET)
+    lengths = [font(sheet.face, size).getlength(line) for line in sheet.lines]
+    found = [line.box[1][0] - line.box[0][0] for line in page.lines]
+    np.testing.assert_allclose(found, lengths, atol=1.5 * size)
+
+
 def test_letters_taller_than_a_tile(tiny):
     sheet = Sheet(2000, 1600, 600)
     sheet.write(60, 20, "SALE")

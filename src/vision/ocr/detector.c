@@ -54,12 +54,12 @@ static double scale_for(const proa_view *page, const proa_ocr_settings *settings
 static proa_code map_tile(proa_ocr_model *model, const proa_view *page, const proa_tile *tile,
                           const proa_runner *runner, const proa_text_map *map, proa_error *error) {
     proa_window seen = tile->seen, kept = tile->kept;
+    proa_ocr_input input = {page, map->width, map->height, seen, tile->blank_rows, tile->paper};
     proa_context *context;
-    PROA_TRY(proa_ocr_model_run(model, &(proa_ocr_input){page, map->width, map->height, seen},
-                                runner, &context, error));
+    PROA_TRY(proa_ocr_model_run(model, &input, runner, &context, error));
     const proa_tensor *output = proa_context_output(context, 0);
-    bool fits =
-        output->shape[0] == 1 && output->shape[2] == seen.height && output->shape[3] == seen.width;
+    bool fits = output->shape[0] == 1 && output->shape[2] == seen.height + tile->blank_rows &&
+                output->shape[3] == seen.width;
     for (int y = kept.y; fits && y < kept.y + kept.height; y++) {
         const float *row = (const float *)output->data + (int64_t)(y - seen.y) * seen.width;
         proa_text_map_write(map, kept.x, y, row + (kept.x - seen.x), kept.width);
@@ -124,6 +124,7 @@ static proa_code detect_at(const search *s, double scale, proa_boxes *out_boxes,
     if (!tiles.count) return PROA_OK;
     proa_boxes of_copy = {0};
     PROA_TRY(detect_at(s, scale / SHRINKING, &of_copy, error));
+    proa_ocr_model_trim(&s->detector->model);
     if (proa_add_large_boxes(out_boxes, &of_copy, (float)(LARGE_LINE / scale), s->heap))
         return PROA_OK;
     return proa_fail_memory(error);

@@ -97,11 +97,20 @@ static void resize_band(void *user, int64_t index, int seat) {
     proa_image band = job->out;
     band.pixels += (size_t)top * band.stride;
     band.width = (int)proa_min(band.width, resizing.width - resizing.x);
-    band.height = (int)proa_min(BAND, band.height - top);
+    band.height = (int)proa_min(BAND, input->window.height - top);
     proa_resize(input->view, &resizing, &band);
     size_t filled = 3 * (size_t)band.width;
     for (int y = 0; y < band.height; y++)
         memset(band.pixels + (size_t)y * band.stride + filled, MID_GREY, band.stride - filled);
+}
+
+static void fill_blank_rows(const resize_job *job) {
+    const uint8_t *paper = job->input->paper;
+    for (int y = job->input->window.height; y < job->out.height; y++) {
+        uint8_t *pixel = job->out.pixels + (size_t)y * job->out.stride;
+        for (int x = 0; x < job->out.width; x++)
+            for (int c = 0; c < 3; c++) *pixel++ = paper[job->swap ? 2 - c : c];
+    }
 }
 
 static proa_code run_on(proa_ocr_model *model, const proa_image *image, const proa_runner *runner,
@@ -120,8 +129,10 @@ proa_code proa_ocr_model_run(proa_ocr_model *model, const proa_ocr_input *input,
                              const proa_runner *runner, proa_context **out_context,
                              proa_error *error) {
     resize_job job = {input, model->takes_bgr};
-    PROA_TRY(proa_image_create(input->window.width, input->window.height, &job.out, error));
-    proa_parallel_for(runner->threads, proa_ceil_div(job.out.height, BAND), resize_band, &job);
+    proa_window window = input->window;
+    PROA_TRY(proa_image_create(window.width, window.height + input->blank_rows, &job.out, error));
+    fill_blank_rows(&job);
+    proa_parallel_for(runner->threads, proa_ceil_div(window.height, BAND), resize_band, &job);
     proa_code code = run_on(model, &job.out, runner, out_context, error);
     proa_image_free(&job.out);
     return code;

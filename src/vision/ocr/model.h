@@ -53,6 +53,8 @@ typedef struct proa_ocr_input {
     const proa_view *view;
     int width, height;
     proa_window window;
+    int blank_rows;       /* that follow the window's */
+    const uint8_t *paper; /* their colour, in RGB */
 } proa_ocr_input;
 
 /* On success the outputs are in a borrowed context, which the caller gives back. */

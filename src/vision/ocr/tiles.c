@@ -12,6 +12,7 @@ enum {
     INKED_MARGIN = 96 / CELL, /* and past a seam that cuts through ink */
     GRAIN = 16,               /* of paper, or of a camera; a contrast that no seam need avoid */
     QUIET_SEAM = 128,         /* with less ink than this beyond the grain, it cuts no letter */
+    PRINT = 48,               /* a contrast that is seldom all over a photograph */
     FAINTEST_INK = 8          /* a cell whose levels differ by less is blank */
 };
 
@@ -128,11 +129,40 @@ static proa_window window_of(const span *spans) {
                          length_of(spans[1]) * CELL};
 }
 
+/* None if print is in three fifths of the cells, and as many again if it is in all. */
+static int blank_rows_for(const planner *p, const span *seen) {
+    int64_t printed = 0;
+    for (int64_t y = seen[1].from; y < seen[1].to; y++)
+        for (int x = seen[0].from; x < seen[0].to; x++)
+            printed += p->ink[y * p->size[0] + x] >= PRINT;
+    return step_down(((int)(5 * printed / length_of(seen[0])) - 3 * length_of(seen[1])) / 2);
+}
+
+/* A pixel of the commonest shade. */
+static const uint8_t *paper_of(const planner *p, const span *seen) {
+    enum { SHADES = 32 };
+    int counts[SHADES] = {0}, most = 0;
+    const uint8_t *paper = NULL;
+    for (int y = seen[1].from; y < seen[1].to; y++) {
+        int row = pixels_of(y, p->size[1], p->page->height).from;
+        for (int x = seen[0].from; x < seen[0].to; x++) {
+            const uint8_t *pixel =
+                proa_view_at(p->page, pixels_of(x, p->size[0], p->page->width).from, row);
+            if (++counts[(pixel[0] + pixel[1] + pixel[2]) * SHADES / (3 * 256)] <= most) continue;
+            most++;
+            paper = pixel;
+        }
+    }
+    return paper;
+}
+
 static bool add_tile(const planner *p, const region *r) {
     proa_tiles *tiles = p->tiles;
     tiles->items = proa_heap_grow(p->heap, tiles->items, tiles->count, sizeof(proa_tile));
     if (!tiles->items) return false;
-    tiles->items[tiles->count++] = (proa_tile){window_of(r->seen), window_of(r->kept)};
+    tiles->items[tiles->count++] =
+        (proa_tile){window_of(r->seen), window_of(r->kept), CELL * blank_rows_for(p, r->seen),
+                    paper_of(p, r->seen)};
     return true;
 }
 
@@ -151,9 +181,12 @@ static bool cover(const planner *p, region rest) {
     return true;
 }
 
+static int64_t size_of(const proa_tile *tile) {
+    return (int64_t)tile->seen.width * (tile->seen.height + tile->blank_rows);
+}
+
 static int by_size(const void *left, const void *right) {
-    proa_window a = ((const proa_tile *)left)->seen, b = ((const proa_tile *)right)->seen;
-    int64_t excess = (int64_t)a.width * a.height - (int64_t)b.width * b.height;
+    int64_t excess = size_of(left) - size_of(right);
     return (excess < 0) - (excess > 0);
 }
 

@@ -13,6 +13,10 @@ enum {
 typedef struct proa_tile {
     proa_window seen; /* by the detector */
     proa_window kept; /* of its answer. No two overlap, and only blank paper is in none */
+    /* A detector weighs all that it sees, and finds no lines in print that fills its view. So it
+     * also sees this many rows of the colour of one of the page's pixels: at most as many again. */
+    int blank_rows;
+    const uint8_t *paper;
 } proa_tile;
 
 typedef struct proa_tiles {
@@ -20,7 +24,7 @@ typedef struct proa_tiles {
     size_t count;
 } proa_tiles;
 
-/* Tiles a page as it will be once resized to `width` by `height`. No tile sees more than
+/* Tiles a page as it will be once resized to `width` by `height`. No tile sees more of it than
  * `most_pixels`, which is at least PROA_LEAST_TILE_PIXELS. The largest comes first, so that the
  * memory that it takes serves the rest. */
 proa_code proa_plan_tiles(const proa_view *page, int width, int height, int64_t most_pixels,
