@@ -37,7 +37,7 @@ typedef struct job {
     proa_context *context;
     int length, first_step;
     layer layers[PROA_LONGEST_CASCADE];
-    int64_t batch, band_height, bands; /* in one image */
+    int64_t batch, granule, band_height, bands; /* in one image */
     char *scratch;
     int64_t scratch_at, seat_bytes;
 } job;
@@ -164,6 +164,7 @@ static void bind_layers(job *j, const proa_context *context, int first_step) {
     const proa_cascade *cascade = context->plan->steps[first_step].cascade;
     j->first_step = first_step;
     j->length = cascade->length;
+    j->granule = cascade->links[j->length - 1].granule;
     for (int s = 0; s < j->length; s++) {
         layer *l = &j->layers[s];
         l->link = &cascade->links[s];
@@ -195,7 +196,7 @@ static bool choose_height(job *j, int64_t band_bytes) {
     }
     if ((double)largest * (double)j->batch < (double)(FEWEST_BANDS * band_bytes)) return false;
     int64_t height = proa_ceil_div(last->height, proa_ceil_div(largest, band_bytes));
-    j->band_height = proa_round_up(proa_min(height, HIGHEST_BAND), last->link->granule);
+    j->band_height = proa_round_up(proa_min(height, HIGHEST_BAND), j->granule);
     j->bands = proa_ceil_div(last->height, j->band_height);
     return true;
 }

@@ -50,6 +50,7 @@ proa_add_test(place)
 proa_add_test(pool threads)
 proa_add_test(products threads)
 proa_add_test(pyramids threads)
+proa_add_test(strassen threads)
 proa_add_test(streams threads)
 
 target_link_options(test_memory PRIVATE

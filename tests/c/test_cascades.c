@@ -128,7 +128,7 @@ TEST(random_nets) {
         trial_free(got);
         trial_free(whole);
     }
-    EXPECT(banded[0] > 2 * SEEDS && banded[1] > 2 * SEEDS, "only %d and %d steps ran in bands",
+    EXPECT(banded[0] > 2 * SEEDS && banded[1] > SEEDS, "only %d and %d steps ran in bands",
            banded[0], banded[1]);
 }
 

@@ -29,15 +29,20 @@ PROA_INLINE void add_rows(vector *sums, int rows, int vectors, const proa_gemm *
     for (int i = 0; i < rows * vectors; i++) sums[i] += load_for_sum(g, addend, i, vectors);
 }
 
-PROA_INLINE void start_rows(const float **a, const proa_gemm *g, int64_t row, int rows,
-                            int vectors) {
+PROA_INLINE void prefetch_results(const proa_gemm *g, int64_t row, int rows, int vectors) {
     PROA_UNROLL
     for (int r = 0; r < rows; r++) {
-        a[r] = g->a[row + r];
         PROA_UNROLL
         for (int column = 0; column < vectors * LANES; column += LINE)
             __builtin_prefetch(g->c[row + r] + g->column + column, 1);
     }
+}
+
+PROA_INLINE void start_rows(const float **a, const proa_gemm *g, int64_t row, int rows,
+                            int vectors) {
+    PROA_UNROLL
+    for (int r = 0; r < rows; r++) a[r] = g->a[row + r];
+    prefetch_results(g, row, rows, vectors);
 }
 
 /* Each tile asks for its part of the next panel: `share` bytes for each row and step. */
@@ -121,13 +126,7 @@ PROA_INLINE void sum_pairs(vector *sums, const proa_gemm *g, uintptr_t share, in
 }
 #endif
 
-PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int rows, int vectors,
-                           bool is_paired) {
-    vector sums[MOST_SUMS];
-#ifdef ADD_PAIRS
-    if (is_paired) sum_pairs(sums, g, share, row, rows, vectors);
-#endif
-    if (!is_paired) sum_products(sums, g, share, row, rows, vectors);
+PROA_INLINE void finish_tile(vector *sums, const proa_gemm *g, int64_t row, int rows, int vectors) {
     if (g->factor) {
         PROA_UNROLL
         for (int i = 0; i < rows * vectors; i++)
@@ -145,6 +144,16 @@ PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int
         if (v == 0) to = c[i / vectors] + column;
         store_up_to(to + v * LANES, sums[i], v < vectors - 1 ? LANES : last);
     }
+}
+
+PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int rows, int vectors,
+                           bool is_paired) {
+    vector sums[MOST_SUMS];
+#ifdef ADD_PAIRS
+    if (is_paired) sum_pairs(sums, g, share, row, rows, vectors);
+#endif
+    if (!is_paired) sum_products(sums, g, share, row, rows, vectors);
+    finish_tile(sums, g, row, rows, vectors);
 }
 
 PROA_INLINE void gemm_panel(const proa_gemm *g, int vectors, bool is_paired) {

@@ -15,6 +15,9 @@
 #ifdef ADD_PAIRS
 #include "backend/cpu/micro/narrow.h"
 #endif
+#if LANES <= 8
+#include "backend/cpu/micro/strassen.h"
+#endif
 #include "backend/cpu/micro/sort.h"
 
 #include "backend/cpu/micro/search.h"
@@ -32,6 +35,10 @@ const proa_isa ISA = {
 #ifdef ADD_PAIRS
     .gemm_pairs = gemm_pairs,
     .narrow_rows = narrow_rows,
+#endif
+#if LANES <= 8
+    .strassen_step = strassen_step,
+    .strassen_factors = strassen_factors,
 #endif
     .depthwise = depthwise,
     .winograd_in = {winograd_in, winograd_in_doubled, winograd_in_quadrupled},
