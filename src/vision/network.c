@@ -17,7 +17,7 @@ static proa_value *per_channel(proa_builder *builder, const char *op, proa_value
     return proa_builder_op(builder, op, args, 2).items[0];
 }
 
-proa_value *proa_add_image_input(proa_builder *builder, int width, int height,
+proa_value *proa_add_image_input(proa_builder *builder, int batch, int width, int height,
                                  const proa_normalization *normalization) {
     float factors[3], shifts[3];
     for (int c = 0; c < 3; c++) {
@@ -25,15 +25,11 @@ proa_value *proa_add_image_input(proa_builder *builder, int width, int height,
         shifts[c] = (float)(-normalization->mean[c] / normalization->deviation[c]);
     }
     proa_value *x =
-        proa_builder_input(builder, &(proa_port){"image", PROA_U8, 4, {1, height, width, 3}});
+        proa_builder_input(builder, &(proa_port){"image", PROA_U8, 4, {batch, height, width, 3}});
     proa_arg operand = {.count = 1, .values = &x};
     proa_arg axes = {"axis", 4, .integers = (int64_t[]){0, 3, 1, 2}};
     proa_arg dtype = {"dtype", .text = "float32"};
     x = proa_builder_op(builder, "transpose", (proa_arg[]){operand, axes}, 2).items[0];
     x = proa_builder_op(builder, "cast", (proa_arg[]){operand, dtype}, 2).items[0];
     return per_channel(builder, "add", per_channel(builder, "multiply", x, factors), shifts);
-}
-
-proa_tensor proa_image_tensor(const proa_image *image) {
-    return (proa_tensor){image->pixels, PROA_U8, 4, {1, image->height, image->width, 3}};
 }

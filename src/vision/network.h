@@ -19,12 +19,9 @@ typedef struct proa_normalization {
 proa_code proa_normalization_read(const proa_yaml *step, proa_normalization *normalization,
                                   proa_error *error);
 
-/* Adds an input of bytes, 1 x height x width x 3, and gives it as 1 x 3 x height x width floats. A
- * side is -1 if it may change. */
-proa_value *proa_add_image_input(proa_builder *builder, int width, int height,
+/* Adds an input of bytes, batch x height x width x 3, and gives it as batch x 3 x height x width
+ * floats. A size is -1 if it may change. */
+proa_value *proa_add_image_input(proa_builder *builder, int batch, int width, int height,
                                  const proa_normalization *normalization);
-
-/* The tensor for such an input. The image's rows must have no gaps between them. */
-proa_tensor proa_image_tensor(const proa_image *image);
 
 #endif

@@ -119,13 +119,17 @@ static float score_to_beat(float score) {
 
 /* Classifiers often turn over a line that was right, so the recognizer has the last word. Only the
  * page's usual way can settle what reads well either way up, such as 89, and it is tried first. */
+static int first_turns(const crew *c, const proa_line *line) {
+    return line->turns % 2 == c->usual_turns % 2 ? c->usual_turns : line->turns;
+}
+
 static proa_code recognize(task *t) {
     proa_line *line = t->line;
     const proa_reading *reading = &line->reading;
     int usual = t->crew->usual_turns, proposed = line->turns;
-    if (proposed % 2 == usual % 2) line->turns = usual;
+    line->turns = first_turns(t->crew, line);
     bool is_disputed = line->turns != proposed;
-    PROA_TRY(read_turned(t, line->turns, &line->reading));
+    if (!line->was_batched) PROA_TRY(read_turned(t, line->turns, &line->reading));
     if (t->crew->readers->classifier && reading->score < (is_disputed ? SURE : DOUBTFUL))
         PROA_TRY(try_turned(t, line->turns ^ 2, score_to_beat(reading->score)));
 
@@ -139,14 +143,19 @@ static proa_code recognize(task *t) {
 
 /* ---- All lines ------------------------------------------------------------------------------- */
 
-static void take_lines(void *user, int64_t unused, int seat) {
-    (void)unused;
-    crew *c = user;
+static task task_for(const crew *c, int seat) {
     task t = {c, .runner = {seat, c->threads_each}};
     if (!seat) { /* the caller's thread */
         t.runner.should_stop = c->runner->should_stop;
         t.runner.user = c->runner->user;
     }
+    return t;
+}
+
+static void take_lines(void *user, int64_t unused, int seat) {
+    (void)unused;
+    crew *c = user;
+    task t = task_for(c, seat);
     for (size_t index; !c->has_failed && (index = c->next++) < c->end;) {
         proa_image copy = {0};
         t.line = c->queue[index];
@@ -189,6 +198,78 @@ static proa_code recognize_all(crew *c) {
     return PROA_OK;
 }
 
+/* ---- Batches, on a device -------------------------------------------------------------------- */
+
+enum { MOST_BATCH_PIXELS = 32 * 640 }; /* of the input's width, over all its lines */
+
+typedef struct batch {
+    int width, count;
+    proa_line *lines[PROA_LARGEST_BATCH];
+} batch;
+
+typedef struct batches {
+    crew *crew;
+    batch *items;
+} batches;
+
+/* A line that the page's edge has cut to another width is left to be read by itself, and so are all
+ * if the model refuses a batch. */
+static void read_batch(void *user, int64_t index, int seat) {
+    crew *c = ((batches *)user)->crew;
+    batch *b = &((batches *)user)->items[index];
+    if (b->count < 2 || c->has_failed) return;
+    proa_recognizer *recognizer = c->readers->recognizer;
+    task t = task_for(c, seat);
+    proa_image copies[PROA_LARGEST_BATCH] = {0};
+    proa_view views[PROA_LARGEST_BATCH];
+    proa_reading readings[PROA_LARGEST_BATCH];
+    proa_code code = PROA_OK;
+    int count = 0;
+    for (int i = 0; i < b->count; i++) {
+        if ((code = crop(c->page, b->lines[i], &copies[i], &t.view, &t.error))) break;
+        views[count] = proa_view_turned(t.view, first_turns(c, b->lines[i]));
+        if (proa_batch_width(recognizer, views[count].width, views[count].height) == b->width)
+            b->lines[count++] = b->lines[i];
+    }
+    if (!code && count)
+        code = proa_recognize_batch(recognizer, views, count, &t.runner, &c->readers->heaps[seat],
+                                    readings, &t.error);
+    for (int i = 0; !code && i < count; i++) {
+        b->lines[i]->reading = readings[i];
+        b->lines[i]->was_batched = true;
+    }
+    for (int i = 0; i < b->count; i++) proa_image_free(&copies[i]);
+    if (code && code != PROA_BAD_INPUT && !atomic_exchange(&c->has_failed, true))
+        *c->error = t.error;
+}
+
+/* Makes the first reading of the lines that share their width with others. */
+static proa_code read_batches(crew *c) {
+    batches all = {c};
+    size_t count = 0;
+    for (size_t i = 0; i < c->count; i++) {
+        proa_line *line = c->queue[i];
+        int sides[] = {width_of(line) + 1, height_of(line) + 1}, along = line->turns % 2;
+        int width = proa_batch_width(c->readers->recognizer, sides[along], sides[!along]);
+        if (!width) continue;
+        int room = (int)proa_min(MOST_BATCH_PIXELS / width, PROA_LARGEST_BATCH);
+        size_t at = count;
+        while (at && all.items[at - 1].width != width) at--;
+        if (!at || all.items[at - 1].count == room) {
+            if (!(all.items = proa_heap_grow(c->readers->heaps, all.items, count, sizeof(batch))))
+                return proa_fail_memory(c->error);
+            all.items[count] = (batch){width};
+            at = ++count;
+        }
+        all.items[at - 1].lines[all.items[at - 1].count++] = line;
+    }
+    c->threads_each = 1;
+    proa_parallel_for(c->runner->threads, (int64_t)count, read_batch, &all);
+    return c->has_failed ? c->error->code : PROA_OK;
+}
+
+/* ---- The page -------------------------------------------------------------------------------- */
+
 static int by_length(const void *left, const void *right) {
     float a = aspect_of(*(proa_line *const *)left), b = aspect_of(*(proa_line *const *)right);
     return (a < b) - (a > b);
@@ -220,5 +301,7 @@ proa_code proa_read_lines(const proa_line_readers *readers, const proa_view *pag
     qsort(c.queue, c.count, sizeof(proa_line *), by_length);
     if (readers->classifier) PROA_TRY(work_through(&c, classify, 0, c.count, (double)c.count));
     c.usual_turns = proa_usual_turns(out_lines);
-    return readers->recognizer ? recognize_all(&c) : PROA_OK;
+    if (!readers->recognizer) return PROA_OK;
+    if (readers->recognizer->takes_batches) PROA_TRY(read_batches(&c));
+    return recognize_all(&c);
 }

@@ -12,6 +12,7 @@ typedef struct proa_line {
     int turns;      /* anticlockwise, that make it run from left to right */
     proa_reading reading;
     int block, row;
+    bool was_batched; /* so that `reading` is already its first */
 } proa_line;
 
 typedef struct proa_lines {

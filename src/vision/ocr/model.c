@@ -26,7 +26,8 @@ static proa_code build(proa_builder *builder, const proa_ocr_model *model,
     const proa_yaml *step = proa_yaml_find(model->steps, "NormalizeImage");
     PROA_TRY(
         proa_blame_settings(model, proa_normalization_read(step, &normalization, error), error));
-    proa_value *x = proa_add_image_input(builder, network->width, network->height, &normalization);
+    proa_value *x = proa_add_image_input(builder, network->takes_batches ? -1 : 1, network->width,
+                                         network->height, &normalization);
     proa_values outputs = proa_builder_import(builder, model->path, &x, 1);
     proa_code code = proa_builder_status(builder, error);
     if (code == PROA_BAD_INPUT) code = error->code = PROA_BAD_MODEL; /* no image is at fault */
@@ -113,27 +114,39 @@ static void fill_blank_rows(const resize_job *job) {
     }
 }
 
-static proa_code run_on(proa_ocr_model *model, const proa_image *image, const proa_runner *runner,
+static proa_code run_on(proa_ocr_model *model, const proa_tensor *images, const proa_runner *runner,
                         proa_context **out_context, proa_error *error) {
     PROA_TRY(borrow(model, runner->seat, out_context, error));
     proa_context_set_threads(*out_context, runner->threads);
     proa_context_set_interrupt(*out_context, runner->should_stop, runner->user);
-    proa_tensor tensor = proa_image_tensor(image);
-    proa_code code = proa_run(*out_context, &tensor, 1, error);
+    proa_code code = proa_run(*out_context, images, 1, error);
     if (!code) return PROA_OK;
     proa_ocr_model_give_back(model, runner, *out_context);
     return code == PROA_CANCELLED ? code : proa_wrap(error, "%s", model->path);
 }
 
+proa_code proa_ocr_model_run_batch(proa_ocr_model *model, const proa_ocr_input *inputs, int count,
+                                   const proa_runner *runner, proa_context **out_context,
+                                   proa_error *error) {
+    int height = inputs->window.height + inputs->blank_rows;
+    proa_image stack;
+    PROA_TRY(proa_image_create(inputs->window.width, count * height, &stack, error));
+    resize_job job = {.swap = model->takes_bgr, .out = stack};
+    job.out.height = height;
+    for (job.input = inputs; job.input < inputs + count; job.input++) {
+        fill_blank_rows(&job);
+        proa_parallel_for(runner->threads, proa_ceil_div(inputs->window.height, BAND), resize_band,
+                          &job);
+        job.out.pixels += (size_t)height * stack.stride;
+    }
+    proa_tensor images = {stack.pixels, PROA_U8, 4, {count, height, stack.width, 3}};
+    proa_code code = run_on(model, &images, runner, out_context, error);
+    proa_image_free(&stack);
+    return code;
+}
+
 proa_code proa_ocr_model_run(proa_ocr_model *model, const proa_ocr_input *input,
                              const proa_runner *runner, proa_context **out_context,
                              proa_error *error) {
-    resize_job job = {input, model->takes_bgr};
-    proa_window window = input->window;
-    PROA_TRY(proa_image_create(window.width, window.height + input->blank_rows, &job.out, error));
-    fill_blank_rows(&job);
-    proa_parallel_for(runner->threads, proa_ceil_div(window.height, BAND), resize_band, &job);
-    proa_code code = run_on(model, &job.out, runner, out_context, error);
-    proa_image_free(&job.out);
-    return code;
+    return proa_ocr_model_run_batch(model, input, 1, runner, out_context, error);
 }

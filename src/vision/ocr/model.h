@@ -35,6 +35,7 @@ typedef struct proa_ocr_network {
     /* Adds the outputs that the stage wants of that one, or returns false if it cannot. */
     bool (*add_outputs)(proa_builder *builder, proa_value *output, void *user);
     void *user;
+    bool takes_batches;
 } proa_ocr_network;
 
 proa_code proa_ocr_model_compile(proa_ocr_model *model, const proa_ocr_network *network,
@@ -61,6 +62,10 @@ typedef struct proa_ocr_input {
 proa_code proa_ocr_model_run(proa_ocr_model *model, const proa_ocr_input *input,
                              const proa_runner *runner, proa_context **out_context,
                              proa_error *error);
+/* The same for inputs whose windows are all of one size. */
+proa_code proa_ocr_model_run_batch(proa_ocr_model *model, const proa_ocr_input *inputs, int count,
+                                   const proa_runner *runner, proa_context **out_context,
+                                   proa_error *error);
 void proa_ocr_model_give_back(proa_ocr_model *model, const proa_runner *runner,
                               proa_context *context);
 

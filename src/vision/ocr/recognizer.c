@@ -1,6 +1,7 @@
 #include "vision/ocr/recognizer.h"
 
 #include <math.h>
+#include <string.h>
 
 /* In pixels of the input. */
 enum {
@@ -42,8 +43,16 @@ proa_code proa_recognizer_load(proa_recognizer *recognizer, const char *path,
     proa_ocr_model *model = &recognizer->model;
     PROA_TRY(proa_ocr_model_open(model, path, role, "CTCLabelDecode", error));
     PROA_TRY(proa_blame_settings(model, read_height(recognizer, error), error));
-    proa_ocr_network network = {role, -1, recognizer->height, PROA_CENTRED,
-                                true, 3,  add_best_classes,   recognizer};
+    recognizer->takes_batches = options->device && strncmp(options->device, "cpu", 3) != 0;
+    proa_ocr_network network = {role,
+                                -1,
+                                recognizer->height,
+                                PROA_CENTRED,
+                                true,
+                                3,
+                                add_best_classes,
+                                recognizer,
+                                recognizer->takes_batches};
     PROA_TRY(proa_ocr_model_compile(model, &network, options, error));
     return proa_dictionary_load(model, dictionary, recognizer->classes, &recognizer->characters,
                                 error);
@@ -58,17 +67,17 @@ static bool add_glyph(proa_reading *reading, proa_glyph glyph, proa_heap *heap) 
 }
 
 /* CTC: a run of one class is one character, unless the class is the blank. */
-static bool decode(const proa_recognizer *recognizer, const proa_context *context,
-                   proa_window window, proa_heap *heap, proa_reading *piece) {
-    const int64_t *classes = proa_context_output(context, 0)->data;
-    const proa_tensor *scores = proa_context_output(context, 1);
-    int64_t steps = scores->shape[0] * scores->shape[1];
+static bool decode(const proa_recognizer *recognizer, const proa_context *context, int line,
+                   int line_count, proa_window window, proa_heap *heap, proa_reading *piece) {
+    const proa_tensor *best = proa_context_output(context, 0);
+    int64_t steps = best->shape[0] * best->shape[1] / line_count;
+    const int64_t *classes = (const int64_t *)best->data + line * steps;
+    const float *scores = (const float *)proa_context_output(context, 1)->data + line * steps;
     for (int64_t step = 0, end; step < steps; step = end) {
         for (end = step + 1; end < steps && classes[end] == classes[step];) end++;
         if (!classes[step]) continue;
         double at = window.x + (double)(step + end) / 2 * window.width / (double)steps;
-        proa_glyph glyph = {recognizer->characters[classes[step]], (float)at,
-                            ((const float *)scores->data)[step]};
+        proa_glyph glyph = {recognizer->characters[classes[step]], (float)at, scores[step]};
         if (!add_glyph(piece, glyph, heap)) return false;
     }
     return true;
@@ -103,15 +112,26 @@ static float find_again(const proa_reading *piece, handover last) {
     return found;
 }
 
-static proa_code read_piece(proa_recognizer *recognizer, const proa_ocr_input *input,
-                            const proa_runner *runner, proa_heap *heap, proa_reading *out_piece,
-                            proa_error *error) {
+static proa_code read_pieces(proa_recognizer *recognizer, const proa_ocr_input *inputs, int count,
+                             const proa_runner *runner, proa_heap *heap, proa_reading *out_pieces,
+                             proa_error *error) {
     proa_context *context;
-    *out_piece = (proa_reading){0};
-    PROA_TRY(proa_ocr_model_run(&recognizer->model, input, runner, &context, error));
-    bool is_decoded = decode(recognizer, context, input->window, heap, out_piece);
+    PROA_TRY(proa_ocr_model_run_batch(&recognizer->model, inputs, count, runner, &context, error));
+    bool is_decoded = true;
+    for (int i = 0; i < count; i++) {
+        out_pieces[i] = (proa_reading){0};
+        is_decoded &= decode(recognizer, context, i, count, inputs[i].window, heap, &out_pieces[i]);
+    }
     proa_ocr_model_give_back(&recognizer->model, runner, context);
     return is_decoded ? PROA_OK : proa_fail_memory(error);
+}
+
+static int scaled_width(const proa_recognizer *recognizer, int width, int height) {
+    return (int)proa_min(proa_ceil_div((int64_t)recognizer->height * width, height), LONGEST);
+}
+
+static int padded_width(int scaled) {
+    return (int)proa_round_up(proa_max(scaled, NARROWEST), STEP);
 }
 
 static void finish(proa_reading *reading, int width) {
@@ -129,15 +149,14 @@ proa_code proa_recognize(proa_recognizer *recognizer, const proa_view *line,
                          const proa_runner *runner, proa_heap *heap, proa_reading *out_reading,
                          proa_error *error) {
     int height = recognizer->height;
-    int width = (int)proa_min(proa_ceil_div((int64_t)height * line->width, line->height), LONGEST);
-    int padded = (int)proa_round_up(proa_max(width, NARROWEST), STEP);
+    int width = scaled_width(recognizer, line->width, line->height), padded = padded_width(width);
     *out_reading = (proa_reading){0};
     handover last = {-1, NULL};
     for (int x = 0; last.at < INFINITY; x += WIDEST - 3 * CONTEXT) {
         int end = (int)proa_min(x + WIDEST, padded);
         proa_ocr_input input = {line, width, height, {x, 0, end - x, height}};
         proa_reading piece;
-        PROA_TRY(read_piece(recognizer, &input, runner, heap, &piece, error));
+        PROA_TRY(read_pieces(recognizer, &input, 1, runner, heap, &piece, error));
         float from = find_again(&piece, last);
         last = end < padded ? choose_handover(&piece, end) : (handover){INFINITY, NULL};
         for (size_t i = 0; i < piece.count; i++)
@@ -146,5 +165,23 @@ proa_code proa_recognize(proa_recognizer *recognizer, const proa_view *line,
                 return proa_fail_memory(error);
     }
     finish(out_reading, width);
+    return PROA_OK;
+}
+
+int proa_batch_width(const proa_recognizer *recognizer, int width, int height) {
+    int padded = padded_width(scaled_width(recognizer, width, height));
+    return padded <= WIDEST ? padded : 0;
+}
+
+proa_code proa_recognize_batch(proa_recognizer *recognizer, const proa_view *lines, int count,
+                               const proa_runner *runner, proa_heap *heap,
+                               proa_reading *out_readings, proa_error *error) {
+    proa_ocr_input inputs[PROA_LARGEST_BATCH] = {0};
+    for (int i = 0, height = recognizer->height; i < count; i++) {
+        int width = scaled_width(recognizer, lines[i].width, lines[i].height);
+        inputs[i] = (proa_ocr_input){&lines[i], width, height, {0, 0, padded_width(width), height}};
+    }
+    PROA_TRY(read_pieces(recognizer, inputs, count, runner, heap, out_readings, error));
+    for (int i = 0; i < count; i++) finish(&out_readings[i], inputs[i].width);
     return PROA_OK;
 }

@@ -6,7 +6,8 @@
 
 typedef struct proa_recognizer {
     proa_ocr_model model;
-    int height; /* of its input */
+    int height;         /* of its input */
+    bool takes_batches; /* on a device, which one line leaves mostly idle */
     size_t classes;
     const proa_character *characters;
 } proa_recognizer;
@@ -31,6 +32,16 @@ proa_code proa_recognizer_load(proa_recognizer *recognizer, const char *path,
 proa_code proa_recognize(proa_recognizer *recognizer, const proa_view *line,
                          const proa_runner *runner, proa_heap *heap, proa_reading *out_reading,
                          proa_error *error);
+
+enum { PROA_LARGEST_BATCH = 32 };
+
+/* The width of the input for a line of this size, or 0 if it is too long for a batch. */
+int proa_batch_width(const proa_recognizer *recognizer, int width, int height);
+
+/* Reads lines that have one such width. To pad them to another would change their text. */
+proa_code proa_recognize_batch(proa_recognizer *recognizer, const proa_view *lines, int count,
+                               const proa_runner *runner, proa_heap *heap,
+                               proa_reading *out_readings, proa_error *error);
 
 static inline bool proa_is_space(const proa_glyph *glyph) {
     return glyph->character.code == ' ' || glyph->character.code == 0x3000;
