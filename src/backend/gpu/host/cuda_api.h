@@ -108,6 +108,15 @@ typedef struct proa_hip_properties {
     X(int, measure_ptx, nvrtcGetPTXSize, void *, size_t *)                                         \
     X(int, get_ptx, nvrtcGetPTX, void *, char *)
 
+/* Of the code object manager, which hipRTC is built on. */
+typedef struct proa_comgr_node {
+    unsigned long long handle;
+} proa_comgr_node;
+
+#define PROA_COMGR_FUNCTIONS(X)                                                                    \
+    X(int, describe, amd_comgr_get_isa_metadata, const char *, proa_comgr_node *)                  \
+    X(int, forget, amd_comgr_destroy_metadata, proa_comgr_node)
+
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define PROA_SHARED_MEMBER(name, cuda, hip, ...) int (*name)(__VA_ARGS__);
 #define PROA_OWN_MEMBER(result, name, symbol, ...) result (*name)(__VA_ARGS__);
@@ -123,6 +132,7 @@ typedef struct proa_cuda_api {
 typedef struct proa_rtc_api {
     PROA_NVRTC_AND_HIPRTC_FUNCTIONS(PROA_SHARED_MEMBER)
     PROA_NVRTC_FUNCTIONS(PROA_OWN_MEMBER)
+    PROA_COMGR_FUNCTIONS(PROA_OWN_MEMBER)
 } proa_rtc_api;
 
 /* Rows of proa_symbol, for the table that PROA_TABLE names. */

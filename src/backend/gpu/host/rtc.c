@@ -169,14 +169,33 @@ static proa_code compile_in_turn(const proa_compiler *compiler, const proa_gpu_s
     return code;
 }
 
+/* ROCm 5.2 also crashes on an architecture that it does not know, so its back end is asked first.
+ */
+static bool knows_architecture(proa_rtc_api *api, const char *architecture) {
+    static const proa_symbol symbols[] = {PROA_COMGR_FUNCTIONS(PROA_OWN_SYMBOL){NULL}};
+    void *library;
+    proa_error ignored;
+    if (proa_library_open("libamd_comgr.so.2", &library, &ignored) ||
+        proa_library_bind(library, symbols, api, &ignored))
+        return true;
+    char name[300];
+    proa_comgr_node node;
+    snprintf(name, sizeof name, "amdgcn-amd-amdhsa--%.256s", architecture);
+    return !api->describe(name, &node) && !api->forget(node);
+}
+
 proa_code proa_hiprtc_open(proa_rtc *rtc, const char *architecture, proa_error *error) {
     static const proa_symbol symbols[] = {PROA_NVRTC_AND_HIPRTC_FUNCTIONS(PROA_HIP_SYMBOL){NULL}};
     static const char *const options[] = {"-std=c++17", "-O3", "-ffp-contract=off", "-w", NULL};
     void *library;
-    /* Early releases of ROCm 5 have it inside the runtime. */
-    if (proa_open_rocm_library("hiprtc", &library, error) &&
-        proa_open_rocm_library("amdhip64", &library, &(proa_error){PROA_OK}))
-        return error->code;
+    if (proa_open_rocm_library("hiprtc", &library,
+                               error)) { /* early in ROCm 5, it was no library */
+        if (proa_open_rocm_library("amdhip64", &library, &(proa_error){PROA_OK}))
+            return error->code;
+        if (!knows_architecture(&rtc->api, architecture))
+            return proa_fail(error, PROA_DEVICE_ERROR, "hipRTC cannot compile for %s",
+                             architecture);
+    }
     PROA_TRY(proa_library_bind(library, symbols, &rtc->api, error));
     snprintf(rtc->target, sizeof rtc->target, "--gpu-architecture=%.256s", architecture);
     rtc->options = options;
