@@ -9,6 +9,7 @@
 #   make test-drop-in PaddleOCR and RapidOCR on proa and on their own engines, over real pages
 #   make test-gpu-kernels  the generated kernels: on PoCL, under Oclgrind, and compiled for GPUs
 #   make test-isa the Arm build, and old x86 CPUs, under QEMU; on Debian for x86-64
+#   make gpu-check    checks and times a GPU, from the kit that `make gpu-kit` packs; see docs/gpu.md
 #   make bench    proa beside its peers; ARGS=--help lists the options
 #   make bench-ops    single ops and fused chains beside NumPy and Paddle
 #   make bench-ocr    OCR from file to text, beside PaddleOCR and RapidOCR
@@ -20,10 +21,12 @@
 .PHONY: all demo test test-c test-python test-models test-random bench bench-shapes bench-ops
 .PHONY: test-isa test-gpu-kernels test-ocr test-drop-in bench-ocr docs lint format clean
 .PHONY: build-tools arm-tools python-tools test-tools test-venv bench-venv peers-venv
+.PHONY: gpu-check gpu-kit
 .NOTPARALLEL:
 
 PYTHON ?= python3
 MODELS ?= ../shared/models
+DEVICE ?= cuda
 
 all: build-release
 
@@ -57,6 +60,7 @@ test-tools: python-tools
 	    libsimde-dev \
 	    fonts-dejavu-core fonts-dejavu-extra fonts-liberation fonts-noto-cjk \
 	    pocl-opencl-icd ocl-icd-libopencl1 oclgrind \
+	    g++ libamdhip64-dev libamd-comgr-dev opencl-c-headers \
 	    'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy'
 
 arm-tools: build-tools
@@ -123,7 +127,7 @@ test-python: test-venv peers-venv build-gcc build-asan
 test-models: test-venv peers-venv
 	$(call install-package,build/venv)
 	build/venv/bin/pytest -q -m slow --ignore tests/python/test_drop_in.py \
-	    --ignore tests/python/test_gpu_kernels.py \
+	    --ignore tests/python/test_gpu_kernels.py --ignore tests/python/test_gpu_host.py \
 	    --ignore tests/python/test_ocr_accuracy.py --ignore tests/python/test_emulated.py
 	PROA_LARGE_MODELS=1 build/venv/bin/pytest -q tests/python/test_onnx_models.py
 
@@ -139,7 +143,7 @@ test-gpu-kernels: test-venv build-gcc
 	$(call install-package,build/venv)
 	build/gcc/bin/proa check --device opencl
 	PROA_RANDOM_GRAPHS=100 build/gcc/bin/test_gpu_kernels
-	build/venv/bin/pytest -q -m slow tests/python/test_gpu_kernels.py
+	build/venv/bin/pytest -q -m slow tests/python/test_gpu_kernels.py tests/python/test_gpu_host.py
 
 # QEMU cannot start threads in the child of a fork, and takes minutes over the device checks.
 test-isa: test-venv build-gcc build-aarch64
@@ -156,6 +160,21 @@ lint: test-venv build-asan
 
 format: test-venv
 	scripts/lint build/venv --format
+
+# ---- GPUs ----------------------------------------------------------------------------------------
+
+kit = $(CURDIR)/build/gpu-kit
+
+gpu-kit: test-venv
+	rm -rf '$(kit)'
+	$(call install-package,build/venv) --target '$(kit)/site'
+	build/venv/bin/python tests/gpu/pack.py '$(kit)'
+
+gpu-check:
+	@test -f '$(kit)/models/v5-rec/inference.onnx' || $(MAKE) gpu-kit
+	LD_LIBRARY_PATH="$${LD_LIBRARY_PATH:+$$LD_LIBRARY_PATH:}$(kit)/lib" \
+	    PYTHONPATH="$(kit)/site$${PYTHONPATH:+:$$PYTHONPATH}" \
+	    $(PYTHON) -u tests/gpu/check.py --device $(DEVICE) $(ARGS)
 
 # ---- Benchmarks ----------------------------------------------------------------------------------
 
