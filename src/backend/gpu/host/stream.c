@@ -160,7 +160,7 @@ static proa_code lend_error_word(proa_stream *stream, proa_error *error) {
 }
 
 static proa_code read_error_word(proa_stream *stream, proa_error *error) {
-    int32_t word;
+    int32_t word = 0;
     stream->may_have_failed = false;
     PROA_TRY(move_error_word(stream, PROA_TO_HOST, &word, error));
     if (!word) return PROA_OK;
