@@ -57,7 +57,7 @@ python-tools: build-tools
 # Older releases keep the sanitizers' runtimes in clang itself. scripts/lint says why version 14.
 test-tools: python-tools
 	@scripts/install-packages libcmocka-dev libdnnl-dev openssl clang 'libclang-rt-dev|clang' \
-	    libsimde-dev \
+	    libsimde-dev ccache \
 	    fonts-dejavu-core fonts-dejavu-extra fonts-liberation fonts-noto-cjk \
 	    pocl-opencl-icd ocl-icd-libopencl1 oclgrind \
 	    g++ libamdhip64-dev libamd-comgr-dev opencl-c-headers \
@@ -86,6 +86,7 @@ sanitized = $(checked) -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DCMAKE
 build-gcc: settings = $(checked) -DCMAKE_C_COMPILER=gcc
 build-asan: settings = $(sanitized) -DPROA_SANITIZE=address,undefined
 build-tsan: settings = $(sanitized) -DPROA_SANITIZE=thread
+build-tsan: targets = --target threaded_tests
 build-aarch64: settings = $(checked) -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake \
     -DCMAKE_SYSROOT=$(abspath build/aarch64-root)
 
@@ -94,7 +95,7 @@ build-aarch64: arm-tools
 build-gcc build-asan build-tsan: test-tools
 build-release build-gcc build-asan build-tsan build-aarch64: build-%: build-tools
 	cmake -S . -B build/$* -G Ninja --log-level=WARNING $(settings)
-	cmake --build build/$*
+	cmake --build build/$* $(targets)
 
 # Installs the package into the venv $1. Each compiler keeps its objects for the next time.
 install-package = SKBUILD_BUILD_DIR=$1/objects-$(notdir $(CC)) \
@@ -112,6 +113,11 @@ ctest = $(fixed-addresses) ctest --output-on-failure --no-tests=error --parallel
 export ASAN_OPTIONS = exitcode=99:allocator_may_return_null=1:intercept_tls_get_addr=0
 export UBSAN_OPTIONS = exitcode=99:print_stacktrace=1
 
+# The package is the same objects as build/gcc, so the tests compile them once.
+test-c test-python: export CMAKE_C_COMPILER_LAUNCHER = ccache
+test-c test-python: export CCACHE_DIR = $(abspath build/ccache)
+pytest = build/venv/bin/pytest -q --numprocesses $(shell nproc) --maxprocesses 8 --dist loadfile
+
 test-c: build-gcc build-asan build-tsan
 	cd build/gcc && $(ctest)
 	cd build/asan && $(ctest)
@@ -119,9 +125,9 @@ test-c: build-gcc build-asan build-tsan
 
 test-python: test-venv peers-venv build-gcc build-asan
 	CMAKE_ARGS=-DPROA_WERROR=ON $(call install-package,build/venv)
-	build/venv/bin/pytest -q
+	$(pytest)
 	PROA_COMMAND=build/asan/bin/proa $(fixed-addresses) \
-	    build/venv/bin/pytest -q tests/python/test_cli.py tests/python/test_hub.py \
+	    $(pytest) tests/python/test_cli.py tests/python/test_hub.py \
 	    tests/python/test_ocr_command.py tests/python/test_predict_cli.py
 
 test-models: test-venv peers-venv

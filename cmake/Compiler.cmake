@@ -19,6 +19,6 @@ endif()
 
 if(PROA_SANITIZE)
   add_compile_options(
-    -fsanitize=${PROA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+    -fsanitize=${PROA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${PROA_SANITIZE})
 endif()

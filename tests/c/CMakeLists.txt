@@ -91,3 +91,12 @@ if(TARGET onednn)
   set_tests_properties(onednn_sse PROPERTIES ENVIRONMENT DNNL_MAX_CPU_ISA=SSE41 TIMEOUT 600)
 endif()
 proa_build_plugin(spy test-plugins support/spy_plugin.c) # for tests/python/test_plugins.py
+
+add_custom_target(threaded_tests)
+get_property(tests DIRECTORY PROPERTY TESTS)
+foreach(name ${tests})
+  get_test_property(${name} LABELS labels)
+  if("threads" IN_LIST labels)
+    add_dependencies(threaded_tests test_${name})
+  endif()
+endforeach()
