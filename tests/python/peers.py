@@ -126,7 +126,9 @@ def dictionary_of(folder):
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         characters = settings_of(folder)["PostProcess"]["character_dict"]
-        path.write_text("".join(f"{each}\n" for each in characters), "utf-8")
+        partial = path.with_suffix(f".{os.getpid()}")
+        partial.write_text("".join(f"{each}\n" for each in characters), "utf-8")
+        partial.replace(path)
     return path
 
 
