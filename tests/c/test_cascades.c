@@ -144,6 +144,7 @@ static void build_bottleneck(net *n, const void *row, int variant) {
 TEST(inner_images_take_no_memory_and_are_profiled) {
     const size_t inner_bytes = (size_t)2048 * 32 * 32 * sizeof(float);
     trial *t = trial_compile(&(recipe){build_bottleneck}, best_device(), NULL);
+    t->plan.band_bytes = 512 << 10;
     trial_run(t, 1);
     assert_in_range(proa_context_memory(t->context), 1, inner_bytes / 3);
     proa_context_set_profiling(t->context, true);
