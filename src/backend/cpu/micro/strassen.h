@@ -21,7 +21,8 @@ static void strassen_factors(const float *const rows[2], const float *scales, in
 
 PROA_INLINE void strassen_tile(const proa_gemm *g, const proa_strassen_step *step, uintptr_t share,
                                int64_t row, int rows) {
-    enum { VECTORS = PANEL_VECTORS };
+    /* A larger tile has no registers for a second step. */
+    enum { VECTORS = PANEL_VECTORS, AT_ONCE = VECTORS == 2 ? 2 : 1 };
     vector sums[MOST_SUMS];
     int64_t depth = g->depth, at = row * VECTORS * LANES;
     PROA_UNROLL
@@ -33,12 +34,12 @@ PROA_INLINE void strassen_tile(const proa_gemm *g, const proa_strassen_step *ste
     if (g->bias) prefetch_results(g, row, rows, VECTORS);
 
     const float *a = step->a + row * depth, *b = g->b;
-    uintptr_t stride = 2 * share * (uintptr_t)rows,
+    uintptr_t stride = AT_ONCE * share * (uintptr_t)rows,
               ahead = part_of_next_panel(g, share, row, VECTORS);
     for (const float *end = a + depth; a < end; ahead += stride) {
         __builtin_prefetch((const char *)ahead, 0, 2);
         PROA_UNROLL
-        for (int k = 0; k < 2; k++, a++, b += VECTORS * LANES) {
+        for (int k = 0; k < AT_ONCE; k++, a++, b += VECTORS * LANES) {
             PROA_UNROLL
             for (int i = 0; i < rows * VECTORS; i++)
                 sums[i] =
