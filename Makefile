@@ -151,9 +151,9 @@ test-gpu-kernels: test-venv build-gcc
 	PROA_RANDOM_GRAPHS=100 build/gcc/bin/test_gpu_kernels
 	build/venv/bin/pytest -q -m slow tests/python/test_gpu_kernels.py tests/python/test_gpu_host.py
 
-# QEMU cannot start threads in the child of a fork, and takes minutes over the device checks.
+# QEMU cannot start threads in the child of a fork, and takes minutes over the devices' checks.
 test-isa: test-venv build-gcc build-aarch64
-	cd build/aarch64 && $(ctest) --exclude-regex 'fork|check|gpu|opencl'
+	cd build/aarch64 && $(ctest) --exclude-regex 'fork|check|gpu'
 	$(call install-package,build/venv)
 	build/venv/bin/pytest -q -m slow tests/python/test_emulated.py
 

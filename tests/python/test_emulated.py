@@ -7,7 +7,7 @@ import pytest
 
 from onnx_tools import run_onnxruntime
 from oracle import assert_varies
-from project import BUILD, ROOT, execute
+from project import BUILD, LINE_READER, ROOT, execute
 from rendering import Sheet
 from wheels import v6_folder
 
@@ -42,15 +42,20 @@ def sheet():
     return sheet.image
 
 
+def device_of(command):
+    done = execute(*command, "bench", LINE_READER, "--shape", "1,3,32,16", "--runs", "1", "--json")
+    return json.loads(done.stdout)["device"]
+
+
 @pytest.mark.parametrize("feature", LACKING)
 def test_avx2_needs_all_its_features(feature):
-    assert "cpu (baseline)" in execute(*x86(f"Haswell,-{feature}"), "devices").stdout
+    assert device_of(x86(f"Haswell,-{feature}")) == "cpu (baseline)"
 
 
 @pytest.mark.parametrize("machine", MACHINES)
 def test_the_best_set_is_chosen(machine):
     command, isa = MACHINES[machine]
-    assert f"cpu ({isa})" in execute(*command, "devices").stdout
+    assert device_of(command) == f"cpu ({isa})"
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fast", 2e-2)])
