@@ -104,13 +104,14 @@ PROA_INLINE void sum_pairs(vector *sums, const proa_gemm *g, uintptr_t share, in
     integers totals[MOST_SUMS];
     PROA_UNROLL
     for (int i = 0; i < rows * vectors; i++) totals[i] = (integers){0};
-    uintptr_t step = 2 * share * (uintptr_t)rows,
+    enum { STEPS = REGISTERS == 32 ? 1 : 2 }; /* gcc spills in two steps of a large tile */
+    uintptr_t step = STEPS * share * (uintptr_t)rows,
               ahead = part_of_next_panel(g, share, row, vectors);
-    for (int64_t k = 0, depth = g->depth; k < depth; k += 2, b += 2 * vectors * LANES) {
+    for (int64_t k = 0, depth = g->depth; k < depth; k += STEPS, b += STEPS * vectors * LANES) {
         __builtin_prefetch((const char *)ahead, 0, 2);
         ahead += step;
         add_pairs(totals, a, k, b, rows, vectors);
-        add_pairs(totals, a, k + 1, b + vectors * LANES, rows, vectors);
+        if (STEPS == 2) add_pairs(totals, a, k + 1, b + vectors * LANES, rows, vectors);
     }
     static const float zeros[MOST_VECTORS * LANES];
     const float *start = g->bias ? g->bias : zeros;
