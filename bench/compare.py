@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from cases import Case, drawn_cases, usual_cases, wide_cases
-from engines import TIMED
+from engines import COMMAND, TIMED
 from from_tests import ROOT
 from inputs import Array
 from models import CACHE, find_model
@@ -26,7 +26,7 @@ from page import write_page
 from report import Row, Score, print_report
 from trial import Trial, run_apart, take_turns
 
-QUANTISED_ENGINES = ["proa", "proa-c", "onnxruntime"]
+QUANTISED_ENGINES = ["proa", COMMAND, "onnxruntime"]
 QUANTISED_TOLERANCE = 1e-2
 
 
@@ -146,7 +146,7 @@ def main() -> None:
     if args.page:
         titles = {case.name: case.title for case, *_ in ready}
         write_page(args.page, scores, titles, remarks(args, wrong))
-    sys.exit(not all(TIMED[engine].is_peer for engine in wrong))
+    sys.exit("proa" in wrong or COMMAND in wrong)  # `fast` promises no bound, so it is only named
 
 
 if __name__ == "__main__":
