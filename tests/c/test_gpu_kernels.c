@@ -317,6 +317,7 @@ static int run_cases(int count, char **words) {
 }
 
 int main(int count, char **words) {
+    setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0); /* or it compiles each kernel twice */
     if (count > 1) return run_cases(count - 1, words + 1);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_tile_convolves),

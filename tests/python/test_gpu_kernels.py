@@ -24,6 +24,11 @@ OCR_MODELS = [
 MINILM = "Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 
 
+@pytest.fixture(autouse=True)
+def have_pocl_compile_each_kernel_once(monkeypatch):
+    monkeypatch.setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")
+
+
 def assert_agrees_on_the_device(load, feeds):
     model = load(device="opencl", placement="strict")
     report = model.placement()

@@ -199,9 +199,10 @@ static const proa_gpu_program *make_tiled(proa_preparation *preparation, const p
     bool copies_ahead = w.gpu->capability >= AMPERE, are_packed = declare_factors(&w, p);
     w.residents = tile->residents;
     if (w.gpu->dialect == PROA_GPU_CUDA && !(copies_ahead && are_packed)) /* to hold a step */
-        w.residents = (int)proa_min(w.residents, copies_ahead ? 3 : 2);
+        w.residents = (int)proa_max(w.residents - 1, 2);
     int64_t room =
         proa_min((int64_t)w.gpu->shared_bytes, STATIC_SHARED_BYTES) / proa_step_bytes(tile);
+    proa_gpu_define(&w, "HAS_BIAS", proa_own_operands(w.node) > 2);
     proa_gpu_define(&w, "COPIES_AHEAD", copies_ahead);
     proa_gpu_define(&w, "STAGES",
                     copies_ahead && are_packed ? proa_limit(room, 2, MOST_STAGES) : 2);

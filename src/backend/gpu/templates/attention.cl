@@ -11,8 +11,10 @@
 #define DOWN (RANK - 2)
 #define ACROSS (RANK - 1)
 
+#define ITEM(quads, i) (quads)[(u32)(i) / 4].lanes[(u32)(i) % 4]
+
 /* Copies `count` vectors of `width` floats from x, from `first` on, with zeros past its edges. */
-#define STAGE(tile, pitch, width, count, x, vector_axis, first, vectors, length)                   \
+#define STAGE(tile, width, count, x, vector_axis, first, vectors, length)                          \
     UNROLL_BY(8)                                                                                   \
     for (int turn = 0; turn < ((count) * (width) + THREADS - 1) / THREADS; turn++) {               \
         int vector = (u32)(turn * THREADS + THREAD) / (width),                                     \
@@ -20,7 +22,7 @@
         at[vector_axis] = first + vector;                                                          \
         at[DOWN + ACROSS - vector_axis] = item;                                                    \
         if (vector < (count))                                                                      \
-            ((LOCAL f32 *)tile)[vector * (pitch) + item] =                                         \
+            ITEM(tile[vector], item) =                                                             \
                 first + vector < vectors && item < length ? x[x##_offset(at, 0)] : 0;              \
     }
 
@@ -28,18 +30,17 @@ KERNEL {
     ENTER;
     SHARED f32_quad queries[QUERIES][PITCH], keys[KEYS][PITCH];
     SHARED f32_quad peaks[QUERIES][4], weights[QUERIES][KEYS / 4 + 1];
-    SHARED f32 values[KEYS][16 * OWN_VALUES];
+    SHARED f32_quad values[KEYS][4 * OWN_VALUES];
     int at[RANK] = {0}, member = THREAD % 16, row = THREAD / 16 * OWN_QUERIES;
     outputs_index(at, GROUP_X);
     int first_query = at[DOWN];
-    STAGE(queries, 4 * PITCH, 4 * QUADS, QUERIES, q, DOWN, first_query, query_count, DEPTH);
+    STAGE(queries, 4 * QUADS, QUERIES, q, DOWN, first_query, query_count, DEPTH);
 
     f32 largest[OWN_QUERIES], totals[OWN_QUERIES] = {0}, sums[OWN_QUERIES][OWN_VALUES] = {{0}};
     EACH (i, OWN_QUERIES) largest[i] = -INFINITY;
     for (int first_key = 0; first_key < key_count; first_key += KEYS) {
-        STAGE(keys, 4 * PITCH, 4 * QUADS, KEYS, k, ACROSS, first_key, key_count, DEPTH);
-        STAGE(values, 16 * OWN_VALUES, 16 * OWN_VALUES, KEYS, v, DOWN, first_key, key_count,
-              VALUE_WIDTH);
+        STAGE(keys, 4 * QUADS, KEYS, k, ACROSS, first_key, key_count, DEPTH);
+        STAGE(values, 16 * OWN_VALUES, KEYS, v, DOWN, first_key, key_count, VALUE_WIDTH);
         BARRIER;
 
         f32 scores[OWN_QUERIES][OWN_KEYS] = {{0}};
@@ -70,7 +71,7 @@ KERNEL {
                 scores[i][j] = key < key_count ? score : -INFINITY;
                 peak = fmax(peak, scores[i][j]);
             }
-            ((LOCAL f32 *)peaks[row + i])[member] = peak;
+            ITEM(peaks[row + i], member) = peak;
         }
         BARRIER;
 
@@ -85,7 +86,7 @@ KERNEL {
             EACH (c, OWN_VALUES) sums[i][c] *= fading;
             EACH (j, OWN_KEYS) {
                 f32 weight = exp(scores[i][j] - shift);
-                ((LOCAL f32 *)weights[row + i])[member + 16 * j] = weight;
+                ITEM(weights[row + i], member + 16 * j) = weight;
                 totals[i] += weight;
             }
         }
@@ -97,18 +98,18 @@ KERNEL {
             EACH (i, OWN_QUERIES) a[i] = weights[row + i][quad];
             EACH (lane, 4)
                 EACH (c, OWN_VALUES) {
-                    f32 b = values[4 * quad + lane][member + 16 * c];
+                    f32 b = ITEM(values[4 * quad + lane], member + 16 * c);
                     EACH (i, OWN_QUERIES) sums[i][c] = fma(a[i].lanes[lane], b, sums[i][c]);
                 }
         }
         BARRIER;
     }
 
-    EACH (i, OWN_QUERIES) ((LOCAL f32 *)peaks[row + i])[member] = totals[i];
+    EACH (i, OWN_QUERIES) ITEM(peaks[row + i], member) = totals[i];
     BARRIER;
     EACH (i, OWN_QUERIES) {
         f32 total = 0;
-        EACH (other, 16) total += ((LOCAL f32 *)peaks[row + i])[other];
+        EACH (other, 16) total += ITEM(peaks[row + i], other);
         at[DOWN] = first_query + row + i;
         EACH (c, OWN_VALUES) {
             at[ACROSS] = member + 16 * c;

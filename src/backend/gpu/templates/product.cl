@@ -107,7 +107,7 @@ KERNEL {
     for (int step = 1 - STAGES; step < steps; step++) {
         int emptying = filling + 1 == STAGES ? 0 : filling + 1;
         LOCAL f32_quad *next = slabs + (filling * SLICES + slice) * SLAB_QUADS;
-        LOCAL const f32_quad *ready = slabs + (emptying * SLICES + slice) * SLAB_QUADS;
+        int ready = (emptying * SLICES + slice) * SLAB_QUADS;
         AWAIT_ALL_BUT(STAGES - 2);
         BARRIER;
 
@@ -153,9 +153,11 @@ KERNEL {
         if (step >= 0) {
 #if USES_TENSOR_CORES
             /* The order of a fragment's columns is free, and is chosen to give a lane its runs. */
-#define ROW_BLOCKS(l) ((ready + ROW_QUAD(warp_row + (l) % 16, 2 * part + (l) / 16)) + 32 * i)
+#define ROW_BLOCKS(l)                                                                              \
+    ((slabs + ready + ROW_QUAD(warp_row + (l) % 16, 2 * part + (l) / 16)) + 32 * i)
 #define COLUMN_BLOCKS(l)                                                                           \
-    ((ready + COLUMN_QUAD(warp_column + (l) % 8 / 2 * 4 + (l) % 2, (l) / 8)) + 4 * RUN_COLUMN(j))
+    ((slabs + ready + COLUMN_QUAD(warp_column + (l) % 8 / 2 * 4 + (l) % 2, (l) / 8)) +             \
+     4 * RUN_COLUMN(j))
             u32 a[2][OWN_ROWS / 2][4], b[4];
             EACH (part, 2)
                 EACH (block, OWN_ROWS / 2) {
@@ -176,12 +178,13 @@ KERNEL {
                     }
             }
 #else
+            int first_a = ready + ROW_QUAD(own_row, 0);
+            int first_b = ready + COLUMN_QUAD(warp_column + 4 * across, 0);
             EACH (part, 4) {
                 f32_quad a[OWN_ROWS];
-                EACH (i, OWN_ROWS) a[i] = (ready + ROW_QUAD(own_row, part))[32 * i];
+                EACH (i, OWN_ROWS) a[i] = (slabs + (first_a ^ part))[32 * i];
                 EACH (j, OWN_COLUMNS) {
-                    f32_quad b =
-                        (ready + COLUMN_QUAD(warp_column + 4 * across, part))[4 * RUN_COLUMN(j)];
+                    f32_quad b = (slabs + (first_b ^ part))[4 * RUN_COLUMN(j)];
                     EACH (lane, 4)
                         EACH (i, OWN_ROWS)
                             sums[i][j] = fma(a[i].lanes[lane], b.lanes[lane], sums[i][j]);
@@ -235,6 +238,8 @@ KERNEL {
     EACH (i, KEPT_ROWS) {
         int row = first_row + 8 * i, at[RANK] = {0};
         AT_ROW(at, batch, LESSER(row, rows_count - 1));
+        if (!HAS_BIAS)
+            EACH (j, OWN_COLUMNS) sums[i][j] = COPY_OF(sums[i][j]);
         EACH (run, OWN_COLUMNS / 4)
             FINISH_QUAD(sums[i] + 4 * run, at, row < rows_count, batch, first_column + 16 * run);
     }
