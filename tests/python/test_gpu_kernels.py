@@ -56,7 +56,7 @@ def test_ocr_model(file):
 def test_ocr_gives_the_text_of_the_cpu():
     models = ["--det", v6_folder("tiny", "det"), "--rec", v6_folder("tiny", "rec")]
     words = ["ocr", ROOT / "examples" / "line.png", *models]
-    text = command(*words, "--device", "opencl", "--placement", "strict").stdout
+    text = command(*words, "--device", "opencl", "--placement", "strict", timeout=1800).stdout
     assert "ferry" in text and text == command(*words).stdout
 
 
