@@ -301,9 +301,10 @@ static void make_band(void *user, int64_t task, int seat_index) {
     }
 }
 
-void proa_run_bands(proa_context *context, int first_step, char *scratch) {
+void proa_run_bands(proa_context *context, int first_step) {
+    char *scratch = context->arenas[PROA_HOST].memory + context->bands[first_step].offset;
     job j = {context, .scratch = scratch,
-             .seat_bytes = context->band_memory[first_step] / context->threads};
+             .seat_bytes = context->bands[first_step].bytes / context->threads};
     plan(&j, context, first_step);
     for (layer *l = j.layers; l < j.layers + j.length; l++) {
         l->launch.run = &context->run;

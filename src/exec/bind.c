@@ -110,7 +110,7 @@ static int64_t largest_scratch(const proa_context *context, const proa_stage *st
     for (int i = stage->first_step; i < end; i += proa_steps_at_once(context, i)) {
         const proa_step *step = &context->plan->steps[i];
         if (step->lane != lane || !step->kernel || !step->kernel->scratch_size ||
-            context->band_memory[i])
+            context->bands[i].bytes)
             continue;
         proa_launch launch = proa_bind_step(context, step);
         if (proa_array_count(launch.results))
@@ -119,15 +119,30 @@ static int64_t largest_scratch(const proa_context *context, const proa_stage *st
     return largest;
 }
 
-/* Returns the most scratch memory that any of them needs. */
-static int64_t choose_bands(proa_context *context, const proa_stage *stage) {
-    int64_t largest = 0;
-    for (int i = stage->first_step; i < stage->first_step + stage->step_count; i++) {
+static void choose_bands(proa_context *context, const proa_stage *stage) {
+    for (int i = stage->first_step; i < stage->first_step + stage->step_count; i++)
         if (context->plan->steps[i].cascade)
-            context->band_memory[i] = proa_measure_bands(context, i);
-        largest = proa_max(largest, context->band_memory[i]);
+            context->bands[i].bytes = proa_measure_bands(context, i);
+}
+
+/* A cascade's bands lie above the temporaries that are live with it. Returns the arena's new top.
+ */
+static int64_t place_bands(proa_context *context, const proa_stage *stage, int64_t top) {
+    for (int i = stage->first_step; i < stage->first_step + stage->step_count; i++) {
+        proa_band_memory *bands = &context->bands[i];
+        if (!bands->bytes) continue;
+        bands->offset = 0;
+        for (int t = 0; t < stage->temporaries.count; t++) {
+            int index = stage->temporaries.items[t];
+            const proa_buffer *buffer = &context->plan->buffers[index];
+            int64_t size = proa_buffer_size(context, index);
+            if (size && buffer->last_step >= i &&
+                buffer->first_step < i + proa_steps_at_once(context, i))
+                bands->offset = proa_max(bands->offset, end_of(context->slots[index].offset, size));
+        }
+        top = proa_max(top, end_of(bands->offset, bands->bytes));
     }
-    return largest;
+    return top;
 }
 
 proa_code proa_bind_stage(proa_context *context, int index, proa_error *error) {
@@ -141,13 +156,13 @@ proa_code proa_bind_stage(proa_context *context, int index, proa_error *error) {
     binding->version = 0;
     PROA_TRY(check_dims(context, stage, error));
     bool fits = kept_buffers_fit(context, stage);
-    int64_t for_bands = fits ? choose_bands(context, stage) : 0;
+    if (fits) choose_bands(context, stage);
     for (int lane = 0; lane < context->plan->lane_count; lane++) {
-        int64_t top = binding->scratch[lane] = stack_temporaries(context, stage, lane);
+        int64_t top = binding->scratch[lane] =
+            place_bands(context, stage, stack_temporaries(context, stage, lane));
         fits = fits && top < PROA_LARGEST_BLOCK;
         binding->arena_size[lane] =
-            fits ? end_of(top, proa_max(largest_scratch(context, stage, lane), for_bands))
-                 : PROA_LARGEST_BLOCK;
+            fits ? end_of(top, largest_scratch(context, stage, lane)) : PROA_LARGEST_BLOCK;
     }
     binding->basis = basis;
     binding->version = ++context->last_version;

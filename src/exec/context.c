@@ -19,9 +19,9 @@ proa_code proa_context_from_plan(const proa_plan *plan, int threads, proa_contex
     c->arrays = PROA_NEW(&c->heap, proa_array, (size_t)plan->most_arrays);
     c->outputs = PROA_NEW(&c->heap, proa_tensor, (size_t)graph->body.output_count);
     c->timings = PROA_NEW(&c->heap, proa_timing, (size_t)plan->step_count);
-    c->band_memory = PROA_NEW(&c->heap, int64_t, (size_t)plan->step_count);
+    c->bands = PROA_NEW(&c->heap, proa_band_memory, (size_t)plan->step_count);
     if (!c->run.symbols || !c->dims || !c->slots || !c->bindings || !c->arrays || !c->outputs ||
-        !c->timings || !c->band_memory) {
+        !c->timings || !c->bands) {
         proa_context_free(c);
         return proa_fail_memory(error);
     }

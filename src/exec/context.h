@@ -29,6 +29,11 @@ typedef struct proa_binding {
     int64_t scratch[PROA_MOST_LANES], arena_size[PROA_MOST_LANES];
 } proa_binding;
 
+/* Where a cascade's bands lie in the host's arena. It has no bytes if its steps run whole. */
+typedef struct proa_band_memory {
+    int64_t offset, bytes;
+} proa_band_memory;
+
 typedef struct proa_timing {
     int64_t start_ns, duration_ns, launches;
 } proa_timing;
@@ -49,8 +54,7 @@ struct proa_context {
     proa_array *arrays;
     proa_tensor *outputs;
     proa_timing *timings;
-    int64_t
-        *band_memory; /* by step: what the cascade that starts there needs, if it runs in bands */
+    proa_band_memory *bands; /* by the step that starts each cascade */
     void **events;
 
     proa_output_allocator *allocate_output;
@@ -66,7 +70,7 @@ static inline proa_buffer_slot *proa_slot_of(const proa_context *context, const 
 
 static inline int64_t proa_buffer_size(const proa_context *context, int buffer) {
     const proa_buffer *b = &context->plan->buffers[buffer];
-    return b->cascade >= 0 && context->band_memory[b->cascade] ? 0 : context->dims[b->bytes->index];
+    return b->cascade >= 0 && context->bands[b->cascade].bytes ? 0 : context->dims[b->bytes->index];
 }
 
 char *proa_address_of(const proa_context *context, const proa_value *value);

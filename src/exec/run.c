@@ -165,17 +165,14 @@ static proa_code run_control(proa_context *context, const proa_node *node) {
 
 /* ---- Steps ---- */
 
-/* At the very end, where a sanitizer sees an overrun. */
-static char *scratch_of(const proa_context *context, int lane, int stage) {
-    const proa_binding *binding = &context->bindings[stage];
-    const proa_block *arena = &context->arenas[lane];
-    return arena->memory + arena->size - (binding->arena_size[lane] - binding->scratch[lane]);
-}
-
 static void launch_kernel(proa_context *context, const proa_step *step, int stage) {
     proa_launch launch = proa_bind_step(context, step);
     if (!proa_has_work(&launch)) return;
-    launch.scratch = scratch_of(context, step->lane, stage);
+    /* At the very end, where a sanitizer sees an overrun. */
+    const proa_binding *binding = &context->bindings[stage];
+    const proa_block *arena = &context->arenas[step->lane];
+    launch.scratch = arena->memory + arena->size -
+                     (binding->arena_size[step->lane] - binding->scratch[step->lane]);
     launch.stream = context->streams[step->lane];
     launch.run = &context->run;
     for (int i = 0; i < step->node->operand_count + step->node->result_count; i++)
@@ -204,10 +201,10 @@ static proa_code run_step(proa_context *context, int index, int stage) {
 }
 
 /* A profile shows the layers one after another, each with the time of all its bands. */
-static proa_code run_cascade(proa_context *context, int first, int end, int stage) {
+static proa_code run_cascade(proa_context *context, int first, int end) {
     PROA_TRY(poll_interrupt(context));
     int64_t start = context->is_profiling ? proa_rehearsed_now_ns() : 0;
-    proa_run_bands(context, first, scratch_of(context, PROA_HOST, stage));
+    proa_run_bands(context, first);
     for (int index = first; context->is_profiling && index < end; index++) {
         count_launch(context, index, start);
         start += context->timings[index].duration_ns;
@@ -224,7 +221,7 @@ static proa_code run_region(proa_context *context, const proa_region *region) {
         PROA_TRY(enter_stage(context, index));
         for (int count; step < end && plan->steps[step].kernel; step += count) {
             count = proa_steps_at_once(context, step);
-            PROA_TRY(count > 1 ? run_cascade(context, step, step + count, index)
+            PROA_TRY(count > 1 ? run_cascade(context, step, step + count)
                                : run_step(context, step, index));
         }
         if (stage->joins) PROA_TRY(proa_join_lanes(context, stage->joins));

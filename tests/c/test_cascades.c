@@ -100,7 +100,7 @@ static void build_random(net *n, const void *row, int seed) {
 static int banded_steps(const trial *t) {
     int count = 0;
     for (int i = 0; i < t->plan.step_count; i++)
-        if (t->context->band_memory[i]) count += proa_steps_at_once(t->context, i);
+        if (t->context->bands[i].bytes) count += proa_steps_at_once(t->context, i);
     return count;
 }
 

@@ -136,7 +136,7 @@ TEST(bands_keep_the_pairs) {
     got->plan.band_bytes = 4 << 10;
     for (int threads = 1; threads <= 3; threads++) {
         trial_run(got, threads);
-        assert_true(uses_strassen(got) && got->context->band_memory[1]);
+        assert_true(uses_strassen(got) && got->context->bands[1].bytes);
         expect_same_outputs(got, whole, 0);
     }
     trial_free(got);
