@@ -63,7 +63,7 @@ def test_the_cases_that_every_gpu_must_pass(vendor, environments, tmp_path):
     # HIP's text is CUDA's but for a few words, and other tests run real models on OpenCL.
     chosen = [] if vendor == "cuda" else ["-k", "not real_model"]
     words = "-m", "pytest", "-q", "--capture=sys", GPU / "cases.py", *chosen
-    execute(sys.executable, *words, env=variables | {"PROA_TEST_DEVICE": vendor})
+    execute(sys.executable, *words, env=variables | {"PROA_TEST_DEVICE": vendor}, timeout=1800)
 
 
 @pytest.mark.slow
@@ -232,7 +232,9 @@ def test_every_kernel_compiles_for_each_vendor(name, shared_cache, request, tmp_
 
     def count_binaries(target):
         words = "--target", target, "--placement", "strict", "-o", tmp_path / target, "--json"
-        report = json.loads(command("compile", model, *words, env=shared_cache).stdout)
+        report = json.loads(
+            command("compile", model, *words, env=shared_cache, timeout=1800).stdout
+        )
         files = contents(tmp_path / target, "*").values()
         assert sum(data.startswith(b"\x7fELF") for data in files) == report["kernels"] > 10
 
