@@ -91,7 +91,8 @@ int64_t proa_cache_bytes(void) {
     static _Atomic int64_t known; /* asking can take a millisecond in a virtual machine */
     if (known) return known;
     int64_t bytes = second_level_bytes();
-    return known = bytes ? proa_limit(bytes, SMALLEST, LARGEST) : USUAL;
+    known = bytes ? proa_limit(bytes, SMALLEST, LARGEST) : USUAL;
+    return known;
 }
 
 int64_t proa_now_ns(void) {
