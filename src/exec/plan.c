@@ -116,8 +116,7 @@ static bool is_small(const proa_value *constant) {
 static bool look_alike(const proa_value *a, const proa_value *b) {
     if (a == b) return true;
     if (a->type.dtype != b->type.dtype || a->type.layout != b->type.layout ||
-        a->is_constant != b->is_constant || proa_known_alignment(a) != proa_known_alignment(b) ||
-        !proa_same_shape(&a->type, &b->type) ||
+        a->is_constant != b->is_constant || !proa_same_shape(&a->type, &b->type) ||
         memcmp(a->storage.strides, b->storage.strides, (size_t)a->type.rank * sizeof(proa_dim *)) !=
             0)
         return false;
@@ -139,11 +138,15 @@ static bool same_chain(const proa_chain *a, const proa_chain *b) {
 }
 
 /* Whether two nodes differ only in which activations they take, so that one preparation serves. */
-static bool are_twins(const proa_node *a, const proa_node *b) {
+static bool are_twins(const proa_node *a, const proa_node *b, proa_side side) {
     bool same =
         a->op == b->op && a->operand_count == b->operand_count && same_chain(a->chain, b->chain);
-    for (int i = 0; same && i <= a->operand_count; i++)
-        same = look_alike(proa_node_value(a, i), proa_node_value(b, i));
+    for (int i = 0; same && i <= a->operand_count; i++) {
+        const proa_value *x = proa_node_value(a, i), *y = proa_node_value(b, i);
+        /* The CPU's kernels take any alignment, but a GPU's are generated for one. */
+        same = look_alike(x, y) &&
+               (side == PROA_HOST || proa_known_alignment(x) == proa_known_alignment(y));
+    }
     for (const proa_attr_field *field = a->op->attrs; same && field && field->name; field++) {
         int count;
         const void *items = proa_attr_items(a, field, &count);
@@ -160,7 +163,8 @@ static void prepare(proa_plan *plan, proa_step *step) {
                                     ? &plan->packers[node->operands[1]->id]
                                     : NULL;
     const proa_step *twin = packers ? *packers : NULL;
-    for (int tries = 0; twin && !(twin->kernel == step->kernel && are_twins(twin->node, node));
+    for (int tries = 0;
+         twin && !(twin->kernel == step->kernel && are_twins(twin->node, node, step->side));
          tries++)
         twin = tries < MOST_WAYS ? twin->earlier_packer : NULL;
     if (twin) {
