@@ -17,18 +17,18 @@
     lines_index(at, LESSER(line, lines_count - 1))
 
 /* Gives each member the totals of the whole team, always joined in the same order. `board` is
- * shared, and has [OWN_LINES][THREADS] of them. The loop always meets its barrier: PoCL 3.1 takes
- * the next branch the same way in every thread after such a loop has had no turns. */
+ * shared, and has [OWN_LINES][THREADS] of them. The loop's turns do not depend on the team, since
+ * PoCL 3.1 miscompiles a barrier in a loop that may have no turns, or that ends in its middle. */
 #define SHARE(totals, board, join)                                                                 \
     do {                                                                                           \
         EACH (own, OWN_LINES) board[own][THREAD] = totals[own];                                    \
-        for (int gap = TEAM >> 1;; gap >>= 1) {                                                    \
-            BARRIER;                                                                               \
-            if (!gap) break;                                                                       \
-            if (MEMBER < gap)                                                                      \
+        BARRIER;                                                                                   \
+        for (int gap = THREADS / 2; gap; gap >>= 1) {                                              \
+            if (gap < TEAM && MEMBER < gap)                                                        \
                 EACH (own, OWN_LINES)                                                              \
                     board[own][THREAD] =                                                           \
                         join(board[own][THREAD], board[own][THREAD + gap * MEMBER_STRIDE]);        \
+            BARRIER;                                                                               \
         }                                                                                          \
         EACH (own, OWN_LINES) totals[own] = board[own][THREAD - MEMBER * MEMBER_STRIDE];           \
     } while (0)
