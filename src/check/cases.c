@@ -192,6 +192,18 @@ static void build_resize(proa_specimen *s) {
     output(s, proa_binary(s->graph, PROA_ADD, large, input(s, SHAPE(-2, 8, 10, 14))));
 }
 
+static void build_pyramid(proa_specimen *s) {
+    proa_value *parts[2] = {input(s, SHAPE(1, 16, 8, 12))};
+    proa_value *small = input(s, SHAPE(1, 16, 4, 6));
+    proa_attrs doubled = {.resize.size = {dim(s, 8), dim(s, 12)}};
+    parts[1] = proa_build(s->graph, &proa_op_resize, &small, 1, &doubled);
+    proa_value *operands[2] = {proa_concat(s->graph, parts, 2, 1)};
+    operands[1] = weights(s, SHAPE(16, 32, 3, 3));
+    proa_attrs attrs = {.conv = {square(s, 3, 1, 1, 1), .groups = 1}};
+    attrs.conv.window.after[1] = dim(s, 1);
+    output(s, proa_build(s->graph, &proa_op_conv, operands, 2, &attrs));
+}
+
 static void build_sampling(proa_specimen *s) {
     proa_graph *graph = s->graph;
     proa_value *x = input(s, SHAPE(2, 5, -7, -9)), *grid = input(s, SHAPE(2, 4, 3, 2));
@@ -387,6 +399,7 @@ const proa_case proa_cases[] = {
     {"conv_transpose", build_conv_transpose, FLOATS},
     {"pools", build_pools, FLOATS},
     {"resize", build_resize, FLOATS},
+    {"pyramid", build_pyramid, PROA_DTYPE(PROA_F32)},
     {"sampling", build_sampling, FLOATS},
     {"boxes", build_boxes, PROA_DTYPE(PROA_F32)},
     {"matmul", build_matmul, FLOATS | INDICES},

@@ -40,3 +40,9 @@ def peer():
 def each_isa(request, monkeypatch):
     """Caps the instruction set of the models that a test loads."""
     monkeypatch.setenv("PROA_ISA", request.param)
+
+
+@pytest.fixture
+def record_property(record_property):
+    """Figures cross from one process to another, which NumPy's numbers cannot."""
+    return lambda name, figure: record_property(name, str(figure))
