@@ -1,5 +1,6 @@
 /* The library's own AVX-512 source, over SIMDe's intrinsics, so that any machine can run it. */
 #define SIMDE_ENABLE_NATIVE_ALIASES
+#define simde_math_roundevenf rintf /* its own stand-in turns -0.5 into +0 */
 #include <simde/x86/avx512.h>
 #include <simde/x86/f16c.h>
 #include <string.h>
