@@ -85,7 +85,8 @@ def test_cmake_package(prefix, tmp_path):
 
 def test_library_exports_only_its_header(prefix, library):
     header = "".join(
-        (prefix / "include" / "proa" / name).read_text() for name in ("proa.h", "gpu.h")
+        (prefix / "include" / "proa" / name).read_text()
+        for name in ("proa.h", "gpu.h", "forecast.h")
     )
     exported = execute("nm", "--dynamic", "--defined-only", library).stdout.split()[2::3]
     assert [name for name in exported if f"{name}(" not in header] == []

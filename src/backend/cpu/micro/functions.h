@@ -151,9 +151,10 @@ PROA_INLINE vector erf_of(vector x) {
 enum { GELUS = 4 };
 
 PROA_INLINE void gelus(vector *x, int count) {
-    static const float root[] = {-3.5340684e-06f, 6.0125447e-05f, -0.00031596454f,
-                                 -1.381086e-05f,  0.0037668583f,  0.004670298f,
-                                 -0.050205022f,   -0.16773297f,   0.84089637f};
+    /* Fitted so that the tail is also within a thousandth of itself as far as 4. */
+    static const float root[] = {-3.19845071e-06f, 5.5501092e-05f, -0.000290917786f,
+                                 -8.21434223e-05f, 0.0038668653f,  0.00459315535f,
+                                 -0.0501765311f,   -0.167736918f,  0.840896487f};
     const float end_of_tail = 5.55f;
     vector sums[GELUS];
     PROA_UNROLL
