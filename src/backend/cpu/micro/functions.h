@@ -152,9 +152,9 @@ enum { GELUS = 4 };
 
 PROA_INLINE void gelus(vector *x, int count) {
     /* Fitted so that the tail is also within a thousandth of itself as far as 4. */
-    static const float root[] = {-3.19845071e-06f, 5.5501092e-05f, -0.000290917786f,
-                                 -8.21434223e-05f, 0.0038668653f,  0.00459315535f,
-                                 -0.0501765311f,   -0.167736918f,  0.840896487f};
+    static const float root[] = {
+        1.08106569e-07f, -5.15692909e-06f, 6.99494485e-05f, -0.000347005727f, 4.15530267e-05f,
+        0.00371065014f,  0.00470137224f,   -0.0502133667f,  -0.167732134f,    0.840896368f};
     const float end_of_tail = 5.55f;
     vector sums[GELUS];
     PROA_UNROLL
