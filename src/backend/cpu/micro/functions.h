@@ -160,8 +160,10 @@ PROA_INLINE void gelus(vector *x, int count) {
     PROA_UNROLL
     for (int v = 0; v < count; v++) sums[v] = splat(root[0]);
     PROA_UNROLL
-    for (int i = count; i < PROA_COUNT(root) * count; i++)
-        sums[i % count] = fused(sums[i % count], magnitude(x[i % count]), splat(root[i / count]));
+    for (int i = 1; i < PROA_COUNT(root); i++) {
+        PROA_UNROLL
+        for (int v = 0; v < count; v++) sums[v] = fused(sums[v], magnitude(x[v]), splat(root[i]));
+    }
     PROA_UNROLL
     for (int v = 0; v < count; v++) {
         integers is_near = (integers)magnitude(x[v]) < (integers)splat(end_of_tail);
