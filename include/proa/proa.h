@@ -362,6 +362,15 @@ PROA_API proa_values proa_builder_call(proa_builder *builder, const proa_model *
 PROA_API proa_values proa_builder_import(proa_builder *builder, const char *path,
                                          proa_value *const *inputs, size_t input_count);
 
+/* Adds the gradient of the sum of `of` by each of `by`, and gives those, in their shapes and
+ * dtypes. All are dense floats, and none of `by` is a constant, as constants are folded while
+ * building. The gradient of a table that is only read by picking rows is SelectedRows, in which a
+ * row may repeat. Nodes are added in the reverse of the order of the ops that they come from, so
+ * each gradient is ready as early as it can be. An op on the way that has no rule is refused by
+ * name. */
+PROA_API proa_values proa_builder_grad(proa_builder *builder, proa_value *of, proa_value *const *by,
+                                       size_t count);
+
 /* A value's dtype and shape. The name is NULL. */
 PROA_API proa_port proa_value_type(const proa_value *value);
 

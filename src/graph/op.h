@@ -70,6 +70,11 @@ struct proa_op {
     /* Optional. Returns false if this node's indexing has no such form. */
     bool (*index_map)(proa_graph *graph, const proa_node *node, proa_index_map *map);
 
+    /* Optional. Builds the gradient by the float operand at `index`, in its shape, from `outer`,
+     * the gradient by the result. NULL with no error is zero. The node has not been fused. What is
+     * built alike for several operands is merged later. */
+    proa_value *(*gradient)(proa_graph *graph, const proa_node *node, int index, proa_value *outer);
+
     /* Plain and slow, for any strides. It leaves the epilogue to its caller. */
     void (*reference)(const proa_launch *launch);
 

@@ -35,6 +35,11 @@ PROA_INLINE vector apply(proa_primitive primitive, vector x, vector y, vector al
     case PROA_SWISH: return x * sigmoid(x);
     case PROA_HARDSWISH:
         return x * clamp(fused(x, splat(1.0f / 6), splat(0.5f)), splat(0), splat(1));
+    case PROA_CLAMP_GRAD: return (vector)((x > alpha) & (x < beta) & (integers)y);
+    case PROA_HARDSWISH_GRAD: {
+        vector slope = choose(x >= 3, splat(1), fused(x, splat(1.0f / 3), splat(0.5f)));
+        return choose(x <= -3, splat(0), y * slope);
+    }
     default: break;
     }
     return x;
@@ -64,7 +69,7 @@ PROA_INLINE void apply_to_all(proa_primitive primitive, int64_t count, const flo
     X(ADD) X(SUBTRACT) X(MULTIPLY) X(DIVIDE) X(AFFINE) X(CLAMP) X(SQRT) X(MINIMUM) X(MAXIMUM)      \
     X(PRELU) X(POWER) X(NEGATE) X(ABS) X(SIGN) X(FLOOR) X(CEIL) X(ROUND) X(TRUNC) X(EXP) X(EXPM1)  \
     X(LOG) X(LOG1P) X(SIN) X(COS) X(TANH) X(ERF) X(GELU) X(GELU_TANH) X(SOFTPLUS) X(SIGMOID)       \
-    X(SWISH) X(HARDSWISH)
+    X(SWISH) X(HARDSWISH) X(CLAMP_GRAD) X(HARDSWISH_GRAD)
 // clang-format on
 
 #define VECTOR_LOOP(id)                                                                            \
