@@ -10,7 +10,7 @@
 #ifndef PROA_PLUGIN_H
 #define PROA_PLUGIN_H
 
-#include <proa/proa.h>
+#include <proa/job.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -116,6 +116,32 @@ typedef struct proa_kernel {
     void (*run)(const proa_launch *launch);            /* see proa_host's `fail` */
 } proa_kernel;
 
+/* ---- Collectives ----------------------------------------------------------------------------- */
+
+/* A library that moves data between ranks: a device's, such as NCCL or BKCL, or the host's, which
+ * is MPI. A job of one rank never calls it. proa makes one call at a time, and has first made sure
+ * that every rank is making the same one. No call may wait for ever on a rank that is gone. */
+typedef struct proa_collectives {
+    size_t size;
+    const char *name;
+
+    /* Once in a process, which may close `device` and go on with another opening of it. The host's
+     * table gets no device, and sets the job's ranks and sizes. A device's table reads them, and
+     * can pass an id around with proa_host's `exchange`. */
+    proa_code (*join)(void *device, proa_job *job, void **out_group, proa_error *error);
+
+    /* Optional. It is called only when all the ranks leave together. */
+    proa_code (*leave)(void *group, proa_error *error);
+
+    /* At least one element. all_gather and broadcast come as uint8. With a stream it only queues
+     * its work, and without one it returns when that is done. */
+    proa_code (*exchange)(void *group, void *stream, const proa_exchange *exchange,
+                          proa_error *error);
+
+    /* Optional: whether queued work has failed. It is asked once the streams are idle. */
+    proa_code (*verify)(void *group, proa_error *error);
+} proa_collectives;
+
 /* ---- Devices --------------------------------------------------------------------------------- */
 
 /* An op, or a primitive of "map", and the dtypes of its first operand. */
@@ -190,6 +216,10 @@ typedef struct proa_driver {
     void (*destroy_event)(void *device, void *event);
     proa_code (*record)(void *device, void *stream, void *event, proa_error *error);
     proa_code (*wait)(void *device, void *stream, void *event, proa_error *error);
+
+    /* Optional: without it, collectives run on the host. They need no kernels, and no rows in an op
+     * list. */
+    const proa_collectives *collectives;
 } proa_driver;
 
 /* ---- Engines --------------------------------------------------------------------------------- */
@@ -264,6 +294,9 @@ typedef struct proa_host {
     /* Host memory for one call of an engine's `execute`, aligned to 64; or NULL. It is the calling
      * context's, and every subgraph reuses it. */
     void *(*workspace)(const proa_launch *launch, size_t bytes);
+
+    /* A collective on host memory, from inside a call of a device's proa_collectives. */
+    proa_code (*exchange)(const proa_exchange *exchange, proa_error *error);
 } proa_host;
 
 typedef struct proa_plugin {
@@ -271,6 +304,7 @@ typedef struct proa_plugin {
     int abi;                           /* PROA_ABI */
     const proa_driver *const *drivers; /* NULL ends each list, or stands for an empty one */
     const proa_engine *const *engines;
+    const proa_collectives *collectives; /* for host memory; or NULL */
 } proa_plugin;
 
 /* The one symbol that a plug-in exports. It may be called again, with the same host. Both tables

@@ -100,6 +100,8 @@ typedef struct proa_plan {
     int step_count, most_arrays; /* in any one launch */
     proa_lane lanes[PROA_MOST_LANES];
     int lane_count, event_count;
+    bool has_collectives;
+    int exchange_lane; /* on the CPU alone: that of the thread that runs collectives, or 0 */
     proa_stage *stages;
     proa_buffer *buffers;
     int buffer_count;

@@ -122,6 +122,9 @@ typedef union proa_attrs {
         int64_t is_inverse;
         double power;
     } fft;
+    struct {
+        int64_t ranks, combining, root;     /* as in <proa/job.h> */
+    } exchange;                             /* the collectives */
     const struct proa_partition *partition; /* engine */
     int64_t dtype;                          /* reinterpret */
     int64_t order[PROA_MAX_RANK]; /* transpose: the operand's axis for each of the result's */

@@ -61,7 +61,8 @@ struct proa_op {
     bool takes_arrays;
     bool only_moves; /* it sees the width of its first operand's elements, and not their meaning */
     bool needs_run;  /* it cannot be computed at load */
-    bool in_place;   /* the result may overwrite an operand that has its shape and strides */
+    bool is_collective; /* other ranks wait for it, so it is never dropped, merged or reordered */
+    bool in_place;      /* the result may overwrite an operand that has its shape and strides */
 
     /* Checks the operands and attributes, and sets the result's dtype and dims, which start as
      * those of the first operand. Failure is the graph's error. */
