@@ -184,10 +184,10 @@ PROA_API PROA_NODISCARD proa_code proa_context_create(const proa_model *model,
                                                       proa_error *error);
 PROA_API void proa_context_free(proa_context *context); /* NULL is ignored */
 
-/* Runs the model on `inputs`, given in the model's order. They are read in place and never
- * written, and must not be this context's own outputs. Shapes may change freely between runs; a
- * run allocates only if it needs more memory than every run before it. The number of threads never
- * changes a bit of the result. A context stays usable after a failure. */
+/* Runs the model on `inputs`, given in the model's order. They are read in place and, but for
+ * state, never written, and must not be this context's own outputs. Shapes may change freely
+ * between runs; a run allocates only if it needs more memory than every run before it. The number
+ * of threads never changes a bit of the result. A context stays usable after a failure. */
 PROA_API PROA_NODISCARD proa_code proa_run(proa_context *context, const proa_tensor *inputs,
                                            size_t input_count, proa_error *error);
 
@@ -327,6 +327,15 @@ PROA_API proa_value *proa_builder_input(proa_builder *builder, const proa_port *
 PROA_API proa_value *proa_builder_constant(proa_builder *builder, const proa_tensor *tensor);
 PROA_API void proa_builder_output(proa_builder *builder, const char *name, proa_value *value);
 
+/* State is a dense input of a fixed shape that lies on the model's device, whatever the options
+ * say. An update adds an output of the same name, which lies in the state's own memory: a run
+ * leaves the value there. Within the run, whatever reads the state sees what it held at the start.
+ * The kernels that compute the value write it in place, unless the old one is still to be read.
+ * After a run that failed, state may be partly written. No other input may overlap state that is
+ * updated. */
+PROA_API proa_value *proa_builder_state(proa_builder *builder, const proa_port *port);
+PROA_API void proa_builder_update(proa_builder *builder, proa_value *state, proa_value *value);
+
 /* An argument of an op: `count` values, integers or reals, or else text. One with no name is the
  * op's next operand. */
 typedef struct proa_arg {
@@ -373,6 +382,9 @@ PROA_API proa_values proa_builder_grad(proa_builder *builder, proa_value *of, pr
 
 /* A value's dtype and shape. The name is NULL. */
 PROA_API proa_port proa_value_type(const proa_value *value);
+
+/* A number that is higher for a value that was added later, and so is computed later. */
+PROA_API size_t proa_value_order(const proa_value *value);
 
 /* An operand of the core op that made a value, if that op is `op`, as proa_inspect names it after
  * "import". NULL otherwise. With this a program can take what lies inside an imported model. */

@@ -53,6 +53,7 @@ struct proa_value {
     proa_node *producer; /* NULL for an input or a constant */
     proa_region *region; /* where it was made; a constant may be used anywhere */
     bool is_constant;
+    bool is_state; /* an input that lies on the device, and that an output may overwrite */
     void *data; /* a constant's elements in rows; NULL if it is unused, packed, or was not loaded */
     const proa_node *reading; /* the last node to have read its elements as dims */
     proa_value *replacement;  /* during a rewrite */
@@ -65,6 +66,7 @@ enum { PROA_MAX_PORTS = 4096 }; /* inputs, and likewise outputs */
 typedef struct proa_output {
     const char *name;
     proa_value *value;
+    proa_value *state; /* the input in whose memory it lies, or NULL */
 } proa_output;
 
 /* The inputs or outputs from `first` up to `end`, which are the fields of one sparse value. */
