@@ -53,6 +53,7 @@ struct proa_value {
     proa_node *producer; /* NULL for an input or a constant */
     proa_region *region; /* where it was made; a constant may be used anywhere */
     bool is_constant;
+    bool is_detached; /* no gradient passes through it */
     bool is_state; /* an input that lies on the device, and that an output may overwrite */
     void *data; /* a constant's elements in rows; NULL if it is unused, packed, or was not loaded */
     const proa_node *reading; /* the last node to have read its elements as dims */

@@ -34,6 +34,16 @@ proa_value *proa_with_number(proa_graph *graph, proa_primitive primitive, proa_v
     return proa_narrow(graph, proa_binary(graph, primitive, proa_widen(graph, x), y), dtype);
 }
 
+proa_value *proa_detach(proa_graph *graph, proa_value *x) {
+    if (graph->error.code) return NULL;
+    proa_dtype dtype = x->type.dtype;
+    proa_attrs same = {.shape.rank = x->type.rank};
+    for (int axis = 0; axis < x->type.rank; axis++) same.shape.dims[axis] = x->type.dims[axis];
+    x = proa_widen(graph, x);
+    if ((x = proa_build(graph, &proa_op_reshape, &x, 1, &same))) x->is_detached = true;
+    return proa_narrow(graph, x, dtype);
+}
+
 proa_value *proa_elu(proa_graph *graph, proa_value *x, double alpha, double width) {
     proa_value *curve = proa_unary(graph, PROA_EXPM1, proa_affine(graph, x, 1 / width, -0.0));
     return proa_select(graph, proa_with_number(graph, PROA_LESS_EQUAL, x, 0),
@@ -70,6 +80,11 @@ proa_value *proa_reduce(proa_graph *graph, proa_value *x, int64_t axes, int redu
     return proa_build(graph, &proa_op_reduce, &x, 1, &(proa_attrs){.reduce = {axes, reduction}});
 }
 
+/* The largest element. It cancels out, so its gradient would be zero. */
+static proa_value *shift_for_exp(proa_graph *graph, proa_value *x, int64_t axes) {
+    return proa_detach(graph, proa_reduce(graph, x, axes, PROA_REDUCE_MAX));
+}
+
 static proa_value *log_of_total(proa_graph *graph, proa_value *x, int64_t axes) {
     proa_value *total = proa_reduce(graph, proa_unary(graph, PROA_EXP, x), axes, PROA_REDUCE_SUM);
     return proa_unary(graph, PROA_LOG, total);
@@ -82,15 +97,14 @@ proa_value *proa_log_sum_exp(proa_graph *graph, proa_value *x, int64_t axes) {
         return proa_cast(graph, proa_log_sum_exp(graph, proa_cast(graph, x, PROA_F64), axes),
                          dtype);
     double limit = dtype == PROA_F64 ? DBL_MAX : FLT_MAX; /* infinity less itself would be NaN */
-    proa_value *largest =
-        proa_clamp(graph, proa_reduce(graph, x, axes, PROA_REDUCE_MAX), -limit, limit);
+    proa_value *largest = proa_clamp(graph, shift_for_exp(graph, x, axes), -limit, limit);
     proa_value *rest = log_of_total(graph, proa_binary(graph, PROA_SUBTRACT, x, largest), axes);
     return proa_binary(graph, PROA_ADD, rest, largest);
 }
 
 proa_value *proa_log_softmax(proa_graph *graph, proa_value *x, int axis) {
     if (graph->error.code || !proa_require_axis(graph, x, axis)) return NULL;
-    x = proa_binary(graph, PROA_SUBTRACT, x, proa_reduce(graph, x, 1 << axis, PROA_REDUCE_MAX));
+    x = proa_binary(graph, PROA_SUBTRACT, x, shift_for_exp(graph, x, 1 << axis));
     return proa_binary(graph, PROA_SUBTRACT, x, log_of_total(graph, x, 1 << axis));
 }
 

@@ -17,6 +17,9 @@ proa_value *proa_select(proa_graph *graph, proa_value *condition, proa_value *ye
 proa_value *proa_with_number(proa_graph *graph, proa_primitive primitive, proa_value *x,
                              double number);
 
+/* x as a value of its own, through which no gradient passes. */
+proa_value *proa_detach(proa_graph *graph, proa_value *x);
+
 /* x where it is positive, and elsewhere alpha * (exp(x / width) - 1). */
 proa_value *proa_elu(proa_graph *graph, proa_value *x, double alpha, double width);
 proa_value *proa_mish(proa_graph *graph, proa_value *x);

@@ -169,6 +169,8 @@ static proa_value *simplify(proa_graph *graph, proa_node *node, void *unused) {
 
     const proa_node *inner = node->operands[0]->producer;
     const proa_type *result = &node->results[0]->type;
+    if (node->op == &proa_op_reshape && proa_same_shape(&node->operands[0]->type, result))
+        return node->operands[0];
     if (!inner || inner->op != node->op) return NULL;
     if (node->op == &proa_op_reshape)
         return proa_reshape(graph, inner->operands[0], result->dims, result->rank);
