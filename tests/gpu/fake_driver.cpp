@@ -571,6 +571,17 @@ extern "C" void fake_gpu_fail(const char *function, long after, int with) {
     planned.status = with;
 }
 
+// For the mocks of libraries: queues their work, and gives it the host's view of device memory.
+extern "C" void fake_gpu_queue(stream_handle on, const work &next) {
+    std::lock_guard lock(mutex);
+    find<stream>(on)->add(next);
+}
+
+extern "C" void *fake_gpu_follow(const void *at, size_t size, int device) {
+    std::lock_guard lock(mutex);
+    return follow((uintptr_t)at, size, device);
+}
+
 extern "C" int fake_gpu_current() {
     return current;
 }

@@ -135,7 +135,10 @@ static int read_limits(proa_chip *chip, int device) {
 static int open_cuda(proa_chip *chip, int device) {
     int major, minor, status = cuda.get_attribute(&major, PROA_CUDA_CAPABILITY_MAJOR, device);
     if (!status) status = cuda.get_attribute(&minor, PROA_CUDA_CAPABILITY_MINOR, device);
+    int version; /* such as 12040 */
+    if (!status) status = cuda.get_version(&version);
     if (status) return status;
+    chip->release = version / 1000;
     chip->limits.capability = 10 * major + minor;
     return cuda.retain_context(&own(chip)->context, device);
 }
@@ -160,9 +163,7 @@ static proa_code find_compiler(proa_chip *chip, const proa_compiler **out_compil
     *out_compiler = &rtc->base;
     if (rtc->base.compile) return PROA_OK;
     if (api_of(chip) == &hip) return proa_hiprtc_open(rtc, own(chip)->architecture, error);
-    int version; /* such as 12040 */
-    PROA_TRY(proa_vendor_status(chip, cuda.get_version(&version), "asking its version", error));
-    return proa_nvrtc_open(rtc, chip->limits.capability, version / 1000, error);
+    return proa_nvrtc_open(rtc, chip->limits.capability, chip->release, error);
 }
 
 /* ---- Memory ---- */
@@ -306,11 +307,19 @@ static int launch(proa_chip *chip, void *queue, void *loaded, const proa_gpu_cal
     return status;
 }
 
+static int lend(proa_chip *chip, void *queue, void (*work)(void *stream, void *user), void *user) {
+    visit current = enter(chip);
+    int status = queue ? proa_launches_flush(queue) : 0;
+    if (!status) work(queue ? stream_of(queue) : NULL, user);
+    leave(&current);
+    return status;
+}
+
 #define VENDOR(count)                                                                              \
     {                                                                                              \
         count, open_chip, find_compiler, sizeof(cuda_chip), explain, allocate, release, pin,       \
             unpin, create_queue, destroy_queue, finish, copy, record, wait_for, destroy_event,     \
-            load, unload, launch, stream_of                                                        \
+            load, unload, launch, lend, stream_of                                                  \
     }
 
 const proa_vendor proa_cuda = VENDOR(count_cuda), proa_hip = VENDOR(count_hip);

@@ -102,6 +102,7 @@ static proa_code open_chip(proa_chip *chip, proa_error *error) {
     void *device = own(chip)->device = devices[chip->index];
     snprintf(chip->name, sizeof chip->name, "%.95s", TEXT(device, DEVICE_NAME));
     chip->has_float64 = FACT(uint64_t, device, DEVICE_DOUBLE_FP_CONFIG);
+    chip->is_cpu = FACT(uint64_t, device, DEVICE_TYPE) & PROA_CL_DEVICE_TYPE_CPU;
     chip->limits =
         (proa_gpu){PROA_GPU_OPENCL, .units = (int)FACT(uint32_t, device, DEVICE_MAX_COMPUTE_UNITS),
                    .most_threads = (int)proa_min(
@@ -127,6 +128,11 @@ static void *buffer_at(proa_chip *chip, const void *address) {
 
 static uint64_t offset_of(const void *address) {
     return (uintptr_t)address & (((uint64_t)1 << OFFSET_BITS) - 1);
+}
+
+void *proa_opencl_buffer(proa_chip *chip, const void *address, size_t *out_offset) {
+    *out_offset = offset_of(address);
+    return buffer_at(chip, address);
 }
 
 static void *allocate(proa_chip *chip, size_t bytes) {
@@ -344,8 +350,14 @@ static int launch(proa_chip *chip, void *queue, void *loaded, const proa_gpu_cal
     return status;
 }
 
+static int lend(proa_chip *chip, void *queue, void (*work)(void *stream, void *user), void *user) {
+    (void)chip;
+    work(queue, user);
+    return 0;
+}
+
 const proa_vendor proa_opencl = {count,   open_chip,    find_compiler, sizeof(opencl_chip),
                                  explain, allocate,     release,       pin,
                                  unpin,   create_queue, destroy_queue, finish,
                                  copy,    record,       wait_for,      destroy_event,
-                                 load,    unload,       launch};
+                                 load,    unload,       launch,        lend};

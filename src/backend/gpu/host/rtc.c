@@ -3,7 +3,6 @@
 #include "base/library.h"
 #include "base/system.h"
 
-#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -106,19 +105,20 @@ static proa_code adopt_nvrtc(proa_rtc *rtc, void *library, const char *path, int
     return PROA_OK;
 }
 
-enum { BY_WHEEL, BY_OLD_WHEEL, BY_LOADER, BY_TOOLKIT, WAYS };
+enum { BY_WHEEL, BY_OLD_WHEEL, BY_LOADER, BY_TOOLKIT };
 
 /* NVIDIA's wheels lie beside proa's package, which holds libproa. */
-static void spell_nvrtc(char path[PATH_MAX], int way, int release) {
+void proa_spell_nvidia(char path[PATH_MAX], int way, int release, const char *wheel,
+                       const char *name, int version) {
     const char *toolkit = proa_environment("CUDA_HOME"), *package = proa_library_folder();
     int at = 0;
     if (way == BY_WHEEL)
         at = snprintf(path, PATH_MAX, "%.4000s/../nvidia/cu%d/lib/", package, release);
     if (way == BY_OLD_WHEEL)
-        at = snprintf(path, PATH_MAX, "%.4000s/../nvidia/cuda_nvrtc/lib/", package);
+        at = snprintf(path, PATH_MAX, "%.4000s/../nvidia/%.20s/lib/", package, wheel);
     if (way == BY_TOOLKIT)
         at = snprintf(path, PATH_MAX, "%.4000s/lib64/", toolkit ? toolkit : "/usr/local/cuda");
-    snprintf(path + at, PATH_MAX - (size_t)at, "libnvrtc.so.%d", release);
+    snprintf(path + at, PATH_MAX - (size_t)at, "lib%s.so.%d", name, version);
 }
 
 proa_code proa_nvrtc_open(proa_rtc *rtc, int capability, int newest_release, proa_error *error) {
@@ -130,11 +130,11 @@ proa_code proa_nvrtc_open(proa_rtc *rtc, int capability, int newest_release, pro
     }
     proa_fail(error, PROA_DEVICE_ERROR, "there is no NVRTC (libnvrtc.so.%d) to compile kernels",
               OLDEST_CUDA);
-    for (int way = 0; way < WAYS; way++)
+    for (int way = 0; way < PROA_NVIDIA_WAYS; way++)
         for (int release = (int)proa_min(newest_release, NEWEST_CUDA); release >= OLDEST_CUDA;
              release--) {
             char path[PATH_MAX];
-            spell_nvrtc(path, way, release);
+            proa_spell_nvidia(path, way, release, "cuda_nvrtc", "nvrtc", release);
             if (!proa_library_open(path, &library, &(proa_error){PROA_OK}) &&
                 !adopt_nvrtc(rtc, library, path, capability, error))
                 return PROA_OK;

@@ -5,6 +5,8 @@
 #include "backend/gpu/host/compiler.h"
 #include "backend/gpu/host/cuda_api.h"
 
+#include <limits.h>
+
 typedef struct proa_rtc {
     proa_compiler base;
     proa_rtc_api api;
@@ -21,5 +23,10 @@ proa_code proa_hiprtc_open(proa_rtc *rtc, const char *architecture, proa_error *
 
 /* The newest release of one of ROCm's libraries, such as "amdhip64". */
 proa_code proa_open_rocm_library(const char *name, void **out_library, proa_error *error);
+
+/* Where one of NVIDIA's libraries may be, for a release of CUDA. The ways are tried in order. */
+enum { PROA_NVIDIA_WAYS = 4 };
+void proa_spell_nvidia(char path[PATH_MAX], int way, int release, const char *wheel,
+                       const char *name, int version);
 
 #endif

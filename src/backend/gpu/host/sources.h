@@ -17,6 +17,7 @@ typedef struct proa_sources {
     proa_heap heap;
     proa_gpu_function **functions;
     size_t count;
+    struct proa_library_use *libraries; /* NULL if the model may use none */
 } proa_sources;
 
 /* Sets up all but the launching of kernels. Free the heap afterwards. */

@@ -60,6 +60,10 @@ void proa_stream_destroy(proa_stream *stream) {
     free(stream);
 }
 
+void *proa_stream_queue(const proa_stream *stream) {
+    return stream->queue;
+}
+
 static void join_circles(proa_stream *a, proa_stream *b) {
     for (const proa_stream *s = a; s != b;) {
         if ((s = s->next_in_circle) != a) continue;

@@ -15,6 +15,7 @@ typedef struct proa_event {
 
 proa_code proa_stream_create(proa_chip *chip, proa_stream **out_stream, proa_error *error);
 void proa_stream_destroy(proa_stream *stream);
+void *proa_stream_queue(const proa_stream *stream);
 
 proa_code proa_stream_copy(proa_stream *stream, proa_direction direction, void *to,
                            const void *from, size_t bytes, proa_error *error);

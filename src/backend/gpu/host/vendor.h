@@ -15,7 +15,8 @@ typedef struct proa_chip {
     /* The vendor fills these in. */
     char name[96];
     proa_gpu limits;
-    bool has_float64;
+    bool has_float64, is_cpu;
+    int release; /* of CUDA, such as 12, that the driver is for */
 } proa_chip;
 
 /* Host memory that the device can copy while the host goes on. */
@@ -58,12 +59,19 @@ typedef struct proa_vendor {
     int (*launch)(proa_chip *chip, void *queue, void *kernel, const proa_gpu_call *call,
                   const void *error_word);
 
+    /* Calls `work` with the chip current, and with the vendor's own stream for the queue, which
+     * has then been sent all that the queue held. The queue may be NULL. */
+    int (*lend)(proa_chip *chip, void *queue, void (*work)(void *stream, void *user), void *user);
+
     /* Only where other libraries can share the device's memory and streams. `finish` then takes a
      * NULL queue for all the work of the process. */
     void *(*native_stream)(void *queue);
 } proa_vendor;
 
 extern const proa_vendor proa_cuda, proa_hip, proa_opencl;
+
+/* The buffer that an OpenCL address lies in. The offset is in bytes. */
+void *proa_opencl_buffer(proa_chip *chip, const void *address, size_t *out_offset);
 
 /* The vendor's functions of these names, in turn and never in a forked child. */
 proa_code proa_count_chips(const proa_vendor *vendor, int *out_count, proa_error *error);
