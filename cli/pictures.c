@@ -1,20 +1,15 @@
 #include "pictures.h"
 
+#include "base/file.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 static const char png[] = ".png";
 
 static bool is_png_name(const char *path) {
     return strlen(path) > strlen(png) && !strcasecmp(path + strlen(path) - strlen(png), png);
-}
-
-static bool is_same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
 }
 
 status check_picture(const arguments *args, const document_list *list) {
@@ -23,7 +18,7 @@ status check_picture(const arguments *args, const document_list *list) {
     if (!*picture) return MISUSE("a path cannot be empty");
     if (is_png_name(picture) && list->count > 1)
         return MISUSE("for several files, --draw takes a folder, not '%s'", picture);
-    if (list->count == 1 && is_same_file(picture, list->files->path))
+    if (list->count == 1 && proa_is_same_file(picture, list->files->path))
         return MISUSE("--draw would overwrite the input '%s'", picture);
     return DONE;
 }

@@ -1,5 +1,6 @@
 /* The public builder: it checks its arguments, and the importer's tables do the rest. */
 #include "api/model.h"
+#include "import/weights.h"
 #include "ops/sparse.h"
 
 #include <stdlib.h>
@@ -139,6 +140,19 @@ proa_values proa_builder_import(proa_builder *builder, const char *path, proa_va
     proa_values outputs = call(graph, path, NULL, (proa_values){inputs, input_count});
     builder->blames_file = graph->error.code;
     return outputs;
+}
+
+proa_values proa_builder_import_weights(proa_builder *builder, proa_weights *weights,
+                                        proa_value *const *values, proa_value *const *inputs,
+                                        size_t input_count) {
+    proa_graph *graph = begin(builder, "import");
+    if (!graph || !are_own(graph, inputs, input_count)) return nothing;
+    for (size_t i = 0; values && i < proa_weights_count(weights); i++)
+        if (values[i] && !are_own(graph, &values[i], 1)) return nothing;
+    proa_values outputs =
+        proa_import_weights(graph, weights, values, (proa_values){inputs, input_count});
+    builder->blames_file = graph->error.code;
+    return graph->error.code ? nothing : outputs;
 }
 
 proa_port proa_value_type(const proa_value *value) {

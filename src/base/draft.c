@@ -40,6 +40,12 @@ proa_code proa_draft_open(proa_draft *draft, const char *path, proa_error *error
     return code;
 }
 
+proa_code proa_draft_sync(proa_draft *draft, proa_error *error) {
+    bool failed = fflush(draft->stream) || ferror(draft->stream) ||
+                  (draft->temporary && fsync(fileno(draft->stream)));
+    return failed ? proa_fail_errno(draft->path, error) : PROA_OK;
+}
+
 proa_code proa_draft_publish(proa_draft *draft, proa_error *error) {
     bool failed = ferror(draft->stream);
     failed |= fclose(draft->stream) != 0;

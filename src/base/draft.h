@@ -14,6 +14,9 @@ typedef struct proa_draft {
 
 proa_code proa_draft_open(proa_draft *draft, const char *path, proa_error *error);
 
+/* Waits until all that has been written is on the disk, so that a power cut cannot undo it. */
+proa_code proa_draft_sync(proa_draft *draft, proa_error *error);
+
 /* Each of these ends the draft and zeroes it. Publishing fails if any write did. Discarding a
  * zeroed draft is harmless. */
 proa_code proa_draft_publish(proa_draft *draft, proa_error *error);

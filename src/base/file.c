@@ -100,6 +100,12 @@ proa_path_kind proa_path_kind_of(const char *path) {
     return is_absent ? PROA_PATH_NOTHING : PROA_PATH_FILE;
 }
 
+bool proa_is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 proa_code proa_folder_list(const char *path, proa_heap *heap, proa_listing *listing,
                            proa_error *error) {
     struct dirent **entries;

@@ -32,6 +32,9 @@ const char *proa_path_absolute(proa_heap *heap, const char *path);
 typedef enum proa_path_kind { PROA_PATH_NOTHING, PROA_PATH_FILE, PROA_PATH_FOLDER } proa_path_kind;
 proa_path_kind proa_path_kind_of(const char *path);
 
+/* Whether both exist and are one file or folder, by whatever links. */
+bool proa_is_same_file(const char *a, const char *b);
+
 typedef struct proa_listing {
     const char **names; /* sorted */
     size_t count;

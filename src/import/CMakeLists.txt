@@ -36,6 +36,7 @@ target_sources(proa_core PRIVATE
   cinn/layouts.c
   cinn/rules.c
   views.c
+  weights.c
   paddle/activations.c
   paddle/arguments.c
   paddle/boxes.c
@@ -66,6 +67,7 @@ target_sources(proa_core PRIVATE
   paddle/special.c
   paddle/views.c
   paddle/weights.c
-  paddle/windows.c)
+  paddle/windows.c
+  paddle/writer.c)
 target_include_directories(proa_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(proa_core PUBLIC PkgConfig::jansson PkgConfig::protobuf_c)

@@ -64,6 +64,14 @@ static proa_code invent_weights(proa_program *program, proa_error *error) {
     return PROA_OK;
 }
 
+static proa_code translate(proa_program *program, proa_graph *graph, proa_error *error) {
+    for (size_t i = 0; i < program->metadata_count && !program->hides_metadata; i++)
+        proa_add_metadata(graph, &program->metadata[i]);
+    if (!proa_translate(program, graph)) return PROA_OK;
+    *error = graph->error;
+    return error->code;
+}
+
 proa_code proa_build_graph(const proa_source *source, proa_program *program, proa_graph *graph,
                            proa_error *error) {
     const proa_file *weights = &source->weights;
@@ -76,15 +84,11 @@ proa_code proa_build_graph(const proa_source *source, proa_program *program, pro
         PROA_TRY(blame(weights, invent_weights(program, error), error));
     if (source->is_on_disk && (program->holds_weights || weights->data))
         program->mapped = program->holds_weights ? &source->program : weights;
-    for (size_t i = 0; i < program->metadata_count && !program->hides_metadata; i++)
-        proa_add_metadata(graph, &program->metadata[i]);
-    if (!proa_translate(program, graph)) return PROA_OK;
-    *error = graph->error;
-    return blame(&source->program, error->code, error);
+    return blame(&source->program, translate(program, graph, error), error);
 }
 
-static proa_code build_with_weights(const proa_source *source, proa_program *program,
-                                    proa_graph *graph, proa_error *error) {
+proa_code proa_build_with_weights(const proa_source *source, proa_program *program,
+                                  proa_graph *graph, proa_error *error) {
     /* What is unsupported is said first, so that nobody fetches weights in vain. */
     PROA_TRY(proa_build_graph(source, program, graph, error));
     if (!program->weights.count || program->holds_weights || source->weights.data ||
@@ -97,26 +101,36 @@ static proa_code build_with_weights(const proa_source *source, proa_program *pro
 proa_code proa_import(const proa_source *source, proa_graph *graph, proa_error *error) {
     proa_program program = {0};
     proa_code code = proa_read_program(source, &program, error);
-    if (!code) code = build_with_weights(source, &program, graph, error);
+    if (!code) code = proa_build_with_weights(source, &program, graph, error);
     proa_program_free(&program);
     return code;
 }
 
+static proa_code connect(proa_program *program, proa_graph *graph, proa_values inputs,
+                         proa_values *outputs, proa_error *error) {
+    if (program->inputs.count != inputs.count)
+        return proa_fail(error, PROA_BAD_ARGUMENT,
+                         "the model takes another number of inputs: %zu, not %zu",
+                         program->inputs.count, inputs.count);
+    program->given_inputs = inputs.items;
+    program->given_outputs = proa_graph_alloc(graph, program->outputs.count, sizeof(proa_value *));
+    *outputs = (proa_values){program->given_outputs, program->outputs.count};
+    return program->given_outputs ? PROA_OK : proa_fail_memory(error);
+}
+
 proa_code proa_import_call(const proa_source *source, proa_graph *graph, proa_values inputs,
                            bool with_metadata, proa_values *outputs, proa_error *error) {
-    proa_program program = {.given_inputs = inputs.items, .hides_metadata = !with_metadata};
+    proa_program program = {.hides_metadata = !with_metadata};
     proa_code code = proa_read_program(source, &program, error);
-    if (!code && program.inputs.count != inputs.count)
-        code = proa_fail(error, PROA_BAD_ARGUMENT,
-                         "%s: the model takes another number of inputs: %zu, not %zu",
-                         source->program.name, program.inputs.count, inputs.count);
-    if (!code) {
-        program.given_outputs =
-            proa_graph_alloc(graph, program.outputs.count, sizeof(proa_value *));
-        *outputs = (proa_values){program.given_outputs, program.outputs.count};
-        code = program.given_outputs ? build_with_weights(source, &program, graph, error)
-                                     : proa_fail_memory(error);
-    }
+    if (!code)
+        code = blame(&source->program, connect(&program, graph, inputs, outputs, error), error);
+    if (!code) code = proa_build_with_weights(source, &program, graph, error);
     proa_program_free(&program);
     return code;
+}
+
+proa_code proa_build_again(proa_program *program, proa_graph *graph, proa_values inputs,
+                           proa_values *outputs, proa_error *error) {
+    PROA_TRY(connect(program, graph, inputs, outputs, error));
+    return translate(program, graph, error);
 }

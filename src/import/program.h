@@ -68,6 +68,7 @@ typedef struct proa_declaration {
     int64_t position; /* among the inputs or the outputs */
     const char *file; /* that holds this weight at `offset`, if the program names one */
     size_t offset;
+    proa_value *given; /* takes a weight's place */
 } proa_declaration;
 
 #define PROA_NO_DTYPE PROA_DTYPE_COUNT
@@ -82,6 +83,8 @@ typedef struct proa_op_tally {
     size_t count;
     bool is_supported;
 } proa_op_tally;
+
+struct proa_call;
 
 /* A zeroed program is an empty one. */
 typedef struct proa_program {
@@ -101,6 +104,9 @@ typedef struct proa_program {
      */
     proa_value *const *given_inputs, **given_outputs;
     bool hides_metadata;
+    /* If not NULL, this is shown each op once it is translated, with its first result. */
+    void (*observe)(void *observer, const struct proa_call *call, const proa_value *result);
+    void *observer;
 } proa_program;
 
 void proa_program_free(proa_program *program);

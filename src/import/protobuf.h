@@ -11,6 +11,17 @@
 proa_code proa_unpack(const ProtobufCMessageDescriptor *descriptor, const uint8_t *bytes,
                       size_t size, proa_heap *heap, void **out_message, proa_error *error);
 
+enum { PROA_VARINT = 0, PROA_FIXED64 = 1, PROA_DELIMITED = 2, PROA_FIXED32 = 5 };
+
+/* A field where it lies in a message. Its key is its number times 8, plus one of those. */
+typedef struct proa_field {
+    uint64_t key;
+    size_t start, payload, end;
+} proa_field;
+
+/* Reads the one that starts at `at`. Returns false if it is malformed or passes `end`. */
+bool proa_read_field(const uint8_t *data, size_t at, size_t end, proa_field *f);
+
 /* The parser does not check its strings. */
 bool proa_is_utf8(const char *text);
 

@@ -12,4 +12,12 @@ proa_code proa_read_program(const proa_source *source, proa_program *program, pr
 proa_code proa_build_graph(const proa_source *source, proa_program *program, proa_graph *graph,
                            proa_error *error);
 
+/* The same, but missing weights are an error. */
+proa_code proa_build_with_weights(const proa_source *source, proa_program *program,
+                                  proa_graph *graph, proa_error *error);
+
+/* Adds a program that has been built before to another graph. Its errors do not name the file. */
+proa_code proa_build_again(proa_program *program, proa_graph *graph, proa_values inputs,
+                           proa_values *outputs, proa_error *error);
+
 #endif

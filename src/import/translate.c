@@ -113,6 +113,7 @@ static bool has_dtype(translation *t, const char *role, const proa_declaration *
 
 /* The file's pages go as soon as they are copied, or loading would hold the model twice. */
 static proa_value *copy_weight(translation *t, const proa_declaration *weight) {
+    if (weight->given) return weight->given;
     proa_value *constant = proa_add_constant(t->graph, weight->name, &weight->tensor);
     size_t bytes;
     if (t->program->mapped && !proa_tensor_bytes(&weight->tensor, &bytes, NULL))
@@ -494,7 +495,9 @@ static void translate_op(translation *t, const proa_program_op *op) {
     if (graph->value_count + t->listed_tensors > PROA_MAX_TENSORS ||
         ++t->translated_ops > 4 * (int64_t)PROA_MAX_TENSORS)
         PROA_REFUSE(&call, "the program has more than %d tensors", PROA_MAX_TENSORS);
-    if (!graph->error.code) write_results(t, &call, value);
+    if (graph->error.code) return;
+    if (t->program->observe) t->program->observe(t->program->observer, &call, value);
+    write_results(t, &call, value);
 }
 
 /* ---- Blocks ---- */

@@ -52,6 +52,7 @@ proa_add_test(products threads)
 proa_add_test(pyramids threads)
 proa_add_test(strassen threads)
 proa_add_test(streams threads)
+proa_add_test(weights)
 
 target_link_options(test_memory PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=mmap)

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum wire { VARINT = 0, FIXED64 = 1, DELIMITED = 2, FIXED32 = 5 };
-
 enum {
     RAW_FIELD = 9,
     VARINT_SIZE = 5, /* as written here: padded, so that a length can be filled in later */
@@ -21,39 +19,6 @@ typedef struct outline {
     size_t size;
     proa_error *error;
 } outline;
-
-typedef struct field {
-    uint64_t key;
-    size_t start, payload, end;
-} field;
-
-static bool read_varint(const uint8_t *data, size_t *at, size_t end, uint64_t *number) {
-    *number = 0;
-    for (int shift = 0; shift < 64 && *at < end; shift += 7) {
-        uint8_t byte = data[(*at)++];
-        *number |= (uint64_t)(byte & 0x7F) << shift;
-        if (byte < 0x80) return true;
-    }
-    return false;
-}
-
-static bool read_field(const uint8_t *data, size_t at, size_t end, field *f) {
-    uint64_t size;
-    f->start = at;
-    if (!read_varint(data, &at, end, &f->key) || f->key < 8 || f->key > UINT32_MAX) return false;
-    switch (f->key & 7) {
-    case VARINT: return f->end = at, read_varint(data, &f->end, end, &size);
-    case FIXED64: size = 8; break;
-    case FIXED32: size = 4; break;
-    case DELIMITED:
-        if (read_varint(data, &at, end, &size)) break;
-        return false;
-    default: return false;
-    }
-    f->payload = at;
-    f->end = at + size;
-    return size <= end - at;
-}
 
 static void put(outline *o, const void *bytes, size_t size) {
     if (o->data) memcpy(o->data + o->size, bytes, size);
@@ -78,14 +43,14 @@ static proa_code put_message(outline *o, const ProtobufCMessageDescriptor *messa
     if (depth > MAX_DEPTH)
         return proa_fail(o->error, PROA_UNSUPPORTED, "blocks are nested more than %d deep",
                          PROA_MAX_NESTING);
-    for (field f; at < end; at = f.end) {
-        if (!read_field(o->file->data, at, end, &f))
+    for (proa_field f; at < end; at = f.end) {
+        if (!proa_read_field(o->file->data, at, end, &f))
             return proa_fail(o->error, PROA_BAD_MODEL, "the file is %s, at byte %zu",
                              depth ? "damaged" : "truncated or damaged", at);
         const ProtobufCFieldDescriptor *known =
             protobuf_c_message_descriptor_get_field(message, (unsigned)(f.key >> 3));
         if (!known) continue;
-        bool is_delimited = (f.key & 7) == DELIMITED;
+        bool is_delimited = (f.key & 7) == PROA_DELIMITED;
         if (is_delimited && known->type == PROTOBUF_C_TYPE_MESSAGE) {
             size_t key = o->size, length = key + VARINT_SIZE;
             o->size = length + VARINT_SIZE;
@@ -94,7 +59,7 @@ static proa_code put_message(outline *o, const ProtobufCMessageDescriptor *messa
             set_varint(o, length, o->size - length - VARINT_SIZE);
         } else if (is_delimited && is_tensor_data(message, known)) {
             proa_onnx_extent extent = {f.payload, f.end - f.payload};
-            put(o, (uint8_t[]){RAW_FIELD << 3 | DELIMITED, sizeof extent}, 2);
+            put(o, (uint8_t[]){RAW_FIELD << 3 | PROA_DELIMITED, sizeof extent}, 2);
             put(o, &extent, sizeof extent);
         } else {
             put(o, o->file->data + f.start, f.end - f.start);

@@ -5,11 +5,28 @@
 #include "base/file.h"
 #include "import/program.h"
 
+#include <stdio.h>
+
 proa_code proa_read_pir(const proa_file *file, proa_program *program, proa_error *error);
 proa_code proa_read_legacy(const proa_file *file, proa_program *program, proa_error *error);
 
 /* Checks a .pdiparams file against the program, and points each weight's data into it. */
 proa_code proa_read_weights(const proa_file *file, proa_program *program, proa_error *error);
+
+/* Writes what that reads. A failure is the stream's. */
+void proa_write_weights(const proa_program *program, FILE *out);
+
+/* The variables of a program whose last axis of `from` elements is to have `to`. A weight among
+ * them takes its whole shape from its declaration. */
+typedef struct proa_resized {
+    const char **variables;
+    size_t count;
+    int64_t from, to;
+} proa_resized;
+
+/* Copies the file that a program was read from, with those shapes changed. */
+proa_code proa_write_resized(const proa_file *file, const proa_program *program,
+                             const proa_resized *resized, FILE *out, proa_error *error);
 
 /* The two forms use some names for different ops. NULL if the op is unsupported. */
 typedef enum proa_paddle_form { PROA_PIR, PROA_LEGACY } proa_paddle_form;
