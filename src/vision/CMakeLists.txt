@@ -11,9 +11,9 @@ add_library(proa_vision SHARED
   formats/bmp.c formats/document.c formats/folder.c formats/jpeg.c formats/libtiff.c formats/pdf.c
   formats/pdf_streams.c formats/png.c formats/raster.c formats/tiff.c formats/webp.c
   network.c resample.c yaml.c
-  ocr/boxes.c ocr/classifier.c ocr/detector.c ocr/dictionary.c ocr/geometry.c ocr/large.c
-  ocr/lines.c ocr/model.c ocr/ocr.c ocr/order.c ocr/recognizer.c ocr/text.c ocr/tiles.c
-  ocr/unwarper.c
+  ocr/boxes.c ocr/classifier.c ocr/detector.c ocr/dictionary.c ocr/feed.c ocr/geometry.c
+  ocr/large.c ocr/lines.c ocr/model.c ocr/ocr.c ocr/order.c ocr/recognizer.c ocr/text.c
+  ocr/tiles.c ocr/unwarper.c
   predict/filters.c predict/items.c predict/predict.c predict/prepare.c predict/recipe.c
   ../base/draft.c ../base/error.c ../base/file.c ../base/heap.c)
 add_library(proa::vision ALIAS proa_vision)

@@ -17,15 +17,13 @@ static proa_value *per_channel(proa_builder *builder, const char *op, proa_value
     return proa_builder_op(builder, op, args, 2).items[0];
 }
 
-proa_value *proa_add_image_input(proa_builder *builder, int batch, int width, int height,
-                                 const proa_normalization *normalization) {
+proa_value *proa_add_normalization(proa_builder *builder, proa_value *x,
+                                   const proa_normalization *normalization) {
     float factors[3], shifts[3];
     for (int c = 0; c < 3; c++) {
         factors[c] = (float)(normalization->scale / normalization->deviation[c]);
         shifts[c] = (float)(-normalization->mean[c] / normalization->deviation[c]);
     }
-    proa_value *x =
-        proa_builder_input(builder, &(proa_port){"image", PROA_U8, 4, {batch, height, width, 3}});
     proa_arg operand = {.count = 1, .values = &x};
     proa_arg axes = {"axis", 4, .integers = (int64_t[]){0, 3, 1, 2}};
     proa_arg dtype = {"dtype", .text = "float32"};

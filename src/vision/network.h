@@ -19,9 +19,8 @@ typedef struct proa_normalization {
 proa_code proa_normalization_read(const proa_yaml *step, proa_normalization *normalization,
                                   proa_error *error);
 
-/* Adds an input of bytes, batch x height x width x 3, and gives it as batch x 3 x height x width
- * floats. A size is -1 if it may change. */
-proa_value *proa_add_image_input(proa_builder *builder, int batch, int width, int height,
-                                 const proa_normalization *normalization);
+/* From batch x height x width x 3 whole numbers to batch x 3 x height x width floats. */
+proa_value *proa_add_normalization(proa_builder *builder, proa_value *x,
+                                   const proa_normalization *normalization);
 
 #endif

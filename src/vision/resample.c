@@ -28,21 +28,15 @@ proa_view proa_view_turned(proa_view view, int anticlockwise_turns) {
 
 /* ---- Bilinear resizing ----------------------------------------------------------------------- */
 
-enum { ONE = 2048, STRIP = 512 }; /* the weights' fixed point, and the columns done at a time */
-
-/* The two pixels that one of the result's lies between, along an axis. */
-typedef struct tap {
-    int first, second;
-    int16_t first_weight, second_weight;
-} tap;
+enum { ONE = PROA_WHOLE_WEIGHT, STRIP = 512 /* the columns done at a time */ };
 
 /* Past an edge, OpenCV gives a column all the weight, but weighs a row against itself. */
-static tap tap_of(int index, int from, int to, bool is_column) {
+proa_tap proa_tap_of(int index, int from, int to, bool is_column) {
     float position = (float)((index + 0.5) * (1 / ((double)to / from)) - 0.5);
     int first = (int)floorf(position);
     float part = is_column && (first < 0 || first >= from - 1) ? 0 : position - (float)first;
-    return (tap){(int)proa_limit(first, 0, from - 1), (int)proa_limit(first + 1, 0, from - 1),
-                 (int16_t)lrintf((1 - part) * ONE), (int16_t)lrintf(part * ONE)};
+    return (proa_tap){(int)proa_limit(first, 0, from - 1), (int)proa_limit(first + 1, 0, from - 1),
+                      (int16_t)lrintf((1 - part) * ONE), (int16_t)lrintf(part * ONE)};
 }
 
 /* What all rows share, for the columns that are being done. */
@@ -59,7 +53,7 @@ typedef struct stretched_row {
 
 static void plan_strip(const proa_view *view, const proa_resizing *resizing, int x, strip *s) {
     for (int i = 0; i < s->count; i++) {
-        tap t = tap_of(resizing->x + x + i, view->width, resizing->width, true);
+        proa_tap t = proa_tap_of(resizing->x + x + i, view->width, resizing->width, true);
         s->first[i] = t.first * view->right;
         s->second[i] = t.second * view->right;
         for (int c = 0; c < 3; c++) s->weights[3 * i + c] = t.second_weight;
@@ -89,7 +83,7 @@ static void stretch_row(const proa_view *view, int y, const strip *s, bool swap,
 }
 
 /* Compilers make this a multiply-high of 16-bit vectors. */
-static void blend_rows(const int16_t *restrict a, const int16_t *restrict b, tap t, int count,
+static void blend_rows(const int16_t *restrict a, const int16_t *restrict b, proa_tap t, int count,
                        uint8_t *restrict out) {
     for (int i = 0; i < count; i++) {
         int16_t upper = (int16_t)(a[i] * t.first_weight >> 16);
@@ -106,7 +100,7 @@ void proa_resize(const proa_view *view, const proa_resizing *resizing, const pro
         plan_strip(view, resizing, x, &s);
         rows[0].y = rows[1].y = -1;
         for (int y = 0; y < out->height; y++) {
-            tap t = tap_of(resizing->y + y, view->height, resizing->height, false);
+            proa_tap t = proa_tap_of(resizing->y + y, view->height, resizing->height, false);
             stretched_row *upper = &rows[t.first & 1], *lower = &rows[t.second & 1];
             if (upper->y != t.first) stretch_row(view, t.first, &s, resizing->swap, upper);
             if (lower->y != t.second) stretch_row(view, t.second, &s, resizing->swap, lower);

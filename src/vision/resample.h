@@ -36,6 +36,16 @@ typedef struct proa_resizing {
 
 void proa_resize(const proa_view *view, const proa_resizing *resizing, const proa_image *out);
 
+/* The two pixels that one of a resized axis lies between, and their weights. */
+enum { PROA_WHOLE_WEIGHT = 2048 };
+
+typedef struct proa_tap {
+    int first, second;
+    int16_t first_weight, second_weight;
+} proa_tap;
+
+proa_tap proa_tap_of(int index, int from, int to, bool is_column);
+
 /* Where the pixels of a crop lie in an image: its first, and the steps to the next ones. */
 typedef struct proa_frame {
     double x, y, right_x, right_y, down_x, down_y;

@@ -68,8 +68,8 @@ target_include_directories(log_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
 
 # libproa-vision hides the parts of the pipeline that this looks into, so they are compiled again.
 set(ocr_parts base/error.c base/heap.c base/system.c
-  vision/ocr/boxes.c vision/ocr/geometry.c vision/ocr/large.c vision/ocr/order.c
-  vision/ocr/tiles.c vision/resample.c)
+  vision/ocr/boxes.c vision/ocr/feed.c vision/ocr/geometry.c vision/ocr/large.c
+  vision/ocr/order.c vision/ocr/tiles.c vision/resample.c)
 list(TRANSFORM ocr_parts PREPEND ${PROJECT_SOURCE_DIR}/src/)
 add_executable(test_ocr test_ocr.c support/testing.c ${ocr_parts})
 target_include_directories(test_ocr PRIVATE . ${PROJECT_SOURCE_DIR}/src)

@@ -1,5 +1,6 @@
 /* The OCR pipeline's geometry against plain definitions, and its parts on random input. */
 #include "support/testing.h"
+#include "vision/ocr/feed.h"
 #include "vision/ocr/large.h"
 #include "vision/ocr/order.h"
 #include "vision/ocr/tiles.h"
@@ -71,6 +72,64 @@ TEST(resizing_and_warping_follow_their_filters) {
         free(from.pixels);
         free(to.pixels);
     }
+}
+
+static proa_model *model_that_resizes(bool swap) {
+    proa_error error;
+    proa_builder *builder;
+    proa_model *model;
+    EXPECT(!proa_builder_create(&builder, &error), "%s", error.message);
+    proa_builder_output(builder, "images", proa_add_resizing(builder, -1, -1, -1, swap));
+    EXPECT(!proa_builder_compile(builder, NULL, &model, &error), "%s", error.message);
+    proa_builder_free(builder);
+    return model;
+}
+
+/* It may shrink or enlarge, and end in grey. One that is `whole` takes all of the image. */
+static proa_ocr_input random_input(rng *r, const proa_image *image, bool is_whole, proa_view *view,
+                                   proa_window window) {
+    *view = proa_view_of(image);
+    if (is_whole) return (proa_ocr_input){view, window.width, window.height, window};
+    int x = random_below(r, image->width), y = random_below(r, image->height);
+    *view = proa_view_part(*view, (proa_window){x, y, image->width - x, image->height - y});
+    *view = proa_view_turned(*view, random_below(r, 4));
+    window.x = random_below(r, 9), window.y = random_below(r, 9);
+    return (proa_ocr_input){view, window.x + 1 + random_below(r, 2 * window.width),
+                            window.y + window.height + random_below(r, 9), window};
+}
+
+TEST(a_model_resizes_to_the_same_bytes_as_the_host) {
+    proa_model *models[] = {model_that_resizes(false), model_that_resizes(true)};
+    for (uint64_t seed = 0; seed < 300; seed++) {
+        rng r = {seed};
+        set_case("seed %d", (int)seed);
+        proa_image image = noise(&r, 1 + random_below(&r, 70), 1 + random_below(&r, 70));
+        proa_window window = {0, 0, 1 + random_below(&r, 40), 1 + random_below(&r, 40)};
+        int count = 1 + random_below(&r, 3), blank_rows = one_in(&r, 3) ? 3 : 0;
+        proa_view views[3];
+        proa_ocr_input inputs[3];
+        for (int i = 0; i < count; i++) {
+            inputs[i] = random_input(&r, &image, one_in(&r, 3), &views[i], window);
+            inputs[i].blank_rows = blank_rows, inputs[i].paper = image.pixels;
+        }
+        proa_error error;
+        proa_context *context;
+        proa_feed resized = {0}, unresized = {0};
+        EXPECT(!proa_feed_resized(inputs, count, seed % 2, 1, &resized, &error) &&
+                   !proa_feed_unresized(inputs, count, 1, &unresized, &error) &&
+                   !proa_context_create(models[seed % 2], &context, &error) &&
+                   !proa_run(context, unresized.tensors, unresized.count, &error),
+               "%s", error.message);
+        const proa_tensor *got = proa_context_output(context, 0);
+        assert_memory_equal(got->shape, resized.tensors->shape, sizeof(int64_t[4]));
+        for (size_t i = 0; i < resized.pixels.stride * (size_t)resized.pixels.height; i++)
+            assert_int_equal(((const int32_t *)got->data)[i], resized.pixels.pixels[i]);
+        proa_context_free(context);
+        proa_feed_free(&resized);
+        proa_feed_free(&unresized);
+        free(image.pixels);
+    }
+    EACH_ROW (model, models) proa_model_free(*model);
 }
 
 static double area_at_angle(const proa_pixel *points, int count, double angle) {
@@ -317,6 +376,7 @@ TEST(many_threads_read_with_one_pipeline) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(resizing_and_warping_follow_their_filters),
+        cmocka_unit_test(a_model_resizes_to_the_same_bytes_as_the_host),
         cmocka_unit_test(the_least_rectangle_holds_its_points_and_none_is_smaller),
         cmocka_unit_test(a_box_grows_by_area_over_perimeter),
         cmocka_unit_test(boxes_are_those_of_a_flood_fill),

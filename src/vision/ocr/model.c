@@ -26,8 +26,11 @@ static proa_code build(proa_builder *builder, const proa_ocr_model *model,
     const proa_yaml *step = proa_yaml_find(model->steps, "NormalizeImage");
     PROA_TRY(
         proa_blame_settings(model, proa_normalization_read(step, &normalization, error), error));
-    proa_value *x = proa_add_image_input(builder, network->takes_batches ? -1 : 1, network->width,
-                                         network->height, &normalization);
+    int batch = network->takes_batches ? -1 : 1, width = network->width, height = network->height;
+    proa_value *x = model->resizes
+                        ? proa_add_resizing(builder, batch, width, height, model->takes_bgr)
+                        : proa_add_image_input(builder, batch, width, height);
+    x = proa_add_normalization(builder, x, &normalization);
     proa_values outputs = proa_builder_import(builder, model->path, &x, 1);
     proa_code code = proa_builder_status(builder, error);
     if (code == PROA_BAD_INPUT) code = error->code = PROA_BAD_MODEL; /* no image is at fault */
@@ -40,14 +43,28 @@ static proa_code build(proa_builder *builder, const proa_ocr_model *model,
                      network->role);
 }
 
+/* A plug-in's device may lack the ops that resizing takes. */
+static bool is_gpu(const char *device) {
+    static const char *const kinds[] = {"cuda", "hip", "opencl"};
+    for (int i = 0; device && i < PROA_COUNT(kinds); i++)
+        if (strcspn(device, ":") == strlen(kinds[i]) && strstr(device, kinds[i]) == device)
+            return true;
+    return false;
+}
+
 proa_code proa_ocr_model_compile(proa_ocr_model *model, const proa_ocr_network *network,
                                  const proa_options *options, proa_error *error) {
     proa_builder *builder;
     PROA_TRY(proa_builder_create(&builder, error));
     const char *mode = proa_yaml_text(proa_yaml_find(model->steps, "DecodeImage.img_mode"), NULL);
     model->takes_bgr = mode ? !strcmp(mode, "BGR") : network->takes_bgr;
+    model->resizes = is_gpu(options->device);
+    proa_options own = *options;
+    /* The placer guesses at small images, for which resizing is not worth its three copies. */
+    if (model->resizes && (!own.placement || !strcmp(own.placement, "auto")))
+        own.placement = "device";
     proa_code code = build(builder, model, network, error);
-    if (!code) code = proa_builder_compile(builder, options, &model->compiled, error);
+    if (!code) code = proa_builder_compile(builder, &own, &model->compiled, error);
     proa_builder_free(builder);
     return code;
 }
@@ -80,46 +97,12 @@ void proa_ocr_model_give_back(proa_ocr_model *model, const proa_runner *runner,
     proa_context_free(context);
 }
 
-enum { BAND = 64, MID_GREY = 128 };
-
-typedef struct resize_job {
-    const proa_ocr_input *input;
-    bool swap;
-    proa_image out;
-} resize_job;
-
-static void resize_band(void *user, int64_t index, int seat) {
-    (void)seat;
-    const resize_job *job = user;
-    const proa_ocr_input *input = job->input;
-    int top = (int)index * BAND;
-    proa_resizing resizing = {input->width, input->height, input->window.x, input->window.y + top,
-                              job->swap};
-    proa_image band = job->out;
-    band.pixels += (size_t)top * band.stride;
-    band.width = (int)proa_min(band.width, resizing.width - resizing.x);
-    band.height = (int)proa_min(BAND, input->window.height - top);
-    proa_resize(input->view, &resizing, &band);
-    size_t filled = 3 * (size_t)band.width;
-    for (int y = 0; y < band.height; y++)
-        memset(band.pixels + (size_t)y * band.stride + filled, MID_GREY, band.stride - filled);
-}
-
-static void fill_blank_rows(const resize_job *job) {
-    const uint8_t *paper = job->input->paper;
-    for (int y = job->input->window.height; y < job->out.height; y++) {
-        uint8_t *pixel = job->out.pixels + (size_t)y * job->out.stride;
-        for (int x = 0; x < job->out.width; x++)
-            for (int c = 0; c < 3; c++) *pixel++ = paper[job->swap ? 2 - c : c];
-    }
-}
-
-static proa_code run_on(proa_ocr_model *model, const proa_tensor *images, const proa_runner *runner,
+static proa_code run_on(proa_ocr_model *model, const proa_feed *feed, const proa_runner *runner,
                         proa_context **out_context, proa_error *error) {
     PROA_TRY(borrow(model, runner->seat, out_context, error));
     proa_context_set_threads(*out_context, runner->threads);
     proa_context_set_interrupt(*out_context, runner->should_stop, runner->user);
-    proa_code code = proa_run(*out_context, images, 1, error);
+    proa_code code = proa_run(*out_context, feed->tensors, feed->count, error);
     if (!code) return PROA_OK;
     proa_ocr_model_give_back(model, runner, *out_context);
     return code == PROA_CANCELLED ? code : proa_wrap(error, "%s", model->path);
@@ -128,20 +111,13 @@ static proa_code run_on(proa_ocr_model *model, const proa_tensor *images, const 
 proa_code proa_ocr_model_run_batch(proa_ocr_model *model, const proa_ocr_input *inputs, int count,
                                    const proa_runner *runner, proa_context **out_context,
                                    proa_error *error) {
-    int height = inputs->window.height + inputs->blank_rows;
-    proa_image stack;
-    PROA_TRY(proa_image_create(inputs->window.width, count * height, &stack, error));
-    resize_job job = {.swap = model->takes_bgr, .out = stack};
-    job.out.height = height;
-    for (job.input = inputs; job.input < inputs + count; job.input++) {
-        fill_blank_rows(&job);
-        proa_parallel_for(runner->threads, proa_ceil_div(inputs->window.height, BAND), resize_band,
-                          &job);
-        job.out.pixels += (size_t)height * stack.stride;
-    }
-    proa_tensor images = {stack.pixels, PROA_U8, 4, {count, height, stack.width, 3}};
-    proa_code code = run_on(model, &images, runner, out_context, error);
-    proa_image_free(&stack);
+    proa_feed feed = {0};
+    proa_code code =
+        model->resizes
+            ? proa_feed_unresized(inputs, count, runner->threads, &feed, error)
+            : proa_feed_resized(inputs, count, model->takes_bgr, runner->threads, &feed, error);
+    if (!code) code = run_on(model, &feed, runner, out_context, error);
+    proa_feed_free(&feed);
     return code;
 }
 

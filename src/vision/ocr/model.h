@@ -3,7 +3,7 @@
 #define PROA_VISION_OCR_MODEL_H
 
 #include "vision/network.h"
-#include "vision/resample.h"
+#include "vision/ocr/feed.h"
 
 #include <stdatomic.h>
 
@@ -14,7 +14,7 @@ typedef struct proa_ocr_model {
     const proa_yaml *settings; /* NULL if it has no inference.yml */
     const proa_yaml *steps;    /* of its pre-processing */
     proa_model *compiled;
-    bool takes_bgr;
+    bool takes_bgr, resizes; /* the second, if that is compiled into it */
     _Atomic(proa_context *) idle[PROA_MAX_THREADS];
 } proa_ocr_model;
 
@@ -48,15 +48,6 @@ typedef struct proa_runner {
     bool (*should_stop)(void *user);
     void *user;
 } proa_runner;
-
-/* A window on a view that is resized to `width` by `height`. Right of that lies mid grey. */
-typedef struct proa_ocr_input {
-    const proa_view *view;
-    int width, height;
-    proa_window window;
-    int blank_rows;       /* that follow the window's */
-    const uint8_t *paper; /* their colour, in RGB */
-} proa_ocr_input;
 
 /* On success the outputs are in a borrowed context, which the caller gives back. */
 proa_code proa_ocr_model_run(proa_ocr_model *model, const proa_ocr_input *input,
