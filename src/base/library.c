@@ -13,6 +13,10 @@ proa_code proa_library_open(const char *name, void **out_library, proa_error *er
     return strstr(cause, name) ? error->code : proa_wrap(error, "%s", name);
 }
 
+void *proa_library_find(const char *name) {
+    return dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
+}
+
 proa_code proa_library_symbol(void *library, const char *name, void **out_symbol,
                               proa_error *error) {
     if ((*out_symbol = dlsym(library, name))) return PROA_OK;

@@ -9,6 +9,9 @@ proa_code proa_library_open(const char *name, void **out_library, proa_error *er
 proa_code proa_library_symbol(void *library, const char *name, void **out_symbol,
                               proa_error *error);
 
+/* The library of this name that the process has loaded already, from any folder; or NULL. */
+void *proa_library_find(const char *name);
+
 /* A function of a library, and where a table keeps it. A NULL name ends a list. */
 typedef struct proa_symbol {
     const char *name;

@@ -272,7 +272,10 @@ static proa_code load_device(proa_plan *plan, const proa_device *device, proa_er
     PROA_TRY(error->code);
     PROA_TRY(proa_store_upload(&plan->store, error));
     if (!device->driver.finish_loading) return PROA_OK;
-    return proa_blame(device, device->driver.finish_loading(device->context, error), error);
+    proa_error own = {PROA_OK}; /* a driver may write in it and still succeed; not so the graph's */
+    if (proa_blame(device, device->driver.finish_loading(device->context, &own), &own))
+        *error = own;
+    return error->code;
 }
 
 proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device *host) {

@@ -13,7 +13,7 @@ import pytest
 
 import classics
 import proa
-from project import LINE_READER, ROOT, command, complaint, execute
+from project import BUILD, LINE_READER, ROOT, command, complaint, execute
 from rendering import Sheet
 from test_onnx_models import from_hub  # noqa: F401
 from wheels import v6_folder
@@ -52,7 +52,8 @@ def environments(tmp_path_factory):
             "PROA_TEST_DRIVER": str(folder / names[vendor]),
         }
 
-    (folder / "libhiprtc.so.8").symlink_to(names["hip"])
+    (folder / "libhiprtc.so.7").symlink_to(names["hip"])  # not the first name that is tried
+    (folder / "libnvrtc.so.12").symlink_to(names["cuda"])
     with ThreadPoolExecutor() as pool:
         return dict(zip(names, pool.map(build, names), strict=True))
 
@@ -80,6 +81,26 @@ def test_the_command_runs_on_the_test_driver(environments, tmp_path):
     command("run", *words, "-o", tmp_path / "out", env=environments["cuda"])
     (output,) = (tmp_path / "out").iterdir()
     np.testing.assert_allclose(np.load(output), proa.load(LINE_READER)(line), atol=1e-4)
+
+
+def test_nvrtc_is_found_with_no_setting(environments):
+    """This command has no wheel beside it, which would hold the real one."""
+    variables = {name: text for name, text in environments["cuda"].items() if name != "PROA_NVRTC"}
+    words = "bench", LINE_READER, "--device", "cuda", "--shape", "1,3,32,24", "--runs", 1
+    execute(BUILD / "bin" / "proa", *words, env=variables)
+
+
+def test_the_hip_that_another_library_has_loaded_is_used(environments, tmp_path):
+    """PyTorch brings its own, which may be older than the system's."""
+    newest, older = environments["hip"]["PROA_TEST_DRIVER"], tmp_path / "libamdhip64.so.6"
+    older.write_bytes(Path(newest).read_bytes())
+    script = f"""if True:
+        import ctypes, numpy, proa
+        theirs = ctypes.CDLL("{older.name}")
+        proa.to_device(numpy.zeros(1), "hip")
+        assert theirs.fake_gpu_count(b"hipMalloc") == 1"""
+    path = {"LD_LIBRARY_PATH": f"{Path(newest).parent}:{tmp_path}"}
+    execute(sys.executable, "-c", script, env=environments["hip"] | path)
 
 
 # ---- What is missing ----
@@ -258,4 +279,4 @@ def test_a_device_reads_lines_of_equal_width_together(environments, tmp_path):
     words = sys.executable, "-c", script, tmp_path / "page.png", *models
     text, downloads = json.loads(execute(*words, env=environments["cuda"], timeout=900).stdout)
     assert text == proa.OCR(*models)(tmp_path / "page.png").text == "\n".join(sheet.lines)
-    assert downloads < 1 + 2 * len(sheet.lines)  # the map, and two outputs of each run
+    assert downloads < 2 + 3 * len(sheet.lines)  # each run's outputs, and its error word

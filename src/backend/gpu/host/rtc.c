@@ -128,7 +128,8 @@ proa_code proa_nvrtc_open(proa_rtc *rtc, int capability, int newest_release, pro
         if (proa_library_open(given, &library, error)) return proa_wrap(error, "PROA_NVRTC");
         return adopt_nvrtc(rtc, library, given, capability, error);
     }
-    proa_fail(error, PROA_DEVICE_ERROR, "there is no NVRTC (libnvrtc.so.%d) to compile kernels",
+    proa_error why;
+    proa_fail(&why, PROA_DEVICE_ERROR, "there is no NVRTC (libnvrtc.so.%d) to compile kernels",
               OLDEST_CUDA);
     for (int way = 0; way < PROA_NVIDIA_WAYS; way++)
         for (int release = (int)proa_min(newest_release, NEWEST_CUDA); release >= OLDEST_CUDA;
@@ -136,10 +137,11 @@ proa_code proa_nvrtc_open(proa_rtc *rtc, int capability, int newest_release, pro
             char path[PATH_MAX];
             proa_spell_nvidia(path, way, release, "cuda_nvrtc", "nvrtc", release);
             if (!proa_library_open(path, &library, &(proa_error){PROA_OK}) &&
-                !adopt_nvrtc(rtc, library, path, capability, error))
+                !adopt_nvrtc(rtc, library, path, capability, &why))
                 return PROA_OK;
         }
-    return proa_append(error, "; install proa[cuda], or name the library in PROA_NVRTC");
+    return proa_fail(error, why.code, "%s; install proa[cuda], or name the library in PROA_NVRTC",
+                     why.message);
 }
 
 /* ---- hipRTC ---- */
@@ -148,11 +150,16 @@ proa_code proa_open_rocm_library(const char *name, void **out_library, proa_erro
     const char *root = proa_environment("ROCM_PATH");
     char path[PATH_MAX];
     int folder = snprintf(path, sizeof path, "%.4000s/lib/", root ? root : "/opt/rocm");
-    for (int is_in_root = 0; is_in_root < 2; is_in_root++)
+    enum { IN_PROCESS, ON_PATH, IN_ROOT, PLACES };
+    for (int place = 0; place < PLACES; place++)
         for (int release = NEWEST_ROCM; release >= OLDEST_ROCM; release--) {
             snprintf(path + folder, sizeof path - (size_t)folder, "lib%s.so.%d", name, release);
-            if (!proa_library_open(is_in_root ? path : path + folder, out_library, error))
-                return PROA_OK;
+            if (place == IN_PROCESS)
+                *out_library = proa_library_find(path + folder);
+            else
+                proa_library_open(place == IN_ROOT ? path : path + folder, out_library,
+                                  &(proa_error){PROA_OK});
+            if (*out_library) return PROA_OK;
         }
     return proa_fail(error, PROA_DEVICE_ERROR, "there is no lib%s.so of ROCm %d or later", name,
                      OLDEST_ROCM);
@@ -188,10 +195,10 @@ proa_code proa_hiprtc_open(proa_rtc *rtc, const char *architecture, proa_error *
     static const proa_symbol symbols[] = {PROA_NVRTC_AND_HIPRTC_FUNCTIONS(PROA_HIP_SYMBOL){NULL}};
     static const char *const options[] = {"-std=c++17", "-O3", "-ffp-contract=off", "-w", NULL};
     void *library;
-    if (proa_open_rocm_library("hiprtc", &library,
-                               error)) { /* early in ROCm 5, it was no library */
+    proa_error why;
+    if (proa_open_rocm_library("hiprtc", &library, &why)) { /* early in ROCm 5, it was no library */
         if (proa_open_rocm_library("amdhip64", &library, &(proa_error){PROA_OK}))
-            return error->code;
+            return (*error = why).code;
         if (!knows_architecture(&rtc->api, architecture))
             return proa_fail(error, PROA_DEVICE_ERROR, "hipRTC cannot compile for %s",
                              architecture);
