@@ -44,6 +44,10 @@ class Driver:
         kinds = "streams", "events", "modules", "pinned", "graphs", "instances"
         return {kind: self.count(kind) for kind in kinds}
 
+    def take_error(self):
+        """What another library's next check would find."""
+        return DEVICE == "hip" and self.library.hipGetLastError()
+
     def queue_copy(self, to, source, size, stream=None):
         pointer = ctypes.c_void_p
         arguments = pointer(to), pointer(source), ctypes.c_size_t(size), pointer(stream)
@@ -58,6 +62,7 @@ def driver():
     driver = Driver(path)
     proa.devices()  # each device keeps one stream
     before = driver.live()
+    driver.take_error()
     yield driver
     driver.fail("")
     assert driver.live() == before
@@ -104,6 +109,14 @@ def test_a_real_model_agrees_with_the_cpu():
     for width in 40, 24, 24, 24, 24:
         line = numbers(1, 3, 32, width, seed=width) / 99
         np.testing.assert_allclose(model(line), cpu(line), atol=1e-4)
+
+
+def test_a_real_model_reads_a_line_that_the_device_resizes():
+    picture = LINE_READER.with_name("line.png")
+    ours, cpu = (proa.OCR(det=None, rec=LINE_READER, device=name) for name in (DEVICE, "cpu"))
+    (line,), (expected,) = ours(picture).lines, cpu(picture).lines
+    assert line.text == expected.text == "The ferry leaves pier 7 at 10:45."
+    assert line.score == pytest.approx(expected.score, abs=1e-5)
 
 
 @pytest.mark.parametrize("precision, tolerance", [("fp32", 1e-5), ("fast", 3e-3)])
@@ -257,6 +270,7 @@ def test_spare_memory_is_given_up_for_a_large_array(driver, monkeypatch):
     proa.to_device(np.zeros(40 << 20, np.uint8), DEVICE)
     monkeypatch.setenv("FAKE_GPU_MEGABYTES", "90")
     assert proa.to_device(np.zeros(70 << 20, np.uint8), DEVICE).shape == (70 << 20,)
+    assert not driver.take_error()
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded")
@@ -312,6 +326,7 @@ def test_each_call_of_the_driver_may_fail(driver, cuda, hip):
         try:
             np.testing.assert_array_equal(model(x, at), x[at])
         except (proa.DeviceError, proa.OutOfMemoryError):
+            assert not driver.take_error()
             np.testing.assert_array_equal(model(x, at), x[at])
             continue
         assert driver.count(function) - calls == after > 0, "the failure went unreported"

@@ -52,12 +52,19 @@ static struct {
     int status;
 } planned;
 
+// As from ROCm 7 on, only hipGetLastError clears it.
+static thread_local status last_error;
+
+static status noted(status outcome) {
+    return outcome ? last_error = outcome : outcome;
+}
+
 static status begin_call(const char *function) {
     REQUIRE(started_by, "the driver has not been initialised");
     REQUIRE(started_by == getpid(), "the child of a fork may not use the driver");
     counts[function]++;
-    return status(!strcmp(function, planned.function) && !planned.calls_left-- ? planned.status
-                                                                               : 0);
+    bool fails = !strcmp(function, planned.function) && !planned.calls_left--;
+    return noted(status(fails ? planned.status : 0));
 }
 
 #define CALL                                                                                       \
@@ -124,6 +131,8 @@ struct event : object {
 
 struct module : object {
     void *library;
+    const void *image; // HIP goes on pointing into it
+    std::string copy;
 };
 
 struct function : object {
@@ -169,7 +178,7 @@ static uintptr_t allocate(size_t size) {
 status EITHER(cuMemAlloc, hipMalloc)(address *out, size_t size) {
     CALL_IN_CONTEXT;
     if (counts["bytes"] + size > (size_t)setting("FAKE_GPU_MEGABYTES", 4096) << 20)
-        return out_of_memory;
+        return noted(out_of_memory);
     uintptr_t at = allocate(size) | DEVICE_BIT;
     device_blocks[at] = {size, current};
     counts["bytes"] += size;
@@ -319,13 +328,19 @@ status EITHER(cuModuleLoadData, hipModuleLoadData)(module_handle *out, const voi
     void *library = dlopen(path, RTLD_NOW);
     unlink(path);
     REQUIRE(library, dlerror());
-    make<module>(out, "modules").library = library;
+    module &made = make<module>(out, "modules");
+    made.library = library;
+    made.image = image;
+    made.copy.assign((const char *)image, sizeof size + size);
     return ok;
 }
 
 status EITHER(cuModuleUnload, hipModuleUnload)(module_handle handle) {
     CALL_IN_CONTEXT;
-    dlclose(find<module>(handle)->library);
+    auto loaded = find<module>(handle);
+    REQUIRE(EITHER(true, !memcmp(loaded->image, loaded->copy.data(), loaded->copy.size())),
+            "the image was freed before its module");
+    dlclose(loaded->library);
     return destroy<module>(handle, "modules");
 }
 
@@ -437,6 +452,10 @@ status EITHER(cuDeviceGetAttribute,
 
 const char *hipGetErrorName(status) {
     return "hipErrorOfTheTest";
+}
+
+status hipGetLastError() {
+    return std::exchange(last_error, ok);
 }
 
 status hipGetDevice(int *out) {

@@ -23,6 +23,7 @@ typedef struct cuda_chip {
 typedef struct cuda_kernel {
     void *module, *function;
     int threads;
+    _Alignas(16) char image[]; /* HIP does not copy it, and keeps pointers into it */
 } cuda_kernel;
 
 static proa_cuda_api cuda, hip;
@@ -35,8 +36,14 @@ static const proa_cuda_api *api_of(const proa_chip *chip) {
     return chip->vendor == &proa_cuda ? &cuda : &hip;
 }
 
+/* Since ROCm 7 a thread keeps its last error, which another library would take for its own. */
+static void forget_error(const proa_cuda_api *api) {
+    if (api == &hip) hip.clear_error();
+}
+
 static proa_code describe(const proa_cuda_api *api, int status, proa_error *error) {
     const char *name = NULL, *text = NULL;
+    forget_error(api);
     if (status == PROA_CUDA_OUT_OF_MEMORY) return proa_fail_memory(error);
     if (api == &hip) name = hip.name_of_error(status);
     if (api == &cuda && !cuda.get_error_name(status, &name)) cuda.get_error_text(status, &text);
@@ -181,10 +188,11 @@ static void *allocate(proa_chip *chip, size_t bytes) {
     void *memory = proa_spares_take(&own(chip)->spares, size);
     if (memory) return memory;
     VISIT(chip);
-    int status;
-    while ((status = api->allocate(&memory, size)) == PROA_CUDA_OUT_OF_MEMORY)
-        if (!give_back(chip, NULL)) break;
-    return status ? NULL : memory;
+    for (int status; (status = api->allocate(&memory, size));) {
+        forget_error(api);
+        if (status != PROA_CUDA_OUT_OF_MEMORY || !give_back(chip, NULL)) return NULL;
+    }
+    return memory;
 }
 
 static void release(proa_chip *chip, void *memory, size_t bytes) {
@@ -279,15 +287,17 @@ static void destroy_event(proa_chip *chip, void *event) {
 static int load(proa_chip *chip, const proa_gpu_source *source, const proa_binary *binary,
                 void **out_kernel) {
     VISIT(chip);
-    cuda_kernel kernel = {.threads = source->threads};
-    int status = api->load_module(&kernel.module, binary->data);
-    if (status) return status;
-    status = api->get_function(&kernel.function, kernel.module, source->name);
-    if (!status && !(*out_kernel = malloc(sizeof kernel))) status = PROA_CUDA_OUT_OF_MEMORY;
+    cuda_kernel *kernel = calloc(1, sizeof *kernel + binary->size + 1);
+    if (!kernel) return PROA_CUDA_OUT_OF_MEMORY;
+    kernel->threads = source->threads;
+    memcpy(kernel->image, binary->data, binary->size);
+    int status = api->load_module(&kernel->module, kernel->image);
+    if (!status && (status = api->get_function(&kernel->function, kernel->module, source->name)))
+        api->unload_module(kernel->module);
     if (status)
-        api->unload_module(kernel.module);
+        free(kernel);
     else
-        memcpy(*out_kernel, &kernel, sizeof kernel);
+        *out_kernel = kernel;
     return status;
 }
 

@@ -87,6 +87,7 @@ typedef struct proa_hip_properties {
 
 #define PROA_HIP_FUNCTIONS(X)                                                                      \
     X(const char *, name_of_error, hipGetErrorName, int)                                           \
+    X(int, clear_error, hipGetLastError, void)                                                     \
     X(int, get_current, hipGetDevice, int *)                                                       \
     X(int, set_current, hipSetDevice, int)                                                         \
     X(int, get_properties, hipGetDeviceProperties, void *, int)
