@@ -1,6 +1,8 @@
 /* The generated kernels, on OpenCL. With arguments, it runs conformance cases instead:
- * `test_gpu_kernels all`, or `test_gpu_kernels CASE DTYPE ...`. */
+ * `test_gpu_kernels all`, or `test_gpu_kernels CASE DTYPE ...`. After `--compile TARGET FOLDER` it
+ * only compiles them, as `proa compile` would. */
 #include "backend/gpu/host/driver.h"
+#include "backend/gpu/host/offline.h"
 #include "backend/gpu/host/sources.h"
 #include "backend/gpu/program.h"
 #include "backend/gpu/tiles.h"
@@ -301,7 +303,33 @@ static bool conforms(const proa_case *row, proa_dtype dtype) {
     return !fault->code;
 }
 
-static int run_cases(int count, char **words) {
+static const char *offline_target, *offline_folder;
+
+static bool compiles(const proa_case *row, proa_dtype dtype) {
+    proa_options options = PROA_OPTIONS_INIT;
+    options.placement = "device";
+    proa_platform platform;
+    proa_plan plan = {.graph = proa_graph_create()};
+    proa_error *error = &plan.graph->error;
+    attempt a = {row, {.dtype = dtype}};
+    if (!proa_platform_aim(&platform, &options, offline_target, error) &&
+        !build_case(&a, plan.graph, error)) {
+        plan.graph->target = &platform.target;
+        proa_run_passes(plan.graph, NULL, NULL);
+        proa_isolate_outputs(plan.graph);
+    }
+    bool has_compiled =
+        !error->code && !proa_plan_create(&plan, plan.graph, &platform.host) &&
+        !proa_offline_write(&platform.device, offline_folder, &(proa_compiled){0}, error);
+    printf("%s %s: %s\n", row->name, proa_dtype_name(dtype),
+           has_compiled ? "compiles" : error->message);
+    proa_heap_free(&a.specimen.heap);
+    proa_plan_free(&plan);
+    proa_platform_close(&platform);
+    return has_compiled;
+}
+
+static int try_cases(bool (*passes)(const proa_case *, proa_dtype), int count, char **words) {
     int tried = 0, failed = 0;
     for (int i = 0; i < count; i += 2)
         for (const proa_case *row = proa_cases; row->name; row++)
@@ -311,14 +339,18 @@ static int run_cases(int count, char **words) {
                     (i + 1 < count && strcmp(words[i + 1], proa_dtype_name(dtype)) != 0))
                     continue;
                 tried++;
-                failed += !conforms(row, dtype);
+                failed += !passes(row, dtype);
             }
     return failed || !tried;
 }
 
 int main(int count, char **words) {
     setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0); /* or it compiles each kernel twice */
-    if (count > 1) return run_cases(count - 1, words + 1);
+    if (count > 4 && strcmp(words[1], "--compile") == 0) {
+        offline_target = words[2], offline_folder = words[3];
+        return try_cases(compiles, count - 4, words + 4);
+    }
+    if (count > 1) return try_cases(conforms, count - 1, words + 1);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_tile_convolves),
         cmocka_unit_test(tensor_core_fragments_tile_the_same_sums),

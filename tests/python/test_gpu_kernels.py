@@ -114,6 +114,15 @@ def test_every_kernel_compiles(any_model, tmp_path):
     assert_compiles(any_model, "cuda:sm_90", "fast", tmp_path / "fast")
 
 
+@slow
+@pytest.mark.parametrize("target", ["cuda:sm_90", "hip:gfx90a"])
+def test_every_conformance_case_compiles(target, tmp_path):
+    """The test driver's compiler is the host's, which has other functions and no limits."""
+    (nvrtc,) = Path(proa.__file__).parents[1].glob("nvidia/cuda_nvrtc/lib/libnvrtc.so.12")
+    words = BUILD / "bin" / "test_gpu_kernels", "--compile", target, tmp_path, "all"
+    execute(*words, env=os.environ | {"PROA_NVRTC": nvrtc}, timeout=3600)
+
+
 def test_the_line_reader_compiles_for_tensor_cores(tmp_path):
     assert_compiles(LINE_READER, "cuda:sm_90", "fast", tmp_path)
 
