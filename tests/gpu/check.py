@@ -93,6 +93,15 @@ def all_pass(commands):
     return not [words for words in commands if not execute(*words)]
 
 
+def borrow_nvidias_wheels():
+    """The kit lacks NVRTC, which is ten times its size. proa looks for it beside the package."""
+    link = COMMAND.parents[1] / "nvidia"
+    if link.is_symlink():
+        link.unlink()  # it may be from another machine
+    if not link.exists() and (wheels := importlib.util.find_spec("nvidia")):
+        link.symlink_to(next(iter(wheels.submodule_search_locations)))
+
+
 # ---- Results ----
 
 
@@ -258,6 +267,8 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.3, help="to time each case for")
     args = parser.parse_args()
     args.models = [named[name] for name in args.models]
+    borrow_nvidias_wheels()
+    os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")  # or it compiles each kernel twice
     try:
         proa.to_device(np.zeros(1), args.device)
     except proa.Error as error:
