@@ -24,3 +24,4 @@ endfunction()
 
 add_subdirectory(xpu-sim)
 add_subdirectory(onednn)
+add_subdirectory(mpi)

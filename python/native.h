@@ -55,6 +55,9 @@ extern PyMethodDef dlpack_functions[];
 int unwrap_image(PyObject *capsule, void *out);
 extern PyMethodDef image_functions[];
 
+/* job.c */
+extern PyMethodDef job_functions[];
+
 /* ocr.c */
 extern PyMethodDef ocr_functions[];
 

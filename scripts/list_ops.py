@@ -76,6 +76,7 @@ def find_all(pattern: str, files: str) -> list[str]:
 def page() -> str:
     paddle, onnx = list(rule_groups("paddle")), list(rule_groups("onnx"))
     core = find_all(r'^const proa_op proa_op_\w+ =\s*\{\s*\.name = "(\w+)"', "ops/*.c")
+    core += find_all(r'= COLLECTIVE\("(\w+)"', "ops/*.c")
     primitives = find_all(r'^PROA_PRIMITIVE\(\w+, "(\w+)"', "graph/primitives.def")
     return PAGE.format(
         pir_count=sum(bool(pir) for _, rows in paddle for pir, _ in rows),

@@ -14,6 +14,7 @@ add_library(proa_core OBJECT
   ops/build.c ops/conv.c ops/fold.c ops/map.c ops/matmul.c ops/move.c ops/pool.c ops/reduce.c
   graph/advice.c ops/array.c ops/control.c
   ops/support.c
+  base/launcher.c device/job.c exec/courier.c ops/collectives.c passes/overlap.c
   ops/complex.c ops/fourier.c
   ops/loops.c ops/math.c ops/quantize.c ops/shape_arithmetic.c ops/einsum.c
   ops/layers.c ops/pyramid.c ops/recur.c

@@ -124,14 +124,16 @@ typedef struct proa_kernel {
 typedef struct proa_collectives {
     size_t size;
     const char *name;
+    proa_dtypes dtypes; /* that a device's table can combine; the others go to the host */
 
     /* Once in a process, which may close `device` and go on with another opening of it. The host's
      * table gets no device, and sets the job's ranks and sizes. A device's table reads them, and
      * can pass an id around with proa_host's `exchange`. */
     proa_code (*join)(void *device, proa_job *job, void **out_group, proa_error *error);
 
-    /* Optional. It is called only when all the ranks leave together. */
-    proa_code (*leave)(void *group, proa_error *error);
+    /* Optional. Only the host's table is ever left alone, after a failure here. It then returns at
+     * once, and the other ranks' calls should fail. */
+    proa_code (*leave)(void *group, bool is_together, proa_error *error);
 
     /* At least one element. all_gather and broadcast come as uint8. With a stream it only queues
      * its work, and without one it returns when that is done. */
@@ -297,6 +299,10 @@ typedef struct proa_host {
 
     /* A collective on host memory, from inside a call of a device's proa_collectives. */
     proa_code (*exchange)(const proa_exchange *exchange, proa_error *error);
+
+    /* Combines parts that lie end to end at `from`, in order, into `to`. 16-bit floats are combined
+     * as float32, and rounded once. */
+    void (*combine)(const proa_exchange *exchange, int part_count);
 } proa_host;
 
 typedef struct proa_plugin {

@@ -1,2 +1,2 @@
-proa_add_plugin(xpu-sim borrowed.c chips.c conv.c driver.c fft.c matmul.c)
+proa_add_plugin(xpu-sim borrowed.c chips.c collectives.c conv.c driver.c fft.c matmul.c)
 target_link_libraries(xpu-sim PRIVATE m)

@@ -29,6 +29,10 @@ static void *translate(const void *device, const void *address) {
     return (void *)((uintptr_t)address ^ mark_of(device) << MARK_SHIFT);
 }
 
+void *xpu_reach(const void *device, const void *address) {
+    return is_on(device, address) ? translate(device, address) : NULL;
+}
+
 static size_t aligned(size_t bytes) {
     return (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 }
@@ -103,7 +107,8 @@ static const proa_driver driver = {.size = sizeof driver,
                                    .open = open_chip,
                                    .allocate = allocate,
                                    .release = release,
-                                   .copy = copy};
+                                   .copy = copy,
+                                   .collectives = &xpu_collectives};
 
 const proa_plugin *proa_plugin_entry(const proa_host *host) {
     static const proa_driver *const drivers[] = {&driver, NULL};

@@ -9,7 +9,8 @@
  *     borrowed.c   kernels that are proa's own reference kernels
  *     matmul.c     a kernel of its own
  *     conv.c       one that prepares, packs its weights, and has two layouts
- *     fft.c        one that maps proa's complex types to the device's */
+ *     fft.c        one that maps proa's complex types to the device's
+ *     collectives.c  what chips in several processes do together */
 #ifndef XPU_H
 #define XPU_H
 
@@ -39,9 +40,16 @@ extern const proa_host *proa;
 bool xpu_enter(const proa_launch *launch, proa_launch *inside);
 size_t xpu_entry_size(const proa_launch *launch);
 
+/* An address on this chip as one that can be followed; NULL for any other. */
+void *xpu_reach(const void *device, const void *address);
+
 /* ---- chips.c ---- */
 
 extern const proa_traits xpu_chips[XPU_CHIP_COUNT];
+
+/* ---- collectives.c ---- */
+
+extern const proa_collectives xpu_collectives;
 
 /* ---- borrowed.c ---- */
 

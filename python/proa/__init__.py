@@ -20,6 +20,7 @@ from proa._errors import (
     UnsupportedError,
 )
 from proa._images import read_image
+from proa._job import Job, job
 from proa._ocr import OCR, Line, Page, Word
 from proa._predict import Item, Prediction, Predictor
 
@@ -35,6 +36,7 @@ __all__ = [
     "FileError",
     "InputError",
     "Item",
+    "Job",
     "Line",
     "Model",
     "ModelError",
@@ -51,6 +53,7 @@ __all__ = [
     "devices",
     "inspect",
     "jit",
+    "job",
     "load",
     "load_bytes",
     "ops",

@@ -6,6 +6,7 @@
 #include "device/engine.h"
 #include "device/kernels.h"
 #include "import/import.h"
+#include "ops/collectives.h"
 #include "ops/sparse.h"
 
 #include <stdlib.h>
@@ -23,13 +24,17 @@ static proa_code start_by_name(proa_device *device, const char *name, bool is_fa
     size_t length = strcspn(name, ":");
     const char *number = name[length] ? name + length + 1 : "0";
     size_t digits = strspn(number, "0123456789");
-    if (length >= sizeof kind || !digits || digits > MOST_DIGITS || number[digits])
+    bool is_local = strcmp(number, "local") == 0;
+    if (length >= sizeof kind || (!is_local && (!digits || digits > MOST_DIGITS || number[digits])))
         return proa_fail(error, PROA_BAD_ARGUMENT, "a device is NAME or NAME:NUMBER, not '%s'",
                          name);
+    proa_job job;
+    if (is_local) PROA_TRY(proa_job_join(&job, error));
     snprintf(kind, sizeof kind, "%.*s", (int)length, name);
     const proa_driver *driver;
     PROA_TRY(proa_find_driver(&proa_built_in, kind, &driver, error));
-    proa_open_request request = {(int)strtol(number, NULL, 10), is_fast};
+    proa_open_request request = {is_local ? job.local_rank : (int)strtol(number, NULL, 10),
+                                 is_fast};
     return proa_device_start(device, driver, &request, error);
 }
 
@@ -72,6 +77,8 @@ static bool is_op(const char *name) {
         &proa_op_transpose};
     for (int i = 0; i < PROA_COUNT(core); i++)
         if (strcmp(core[i]->name, name) == 0) return true;
+    for (int i = 0; i < PROA_COUNT(proa_collective_ops); i++)
+        if (strcmp(proa_collective_ops[i].name, name) == 0) return true;
     for (proa_primitive primitive = 0; primitive < PROA_PRIMITIVE_COUNT; primitive++)
         if (strcmp(proa_public_name(primitive), name) == 0) return true;
     return proa_can_import(name);

@@ -37,13 +37,13 @@ static const char *kernel_of(const proa_step *step) {
     return step->kernel ? step->kernel->name : "control";
 }
 
-/* NULL for a step that is on none. */
-static const char *stream_of(const proa_plan *plan, const proa_step *step) {
-    return proa_has_streams(plan) && step->lane != PROA_HOST ? plan->lanes[step->lane].name : NULL;
+static int count_streams(const proa_plan *plan) {
+    return proa_has_streams(plan) || plan->exchange_lane ? plan->lane_count - 1 : 0;
 }
 
-static int count_streams(const proa_plan *plan) {
-    return proa_has_streams(plan) ? plan->lane_count - 1 : 0;
+/* NULL for a step that is on none. */
+static const char *stream_of(const proa_plan *plan, const proa_step *step) {
+    return count_streams(plan) && step->lane != PROA_HOST ? plan->lanes[step->lane].name : NULL;
 }
 
 static void print_events(FILE *out, const proa_plan *plan, const proa_step *step) {

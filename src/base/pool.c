@@ -8,10 +8,10 @@
 #include "base/float_mode.h"
 #include "base/rehearsal.h"
 #include "base/system.h"
+#include "base/thread.h"
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -124,17 +124,9 @@ static void watch_for_forks(void) {
 static void hire_workers(int count) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_for_forks);
-    sigset_t all, previous;
-    sigfillset(&all); /* signals belong to the application's threads */
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
     pthread_mutex_lock(&pool.mutex);
-    for (pthread_t thread; pool.workers < count && !pthread_create(&thread, NULL, work, NULL);) {
-        pthread_setname_np(thread, "proa");
-        pthread_detach(thread);
-        pool.workers++;
-    }
+    while (pool.workers < count && proa_start_thread(work, "proa")) pool.workers++;
     pthread_mutex_unlock(&pool.mutex);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
 static void wake_workers(int count) {

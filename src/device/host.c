@@ -1,8 +1,10 @@
 /* What proa does for plug-ins, which know the graph only through this table. */
+#include "device/job.h"
 #include "device/kernels.h"
 #include "device/plugins.h"
 #include "graph/partition.h"
 #include "graph/run.h"
+#include "ops/collectives.h"
 
 #include <string.h>
 
@@ -103,4 +105,6 @@ const proa_host proa_the_host = {.size = sizeof(proa_host),
                                  .fail = fail,
                                  .reference = proa_run_reference,
                                  .parallel_for = proa_parallel_for,
-                                 .workspace = proa_run_workspace};
+                                 .workspace = proa_run_workspace,
+                                 .exchange = proa_exchange_unchecked,
+                                 .combine = proa_combine};

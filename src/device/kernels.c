@@ -1,6 +1,7 @@
 #include "device/kernels.h"
 
 #include "base/numbers.h"
+#include "device/job.h"
 
 #include <string.h>
 
@@ -112,6 +113,8 @@ static bool has_static_shapes(const proa_node *node) {
 const char *proa_refusal(const proa_device *device, const proa_node *node) {
     if (device->traits.needs_static_shapes && !has_static_shapes(node))
         return "the device needs static shapes";
+    if (node->op->is_collective)
+        return proa_has_collective(device, node) ? NULL : "the device has no collectives for it";
     if (!lists_node(device, node)) return "not in the device's op list for this dtype";
     if (node->op == &proa_op_reshape) return NULL;
     if (node->op->layout_rule == PROA_RULE_VIEW)
@@ -187,6 +190,7 @@ const proa_kernel *proa_select_kernel(proa_graph *graph, const proa_node *node, 
     static const proa_kernel reference = {.name = "reference", .run = proa_run_reference};
     if (node->op == &proa_op_transfer || (!is_on_host && is_plain_copy(graph, node)))
         return &proa_driver_copy;
+    if (node->op->is_collective) return &proa_collective_kernel;
     if (node->kernel) return node->kernel;
     const proa_type *result = &node->results[0]->type;
     proa_dtype dtype = proa_kernel_dtype(result->place, node);

@@ -56,7 +56,7 @@ struct proa_context {
     proa_timing *timings;
     proa_band_memory *bands; /* by the step that starts each cascade */
     void **events;
-    struct proa_courier *courier; /* runs the plan's exchange lane; or NULL */
+    int64_t *tickets; /* the events of an exchange lane */
 
     proa_output_allocator *allocate_output;
     bool (*should_stop)(void *user);

@@ -197,6 +197,7 @@ static void add_step(proa_plan *plan, const proa_node *node) {
     proa_step *step = &plan->steps[plan->step_count++];
     step->node = node;
     step->label = make_label(plan->graph, node);
+    plan->has_collectives |= node->op->is_collective;
     if (node->region_count) return;
     if (node->op == &proa_op_transfer || proa_side_of(plan, node->results[0]))
         step->side = PROA_DEVICE;
@@ -291,7 +292,7 @@ proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device
     add_steps(plan, &graph->body, -1);
     graph->origin = NULL;
     find_buffers(plan);
-    if (!device && !graph->error.code) proa_plan_cascades(plan);
+    if (!device && !graph->error.code && !proa_exchange_stream(plan)) proa_plan_cascades(plan);
     if (device && !graph->error.code) load_device(plan, device, &graph->error);
     for (int i = 0; i < graph->dims.count; i++)
         proa_add_index(graph, &plan->stages[graph->dims.all[i]->stage].dims, i);

@@ -118,6 +118,9 @@ void proa_plan_free(proa_plan *plan);
 /* Finds the lanes and events, and lengthens the lives of temporaries that several lanes use. */
 void proa_plan_streams(proa_plan *plan);
 
+/* For the CPU alone: the name of the stream that its collectives overlap on, or NULL. */
+const char *proa_exchange_stream(const proa_plan *plan);
+
 /* For the CPU alone. It lengthens the lives of what goes into each cascade and comes out of it. */
 void proa_plan_cascades(proa_plan *plan);
 

@@ -1,7 +1,9 @@
 /* The run: stage after stage, through branches and loops. */
 #include "base/rehearsal.h"
 #include "base/system.h"
+#include "device/job.h"
 #include "exec/bands.h"
+#include "exec/courier.h"
 #include "exec/streams.h"
 
 #include <string.h>
@@ -167,7 +169,8 @@ static proa_code run_control(proa_context *context, const proa_node *node) {
 
 static void launch_kernel(proa_context *context, const proa_step *step, int stage) {
     proa_launch launch = proa_bind_step(context, step);
-    if (!proa_has_work(&launch)) return;
+    /* Another rank's part may not be empty. */
+    if (!proa_has_work(&launch) && !step->node->op->is_collective) return;
     /* At the very end, where a sanitizer sees an overrun. */
     const proa_binding *binding = &context->bindings[stage];
     const proa_block *arena = &context->arenas[step->lane];
@@ -177,7 +180,10 @@ static void launch_kernel(proa_context *context, const proa_step *step, int stag
     launch.run = &context->run;
     for (int i = 0; i < step->node->operand_count + step->node->result_count; i++)
         context->arrays[i].data = proa_address_of(context, proa_node_value(step->node, i));
-    step->kernel->run(&launch);
+    if (step->lane && step->lane == context->plan->exchange_lane)
+        proa_courier_send(step->kernel, &launch);
+    else
+        step->kernel->run(&launch);
 }
 
 static void count_launch(proa_context *context, int index, int64_t start) {
@@ -239,6 +245,11 @@ static proa_code run_model(proa_context *context, const proa_tensor *inputs, siz
     return run_region(context, body);
 }
 
+static proa_code run_in_job(proa_context *context, const proa_tensor *inputs, size_t input_count) {
+    PROA_TRY(proa_job_begin_run(context->run.error));
+    return proa_job_end_run(run_model(context, inputs, input_count), context->run.error);
+}
+
 proa_code proa_run(proa_context *context, const proa_tensor *inputs, size_t input_count,
                    proa_error *error) {
     context->run.error = PROA_ERROR_OR_SPARE(error);
@@ -247,7 +258,8 @@ proa_code proa_run(proa_context *context, const proa_tensor *inputs, size_t inpu
         memset(context->timings, 0, (size_t)context->plan->step_count * sizeof *context->timings);
         context->start_ns = proa_now_ns();
     }
-    proa_code code = run_model(context, inputs, input_count);
+    proa_code code =
+        (context->plan->has_collectives ? run_in_job : run_model)(context, inputs, input_count);
     proa_run_reset(&context->run, true);
     /* Some symbols may be newer than their stage's dims. All other stages rest on the first. */
     if (code) context->bindings[0].version = 0;

@@ -63,11 +63,27 @@ static int named_lane(proa_plan *plan, const char *name) {
     return named[hash % PROA_MOST_NAMED_LANES];
 }
 
+/* A side's collectives all go on the first stream that any of them names, so they stay in order. */
+static const proa_node *first_streamed_collective(const proa_plan *plan, proa_side side) {
+    for (const proa_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (step->node->op->is_collective && step->node->stream && step->side == side)
+            return step->node;
+    return NULL;
+}
+
+const char *proa_exchange_stream(const proa_plan *plan) {
+    const proa_node *first = first_streamed_collective(plan, PROA_HOST);
+    return first && first->attrs.exchange.ranks > 1 && !plan->places[PROA_DEVICE] ? first->stream
+                                                                                  : NULL;
+}
+
 static int lane_of(proa_plan *plan, const proa_step *step) {
     const proa_node *node = step->node;
+    if (node->op->is_collective && plan->exchange_lane) return plan->exchange_lane;
     if (step->side == PROA_HOST || !proa_has_streams(plan)) return (int)step->side;
     if (node->op == &proa_op_transfer) return copy_lane(plan, proa_side_of(plan, node->results[0]));
-    return node->stream ? named_lane(plan, node->stream) : PROA_DEVICE;
+    if (node->op->is_collective) node = first_streamed_collective(plan, PROA_DEVICE);
+    return node && node->stream ? named_lane(plan, node->stream) : PROA_DEVICE;
 }
 
 /* ---- Events ---- */
@@ -223,10 +239,12 @@ static void plan_events(proa_plan *plan) {
 void proa_plan_streams(proa_plan *plan) {
     add_lane(plan, (proa_lane){"host", PROA_HOST});
     if (plan->places[PROA_DEVICE]) add_lane(plan, (proa_lane){"compute", PROA_DEVICE});
+    const char *name = proa_exchange_stream(plan);
+    if (name) plan->exchange_lane = add_lane(plan, (proa_lane){name, PROA_HOST, .is_named = true});
     for (proa_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         step->lane = lane_of(plan, step);
         step->event = -1;
     }
     for (int i = 0; i < plan->buffer_count; i++) plan->buffers[i].lane = (int)plan->buffers[i].side;
-    if (proa_has_streams(plan)) plan_events(plan);
+    if (proa_has_streams(plan) || plan->exchange_lane) plan_events(plan);
 }

@@ -1,5 +1,5 @@
 /* A context's streams and events, used as the plan says. A device that is not asynchronous has
- * none. */
+ * none. The CPU's exchange lane is the courier, whose tickets are its events. */
 #ifndef PROA_EXEC_STREAMS_H
 #define PROA_EXEC_STREAMS_H
 

@@ -40,6 +40,7 @@ target_sources(proa_core PRIVATE
   paddle/activations.c
   paddle/arguments.c
   paddle/boxes.c
+  paddle/collectives.c
   paddle/constants.c
   paddle/control.c
   paddle/convolution.c

@@ -460,7 +460,7 @@ static bool is_invariant(const proa_node *node, const proa_region *body) {
         for (int i = 0; field->type == PROA_ATTR_DIM && i < count; i++)
             if (dims[i]->stage >= body->stage) return false;
     }
-    return !node->next_stage;
+    return !node->next_stage && !node->op->is_collective;
 }
 
 /* Moves work that is the same in every turn to before the loop, with the checks that it may need.

@@ -6,6 +6,7 @@
  * and stops as soon as it has. So no two subgraphs that touch could be joined. */
 #include "device/engine.h"
 #include "device/kernels.h"
+#include "ops/collectives.h"
 #include "passes/passes.h"
 #include "passes/place.h"
 
@@ -27,6 +28,7 @@ typedef struct unit {
     bool is_claimed, has_work;
     int stage;
     const struct unit *feeds, *reaches; /* the last units found to read it, and to need it anyhow */
+    struct unit *last_collective;       /* in the head of a list */
 } unit;
 
 typedef struct fact {
@@ -67,7 +69,7 @@ static bool leave(const partitioner *p, proa_node *node, const char *why) {
 
 static bool offer(partitioner *p, proa_node *node) {
     const proa_target *target = p->target;
-    if (node->region_count) return false;
+    if (node->region_count || node->op->is_collective) return false;
     if ((p->facts[node->results[0]->id].is_bookkeeping = is_bookkeeping(p, node)) ||
         node->next_stage)
         return leave(p, node, "shape arithmetic");
@@ -160,13 +162,19 @@ static void join_sources(partitioner *p, unit *newest) {
 
 static void add_unit(partitioner *p, unit *list, proa_node *node, int stage) {
     unit *u = allocate(p, 1, sizeof *u);
-    source *sources = allocate(p, (size_t)node->operand_count, sizeof *sources);
+    source *sources = allocate(p, (size_t)node->operand_count + 1, sizeof *sources);
     if (!u || !sources) return;
     *u = (unit){.first = node, .last = node, .sources_end = &u->sources, .stage = stage};
     u->is_claimed = offer(p, node);
     u->has_work = !proa_is_light(node) || p->target->placement != PROA_PLACE_AUTO;
-    for (int i = 0; i < node->operand_count; i++) {
-        if (!(sources[i].unit = whole_of(p->facts[node->operands[i]->id].maker))) continue;
+    for (int i = 0; i < node->operand_count; i++)
+        sources[i].unit = whole_of(p->facts[node->operands[i]->id].maker);
+    if (proa_involves_ranks(node)) { /* as if it read the one before, which keeps them in order */
+        sources[node->operand_count].unit = list->last_collective;
+        list->last_collective = u;
+    }
+    for (int i = 0; i <= node->operand_count; i++) {
+        if (!sources[i].unit) continue;
         *u->sources_end = &sources[i];
         u->sources_end = &sources[i].next;
     }

@@ -27,6 +27,7 @@ void proa_find_pyramids(proa_graph *graph);
 void proa_place(proa_graph *graph);
 void proa_fuse(proa_graph *graph);
 void proa_schedule(proa_graph *graph);
+void proa_overlap(proa_graph *graph);
 void proa_assign_layouts(proa_graph *graph);
 
 /* Has each region's outputs computed into packed rows of their own, by adding copies where needed.
@@ -36,11 +37,12 @@ void proa_isolate_outputs(proa_graph *graph);
 /* Shows each node to the rule, in order. The rule may build nodes, which go before that one, and
  * return a value to replace its result; then whatever that leaves unused is removed, and a
  * replacement that is new is shown to the rule in turn. A node that starts a stage is never shown,
- * moved or removed, since any later dim may depend on it. Nor is one with several results shown. */
+ * moved or removed, since any later dim may depend on it. Nor is a collective, or a node with
+ * several results, shown. */
 typedef proa_value *proa_rule(proa_graph *graph, proa_node *node, void *state);
 void proa_rewrite(proa_graph *graph, proa_rule *rule, void *state);
 
-/* Whether no result of a node is used, and it starts no stage. */
+/* Whether no result of a node is used, and it neither starts a stage nor is a collective. */
 bool proa_is_dead(const proa_node *node);
 
 /* Removes a node whose results are unused, and whatever only it used. */

@@ -27,6 +27,7 @@ static const struct {
     {"place", proa_place, .devices_need_it = true},
     {"fuse", proa_fuse},
     {"schedule", proa_schedule},
+    {"overlap", proa_overlap},
     {"layout", proa_assign_layouts, .devices_need_it = true},
 };
 

@@ -61,14 +61,14 @@ static bool is_shape_arithmetic(const placer *p, const proa_node *node) {
         if (!p->sites[node->operands[i]->id].is_shape) return false;
         reads_shape = true;
     }
-    return reads_shape && is_small(node->results[0]);
+    return reads_shape && !node->op->is_collective && is_small(node->results[0]);
 }
 
 bool proa_is_light(const proa_node *node) {
     if (node->op->fusion == PROA_FUSE_MAP || node->op->fusion == PROA_FUSE_INJECTIVE ||
         node->op->only_moves)
         return true;
-    bool all_are_small = node->op->fusion != PROA_FUSE_ANCHOR;
+    bool all_are_small = node->op->fusion != PROA_FUSE_ANCHOR && !node->op->is_collective;
     for (int i = 0; i < node->operand_count + node->result_count; i++)
         all_are_small &= is_small(proa_node_value(node, i));
     return all_are_small;

@@ -10,7 +10,7 @@
 bool proa_is_dead(const proa_node *node) {
     for (int i = 0; i < node->result_count; i++)
         if (node->results[i]->uses) return false;
-    return !node->next_stage;
+    return !node->next_stage && !node->op->is_collective;
 }
 
 void proa_remove_node(proa_graph *graph, proa_node *node) {
@@ -39,7 +39,8 @@ void proa_rewrite(proa_graph *graph, proa_rule *rule, void *state) {
         for (int i = 0; i < node->operand_count; i++) update(&node->operands[i]);
         next = node->next;
         proa_value *result = node->results[0];
-        if (node->next_stage || node->result_count > 1 || !result->uses) continue;
+        if (node->next_stage || node->op->is_collective || node->result_count > 1 || !result->uses)
+            continue;
         int first_new = graph->value_count;
         graph->cursor = node;
         graph->origin = node->origin;

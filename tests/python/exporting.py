@@ -5,6 +5,7 @@ import json
 import os
 import warnings
 from functools import partial
+from types import SimpleNamespace
 from unittest import mock
 
 os.environ.setdefault("GLOG_minloglevel", "2")
@@ -126,6 +127,36 @@ def export_view_case(name, folder):
 def run_view_case_eagerly(name):
     case = view_cases.CASES[name]
     return _run_eagerly(partial(case.build, view_cases.InPaddle), case.feeds()[0])
+
+
+def export_collectives(legacy, folder):
+    """For two ranks. The first is a maximum, and in PIR it works in place."""
+    ops = paddle._C_ops
+
+    def in_pir(x):
+        ops.all_reduce_(most := ops.assign(x), 0, 1)
+        return most, ops.reduce_scatter(x, 0, 2), ops.all_gather(x, 0, 2), ops.broadcast(x, 0, 1)
+
+    def append(kind, x, **attributes):
+        y = x.block.create_var(dtype=x.dtype)
+        x.block.append_op(type=kind, inputs={"x": x}, outputs={"out": y}, attrs=attributes)
+        return y
+
+    def in_legacy_form(x):
+        return [
+            append("all_reduce", x, reduce_type=1),
+            append("reduce_scatter", x, nranks=2),
+            append("all_gather", x, nranks=2),
+            append("broadcast", x, root=1),
+        ]
+
+    case = SimpleNamespace(declared_inputs=lambda: [("x", [4, 3], "float32")], build=in_legacy_form)
+    if not legacy:
+        return _save_whole(case, in_pir, folder)
+    paddle.enable_static()
+    with paddle.pir_utils.OldIrGuard():
+        _save_static(case, folder / "legacy")
+    return folder / "legacy.pdmodel"
 
 
 def export_legacy_view_case(folder):

@@ -1,0 +1,11 @@
+# CMake's own search for MPI compiles programs, which takes seconds.
+pkg_search_module(mpi QUIET IMPORTED_TARGET ompi-c mpi-c mpich)
+if(NOT mpi_FOUND OR CMAKE_CROSSCOMPILING)
+  message(STATUS "MPI was not found, so its collectives are not built")
+  return()
+endif()
+
+find_package(Threads REQUIRED)
+proa_add_plugin(mpi exchange.c member.c plugin.c)
+target_link_libraries(mpi PRIVATE PkgConfig::mpi Threads::Threads)
+set_target_properties(mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
