@@ -197,6 +197,19 @@ static PyObject *builder_call(PyObject *self, PyObject *arguments) {
     return wrap_values(builder, outputs);
 }
 
+static PyObject *builder_grad(PyObject *self, PyObject *arguments) {
+    PyObject *capsule, *list;
+    proa_builder *builder = builder_of(self);
+    if (!builder || !PyArg_ParseTuple(arguments, "OO", &capsule, &list)) return NULL;
+    size_t count;
+    proa_value *of = PyCapsule_GetPointer(capsule, value_tag);
+    proa_value **by = of ? unwrap_values(list, &count) : NULL;
+    if (!by) return NULL;
+    proa_values gradients = proa_builder_grad(builder, of, by, count);
+    PyMem_Free(by);
+    return wrap_values(builder, gradients);
+}
+
 static PyObject *builder_compile(PyObject *self, PyObject *tuple) {
     proa_options options;
     proa_builder *builder = parse_options(tuple, &options) ? builder_of(self) : NULL;
@@ -247,6 +260,7 @@ static PyMethodDef methods[] = {{"label", builder_label, METH_O, NULL},
                                 {"output", builder_output, METH_VARARGS, NULL},
                                 {"op", builder_op, METH_VARARGS, NULL},
                                 {"call", builder_call, METH_VARARGS, NULL},
+                                {"grad", builder_grad, METH_VARARGS, NULL},
                                 {"compile", builder_compile, METH_O, NULL},
                                 {"op_names", op_names, METH_NOARGS | METH_STATIC, NULL},
                                 {0}};

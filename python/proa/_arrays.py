@@ -3,6 +3,7 @@
 from proa import _numpy, _signals, sparse  # noqa: F401 (they teach Values NumPy's calls)
 from proa._builder import Builder
 from proa._devices import DeviceArray, compilation_count, devices, to_device
+from proa._grad import grad
 from proa._jit import jit
 from proa._load import inspect, load, load_bytes, passes, pull
 from proa._model import Model, Port
@@ -18,6 +19,7 @@ __all__ = [
     "Value",
     "compilation_count",
     "devices",
+    "grad",
     "inspect",
     "jit",
     "load",

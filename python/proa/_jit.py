@@ -116,7 +116,7 @@ def _outline(item: Any, arrays: list[Any]) -> Outline:
     return None, type(item), item, isinstance(item, float | complex) and repr(item)
 
 
-def _sequence(kind: Any, items: Iterable[Any]) -> Any:
+def sequence_like(kind: Any, items: Iterable[Any]) -> Any:
     return getattr(kind, "_make", kind)(items)  # a named tuple has _make
 
 
@@ -141,7 +141,7 @@ def _compile(
             return inputs[-1]
         if tag is dict:
             return dict(zip(detail, map(stand_in, content), strict=True))
-        return _sequence(detail, map(stand_in, content)) if tag is tuple else content
+        return sequence_like(detail, map(stand_in, content)) if tag is tuple else content
 
     def assembler(result: Any) -> Callable[[list[Any]], Any]:
         """What makes a result like this one from the model's outputs."""
@@ -154,7 +154,7 @@ def _compile(
             return lambda arrays: {key: part(arrays) for key, part in named.items()}
         if isinstance(result, tuple | list):
             kind, parts = type(result), list(map(assembler, result))
-            return lambda arrays: _sequence(kind, [part(arrays) for part in parts])
+            return lambda arrays: sequence_like(kind, [part(arrays) for part in parts])
         return lambda arrays: result
 
     arguments, named = list(map(stand_in, outlines)), stand_in(keywords) if keywords else {}

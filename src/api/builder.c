@@ -2,6 +2,7 @@
 #include "api/model.h"
 #include "import/weights.h"
 #include "ops/sparse.h"
+#include "passes/gradients.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -153,6 +154,15 @@ proa_values proa_builder_import_weights(proa_builder *builder, proa_weights *wei
         proa_import_weights(graph, weights, values, (proa_values){inputs, input_count});
     builder->blames_file = graph->error.code;
     return graph->error.code ? nothing : outputs;
+}
+
+proa_values proa_builder_grad(proa_builder *builder, proa_value *of, proa_value *const *by,
+                              size_t count) {
+    proa_graph *graph = begin(builder, "grad");
+    if (!graph || !are_own(graph, &of, 1) || !are_own(graph, by, count)) return nothing;
+    proa_value **gradients = proa_graph_alloc(graph, count + 1, sizeof(proa_value *));
+    if (!gradients || !proa_add_gradients(graph, of, by, count, gradients)) return nothing;
+    return (proa_values){gradients, count};
 }
 
 proa_port proa_value_type(const proa_value *value) {

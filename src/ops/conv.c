@@ -1,4 +1,5 @@
-/* Convolution and its transpose, over one to three spatial axes. */
+/* Convolution, its transpose and the gradient by its filter, over one to three spatial axes. */
+#include "ops/gradients.h"
 #include "ops/support.h"
 
 #include <inttypes.h>
@@ -121,6 +122,7 @@ const proa_op proa_op_conv = {
     .fusion = PROA_FUSE_ANCHOR,
     .layout_rule = PROA_RULE_TO_CHANNELS_LAST,
     .infer = infer_conv,
+    .gradient = proa_grad_conv,
     .reference = run_conv,
     .flops_per_element = conv_flops,
 };
@@ -133,6 +135,63 @@ const proa_op proa_op_conv_transpose = {
     .fusion = PROA_FUSE_ANCHOR,
     .layout_rule = PROA_RULE_TO_CHANNELS_LAST,
     .infer = infer_conv_transpose,
+    .gradient = proa_grad_conv,
     .reference = run_conv,
     .flops_per_element = conv_transpose_flops,
+};
+
+/* ---- filter_grad ---- */
+
+static void infer_filter_grad(proa_graph *graph, proa_node *node, proa_type *result) {
+    if (!proa_require_floats(graph, node)) return;
+    proa_dim *groups = proa_dim_constant(&graph->dims, node->attrs.conv.groups);
+    result->dims[0] = node->operands[1]->type.dims[1];
+    result->dims[1] = proa_dim_div(&graph->dims, result->dims[1], groups);
+    for (int axis = 2; axis < result->rank; axis++)
+        result->dims[axis] =
+            proa_dim_constant(&graph->dims, node->attrs.conv.window.size[axis - 2]);
+}
+
+static void run_filter_grad(const proa_launch *launch) {
+    const proa_array *x = &launch->operands[0], *outer = &launch->operands[1];
+    const proa_array *filter = launch->results;
+    const proa_window *window = &launch->node->attrs.conv.window;
+    int64_t outputs = filter->shape[0] / launch->node->attrs.conv.groups;
+    proa_array plane = *outer;
+    plane.shape[1] = 1;
+    PROA_EACH_INDEX (tap, filter->rank, filter->shape) {
+        double sum = 0;
+        PROA_EACH_INDEX (pixel, plane.rank, plane.shape) {
+            int64_t in[PROA_MAX_RANK] = {pixel.at[0],
+                                         tap.at[0] / outputs * filter->shape[1] + tap.at[1]};
+            bool inside = true;
+            for (int axis = 2; axis < x->rank; axis++) {
+                in[axis] = pixel.at[axis] * window->stride[axis - 2] +
+                           tap.at[axis] * window->dilation[axis - 2] -
+                           proa_dim_value(launch, window->before[axis - 2]);
+                inside &= in[axis] >= 0 && in[axis] < x->shape[axis];
+            }
+            int64_t out = proa_offset(outer, pixel.at) + tap.at[0] * outer->strides[1];
+            if (inside) sum += proa_load(x, proa_offset(x, in)) * proa_load(outer, out);
+        }
+        proa_store(filter, proa_offset(filter, tap.at), sum);
+    }
+}
+
+static double filter_grad_flops(const proa_launch *launch) {
+    const proa_array *outer = &launch->operands[1];
+    return 2 * (double)proa_array_count(outer) / (double)outer->shape[1];
+}
+
+const proa_op proa_op_filter_grad = {
+    .name = "filter_grad",
+    .fewest_operands = 2,
+    .most_operands = 2,
+    .attrs = (const proa_attr_field[]){PROA_WINDOW_ATTRS(conv),
+                                       PROA_ATTR("groups", INT, ONE, conv.groups),
+                                       {0}},
+    .layout_rule = PROA_RULE_TO_ROWS,
+    .infer = infer_filter_grad,
+    .reference = run_filter_grad,
+    .flops_per_element = filter_grad_flops,
 };

@@ -1,4 +1,5 @@
 /* Reading and writing the elements that tensors of indices pick. */
+#include "ops/gradients.h"
 #include "ops/indexing.h"
 #include "ops/support.h"
 
@@ -107,6 +108,7 @@ const proa_op proa_op_gather = {
     .attrs = (const proa_attr_field[]){PROA_ATTR("axis", INT, ONE, pick.axis), {0}},
     .layout_rule = PROA_RULE_FOLLOW,
     .infer = infer_gather,
+    .gradient = proa_grad_gather,
     .reference = run_gather,
 };
 
@@ -165,5 +167,6 @@ const proa_op proa_op_scatter = {
     .layout_rule = PROA_RULE_FOLLOW,
     .in_place = true,
     .infer = infer_scatter,
+    .gradient = proa_grad_scatter,
     .reference = run_scatter,
 };

@@ -1,4 +1,5 @@
 /* Elementwise ops: a chain of primitives, over inputs that broadcast. */
+#include "ops/gradients.h"
 #include "ops/loops.h"
 #include "ops/support.h"
 
@@ -108,6 +109,7 @@ const proa_op proa_op_map = {
     .layout_rule = PROA_RULE_FOLLOW,
     .in_place = true,
     .infer = infer_map,
+    .gradient = proa_grad_map,
     .reference = run_chain,
     .flops_per_element = chain_length,
 };

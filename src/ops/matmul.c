@@ -1,4 +1,5 @@
 /* Matrix products, alone, in attention and before a choice of class. */
+#include "ops/gradients.h"
 #include "ops/support.h"
 
 #include <math.h>
@@ -96,6 +97,7 @@ const proa_op proa_op_matmul = {
     .fusion = PROA_FUSE_ANCHOR,
     .layout_rule = PROA_RULE_TO_ROWS,
     .infer = infer_matmul,
+    .gradient = proa_grad_matmul,
     .reference = run_matmul,
     .flops_per_element = matmul_flops,
 };

@@ -1,4 +1,5 @@
 /* Ops that only move data. They see an element's width, and never its meaning. */
+#include "ops/gradients.h"
 #include "ops/loops.h"
 #include "ops/support.h"
 
@@ -89,6 +90,7 @@ const proa_op proa_op_reshape = {
     .fusion = PROA_FUSE_INJECTIVE,
     .layout_rule = PROA_RULE_VIEW,
     .infer = infer_reshape,
+    .gradient = proa_grad_reshape,
     .reference = run_reshape,
 };
 
@@ -156,6 +158,7 @@ const proa_op proa_op_transpose = {
     .layout_rule = PROA_RULE_VIEW,
     .infer = infer_transpose,
     .index_map = map_transpose,
+    .gradient = proa_grad_transpose,
     .reference = run_transpose,
 };
 
@@ -230,6 +233,7 @@ const proa_op proa_op_slice = {
     .layout_rule = PROA_RULE_VIEW,
     .infer = infer_slice,
     .index_map = map_slice,
+    .gradient = proa_grad_slice,
     .reference = run_slice,
 };
 
@@ -262,6 +266,7 @@ const proa_op proa_op_put_spans = {
     .layout_rule = PROA_RULE_FOLLOW,
     .in_place = true,
     .infer = infer_put_spans,
+    .gradient = proa_grad_put_spans,
     .reference = run_put_spans,
 };
 
@@ -300,6 +305,7 @@ const proa_op proa_op_broadcast = {
     .layout_rule = PROA_RULE_VIEW,
     .infer = infer_broadcast,
     .index_map = map_broadcast,
+    .gradient = proa_grad_broadcast,
     .reference = run_broadcast,
 };
 
@@ -348,6 +354,7 @@ const proa_op proa_op_concat = {
     .fusion = PROA_FUSE_INJECTIVE,
     .layout_rule = PROA_RULE_FOLLOW,
     .infer = infer_concat,
+    .gradient = proa_grad_concat,
     .reference = run_concat,
 };
 

@@ -1,4 +1,5 @@
 /* Padding, as copies: x goes in the middle, and then grows outwards along one axis at a time. */
+#include "ops/gradients.h"
 #include "ops/indexing.h"
 #include "ops/support.h"
 
@@ -79,5 +80,6 @@ const proa_op proa_op_pad = {
     .fusion = PROA_FUSE_INJECTIVE,
     .layout_rule = PROA_RULE_FOLLOW,
     .infer = infer_pad,
+    .gradient = proa_grad_pad,
     .reference = run_pad,
 };

@@ -1,4 +1,5 @@
 /* Ops that change an image's size, channel by channel: pooling and resizing. */
+#include "ops/gradients.h"
 #include "ops/sample.h"
 #include "ops/support.h"
 
@@ -21,6 +22,15 @@ static void infer_resized(proa_graph *graph, proa_node *node, proa_dim *const *s
 }
 
 /* ---- Pooling ---- */
+
+static const proa_attr_field pool_attrs[] = {PROA_WINDOW_ATTRS(pool),
+                                             PROA_ATTR("overhang", DIM, PER_SPATIAL, pool.overhang),
+                                             PROA_ATTR("reduction", INT, ONE, pool.reduction),
+                                             {0}};
+static const proa_attr_field adaptive_pool_attrs[] = {
+    PROA_ATTR("size", DIM, PER_SPATIAL, adaptive_pool.size),
+    PROA_ATTR("reduction", INT, ONE, adaptive_pool.reduction),
+    {0}};
 
 /* How many of a window's cells come before `limit`. */
 static int64_t cells_before(int64_t limit, int64_t start, int64_t size, int64_t dilation) {
@@ -93,12 +103,10 @@ const proa_op proa_op_pool = {
     .name = "pool",
     .fewest_operands = 1,
     .most_operands = 1,
-    .attrs = (const proa_attr_field[]){PROA_WINDOW_ATTRS(pool),
-                                       PROA_ATTR("overhang", DIM, PER_SPATIAL, pool.overhang),
-                                       PROA_ATTR("reduction", INT, ONE, pool.reduction),
-                                       {0}},
+    .attrs = pool_attrs,
     .layout_rule = PROA_RULE_CHANNELS_LAST,
     .infer = infer_pool,
+    .gradient = proa_grad_pool,
     .reference = run_pool,
     .flops_per_element = pool_flops,
 };
@@ -111,12 +119,76 @@ const proa_op proa_op_adaptive_pool = {
     .name = "adaptive_pool",
     .fewest_operands = 1,
     .most_operands = 1,
-    .attrs = (const proa_attr_field[]){PROA_ATTR("size", DIM, PER_SPATIAL, adaptive_pool.size),
-                                       PROA_ATTR("reduction", INT, ONE, adaptive_pool.reduction),
-                                       {0}},
+    .attrs = adaptive_pool_attrs,
     .layout_rule = PROA_RULE_CHANNELS_LAST,
     .infer = infer_adaptive_pool,
+    .gradient = proa_grad_pool,
     .reference = run_pool,
+    .flops_per_element = proa_reads_per_element,
+};
+
+/* ---- The gradients of pooling ---- */
+
+static void infer_pool_grad(proa_graph *graph, proa_node *node, proa_type *result) {
+    if (proa_require_floats(graph, node)) *result = node->operands[1]->type;
+}
+
+proa_launch proa_pool_before(const proa_launch *launch, proa_node *node) {
+    *node = *launch->node;
+    node->op = node->op == &proa_op_pool_grad ? &proa_op_pool : &proa_op_adaptive_pool;
+    return (proa_launch){node, launch->results, launch->operands, .dims = launch->dims};
+}
+
+static void run_pool_grad(const proa_launch *launch) {
+    const proa_array *outer = launch->operands, *x = outer + 1, *y = outer + 2;
+    const proa_array *result = launch->results;
+    proa_node node;
+    proa_launch pool = proa_pool_before(launch, &node);
+    bool is_max = proa_pool_reduction(&node) == PROA_REDUCE_MAX;
+    PROA_EACH_INDEX (in, result->rank, result->shape)
+        proa_store(result, proa_offset(result, in.at), 0);
+    PROA_EACH_INDEX (out, outer->rank, outer->shape) {
+        proa_cells cells[PROA_MAX_SPATIAL];
+        int64_t counts[PROA_MAX_SPATIAL] = {0};
+        double share = proa_load(outer, proa_offset(outer, out.at));
+        for (int i = 0; i < outer->rank - 2; i++) {
+            cells[i] = proa_pooled_cells(&pool, i, out.at[2 + i]);
+            counts[i] = cells[i].count;
+            if (!is_max) share /= (double)cells[i].divisor;
+        }
+        PROA_EACH_INDEX (cell, outer->rank - 2, counts) {
+            proa_index in = out;
+            for (int i = 0; i < outer->rank - 2; i++)
+                in.at[2 + i] = cells[i].first + cell.at[i] * cells[i].step;
+            if (is_max &&
+                proa_load(x, proa_offset(x, in.at)) != proa_load(y, proa_offset(y, out.at)))
+                continue;
+            int64_t offset = proa_offset(result, in.at);
+            proa_store(result, offset, proa_load(result, offset) + share);
+            if (is_max) break;
+        }
+    }
+}
+
+const proa_op proa_op_pool_grad = {
+    .name = "pool_grad",
+    .fewest_operands = 2,
+    .most_operands = 3,
+    .attrs = pool_attrs,
+    .layout_rule = PROA_RULE_CHANNELS_LAST,
+    .infer = infer_pool_grad,
+    .reference = run_pool_grad,
+    .flops_per_element = proa_reads_per_element,
+};
+
+const proa_op proa_op_adaptive_pool_grad = {
+    .name = "adaptive_pool_grad",
+    .fewest_operands = 2,
+    .most_operands = 3,
+    .attrs = adaptive_pool_attrs,
+    .layout_rule = PROA_RULE_CHANNELS_LAST,
+    .infer = infer_pool_grad,
+    .reference = run_pool_grad,
     .flops_per_element = proa_reads_per_element,
 };
 

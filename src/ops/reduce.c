@@ -1,4 +1,5 @@
 /* Reductions, and the normalisations that are built on them. */
+#include "ops/gradients.h"
 #include "ops/loops.h"
 #include "ops/support.h"
 
@@ -149,6 +150,7 @@ const proa_op proa_op_reduce = {
                                        {0}},
     .layout_rule = PROA_RULE_FOLLOW,
     .infer = infer_reduce,
+    .gradient = proa_grad_reduce,
     .reference = run_reduce,
     .flops_per_element = proa_reads_per_element,
 };
@@ -247,6 +249,7 @@ const proa_op proa_op_accumulate = {
     .attrs = scan_attrs,
     .layout_rule = PROA_RULE_FOLLOW,
     .infer = infer_scan,
+    .gradient = proa_grad_accumulate,
     .reference = run_accumulate,
     .flops_per_element = proa_reads_per_element,
 };
@@ -284,6 +287,7 @@ const proa_op proa_op_softmax = {
     .layout_rule = PROA_RULE_ROWS,
     .in_place = true,
     .infer = infer_softmax,
+    .gradient = proa_grad_softmax,
     .reference = run_softmax,
     .flops_per_element = normalisation_flops,
 };
@@ -330,6 +334,7 @@ const proa_op proa_op_layer_norm = {
     .layout_rule = PROA_RULE_ROWS,
     .in_place = true,
     .infer = infer_layer_norm,
+    .gradient = proa_grad_layer_norm,
     .reference = run_layer_norm,
     .flops_per_element = normalisation_flops,
 };

@@ -1,5 +1,6 @@
 /* Folds a constant scale or shift of each channel into the weights and bias of the convolution or
  * matrix product before it. Biases, batch norms and scalar affines all arrive in this form. */
+#include "passes/gradients.h"
 #include "passes/passes.h"
 
 #include <math.h>
@@ -92,6 +93,7 @@ static proa_value *absorb(proa_graph *graph, const proa_node *linear,
 
 static proa_value *fold(proa_graph *graph, proa_node *node, void *unused) {
     (void)unused;
+    if (proa_is_foldable_layer(node->results[0])) return proa_fold_layer(graph, node->results[0]);
     const proa_instruction *sole = proa_sole_instruction(node);
     for (int i = 0; sole && i < node->operand_count; i++) {
         const proa_node *linear = linear_producer(node->operands[i]);

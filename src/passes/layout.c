@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "device/kernels.h"
 #include "graph/partition.h"
+#include "ops/gradients.h"
 #include "ops/pyramid.h"
 #include "passes/passes.h"
 
@@ -140,8 +141,7 @@ static void make_channels_adjacent(proa_graph *graph, proa_value **x) {
 /* A picture's few channels are best read where they lie, but not those of a planar feature map. */
 static bool repays_copy(const proa_node *node) {
     enum { MANY_CHANNELS = 16 };
-    return (node->op == &proa_op_conv && node->attrs.conv.groups > 1) ||
-           node->operands[0]->type.dims[1]->least >= MANY_CHANNELS;
+    return node->attrs.conv.groups > 1 || node->operands[0]->type.dims[1]->least >= MANY_CHANNELS;
 }
 
 /* ---- Devices ---- */
@@ -205,7 +205,11 @@ static void apply_rule(proa_graph *graph, proa_node *node) {
     case PROA_RULE_VIEW: make_view(graph, node); return;
     case PROA_RULE_TO_HEADS: interleave_heads(graph, node->results[0]); return;
     case PROA_RULE_FOLLOW: layout = layout_of_largest(node); break;
-    case PROA_RULE_TO_ROWS: break;
+    case PROA_RULE_TO_ROWS:
+        if (node->op != &proa_op_filter_grad) break;
+        if (repays_copy(node)) make_channels_adjacent(graph, x);
+        make_channels_adjacent(graph, &x[1]);
+        break;
     case PROA_RULE_TO_CHANNELS_LAST:
         layout = PROA_LAYOUT_CHANNELS_LAST;
         if (repays_copy(node)) make_channels_adjacent(graph, x);
