@@ -37,6 +37,7 @@ proa_add_test(fast)
 proa_add_test(fork) # ThreadSanitizer allows no new threads in the child
 proa_add_test(fourier threads)
 proa_add_test(gpu_kernels)
+proa_add_test(gradients)
 proa_add_test(graph)
 proa_add_test(indexing threads)
 proa_add_test(kernels threads)
@@ -53,6 +54,8 @@ proa_add_test(pyramids threads)
 proa_add_test(strassen threads)
 proa_add_test(streams threads)
 proa_add_test(weights)
+
+target_compile_definitions(test_gradients PRIVATE OP_SOURCES="${PROJECT_SOURCE_DIR}/src/ops/*.c")
 
 target_link_options(test_memory PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=mmap)
