@@ -51,7 +51,7 @@ proa_add_test(place)
 proa_add_test(pool threads)
 proa_add_test(products threads)
 proa_add_test(pyramids threads)
-proa_add_test(strassen threads)
+proa_add_test(crossed threads)
 proa_add_test(streams threads)
 proa_add_test(weights)
 

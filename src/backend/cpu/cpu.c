@@ -46,11 +46,19 @@ static bool has_f16c(void) {
     return __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C;
 }
 
+/* From Zen 3 on, two additions can start beside two multiplications. */
+static bool has_adders(void) {
+    unsigned a, b, c, d;
+    return __builtin_cpu_is("amd") && __get_cpuid(1, &a, &b, &c, &d) &&
+           (a >> 8 & 0xF) + (a >> 20 & 0xFF) >= 0x19;
+}
+
 static void find_chips(void) {
     __builtin_cpu_init(); /* in case another library's constructor is the caller */
     add_chip(&proa_isa_baseline, "baseline");
     if (!HAS("avx2") || !HAS("fma") || !has_f16c()) return;
-    add_chip(&proa_isa_avx2, "avx2");
+    proa_isa *avx2 = add_chip(&proa_isa_avx2, "avx2");
+    if (!has_adders()) avx2->gemm_crossed = NULL;
     if (!HAS("avx512f") || !HAS("avx512bw") || !HAS("avx512dq") || !HAS("avx512vl")) return;
     proa_isa *avx512 = add_chip(&proa_isa_avx512, "avx512");
     if (!HAS("avx512vnni")) avx512->gemm_pairs = NULL;

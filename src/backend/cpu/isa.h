@@ -34,17 +34,8 @@ typedef struct proa_gemm {
     const float *row_scales, *column_scales; /* of a product of pairs */
 } proa_gemm;
 
-enum { PROA_STRASSEN_STEPS = 7 };
-
-/* One of Strassen's products, for a whole panel. The partial sums are optional, and packed. If the
- * proa_gemm has a bias, it gets (from + a b + plus) * column_scales + bias, and its epilogue. */
-typedef struct proa_strassen_step {
-    const float *a; /* packed rows */
-    const float *from, *plus;
-    float *to; /* gets from + a b */
-} proa_strassen_step;
-
 enum { PROA_LONGEST_NARROW_ROW = 768 }; /* in elements */
+enum { PROA_CROSSED_ROWS = 5 }; /* with two steps of b and two of a, a tile fills the registers */
 
 typedef struct proa_run_of_row {
     int64_t offset, count;
@@ -171,11 +162,10 @@ typedef struct proa_isa {
      * no offsets. Each sum is multiplied by the scales of its row and column. */
     void (*gemm_pairs)(const proa_gemm *gemm);
     void (*narrow_rows)(const proa_narrowing *narrowing, int64_t count, const float *const *rows);
-    /* NULL where the caches may not keep up. The second scales two rows, and gives their seven
-     * factors `stride` apart, and their squared lengths. Half a row is whole vectors. */
-    void (*strassen_step)(const proa_gemm *gemm, const proa_strassen_step *step);
-    void (*strassen_factors)(const float *const rows[2], const float *scales, int64_t half,
-                             float *to, int64_t stride, float squares[2]);
+    /* NULL unless the CPU has adders beside its multipliers. These two are the same for floats, by
+     * micro/crossed.h. The last step holds sums and scales. A third vector is a panel by itself. */
+    void (*gemm_crossed)(const proa_gemm *gemm);
+    void (*balance_rows)(const proa_narrowing *narrowing, int64_t count, const float *const *rows);
     void (*depthwise)(const proa_depthwise *depthwise);
     /* For an image that is as it is, upsampled by 2, and by 4 or more. A tile of those has only 6,
      * 4 and 3 pixels along a side, and points that would be 0 are not stored. */

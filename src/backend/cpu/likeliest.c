@@ -37,7 +37,7 @@ static void plan(job *j, const proa_launch *launch) {
                                                (double)(w->depth + 16) / 16);
     j->groups = proa_ceil_div(proa_panel_count(w), GROUP / w->isa->panel);
     j->pitch = BLOCK + w->isa->widest_panel;
-    j->rows = proa_cut_at_most(j->grid.rows, PROA_ROW_GRANULE, MOST_ROWS);
+    j->rows = proa_cut_rows(w, j->grid.rows, PROA_ROW_GRANULE, MOST_ROWS);
     proa_cut_for_threads(&j->rows, j->groups, threads);
 
     j->scratch = (proa_scratch){.threads = threads};

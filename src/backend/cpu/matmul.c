@@ -1,12 +1,10 @@
 /* Matrix products, and the convolutions that are no more than that: 1x1, with no padding. */
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/narrow.h"
-#include "backend/cpu/strassen.h"
 
 typedef struct prepared {
     proa_epilogue epilogue;
-    proa_packed b;                 /* has no panels if b is not known at load */
-    const proa_strassen *strassen; /* or NULL; if it is not, b is its matrix */
+    proa_packed b; /* has no panels if b is not known at load */
 } prepared;
 
 typedef struct job {
@@ -59,8 +57,6 @@ static void plan(job *j, const proa_launch *launch) {
     const proa_isa *isa = j->b.isa;
     int64_t rows = j->grid.rows, column_bytes = proa_max(j->b.depth, 1) * (int64_t)sizeof(float);
     if (packs) rows = j->grid.arrays[j->b_array].strides[1] ? 1 : j->grid.sizes[1];
-    const proa_strassen *strassen = j->state->strassen;
-    if (strassen) rows /= launch->results->shape[0]; /* no pair spans two images */
     j->batches = j->grid.rows / rows;
     double cycles =
         (double)(j->grid.rows + 4) * (double)j->b.columns * (double)(j->b.depth + 8) / 16;
@@ -69,8 +65,7 @@ static void plan(job *j, const proa_launch *launch) {
     /* A task's part of a stays in the second-level cache, as does any of b that it packs. */
     int64_t cached = isa->cache_bytes / column_bytes;
     int64_t longest = packs ? PROA_MOST_ROWS : proa_limit(cached * 3 / 16, 72, PROA_MOST_ROWS);
-    j->rows =
-        proa_cut_at_most(rows, PROA_ROW_GRANULE, strassen ? 2 * strassen->most_pairs : longest);
+    j->rows = proa_cut_rows(&j->b, rows, PROA_ROW_GRANULE, longest);
     j->panels = proa_cut_at_most(panels, 1, packs ? cached / 4 / isa->panel : panels);
     /* Each thread reads all of whichever side is not cut, so that should be the smaller. */
     if (j->grid.rows > j->b.columns)
@@ -84,8 +79,6 @@ static void plan(job *j, const proa_launch *launch) {
     if (packs)
         proa_reserve(&j->scratch.per_seat, proa_packed_size(isa, j->b.depth, widest),
                      sizeof(float));
-    if (strassen)
-        proa_reserve(&j->scratch.per_seat, proa_strassen_scratch(strassen), sizeof(float));
 }
 
 static proa_packed pack_for_task(const job *j, int64_t row, proa_range columns, int seat) {
@@ -111,15 +104,7 @@ static void task(void *user, int64_t index, int seat) {
     proa_start_product(&product, j->launch->scratch, &j->state->epilogue);
     proa_add_product_rows(&product, &j->grid, rows);
     proa_grid_row_pointers(&j->grid, j->a_array, rows, product.a);
-    if (j->state->strassen) {
-        proa_multiply_by_strassen(&product, j->state->strassen, panels,
-                                  proa_seat_scratch(j->launch, &j->scratch, seat, 0));
-        if (columns.count == j->b.columns) /* the two halves meet */
-            columns.count *= 2;
-        else
-            proa_run_tail(j->b.isa, &j->state->epilogue, &j->grid, rows,
-                          (proa_range){j->b.columns + columns.first, columns.count});
-    } else if (j->b.panels) {
+    if (j->b.panels) {
         proa_multiply(&product, &j->b, panels);
     } else {
         proa_packed b = pack_for_task(j, rows.first, columns, seat);
@@ -162,13 +147,6 @@ static bool prepare_packed(proa_preparation *p) {
     return state && proa_keep_weight_matrix(p, &state->b);
 }
 
-static bool prepare_pointwise(proa_preparation *p) {
-    prepared *state = prepare_epilogue(p);
-    if (!state || !proa_prepare_strassen(p, &state->strassen)) return false;
-    if (state->strassen) state->b = state->strassen->b;
-    return state->strassen || proa_keep_weight_matrix(p, &state->b);
-}
-
 static bool is_pointwise(const proa_node *node) {
     const proa_window *window = &node->attrs.conv.window;
     for (int i = 0; i < node->results[0]->type.rank - 2; i++)
@@ -202,6 +180,6 @@ const proa_kernel proa_cpu_pointwise = {"conv",
                                         .priority = 1,
                                         .name = "packed_gemm",
                                         .accepts = is_pointwise,
-                                        .prepare = prepare_pointwise,
+                                        .prepare = prepare_packed,
                                         .scratch_size = scratch_size,
                                         .run = run};

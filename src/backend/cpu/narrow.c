@@ -1,5 +1,6 @@
 #include "backend/cpu/narrow.h"
 
+#include "backend/cpu/crossed.h"
 #include "base/numbers.h"
 
 #include <math.h>
@@ -7,15 +8,11 @@
 
 enum { BUFFER_WORDS = 16 << 10, TILE_ROWS = 12 /* whole tiles of every height */ };
 
-/* A slab of the depth. It is a matrix by itself, with its own scales. */
-typedef struct proa_slab {
-    proa_range rows;
-    int64_t words;
-    float *panels, *column_scales;
-} slab;
+typedef proa_slab slab;
+typedef proa_sizes sizes;
 
 struct proa_narrowed {
-    bool is_exact;
+    bool is_exact, is_crossed;
     float *row_scales; /* of b, and so the factors of a's elements */
     int64_t slab_count;
     slab slabs[];
@@ -41,7 +38,8 @@ static bool is_worth_narrowing(const proa_node *node, int64_t depth, int64_t col
 proa_packed proa_start_weights(proa_preparation *preparation, int64_t depth, int64_t columns,
                                bool rows_are_adjacent) {
     const proa_node *node = preparation->node;
-    if (!rows_are_adjacent || !is_worth_narrowing(node, depth, columns))
+    if (!rows_are_adjacent ||
+        !(is_worth_narrowing(node, depth, columns) || proa_is_worth_crossing(node, depth, columns)))
         return proa_packed_in_store(preparation, depth, columns);
     const proa_isa *isa = proa_isa_of(node);
     float *memory =
@@ -64,16 +62,12 @@ proa_packed proa_start_weights(proa_preparation *preparation, int64_t depth, int
 /* 0 for what is next to nothing. */
 static float size_of(float sum_of_squares, int64_t count) {
     float mean = sum_of_squares / (float)count;
-    return mean < 0x1p-100f ? 0 : sqrtf(mean);
+    return mean < PROA_SMALLEST_SIZE * PROA_SMALLEST_SIZE ? 0 : sqrtf(mean);
 }
 
 static float inverse(float size) {
     return size ? 1 / size : 0;
 }
-
-typedef struct sizes {
-    float *of_rows, *of_columns;
-} sizes;
 
 /* Finds sizes such that b[k][j] / (of_rows[k] * of_columns[j]) is about 1. Returns false if that
  * would hide something: a sparse matrix, such as a bank of filters, must keep small sums small. */
@@ -173,15 +167,22 @@ bool proa_finish_weights(proa_preparation *preparation, proa_packed *b) {
     for (int64_t j = 0; exact && j < width; j++) s.of_columns[j] = 1;
     if (!exact && !measure(b, &s, work)) return keep_plain(preparation, b);
 
-    proa_cut cut = proa_cut_at_most(b->depth, 2 * (int64_t)b->isa->lanes, PROA_LONGEST_NARROW_ROW);
+    bool is_crossed = !is_worth_narrowing(preparation->node, b->depth, b->columns);
+    if (is_crossed) proa_settle_crossed_sizes(b, &s);
+
+    proa_cut cut =
+        proa_cut_at_most(b->depth, 2 * (int64_t)b->isa->lanes,
+                         is_crossed ? PROA_LONGEST_CROSSED_ROW : PROA_LONGEST_NARROW_ROW);
     struct proa_narrowed *r =
         proa_store_allocate(store, sizeof *r + (size_t)cut.pieces * sizeof(slab));
     float *bias = proa_store_allocate(store, (size_t)width * sizeof(float));
     if (!r || !bias) return false;
-    *r = (struct proa_narrowed){exact, s.of_rows, cut.pieces};
+    *r = (struct proa_narrowed){exact, is_crossed, s.of_rows, cut.pieces};
     for (int64_t i = 0; i < cut.pieces; i++) {
         r->slabs[i].rows = proa_piece(&cut, i);
-        if (!narrow_slab(store, b, &s, !exact, &r->slabs[i], work)) return false;
+        if (is_crossed ? !proa_cross_slab(store, b, &s, &r->slabs[i])
+                       : !narrow_slab(store, b, &s, !exact, &r->slabs[i], work))
+            return false;
     }
     memcpy(bias, b->bias, (size_t)width * sizeof(float));
     *b = (proa_packed){b->isa, b->depth, b->columns, r->slabs->panels, bias, .narrowed = r};
@@ -224,9 +225,9 @@ static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t i
     const float *rows[PROA_MOST_ROWS];
     proa_run_of_row runs[PROA_LONGEST_NARROW_ROW];
     /* An odd number of cache lines, so that the rows do not compete for one set. */
-    int64_t pitch = proa_round_up(s->words, 16) | 16;
-    proa_cut cut =
-        proa_cut_at_most(p->rows, TILE_ROWS, BUFFER_WORDS / pitch / TILE_ROWS * TILE_ROWS);
+    int64_t pitch = r->is_crossed ? s->words - 1 + b->isa->lanes : proa_round_up(s->words, 16) | 16;
+    int64_t tile = r->is_crossed ? PROA_CROSSED_ROWS : TILE_ROWS;
+    proa_cut cut = proa_cut_at_most(p->rows, tile, BUFFER_WORDS / pitch / tile * tile);
     for (int64_t i = 0; i < proa_longest_piece(&cut); i++) rows[i] = buffer + i * pitch;
     proa_narrowing narrowing = {.runs = runs,
                                 .run_count =
@@ -239,7 +240,8 @@ static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t i
                                 .scales = scales};
     for (int64_t piece = 0; piece < cut.pieces; piece++) {
         proa_range part = proa_piece(&cut, piece);
-        b->isa->narrow_rows(&narrowing, part.count, (const float *const *)p->a + part.first);
+        (r->is_crossed ? b->isa->balance_rows : b->isa->narrow_rows)(
+            &narrowing, part.count, (const float *const *)p->a + part.first);
         proa_gemm g = proa_gemm_of(p, part, index == r->slab_count - 1);
         g.a = rows;
         g.depth = s->words;
@@ -251,9 +253,15 @@ static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t i
             g.b = s->panels + columns.first * s->words;
             g.column_scales = s->column_scales + columns.first;
             g.bias = index ? NULL : b->bias + columns.first;
-            b->isa->gemm_pairs(&g);
+            (r->is_crossed ? b->isa->gemm_crossed : b->isa->gemm_pairs)(&g);
         }
     }
+}
+
+proa_cut proa_cut_rows(const proa_packed *b, int64_t rows, int64_t granule, int64_t most) {
+    if (!b->narrowed || !b->narrowed->is_crossed) return proa_cut_at_most(rows, granule, most);
+    return proa_cut_at_most(rows, PROA_CROSSED_ROWS,
+                            proa_min(most, PROA_MOST_ROWS - PROA_CROSSED_ROWS));
 }
 
 void proa_multiply_narrowed(const proa_product *product, const proa_packed *b, proa_range panels) {

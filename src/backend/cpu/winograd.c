@@ -55,9 +55,10 @@ static void plan(job *j, const proa_launch *launch) {
     j->across = proa_ceil_div(j->y.size[1], OUT);
     int threads = proa_threads_for(launch, (double)proa_array_count(launch->results) *
                                                (double)launch->operands[1].shape[1] / 4);
-    j->patches = proa_cut_at_most(j->y.batch * j->down * j->across, 4, PATCHES);
+    const proa_packed *filter = ((const proa_point_filters *)launch->state)->at;
+    j->patches = proa_cut_rows(filter, j->y.batch * j->down * j->across, 4, PATCHES);
     /* A small image is shared out by channels, so that no two threads fetch the same weights. */
-    int64_t panels = proa_panel_count(((const proa_point_filters *)launch->state)->at);
+    int64_t panels = proa_panel_count(filter);
     j->panels = proa_cut_at_most(panels, 1, panels);
     if (j->patches.length < 2 * PATCHES && j->y.channels > 4 * j->patches.length)
         proa_cut_for_threads(&j->panels, j->patches.pieces, threads);

@@ -38,6 +38,31 @@ static inline integers add_int16_pairs(integers total, integers a, integers b) {
     return total;
 }
 
+/* Two steps of crossed.h, for two vectors. A tile needs all sixteen registers, and compilers spill
+ * a sum unless they are told which to use for what. */
+#define CROSS cross
+static inline void cross(vector *plain, vector *crossed, const float *a, const vector b[2],
+                         const vector c[2]) {
+    register vector b0 __asm__("ymm10") = b[0], b1 __asm__("ymm11") = b[1];
+    register vector c0 __asm__("ymm12") = c[0], c1 __asm__("ymm13") = c[1];
+    __asm__ volatile("vbroadcastss %2, %%ymm14\n\t"
+                     "vbroadcastss %3, %%ymm15\n\t"
+                     "vfmadd231ps %4, %%ymm14, %0\n\t"
+                     "vfmadd231ps %5, %%ymm15, %0\n\t"
+                     "vaddps %7, %%ymm14, %%ymm14\n\t"
+                     "vaddps %6, %%ymm15, %%ymm15\n\t"
+                     "vfmadd231ps %%ymm15, %%ymm14, %1"
+                     : "+x"(*plain), "+x"(*crossed)
+                     : "m"(a[0]), "m"(a[1]), "x"(b0), "x"(b1), "x"(c0), "x"(c1)
+                     : "ymm14", "ymm15");
+}
+
+#define swap_neighbours(a) _mm256_permute_ps(a, 0xB1)
+
+static inline __m128 add_halves(vector a) {
+    return _mm256_castps256_ps128(a) + _mm256_extractf128_ps(a, 1);
+}
+
 static inline int true_lanes(integers mask) {
     return _mm256_movemask_ps((__m256)mask);
 }

@@ -15,8 +15,8 @@
 #ifdef ADD_PAIRS
 #include "backend/cpu/micro/narrow.h"
 #endif
-#if LANES <= 8
-#include "backend/cpu/micro/strassen.h"
+#ifdef CROSS
+#include "backend/cpu/micro/crossed.h"
 #endif
 #include "backend/cpu/micro/sort.h"
 
@@ -36,9 +36,9 @@ const proa_isa ISA = {
     .gemm_pairs = gemm_pairs,
     .narrow_rows = narrow_rows,
 #endif
-#if LANES <= 8
-    .strassen_step = strassen_step,
-    .strassen_factors = strassen_factors,
+#ifdef CROSS
+    .gemm_crossed = gemm_crossed,
+    .balance_rows = balance_rows,
 #endif
     .depthwise = depthwise,
     .winograd_in = {winograd_in, winograd_in_doubled, winograd_in_quadrupled},

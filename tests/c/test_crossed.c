@@ -1,37 +1,55 @@
-/* Wide 1x1 convolutions, whose pixels and channels are mixed on the way, keep them apart in the
- * end.
- */
+/* Wide products, whose weights and activations are mixed on the way, keep them apart in the end. */
 #include "backend/cpu/isa.h"
 #include "backend/cpu/kernels.h"
 #include "ops/math.h"
 #include "support/trial.h"
 
 #include <math.h>
+#include <stdatomic.h>
 
 static const span point[] = {{.size = 1}, {.size = 1}};
 
-/* The matrix kernel's own state is private, but only this method needs scratch for each thread. */
-static bool uses_strassen(const trial *t) {
-    for (const proa_step *step = t->plan.steps; step < t->plan.steps + t->plan.step_count; step++) {
-        if (step->kernel != &proa_cpu_pointwise) continue;
-        proa_launch launch = proa_bind_step(t->context, step);
-        return step->kernel->scratch_size(&launch) > 64 << 10;
+/* AVX2's loop is right on any CPU that has AVX2, though only some are given it. This counts its
+ * calls. */
+static atomic_int crossings;
+
+#ifdef __x86_64__
+static void count_and_cross(const proa_gemm *gemm) {
+    crossings++;
+    proa_isa_avx2.gemm_crossed(gemm);
+}
+#endif
+
+static const proa_device *crossing_device(void) {
+#ifdef __x86_64__
+    static proa_device crossing;
+    static proa_isa isa;
+    EACH_DEVICE (device) {
+        isa = *(const proa_isa *)device->context;
+        if (!isa.balance_rows) continue;
+        isa.gemm_crossed = count_and_cross;
+        crossing = *device;
+        crossing.context = &isa;
+        return &crossing;
     }
-    return false;
+#endif
+    print_message("this CPU has no AVX2\n");
+    skip();
+    return NULL;
 }
 
-static const proa_device *device_with_strassen(void) {
-    const proa_device *best = cpu_devices();
-    EACH_DEVICE (device)
-        if (((const proa_isa *)device->context)->strassen_step) best = device;
-    return best;
+/* Returns whether the run crossed anything. */
+static bool run_counting(trial *t, int threads) {
+    crossings = 0;
+    trial_run(t, threads);
+    return crossings;
 }
 
 static void build_random(net *n, const void *row, int seed) {
     (void)row;
     proa_graph *graph = n->graph;
-    int64_t inputs = seed == 0 ? 1024 : 16 * random_int(&n->rng, 6, 9);
-    int64_t outputs = 32 * random_int(&n->rng, 3, 5), stride = one_in(&n->rng, 4) ? 2 : 1;
+    int64_t inputs = seed == 0 ? 1024 : random_int(&n->rng, 160, 200);
+    int64_t outputs = random_int(&n->rng, 160, 200), stride = one_in(&n->rng, 4) ? 2 : 1;
     shape size = SHAPE(random_int(&n->rng, 1, 2), inputs, random_int(&n->rng, 1, 5),
                        random_int(&n->rng, 1, seed % 8 ? 7 : 45));
     proa_value *x = net_operand(n, net_type(n, size, 2), seed % 3);
@@ -49,20 +67,26 @@ TEST(random_layers) {
     for (int seed = 0; seed < 32; seed++) {
         set_case("seed %d", seed);
         recipe r = {build_random, NULL, seed, .is_dynamic = true, .has_reals = true};
-        expect_kernel_agrees(&r, &proa_cpu_pointwise, 3e-6);
-        trial *t = trial_compile(&r, device_with_strassen(), NULL);
-        trial_run(t, 1);
-        assert_true(uses_strassen(t));
-        trial_free(t);
+        const proa_device *device = crossing_device();
+        trial *wanted = trial_of_reference(&r), *one = trial_compile(&r, device, NULL),
+              *several = trial_compile(&r, device, NULL);
+        assert_true(run_counting(one, 1) && run_counting(several, 3));
+        expect_same_outputs(one, wanted, 3e-6);
+        expect_same_outputs(several, one, 0);
+        trial_free(several);
+        trial_free(one);
+        trial_free(wanted);
     }
 }
 
-enum { CHANNELS = 96, PIXELS = 257 };
+enum { CHANNELS = 128, PIXELS = 257 };
 
 typedef enum trouble {
     UNLIKE_PIXELS,
     UNLIKE_INPUTS,
     UNLIKE_OUTPUTS,
+    EXTREME_PIXELS,
+    POSITIVE_PIXELS,
     BAD_PIXELS,
     SPARSE_WEIGHTS,
     TROUBLE_COUNT
@@ -86,6 +110,10 @@ static void build_troubled(net *n, const void *row, int kind) {
                                          : kind == SPARSE_WEIGHTS ? (float)(j == k)
                                                                   : 1;
     }
+    for (int i = 0; i < CHANNELS * PIXELS; i++) {
+        if (kind == EXTREME_PIXELS) x[i] *= i % PIXELS % 2 ? 1e30f : 1e-25f;
+        if (kind == POSITIVE_PIXELS) x[i] += 10;
+    }
     for (int i = 0; kind == BAD_PIXELS && i < PIXELS; i += 7)
         x[i % CHANNELS * PIXELS + i] = i % 3 ? INFINITY : NAN;
     proa_attrs attrs = {.conv = {net_window(n, 2, point), .groups = 1}};
@@ -105,13 +133,11 @@ TEST(the_small_are_as_accurate_as_the_large) {
     for (trouble kind = 0; kind < TROUBLE_COUNT; kind++) {
         set_case("trouble %d", kind);
         recipe r = {build_troubled, NULL, kind, .has_reals = true};
-        trial *wanted = trial_of_reference(&r),
-              *got = trial_compile(&r, device_with_strassen(), NULL);
-        trial_run(got, 1);
-        assert_int_equal(uses_strassen(got), kind != SPARSE_WEIGHTS);
+        trial *got = trial_compile(&r, crossing_device(), NULL), *wanted = trial_of_reference(&r);
+        assert_int_equal(run_counting(got, 1), kind != SPARSE_WEIGHTS);
         const float *a = got->context->outputs->data, *b = wanted->context->outputs->data;
         for (int at = 0; at < CHANNELS * PIXELS; at++) {
-            float allowed = 2e-5f * size_around(b, kind, at / PIXELS, at % PIXELS) + 1e-15f;
+            float allowed = 2e-6f * size_around(b, kind, at / PIXELS, at % PIXELS);
             EXPECT(isfinite(b[at]) ? fabsf(a[at] - b[at]) <= allowed : !isfinite(a[at]),
                    "element %d is %g, not %g", at, a[at], b[at]);
         }
@@ -128,15 +154,14 @@ static void build_block(net *n, const void *row, int variant) {
     net_output(n, net_conv(n, &proa_op_conv, x, CHANNELS, 1, point));
 }
 
-TEST(bands_keep_the_pairs) {
+TEST(bands_change_no_bit) {
     recipe r = {build_block, .has_reals = true};
-    trial *whole = trial_compile(&r, device_with_strassen(), NULL);
-    trial *got = trial_compile(&r, device_with_strassen(), NULL);
+    trial *whole = trial_compile(&r, crossing_device(), NULL);
+    trial *got = trial_compile(&r, crossing_device(), NULL);
     trial_run(whole, 1);
     got->plan.band_bytes = 4 << 10;
     for (int threads = 1; threads <= 3; threads++) {
-        trial_run(got, threads);
-        assert_true(uses_strassen(got) && got->context->bands[1].bytes);
+        assert_true(run_counting(got, threads) && got->context->bands[1].bytes);
         expect_same_outputs(got, whole, 0);
     }
     trial_free(got);
@@ -147,7 +172,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_layers),
         cmocka_unit_test(the_small_are_as_accurate_as_the_large),
-        cmocka_unit_test(bands_keep_the_pairs),
+        cmocka_unit_test(bands_change_no_bit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
