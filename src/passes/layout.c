@@ -223,6 +223,9 @@ static void apply_rule(proa_graph *graph, proa_node *node) {
         for (int i = PROA_FIRST_LEVEL; node->op == &proa_op_pyramid && i < proa_own_operands(node);
              i++)
             make_channels_adjacent(graph, &x[i]);
+        if (node->operand_count > 2 &&
+            (node->op == &proa_op_pool_grad || node->op == &proa_op_adaptive_pool_grad))
+            make_channels_adjacent(graph, &x[1]);
         break;
     }
     proa_set_layout(graph, node->results[0], layout);

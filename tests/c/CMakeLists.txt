@@ -26,6 +26,7 @@ function(proa_add_test name)
 endfunction()
 
 proa_add_test(api threads)
+proa_add_test(backward threads)
 proa_add_test(builder)
 proa_add_test(cascades threads)
 proa_add_test(check)

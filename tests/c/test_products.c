@@ -6,6 +6,7 @@
 #include "support/trial.h"
 
 #include <math.h>
+#include <string.h>
 
 /* ---- Epilogues ---- */
 
@@ -97,8 +98,7 @@ typedef struct conv_row {
 static void build_conv(net *n, const void *row, int variant) {
     const conv_case *c = ((const conv_row *)row)->c;
     const proa_kernel *kernel = ((const conv_row *)row)->kernel;
-    const proa_op *op =
-        kernel == &proa_cpu_conv_transpose ? &proa_op_conv_transpose : &proa_op_conv;
+    const proa_op *op = strcmp(kernel->op, "conv") ? &proa_op_conv_transpose : &proa_op_conv;
     form f = any_form(n);
     if (kernel == &proa_cpu_depthwise || kernel == &proa_cpu_winograd)
         f = f % 2 ? CHANNELS_LAST : SLICED;
@@ -174,12 +174,25 @@ TEST(transposed_conv) {
         {"an extended result", SIZES(2, 3, 3, 4), 7, 1, {{3, 2, 1, 1, -2}, {3, 2, 1, 0, -5}}},
         {"a deep crop", SIZES(1, 2, 6, 7), 3, 1, {{3, 2, 1, 7, 2}, {4, 3, 1, 5, 9}}},
         {"groups", SIZES(2, 6, 3, 4), 9, 3, {VALID(2, 2), {4, 2, 1, 1, 1}}},
-        {"depthwise", SIZES(1, 5, 4, 4), 5, 5, {{4, 2, 1, 1, 1}, {4, 2, 1, 1, 1}}},
+        {"depthwise, dilated", SIZES(1, 5, 4, 4), 5, 5, {{4, 2, 2, 1, 1}, {4, 2, 1, 1, 1}}},
         {"two slabs", SIZES(1, 193, 2, 2), 3, 1, {VALID(4, 2), VALID(4, 2)}},
         {"a line", SIZES(2, 3, 199), 5, 1, {{5, 2, 1, 2, 1}}},
         {"an empty batch", SIZES(0, 3, 2, 2), 4, 1, {VALID(2, 2), VALID(2, 2)}},
     };
     try_convs(cases, PROA_COUNT(cases), &proa_cpu_conv_transpose, 0);
+}
+
+TEST(transposed_depthwise_conv) {
+    static const conv_case cases[] = {
+        {"3x3", SIZES(2, 19, 4, 5), 19, 19, {{3, 2, 1, 1, 0}, {3, 2, 1, 1, 0}}},
+        {"5x5, strides 2 and 1", SIZES(1, 17, 5, 9), 17, 17, {SAME(5, 2), SAME(5, 1)}},
+        {"many tiles", SIZES(1, 3, 6, 67), 3, 3, {SAME(3, 2), SAME(5, 2)}},
+        {"channels shared by threads", SIZES(1, 300, 2, 5), 300, 300, {SAME(3, 1), SAME(3, 2)}},
+        {"gaps between windows", SIZES(1, 9, 3, 3), 9, 9, {VALID(1, 3), VALID(2, 4)}},
+        {"extended and cropped", SIZES(1, 4, 6, 4), 4, 4, {{3, 2, 1, 7, 2}, {3, 3, 1, 0, -5}}},
+        {"a line", SIZES(2, 8, 11), 8, 8, {{4, 2, 1, 3, 0}}},
+    };
+    try_convs(cases, PROA_COUNT(cases), &proa_cpu_depthwise_transpose, 0);
 }
 
 TEST(depthwise_conv) {
@@ -306,7 +319,7 @@ int main(void) {
         cmocka_unit_test(transposed_conv),      cmocka_unit_test(depthwise_conv),
         cmocka_unit_test(winograd_conv),        cmocka_unit_test(line_winograd_conv),
         cmocka_unit_test(matmul_by_weights),    cmocka_unit_test(matmul_of_activations),
-        cmocka_unit_test(matmul_at_every_edge),
+        cmocka_unit_test(matmul_at_every_edge), cmocka_unit_test(transposed_depthwise_conv),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

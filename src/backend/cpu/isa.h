@@ -167,6 +167,9 @@ typedef struct proa_isa {
     void (*gemm_crossed)(const proa_gemm *gemm);
     void (*balance_rows)(const proa_narrowing *narrowing, int64_t count, const float *const *rows);
     void (*depthwise)(const proa_depthwise *depthwise);
+    /* Adds to each tap the products of the pixels under it and those of `outer`, whose rows are
+     * whole tiles. The sums lie as the weights do, but with no bias. */
+    void (*correlate)(const proa_depthwise *depthwise, const float *const *outer, float *sums);
     /* For an image that is as it is, upsampled by 2, and by 4 or more. A tile of those has only 6,
      * 4 and 3 pixels along a side, and points that would be 0 are not stored. */
     proa_to_points *winograd_in[3];

@@ -20,6 +20,7 @@
 #endif
 #include "backend/cpu/micro/sort.h"
 
+#include "backend/cpu/micro/correlate.h"
 #include "backend/cpu/micro/search.h"
 #include "backend/cpu/micro/sparse.h"
 
@@ -41,6 +42,7 @@ const proa_isa ISA = {
     .balance_rows = balance_rows,
 #endif
     .depthwise = depthwise,
+    .correlate = correlate,
     .winograd_in = {winograd_in, winograd_in_doubled, winograd_in_quadrupled},
     .winograd_out = winograd_out,
     .line_in = line_in,
