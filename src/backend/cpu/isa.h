@@ -32,6 +32,7 @@ typedef struct proa_gemm {
                                     *const *addend_after; /* optional; rows like c's */
     const proa_activation *activation;
     const float *row_scales, *column_scales; /* of a product of pairs */
+    uintptr_t ahead, ahead_share; /* which fetches this many bytes from there for each word of a */
 } proa_gemm;
 
 enum { PROA_LONGEST_NARROW_ROW = 768 }; /* in elements */
@@ -41,7 +42,10 @@ typedef struct proa_run_of_row {
     int64_t offset, count;
 } proa_run_of_row;
 
-/* Rounds rows to int16s. Word k of a row holds its elements k and k + `words`. */
+/* The length that a row is scaled to. An element of it plus one of b must fit an int16. */
+enum { PROA_NARROW_LENGTH = 24000 };
+
+/* Rounds rows to int16s, four at a time. Word k of a row holds its elements k and k + `words`. */
 typedef struct proa_narrowing {
     const proa_run_of_row *runs; /* where a row's elements are */
     int run_count;
@@ -159,7 +163,9 @@ typedef struct proa_isa {
     void (*gemm)(const proa_gemm *gemm);
     void (*gemm_row)(const proa_gemm *gemm); /* one row, by `row_panels` whole panels */
     /* NULL if it would be no faster. Each element of a and b is a word of two int16s, and there are
-     * no offsets. Each sum is multiplied by the scales of its row and column. */
+     * no offsets. After each row and column comes minus the sum of the products of its even words
+     * with the next. Each sum is multiplied by the scales of its row and column or, if there are
+     * none, is stored as an int32. */
     void (*gemm_pairs)(const proa_gemm *gemm);
     void (*narrow_rows)(const proa_narrowing *narrowing, int64_t count, const float *const *rows);
     /* NULL unless the CPU has adders beside its multipliers. These two are the same for floats, by

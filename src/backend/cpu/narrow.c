@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum { BUFFER_WORDS = 16 << 10, TILE_ROWS = 12 /* whole tiles of every height */ };
+enum { FEW_WORDS = 4 << 10 }; /* of b, which then shares the first-level cache with a's rows */
 
 typedef proa_slab slab;
 typedef proa_sizes sizes;
@@ -30,8 +31,8 @@ static bool is_worth_narrowing(const proa_node *node, int64_t depth, int64_t col
     if (is_exact(node)) return true;
     /* A row's products, and then narrowing it and scaling its sums, in cycles with 8 lanes. Only
      * the fixed cost stays the same with more or fewer. */
-    int64_t plain = depth * columns / 16, fixed = 45 * proa_isa_of(node)->lanes / 8;
-    int64_t narrow = depth * columns / 27 + depth / 2 + columns / 3 + fixed;
+    int64_t plain = depth * columns / 16, fixed = 20 * proa_isa_of(node)->lanes / 8;
+    int64_t narrow = depth * columns / 27 + depth * 2 / 5 + columns / 3 + fixed;
     return node->results[0]->type.place->is_fast && narrow < plain;
 }
 
@@ -103,7 +104,7 @@ static bool measure(const proa_packed *b, const sizes *s, float *work) {
 
 /* ---- Narrowing b ---- */
 
-/* A row of a will be no longer than 2^15, so a column may be as long as 2^16. */
+/* As far as lets no sum overflow, with a margin for rounding. */
 static void stretch_columns(const proa_packed *b, const sizes *s, const slab *to, float *factors) {
     int64_t width = proa_round_up(b->columns, b->isa->lanes);
     float *squares = factors + width, *largest = squares + width;
@@ -117,17 +118,30 @@ static void stretch_columns(const proa_packed *b, const sizes *s, const slab *to
         }
     }
     for (int64_t j = 0; j < width; j++) {
-        float stretch = fminf(0x1p30f, fminf(65000 / sqrtf(squares[j]), 32700 / largest[j]));
+        float stretch = fminf(fminf(0x1p30f, 0x1.fcp30f / PROA_NARROW_LENGTH / sqrtf(squares[j])),
+                              (32700 - PROA_NARROW_LENGTH) / largest[j]);
         factors[j] *= stretch;
         to->column_scales[j] /= stretch;
     }
 }
 
+typedef int16_t __attribute__((may_alias)) half;
+
+enum { WIDEST_PANEL = 64 };
+
+static void add_crossed_terms(float *panel, int64_t words, int64_t width) {
+    uint32_t totals[WIDEST_PANEL] = {0};
+    for (const half *y = (half *)panel; y < (half *)(panel + words * width); y += 4 * width)
+        for (int64_t j = 0; j < width; j++)
+            totals[j] -=
+                (uint32_t)(y[2 * j] * y[2 * (width + j)] + y[2 * j + 1] * y[2 * (width + j) + 1]);
+    memcpy(panel + words * width, totals, (size_t)width * sizeof *totals);
+}
+
 static bool narrow_slab(proa_store *store, const proa_packed *b, const sizes *s, bool stretches,
                         slab *to, float *factors) {
-    typedef int16_t __attribute__((may_alias)) half;
     int64_t width = proa_round_up(b->columns, b->isa->lanes);
-    to->words = proa_round_up(to->rows.count, 4) / 2;
+    to->words = proa_round_up(to->rows.count, 4) / 2 + 1;
     to->panels = proa_store_allocate(store, (size_t)((to->words + 1) * width) * sizeof(float));
     if (!to->panels) return false;
     to->column_scales = to->panels + to->words * width;
@@ -135,11 +149,13 @@ static bool narrow_slab(proa_store *store, const proa_packed *b, const sizes *s,
         factors[j] = inverse(to->column_scales[j] = s->of_columns[j]);
     if (stretches) stretch_columns(b, s, to, factors);
     EACH_PANEL_ROW (b, to->rows, k, x, first, count) {
-        int64_t place = k - to->rows.first, is_high = place >= to->words;
-        half *y = (half *)(to->panels + first * to->words + (place - is_high * to->words) * count);
+        int64_t place = k - to->rows.first, pairs = to->words - 1, is_high = place >= pairs;
+        float *panel = to->panels + first * to->words;
+        half *y = (half *)(panel + (place - is_high * pairs) * count);
         float factor = inverse(s->of_rows[k]);
         for (int64_t j = 0; j < count; j++)
             y[2 * j + is_high] = (half)proa_bits_of(x[j] * factors[first + j] * factor + 0x1.8p23f);
+        if (place == to->rows.count - 1) add_crossed_terms(panel, pairs, count);
     }
     return true;
 }
@@ -216,6 +232,20 @@ static int find_runs(const int64_t *offsets, int64_t count, proa_run_of_row *run
     return found;
 }
 
+/* Fetches the next panel or, if b stays in cache, a share of the rows that follow these. */
+static void look_ahead(const proa_product *p, proa_range rows, const proa_packed *b,
+                       proa_range panels, int64_t panel, proa_gemm *g) {
+    int64_t width = proa_round_up(g->columns, b->isa->lanes);
+    if (b->depth * b->columns * 2 > b->isa->cache_bytes / 4) {
+        g->ahead = (uintptr_t)(g->b + (g->depth + 1) * width);
+        g->ahead_share = (uintptr_t)proa_ceil_div(width * (int64_t)sizeof(float), g->rows);
+        return;
+    }
+    g->ahead_share = (uintptr_t)proa_ceil_div(2 * sizeof(float), panels.count);
+    g->ahead = (uintptr_t)(p->a[rows.first + rows.count - 1] + p->offsets[b->depth - 1] + 1) +
+               g->ahead_share * (uintptr_t)((panel - panels.first) * g->rows * g->depth);
+}
+
 static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t index,
                           proa_range panels) {
     const struct proa_narrowed *r = b->narrowed;
@@ -227,13 +257,15 @@ static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t i
     /* An odd number of cache lines, so that the rows do not compete for one set. */
     int64_t pitch = r->is_crossed ? s->words - 1 + b->isa->lanes : proa_round_up(s->words, 16) | 16;
     int64_t tile = r->is_crossed ? PROA_CROSSED_ROWS : TILE_ROWS;
-    proa_cut cut = proa_cut_at_most(p->rows, tile, BUFFER_WORDS / pitch / tile * tile);
+    bool is_small = !r->is_crossed && s->words * b->columns <= FEW_WORDS;
+    int64_t room = is_small ? FEW_WORDS / 2 : BUFFER_WORDS;
+    proa_cut cut = proa_cut_at_most(p->rows, tile, room / pitch / tile * tile);
     for (int64_t i = 0; i < proa_longest_piece(&cut); i++) rows[i] = buffer + i * pitch;
     proa_narrowing narrowing = {.runs = runs,
                                 .run_count =
                                     find_runs(p->offsets + s->rows.first, s->rows.count, runs),
                                 .factors = r->row_scales + s->rows.first,
-                                .words = s->words,
+                                .words = s->words - !r->is_crossed,
                                 .is_exact = r->is_exact,
                                 .pairs = buffer,
                                 .pitch = pitch,
@@ -244,7 +276,7 @@ static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t i
             &narrowing, part.count, (const float *const *)p->a + part.first);
         proa_gemm g = proa_gemm_of(p, part, index == r->slab_count - 1);
         g.a = rows;
-        g.depth = s->words;
+        g.depth = narrowing.words;
         g.row_scales = scales;
         for (int64_t panel = panels.first; panel < panels.first + panels.count; panel++) {
             proa_range columns = proa_panel_columns(b, (proa_range){panel, 1});
@@ -253,6 +285,7 @@ static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t i
             g.b = s->panels + columns.first * s->words;
             g.column_scales = s->column_scales + columns.first;
             g.bias = index ? NULL : b->bias + columns.first;
+            look_ahead(p, part, b, panels, panel, &g);
             (r->is_crossed ? b->isa->gemm_crossed : b->isa->gemm_pairs)(&g);
         }
     }

@@ -19,7 +19,7 @@ typedef struct proa_sizes {
 /* A slab of the depth. It is a matrix by itself, with its own scales. */
 typedef struct proa_slab {
     proa_range rows;
-    int64_t words;
+    int64_t words; /* of a column, with the sum that follows it */
     float *panels, *column_scales;
 } proa_slab;
 

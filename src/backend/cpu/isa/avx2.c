@@ -27,16 +27,20 @@ typedef int64_t wide_integers __attribute__((vector_size(sizeof(vector))));
 #define STORE_HALVES(to, a)                                                                        \
     _mm_storeu_si128((void *)(to), _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT))
 
-/* Multiplies int16s, and adds each two neighbouring products to a total. A tile needs all sixteen
+/* Multiplies int16s, and adds each two neighbouring products to a total. */
+#define ADD_PAIRS(total, a, b)                                                                     \
+    (integers) _mm256_add_epi32((__m256i)(total), _mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
+
+/* The same for a0 + b1 and a1 + b0, where b1 comes with its constraint. A tile needs all sixteen
  * registers, and given intrinsics, compilers spill some. */
-#define ADD_PAIRS add_int16_pairs
-static inline integers add_int16_pairs(integers total, integers a, integers b) {
-    integers products;
-    __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-                     : "+x"(total), "=&x"(products)
-                     : "x"(a), "x"(b));
-    return total;
-}
+#define ADD_CROSSED(total, a0, a1, b0, b1)                                                         \
+    do {                                                                                           \
+        integers left, right;                                                                      \
+        __asm__ volatile("vpaddw %6, %3, %1\n\tvpaddw %5, %4, %2\n\t"                              \
+                         "vpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0"                                \
+                         : "+x"(total), "=&x"(left), "=&x"(right)                                  \
+                         : "x"(a0), "x"(a1), "x"(b0), b1);                                         \
+    } while (0)
 
 /* Two steps of crossed.h, for two vectors. A tile needs all sixteen registers, and compilers spill
  * a sum unless they are told which to use for what. */

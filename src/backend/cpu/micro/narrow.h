@@ -1,4 +1,30 @@
-/* Rounds the rows of a left-hand matrix to int16s. */
+/* Rounds the rows of a left-hand matrix to int16s. Four rows go side by side, so that they share
+ * the steps that come once in a row. */
+
+enum { FOUR = 4, GATHERED_PITCH = PROA_LONGEST_NARROW_ROW + 2 * LANES };
+
+typedef float four __attribute__((vector_size(FOUR * sizeof(float))));
+typedef uint32_t four_bits __attribute__((vector_size(sizeof(four))));
+
+/* Defines the sum of the lanes of each of four vectors. */
+#define SUM_OF_EACH(name, wide, narrow)                                                            \
+    PROA_INLINE narrow name(const wide x[FOUR]) {                                                  \
+        narrow y[FOUR], z[2];                                                                      \
+        PROA_UNROLL                                                                                \
+        for (int r = 0; r < FOUR; r++) {                                                           \
+            y[r] = (narrow){x[r][0], x[r][1], x[r][2], x[r][3]};                                   \
+            PROA_UNROLL                                                                            \
+            for (int i = FOUR; i < LANES; i += FOUR)                                               \
+                y[r] += (narrow){x[r][i], x[r][i + 1], x[r][i + 2], x[r][i + 3]};                  \
+        }                                                                                          \
+        PROA_UNROLL                                                                                \
+        for (int r = 0; r < FOUR; r += 2)                                                          \
+            z[r / 2] = (narrow){y[r][0], y[r + 1][0], y[r][1], y[r + 1][1]} +                      \
+                       (narrow){y[r][2], y[r + 1][2], y[r][3], y[r + 1][3]};                       \
+        return (narrow){z[0][0], z[0][1], z[1][0], z[1][1]} +                                      \
+               (narrow){z[0][2], z[0][3], z[1][2], z[1][3]};                                       \
+    }
+SUM_OF_EACH(sum_of_each, vector, four)
 
 /* Returns where the row's elements lie side by side, which may be in `spare`. */
 PROA_INLINE const float *join_runs(const proa_narrowing *n, const float *row, float *spare,
@@ -13,28 +39,49 @@ PROA_INLINE const float *join_runs(const proa_narrowing *n, const float *row, fl
     return spare;
 }
 
-/* Writes a row times the factors, and then zeros. Returns the sum of the squares, whose order must
- * not depend on the runs, as they change with a tile's shape and so with the threads. */
-PROA_INLINE float gather_row(const proa_narrowing *n, const float *row, float *to) {
-    int64_t k = 0, count;
-    const float *from = join_runs(n, row, to, &count), *factors = n->factors;
-    vector squares[2] = {{0}};
-    for (; k + 2 * LANES <= count; k += 2 * LANES) {
+/* Writes `count` elements of each row, from `offset`, times the factors, and sums their squares. */
+PROA_INLINE void weigh_run(const float *const rows[FOUR], int64_t offset, int64_t count,
+                           const float *factors, float *to, vector squares[FOUR]) {
+    int64_t k = 0;
+    for (; k + LANES <= count; k += LANES) {
+        vector factor = load(factors + k);
         PROA_UNROLL
-        for (int i = 0; i < 2; i++) {
-            vector x = load(from + k + i * LANES) * load(factors + k + i * LANES);
-            squares[i] = fused(x, x, squares[i]);
-            store(to + k + i * LANES, x);
+        for (int r = 0; r < FOUR; r++) {
+            vector x = load(rows[r] + offset + k) * factor;
+            squares[r] = fused(x, x, squares[r]);
+            store(to + r * GATHERED_PITCH + k, x);
         }
     }
-    for (; k < count; k += LANES) {
-        vector x = load_up_to(from + k, count - k) * load(factors + k);
-        squares[0] = fused(x, x, squares[0]);
-        store(to + k, x);
+    if (k == count) return;
+    PROA_UNROLL
+    for (int r = 0; r < FOUR; r++) {
+        vector x = load_some(rows[r] + offset + k, count - k) * load(factors + k);
+        squares[r] = fused(x, x, squares[r]);
+        store(to + r * GATHERED_PITCH + k, x);
     }
-    store(to + count, splat(0));
-    store(to + count + LANES, splat(0));
-    return sum_of_lanes(squares[0] + squares[1]);
+}
+
+static bool has_whole_runs(const proa_narrowing *n) {
+    for (int i = 0; i < n->run_count - 1; i++)
+        if (n->runs[i].count % LANES) return false;
+    return true;
+}
+
+/* Writes rows times the factors, and then zeros. Returns the sums of the squares, whose order must
+ * not depend on the runs, as they change with a tile's shape and so with the threads. */
+PROA_INLINE four gather_rows(const proa_narrowing *n, bool are_whole, const float *rows[FOUR],
+                             float *to) {
+    proa_run_of_row joined = {0};
+    for (int r = 0; !are_whole && r < FOUR; r++)
+        rows[r] = join_runs(n, rows[r], to + r * GATHERED_PITCH, &joined.count);
+    const proa_run_of_row *run = are_whole ? n->runs : &joined;
+    vector squares[FOUR] = {{0}};
+    int64_t k = 0;
+    for (int left = are_whole ? n->run_count : 1; left--; k += run++->count)
+        weigh_run(rows, run->offset, run->count, n->factors + k, to + k, squares);
+    PROA_UNROLL
+    for (int r = 0; r < FOUR; r++) store(to + r * GATHERED_PITCH + k, splat(0));
+    return sum_of_each(squares);
 }
 
 /* For a row whose squares are out of range: brings it near 1, and returns by how much it was
@@ -54,29 +101,96 @@ static float rescue_row(float *row, int64_t count, float *squares) {
     return isinf(size) ? NAN : size;
 }
 
-PROA_INLINE void pair_row(const float *row, int64_t words, float scale, float *to) {
-    vector rounder = splat(0x1.8p23f); /* the sum's low bits are then the nearest integer */
-    for (int64_t k = 0; k < words; k += LANES) {
-        bits low = (bits)fused(load(row + k), splat(scale), rounder);
-        bits high = (bits)fused(load(row + words + k), splat(scale), rounder);
-        store(to + k, (vector)((low & 0xFFFF) | high << 16));
+/* Returns what the rows must be multiplied by, and gives what undoes that. */
+PROA_INLINE four scale_rows(float *rows, int64_t count, four squares, float *scales) {
+    vector x = {squares[0], squares[1], squares[2], squares[3]};
+    four sizes = {1, 1, 1, 1};
+    int odd = ~true_lanes((x > 0x1p-80f) & (x < 0x1p120f)) & ((1 << FOUR) - 1);
+    for (; odd; odd &= odd - 1) {
+        int r = __builtin_ctz((unsigned)odd);
+        float square;
+        sizes[r] = rescue_row(rows + r * GATHERED_PITCH, count, &square);
+        x[r] = square;
     }
+    x = square_root(x);
+    four lengths = (four){x[0], x[1], x[2], x[3]} * (1.0f / PROA_NARROW_LENGTH);
+    four undoing = lengths * sizes;
+    memcpy(scales, &undoing, sizeof undoing);
+    return 1 / lengths;
 }
 
-static void narrow_rows(const proa_narrowing *given, int64_t count, const float *const *rows) {
-    const proa_narrowing n = *given;
-    /* A row is paired while the next is gathered, which hides the wait for its square root. */
-    _Alignas(vector) float gathered[2][PROA_LONGEST_NARROW_ROW + 2 * LANES];
-    float factors[2] = {1, 1};
-    for (int64_t i = 0; i <= count; i++) {
-        if (i < count) {
-            float *row = gathered[i & 1], squares = gather_row(&n, rows[i], row), size = 1;
-            if (!n.is_exact && !(squares > 0x1p-80f && squares < 0x1p120f))
-                size = rescue_row(row, 2 * n.words, &squares);
-            float scale = n.is_exact ? 1 : __builtin_sqrtf(squares) * (1.0f / 32700);
-            factors[i & 1] = 1 / scale;
-            n.scales[i] = scale * size;
+PROA_INLINE bits pairs_at(const float *row, int64_t words, vector scale) {
+    vector rounder = splat(0x1.8p23f); /* the sum's low bits are then the nearest integer */
+    return ((bits)fused(load(row), scale, rounder) & 0xFFFF) |
+           (bits)fused(load(row + words), scale, rounder) << 16;
+}
+
+#ifdef ADD_CROSSED
+SUM_OF_EACH(total_of_each, bits, four_bits)
+
+/* Adds the product of each even word with the next. */
+PROA_INLINE bits add_neighbours(bits total, bits words) {
+    typedef uint64_t wide_bits __attribute__((vector_size(sizeof(vector))));
+    return (bits)ADD_PAIRS(total, words, (wide_bits)words >> 32);
+}
+#else
+#define total_of_each(totals) ((four_bits){0})
+#define add_neighbours(total, words) (total)
+#endif
+
+PROA_INLINE void pair_rows(const float *const rows[FOUR], int64_t words, four scales, float *to,
+                           int64_t pitch) {
+    bits totals[FOUR] = {{0}};
+    int64_t k = 0;
+    for (; k + LANES <= words; k += LANES) {
+        PROA_UNROLL
+        for (int r = 0; r < FOUR; r++) {
+            bits pairs = pairs_at(rows[r] + k, words, splat(scales[r]));
+            totals[r] = add_neighbours(totals[r], pairs);
+            store(to + r * pitch + k, (vector)pairs);
         }
-        if (i) pair_row(gathered[~i & 1], n.words, factors[~i & 1], n.pairs + (i - 1) * n.pitch);
+    }
+    if (k < words) {
+        PROA_UNROLL
+        for (int r = 0; r < FOUR; r++) {
+            vector pairs =
+                first_lanes((vector)pairs_at(rows[r] + k, words, splat(scales[r])), words - k, 0);
+            totals[r] = add_neighbours(totals[r], (bits)pairs);
+            store(to + r * pitch + k, pairs);
+        }
+    }
+    four_bits starts = -total_of_each(totals);
+    PROA_UNROLL
+    for (int r = 0; r < FOUR; r++) memcpy(to + r * pitch + words, &(uint32_t){starts[r]}, 4);
+}
+
+static void narrow_rows(const proa_narrowing *given, int64_t count, const float *const *all) {
+    const proa_narrowing n = *given;
+    /* Rows are paired while the next are gathered, which hides the wait for their square roots. */
+    _Alignas(vector) float gathered[2][FOUR * GATHERED_PITCH];
+    const four ones = {1, 1, 1, 1};
+    const float *rows[2][FOUR];
+    four factors[2] = {ones, ones};
+    bool are_whole = has_whole_runs(&n);
+    bool are_ready =
+        n.is_exact && n.run_count == 1 && n.words % LANES == 0 && n.runs->count == 2 * n.words;
+    for (int64_t i = 0, turn = 0; i < count + FOUR; i += FOUR, turn = !turn) {
+        if (i < count) {
+            const float **some = rows[turn];
+            PROA_UNROLL
+            for (int r = 0; r < FOUR; r++)
+                some[r] = all[proa_min(i + r, count - 1)] + (are_ready ? n.runs->offset : 0);
+            memcpy(n.scales + i, &ones, sizeof ones);
+            if (!are_ready) {
+                four squares = gather_rows(&n, are_whole, some, gathered[turn]);
+                if (!n.is_exact)
+                    factors[turn] = scale_rows(gathered[turn], 2 * n.words, squares, n.scales + i);
+                PROA_UNROLL
+                for (int r = 0; r < FOUR; r++) some[r] = gathered[turn] + r * GATHERED_PITCH;
+            }
+        }
+        if (i)
+            pair_rows(rows[!turn], n.words, factors[!turn], n.pairs + (i - FOUR) * n.pitch,
+                      n.pitch);
     }
 }

@@ -14,6 +14,7 @@
 
 #ifdef ADD_PAIRS
 #include "backend/cpu/micro/narrow.h"
+#include "backend/cpu/micro/words.h"
 #endif
 #ifdef CROSS
 #include "backend/cpu/micro/crossed.h"
