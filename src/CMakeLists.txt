@@ -27,7 +27,8 @@ add_library(proa_core OBJECT
   passes/likeliest.c passes/min_cut.c passes/place.c passes/split_up.c
   passes/move_linear.c passes/pyramids.c passes/schedule.c
   device/engine.c graph/partition.c passes/partition.c
-  passes/activations.c passes/hoist_maps.c passes/lower_windows.c passes/norms.c passes/simplify.c)
+  passes/activations.c passes/hoist_maps.c passes/lower_windows.c passes/norms.c passes/simplify.c
+  passes/updates.c)
 target_include_directories(proa_core PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(proa_core PUBLIC _GNU_SOURCE)
 if(PROA_SANITIZE)

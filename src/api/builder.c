@@ -98,6 +98,28 @@ void proa_builder_output(proa_builder *builder, const char *name, proa_value *va
         proa_add_any_output(graph, name, value);
 }
 
+proa_value *proa_builder_state(proa_builder *builder, const proa_port *port) {
+    proa_value *state = proa_builder_input(builder, port);
+    if (!state || !expect(builder->graph, !port->form && proa_static_count(&state->type) >= 0,
+                          "state must be dense, and have a fixed shape"))
+        return NULL;
+    state->is_state = true;
+    return state;
+}
+
+void proa_builder_update(proa_builder *builder, proa_value *state, proa_value *value) {
+    proa_graph *graph = begin(builder, "update");
+    if (!graph || !are_own(graph, (proa_value *[]){state, value}, 2) ||
+        !expect(graph, state->is_state, "only state can be updated") ||
+        !expect(graph,
+                value->type.kind == PROA_KIND_DENSE && value->type.dtype == state->type.dtype &&
+                    proa_same_shape(&value->type, &state->type),
+                "the value must be dense, with the state's dtype and shape"))
+        return;
+    proa_add_output(graph, state->name, value);
+    if (!graph->error.code) graph->body.outputs[graph->body.output_count - 1].state = state;
+}
+
 proa_values proa_builder_op(proa_builder *builder, const char *name, const proa_arg *args,
                             size_t arg_count) {
     proa_graph *graph = begin(builder, name);
@@ -167,6 +189,10 @@ proa_values proa_builder_grad(proa_builder *builder, proa_value *of, proa_value 
 
 proa_port proa_value_type(const proa_value *value) {
     return value ? proa_port_of(NULL, &value->type) : (proa_port){0};
+}
+
+size_t proa_value_order(const proa_value *value) {
+    return value ? (size_t)value->id : 0;
 }
 
 proa_value *proa_value_operand(const proa_value *value, const char *op, size_t index) {

@@ -184,8 +184,10 @@ proa_code proa_bind_inputs(proa_context *context, const proa_tensor *inputs, siz
 
     proa_error cause = *error;
     proa_fail(error, PROA_BAD_INPUT, "the model cannot take");
-    for (size_t i = 0; i < input_count; i++) {
-        proa_append(error, "%s '%s' of shape ", i ? "," : "", graph->body.inputs[i]->name);
+    for (size_t i = 0, listed = 0; i < input_count; i++) {
+        if (graph->body.inputs[i]->is_state)
+            continue; /* its shape is fixed, so it is not at fault */
+        proa_append(error, "%s '%s' of shape ", listed++ ? "," : "", graph->body.inputs[i]->name);
         append_shape(error, &inputs[i]);
     }
     proa_append(error, ": %s", cause.message);

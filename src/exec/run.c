@@ -240,8 +240,12 @@ static proa_code run_region(proa_context *context, const proa_region *region) {
 static proa_code run_model(proa_context *context, const proa_tensor *inputs, size_t input_count) {
     const proa_region *body = &context->plan->graph->body;
     PROA_TRY(proa_bind_inputs(context, inputs, input_count, context->run.error));
-    for (size_t i = 0; i < input_count; i++)
-        proa_slot_of(context, body->inputs[i])->address = inputs[i].data;
+    for (size_t i = 0; i < input_count; i++) {
+        int buffer = context->plan->locations[body->inputs[i]->id].buffer;
+        int update = context->plan->buffers[buffer].output;
+        context->slots[buffer].address = inputs[i].data;
+        if (update >= 0) context->outputs[update] = inputs[i];
+    }
     return run_region(context, body);
 }
 

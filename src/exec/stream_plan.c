@@ -124,6 +124,10 @@ static void plan_waits(planner *p, int index) {
         merge(&needs, &p->writers[operand->id]);
         if (overwrites(plan, step->node, operand)) merge(&needs, &p->readers[operand->id]);
     }
+    for (int i = 0; i < step->node->result_count; i++) {
+        int buffer = plan->locations[step->node->results[i]->id].buffer;
+        if (plan->buffers[buffer].owner->is_state) merge(&needs, &p->users[buffer]);
+    }
     /* The host queues all work, so that comes after whatever the host has done or waited for. */
     p->lanes[PROA_HOST].before[PROA_HOST] = clock->before[step->lane] = index;
     merge(clock, &p->lanes[PROA_HOST]);

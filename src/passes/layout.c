@@ -273,6 +273,7 @@ static void isolate_outputs(proa_graph *graph) {
 
 void proa_isolate_outputs(proa_graph *graph) {
     proa_each_region(graph, isolate_outputs);
+    proa_place_updates(graph);
 }
 
 /* ---- Writing in place ---- */
@@ -280,6 +281,7 @@ void proa_isolate_outputs(proa_graph *graph) {
 typedef struct usage {
     bool is_fixed;    /* views or the caller depend on where it lies */
     bool is_port;     /* the caller or control flow does */
+    bool is_sealed;   /* it is to overwrite state, which an earlier write there could spoil */
     bool needs_rows;  /* its strides may not change */
     int stage;        /* in which it is computed */
     int later_uses;   /* by the node being looked at, and by those after it */
@@ -348,6 +350,7 @@ static bool update_carried(const proa_region *region, const usage *usages, proa_
 static void overwrite_an_operand(proa_graph *graph, const usage *usages, const proa_node *node) {
     proa_value *result = node->results[0];
     bool is_map = node->op->fusion == PROA_FUSE_MAP;
+    if (usages[(result->storage.base ? result->storage.base : result)->id].is_sealed) return;
     for (int i = 0; i < (is_map ? node->operand_count : 1); i++) {
         proa_value *x = node->operands[i];
         const usage *u = &usages[x->id];
@@ -368,8 +371,11 @@ static void write_in_place(proa_graph *graph) {
         proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
         return;
     }
-    for (int i = 0; i < graph->region->output_count; i++)
-        usages[graph->region->outputs[i].value->id] = (usage){.is_fixed = true, .is_port = true};
+    for (int i = 0; i < graph->region->output_count; i++) {
+        const proa_output *output = &graph->region->outputs[i];
+        usages[output->value->id] = (usage){
+            .is_fixed = true, .is_port = true, .is_sealed = output->state && output->state->uses};
+    }
     int stage = graph->region->stage;
     PROA_EACH_NODE (node, graph->region) {
         if (node->next_stage) stage = node->next_stage;

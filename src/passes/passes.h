@@ -31,8 +31,9 @@ void proa_overlap(proa_graph *graph);
 void proa_assign_layouts(proa_graph *graph);
 
 /* Has each region's outputs computed into packed rows of their own, by adding copies where needed.
- */
+ * It ends with the second, which moves those that update state into its memory. */
 void proa_isolate_outputs(proa_graph *graph);
+void proa_place_updates(proa_graph *graph);
 
 /* Shows each node to the rule, in order. The rule may build nodes, which go before that one, and
  * return a value to replace its result; then whatever that leaves unused is removed, and a

@@ -165,7 +165,8 @@ static void add_vertices(placer *p, proa_node *node) {
 typedef void use_visitor(placer *p, proa_value **use, int vertex);
 
 static int vertex_of_output(const placer *p, const proa_region *region, int index) {
-    if (!region->owner) return p->target->outputs_on_device ? DEVICE : HOST;
+    if (!region->owner)
+        return p->target->outputs_on_device || region->outputs[index].state ? DEVICE : HOST;
     if (region->owner->op == &proa_op_while && !index--) return HOST;
     return p->sites[region->owner->results[index]->id].vertex;
 }
@@ -270,7 +271,8 @@ static bool place_all(placer *p, proa_region *body) {
     p->sizes = proa_typical_sizes(&p->graph->dims, &p->network.heap);
     if (!(p->sites = sites) || !p->sizes) return false;
     for (int i = 0; i < body->input_count; i++)
-        sites[body->inputs[i]->id].vertex = p->target->inputs_on_device ? DEVICE : HOST;
+        sites[body->inputs[i]->id].vertex =
+            p->target->inputs_on_device || body->inputs[i]->is_state ? DEVICE : HOST;
     walk(p, body, add_vertices, add_use);
     if (!(p->is_on_host = proa_min_cut(&p->network))) return false;
     place_values(p, body->inputs, body->input_count);

@@ -53,6 +53,7 @@ proa_add_test(pool threads)
 proa_add_test(products threads)
 proa_add_test(pyramids threads)
 proa_add_test(crossed threads)
+proa_add_test(state threads)
 proa_add_test(streams threads)
 proa_add_test(weights)
 

@@ -39,6 +39,7 @@ trial *trial_on_target(const recipe *r, const proa_target *target) {
     proa_graph *graph = t->net.graph;
     graph->target = target;
     proa_run_passes(graph, r->skips_on_target, NULL);
+    proa_place_updates(graph);
     EXPECT(!proa_plan_create(&t->plan, graph, best_device()), "cannot compile: %s",
            graph->error.message);
     return t;
