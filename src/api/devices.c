@@ -7,6 +7,7 @@
 #include "device/kernels.h"
 #include "import/import.h"
 #include "ops/collectives.h"
+#include "ops/ctc.h"
 #include "ops/gradients.h"
 #include "ops/sparse.h"
 
@@ -84,7 +85,8 @@ static bool is_op(const char *name) {
                                           &proa_op_softmax,       &proa_op_sort,
                                           &proa_op_sparse_matmul, &proa_op_suppress,
                                           &proa_op_transpose,     &proa_op_filter_grad,
-                                          &proa_op_pool_grad,     &proa_op_adaptive_pool_grad};
+                                          &proa_op_pool_grad,     &proa_op_adaptive_pool_grad,
+                                          &proa_op_ctc,           &proa_op_ctc_grad};
     for (int i = 0; i < PROA_COUNT(core); i++)
         if (strcmp(core[i]->name, name) == 0) return true;
     for (int i = 0; i < PROA_COUNT(proa_collective_ops); i++)

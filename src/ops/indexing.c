@@ -214,6 +214,14 @@ static proa_value *slice_at(proa_graph *graph, proa_value *x, int axis, proa_dim
 }
 
 /* One known index makes a view, and known indices into a shape keep it known. */
+proa_value *proa_strict_indices(proa_graph *graph, proa_value *indices, proa_dim *size) {
+    if (!size) return NULL;
+    indices = proa_cast(graph, indices, PROA_I64);
+    proa_value *shift = proa_reshape(graph, proa_dims_vector(graph, PROA_I64, &size, 1), NULL, 0);
+    return proa_select(graph, proa_with_number(graph, PROA_LESS, indices, 0),
+                       proa_binary(graph, PROA_SUBTRACT, indices, shift), indices);
+}
+
 proa_value *proa_gather(proa_graph *graph, proa_value *x, proa_value *indices, int axis) {
     if (graph->error.code || !proa_require_axis(graph, x, axis)) return NULL;
     proa_dim *known[PROA_MAX_RANK], *length = x->type.dims[axis];

@@ -47,6 +47,10 @@ typedef enum proa_padding {
 proa_value *proa_pad(proa_graph *graph, proa_value *x, proa_dim *const *before,
                      proa_dim *const *after, proa_padding mode, proa_value *filler);
 
+/* int64 indices for an op in which a negative one is out of range, and does not count from `size`.
+ */
+proa_value *proa_strict_indices(proa_graph *graph, proa_value *indices, proa_dim *size);
+
 /* ONNX's Gather, GatherElements (whose result has the shape of the indices) and GatherND. */
 proa_value *proa_gather(proa_graph *graph, proa_value *x, proa_value *indices, int axis);
 proa_value *proa_gather_elements(proa_graph *graph, proa_value *x, proa_value *indices, int axis);

@@ -1,5 +1,6 @@
 /* Every gradient rule, against finite differences in float64. Each case runs with fixed sizes and
  * with symbols, and then in float32 on the fast kernels. */
+#include "ops/ctc.h"
 #include "ops/gradients.h"
 #include "ops/indexing.h"
 #include "ops/layers.h"
@@ -49,6 +50,13 @@ BUILDER(primitive) {
 
 BUILDER(selection) {
     return proa_select(n->graph, proa_binary(n->graph, PROA_LESS, x[0], x[1]), x[1], x[2]);
+}
+
+BUILDER(ctc) {
+    proa_value *labels = indices(n, SHAPE(2, 3), (int64_t[]){1, 1, 2, 3, 2, 0});
+    proa_value *label_lengths = indices(n, SHAPE(2), (int64_t[]){3, 2});
+    proa_value *lengths = indices(n, SHAPE(2), (int64_t[]){6, 4});
+    return proa_ctc_loss(n->graph, &(proa_ctc){x[0], labels, label_lengths, lengths});
 }
 
 BUILDER(casts) {
@@ -166,6 +174,7 @@ BUILDER(adaptive_pool) {
 
 static const example examples[] = {
     {selection, {SIZES(2, 3), SIZES(3), SIZES(2, 1)}},
+    {ctc, {SIZES(2, 6, 4)}},
     {casts, {SIZES(5)}},
     {views, {SIZES(2, 3, 4)}, false, false},
     {views, {SIZES(2, 3, 4)}, true, true},

@@ -8,13 +8,6 @@ static proa_value *read_index(proa_call *call) {
     return proa_arg_tensor(call, "index");
 }
 
-proa_value *proa_pd_strict_indices(proa_call *call, proa_value *indices, proa_dim *size) {
-    if (!size) return NULL;
-    indices = cast(call, indices, PROA_I64);
-    return choose(call, with(call, PROA_LESS, indices, 0),
-                  minus(call, indices, dim_as(call, PROA_I64, size)), indices);
-}
-
 void proa_pd_require_counts(proa_call *call, proa_value *counts) {
     proa_dim *least = proa_dim_of(call->graph, wholly_reduced(call, counts, PROA_REDUCE_MIN));
     proa_require(call->graph, least, PROA_AT_LEAST, call->dims->zero, "an element is negative");
@@ -99,7 +92,7 @@ proa_value *proa_pd_embedding(proa_call *call) {
     if (call->variant)
         ids = proa_drop_axes(graph, ids, 1 << proa_call_axis(call, -1, ids->type.rank));
     proa_value *rows =
-        proa_gather(graph, table, proa_pd_strict_indices(call, ids, table->type.dims[0]), 0);
+        proa_gather(graph, table, proa_strict_indices(call->graph, ids, table->type.dims[0]), 0);
     double padding = proa_arg_real(call, "padding_idx", -1);
     if (!rows || padding == -1) return rows;
     proa_value *is_padding = with(call, PROA_EQUAL, ids, padding);
@@ -118,7 +111,7 @@ proa_value *proa_pd_one_hot(proa_call *call) {
     proa_value *classes = call->x;
     if (!proa_arg_int(call, "allow_out_of_range", 0)) /* the gather checks them */
         classes = proa_gather(call->graph, proa_iota(call->graph, depth),
-                              proa_pd_strict_indices(call, classes, depth), 0);
+                              proa_strict_indices(call->graph, classes, depth), 0);
     return cast(call, compare_with_places(call, PROA_EQUAL, depth, classes), PROA_F32);
 }
 

@@ -1,5 +1,7 @@
-/* Paddle's losses, which a model may give as scores. */
+/* Paddle's losses, which a model may give as scores, and those that the builder adds. */
 #include "import/paddle/shorthand.h"
+#include "ops/ctc.h"
+#include "ops/support.h"
 
 #include <math.h>
 
@@ -82,8 +84,8 @@ proa_value *proa_pd_kldiv_loss(proa_call *call) {
 static proa_value *at_labels(proa_call *call, proa_value *x, proa_value *labels, int axis) {
     if (!x) return NULL;
     proa_value *skipped = is_ignored(call, labels);
-    labels =
-        proa_pd_strict_indices(call, number_where(call, skipped, 0, labels), x->type.dims[axis]);
+    labels = proa_strict_indices(call->graph, number_where(call, skipped, 0, labels),
+                                 x->type.dims[axis]);
     return number_where(call, skipped, 0, proa_gather_elements(call->graph, x, labels, axis));
 }
 
@@ -130,4 +132,67 @@ proa_value *proa_pd_label_smooth(proa_call *call) {
     prior = prior ? flat(call, prior)
                   : reciprocal(call, dim_as(call, x->type.dtype, x->type.dims[axis]));
     return plus(call, scaled(call, x, 1 - epsilon), scaled(call, prior, epsilon));
+}
+
+/* ---- Losses to train with, of which there is one for each sample ---- */
+
+static proa_value *ctc_of(proa_call *call, proa_value *logits) {
+    proa_ctc ctc = {logits, read_label(call), proa_arg_optional_tensor(call, "label_lengths"),
+                    proa_arg_optional_tensor(call, "lengths"), proa_arg_int(call, "blank", 0)};
+    return proa_ctc_loss(call->graph, &ctc);
+}
+
+proa_value *proa_pd_ctc_loss(proa_call *call) {
+    return ctc_of(call, call->x);
+}
+
+/* It has the frames first, and gives a column. */
+proa_value *proa_pd_warpctc(proa_call *call) {
+    if (call->x->type.rank != 3 || !proa_arg_given(call, "lengths"))
+        return PROA_REFUSE(call, "only padded sequences, with their lengths, are supported");
+    if (proa_arg_int(call, "norm_by_times", 0))
+        return PROA_REFUSE(call, "norm_by_times is not supported");
+    return proa_insert_axis(call->graph, ctc_of(call, proa_move_axis(call->graph, call->x, 0, 1)),
+                            1);
+}
+
+/* A shape that would only broadcast is refused, as a column against a row is a common slip. */
+static proa_value *fitted(proa_call *call, proa_value *label, const proa_type *wanted) {
+    if (!label || !proa_require_rank(call->graph, label, wanted->rank, wanted->rank)) return NULL;
+    for (int axis = 0; axis < wanted->rank; axis++)
+        proa_require(call->graph, label->type.dims[axis], PROA_EQUAL, wanted->dims[axis],
+                     "the labels have the wrong shape");
+    return proa_reshape(call->graph, label, wanted->dims, wanted->rank);
+}
+
+/* No log probability is stored, so many classes cost little. A float label is a distribution. */
+proa_value *proa_pd_sample_cross_entropy(proa_call *call) {
+    proa_graph *graph = call->graph;
+    int axis = proa_pd_axis(call, "axis", -1);
+    double smoothing = proa_arg_real(call, "label_smoothing", 0);
+    proa_value *x = call->x, *label = read_label(call);
+    if (proa_call_failed(call)) return NULL;
+    bool is_soft = proa_is_float(label->type.dtype);
+    if (!proa_is_float(x->type.dtype) || !(smoothing >= 0 && smoothing <= 1))
+        return PROA_INVALID(call, "the logits must be floats, and label_smoothing from 0 to 1");
+    if (!is_soft && label->type.rank < x->type.rank) label = proa_insert_axis(graph, label, axis);
+    proa_type wanted = x->type;
+    if (!is_soft) wanted.dims[axis] = call->dims->one;
+    label = fitted(call, label, &wanted);
+
+    proa_value *total = proa_log_sum_exp(graph, x, 1 << axis);
+    proa_value *loss = is_soft ? proa_reduce(graph, times(call, label, minus(call, total, x)),
+                                             1 << axis, PROA_REDUCE_SUM)
+                               : minus(call, total, at_labels(call, x, label, axis));
+    if (smoothing > 0) {
+        proa_value *even = minus(call, total, proa_reduce(graph, x, 1 << axis, PROA_REDUCE_MEAN));
+        loss = plus(call, scaled(call, loss, 1 - smoothing), scaled(call, even, smoothing));
+    }
+    if (!is_soft) loss = number_where(call, is_ignored(call, label), 0, loss);
+    return proa_drop_axes(graph, loss, 1 << axis);
+}
+
+proa_value *proa_pd_mse_loss(proa_call *call) {
+    proa_value *gap = minus(call, call->x, fitted(call, read_label(call), &call->x->type));
+    return times(call, gap, gap);
 }

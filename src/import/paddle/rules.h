@@ -63,11 +63,11 @@ proa_dim *proa_pd_padding(proa_dims *dims, const proa_window *window, int axis);
 
 /* ---- The rest ---- */
 
+/* The losses that only the builder has. */
+proa_translator proa_pd_sample_cross_entropy, proa_pd_mse_loss, proa_pd_ctc_loss;
+
 /* Casts two operands to one dtype. */
 void proa_pd_promote(proa_call *call, proa_value **x, proa_value **y);
-
-/* Indices for an op in which a negative one is out of range, and does not count from `size`. */
-proa_value *proa_pd_strict_indices(proa_call *call, proa_value *indices, proa_dim *size);
 
 /* Fails the run if any of these integers is negative. */
 void proa_pd_require_counts(proa_call *call, proa_value *counts);
