@@ -6,6 +6,7 @@ typedef struct builder_object {
     proa_builder *builder; /* NULL from when it starts to be compiled */
 } builder_object;
 
+static PyTypeObject *builder_type;
 static const char value_tag[] = "proa_value";
 
 /* NULL, with an exception, once it is compiled. */
@@ -23,7 +24,7 @@ static bool is_sound(const proa_builder *builder) {
 /* ---- From Python and back -------------------------------------------------------------------- */
 
 /* This, parse_form and parse_shape are converters for "O&". */
-static int parse_dtype(PyObject *name, void *out) {
+int parse_dtype(PyObject *name, void *out) {
     for (proa_dtype dtype = 0; PyUnicode_Check(name) && dtype < PROA_DTYPE_COUNT; dtype++) {
         *(proa_dtype *)out = dtype;
         if (!PyUnicode_CompareWithASCIIString(name, proa_dtype_name(dtype))) return true;
@@ -276,8 +277,20 @@ static PyType_Spec spec = {
 };
 
 int add_builder_type(PyObject *module) {
-    PyObject *type = PyType_FromSpec(&spec);
-    int status = type ? PyModule_AddType(module, (PyTypeObject *)type) : -1;
-    Py_XDECREF(type);
-    return status;
+    builder_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    return builder_type ? PyModule_AddType(module, builder_type) : -1;
+}
+
+/* The builder is only lent, so what the function keeps of it is of no use afterwards. */
+proa_value *call_with_builder(PyObject *function, proa_builder *builder, proa_values values) {
+    builder_object *lent =
+        PyArray_ImportNumPyAPI() ? NULL : (builder_object *)PyType_GenericAlloc(builder_type, 0);
+    if (!lent) return NULL;
+    lent->builder = builder;
+    PyObject *result = PyObject_CallFunction(function, "ON", lent, wrap_values(builder, values));
+    lent->builder = NULL;
+    Py_DECREF((PyObject *)lent);
+    proa_value *value = result ? PyCapsule_GetPointer(result, value_tag) : NULL;
+    Py_XDECREF(result);
+    return value;
 }

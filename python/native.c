@@ -229,7 +229,7 @@ static PyObject *model_describe(PyObject *self, PyObject *Py_UNUSED(arguments)) 
 
 /* Points `out` at the values of `given`. Returns the array that holds them, which is `given` itself
  * if that is dense, aligned and in the machine's byte order. */
-static PyObject *bind_input(const proa_port *port, PyObject *given, proa_tensor *out) {
+PyObject *bind_input(const proa_port *port, PyObject *given, proa_tensor *out) {
     if (PyArray_ImportNumPyAPI()) return NULL;
     if (!PyArray_Check(given))
         return raise_as(
@@ -503,6 +503,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                    add_devices(module) || PyModule_AddFunctions(module, image_functions) ||
                    PyModule_AddFunctions(module, job_functions) ||
                    PyModule_AddFunctions(module, ocr_functions) ||
+                   PyModule_AddFunctions(module, optimizer_functions) ||
                    PyModule_AddFunctions(module, predict_functions) ||
                    PyModule_AddStringConstant(module, "version", proa_version())))
         Py_CLEAR(module);

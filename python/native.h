@@ -28,6 +28,7 @@ PyObject *with_item(PyObject *list, PyObject *item);
 long_call begin_long_call(void);
 bool has_signal_raised(void *user);
 PyObject *describe_port(const proa_port *port);
+PyObject *bind_input(const proa_port *port, PyObject *given, proa_tensor *out);
 PyObject *allocate_array(const proa_tensor *type, void **out_data);
 int parse_options(PyObject *tuple, void *out);
 int parse_optional_path(PyObject *given, void *out);
@@ -36,7 +37,10 @@ const proa_model *unwrap_model(PyObject *object);
 
 /* builder.c. The first returns -1 on failure. */
 int add_builder_type(PyObject *module);
+int parse_dtype(PyObject *name, void *out);
 int parse_tensor(PyObject *pair, void *out);
+/* Gives what function(builder, values) does, which is a value; or NULL, with an exception. */
+proa_value *call_with_builder(PyObject *function, proa_builder *builder, proa_values values);
 
 /* device.c. The first returns -1 on failure. */
 int add_devices(PyObject *module);
@@ -60,6 +64,9 @@ extern PyMethodDef job_functions[];
 
 /* ocr.c */
 extern PyMethodDef ocr_functions[];
+
+/* optimizer.c */
+extern PyMethodDef optimizer_functions[];
 
 /* predict.c */
 extern PyMethodDef predict_functions[];

@@ -53,3 +53,4 @@ target_include_directories(proa PUBLIC
 target_link_options(proa PRIVATE LINKER:-z,nodelete)
 
 add_subdirectory(vision)
+add_subdirectory(train)

@@ -9,9 +9,9 @@
  *     while (next_batch(inputs))
  *         if (proa_optimizer_step(optimizer, inputs, 2, &report, &error)) ...
  *
- * If the process has joined other ranks, they train together. Each must then make the calls that
- * are marked "all ranks" in the same order, with the same problem and options. If such a call fails
- * on one rank alone, the others are left waiting, and that rank must end the job.
+ * The ranks of a job (<proa/job.h>) train together. Each must make the calls that are marked "all
+ * ranks" in the same order, with the same problem and options. If such a call fails on one rank
+ * alone, that rank must leave or end the job, which fails the call on the others.
  *
  * An optimizer serves one thread at a time. */
 #ifndef PROA_STEP_H
@@ -95,6 +95,9 @@ PROA_API PROA_NODISCARD proa_code proa_optimizer_step(proa_optimizer *optimizer,
                                                       const proa_tensor *inputs, size_t input_count,
                                                       proa_step_report *out_report,
                                                       proa_error *error);
+
+/* An input that the loss builder added. NULL past the last. */
+PROA_API const proa_port *proa_optimizer_input(const proa_optimizer *optimizer, size_t index);
 
 /* An output that the loss builder added, from this rank's last step and valid until the next. NULL
  * if the index is out of range, or the rank had no part. */

@@ -7,6 +7,7 @@ from proa._grad import grad
 from proa._jit import jit
 from proa._load import inspect, load, load_bytes, passes, pull
 from proa._model import Model, Port
+from proa._optimizer import Optimizer, Step
 from proa._sparse import Sparse
 from proa._value import Value, stream
 
@@ -14,8 +15,10 @@ __all__ = [
     "Builder",
     "DeviceArray",
     "Model",
+    "Optimizer",
     "Port",
     "Sparse",
+    "Step",
     "Value",
     "compilation_count",
     "devices",

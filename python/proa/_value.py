@@ -62,8 +62,8 @@ class NeedsShapes(BaseException):
 class Graph:
     """All of a Builder but compiling."""
 
-    def __init__(self) -> None:
-        self._native = _native.Builder()
+    def __init__(self, lent: _native.Builder | None = None) -> None:
+        self._native = lent or _native.Builder()
         self._hides_shapes = False
 
     def input(
