@@ -150,10 +150,12 @@ static entries entries_where(proa_builder *b, entries e, proa_value *mask) {
 }
 
 static proa_value *padded(proa_builder *b, proa_value *x, proa_value *count, int64_t filler) {
-    proa_value *none = integer(b, 0), *sides[] = {none, count, none, none};
-    return OP(b, "pad", OPERAND(x),
-              {"paddings", 2 * (size_t)proa_value_type(x).rank, .values = sides},
-              INTEGER("pad_value", filler));
+    proa_port type = proa_value_type(x);
+    proa_value *shape[] = {count, integer(b, type.shape[1])};
+    proa_value *parts[] = {x, OP(b, "full_with_tensor", OPERAND(integer(b, filler)),
+                                 {.count = (size_t)type.rank, .values = shape},
+                                 {"dtype", .text = proa_dtype_name(type.dtype)})};
+    return OP(b, "concat", {.count = 2, .values = parts});
 }
 
 /* Those of every rank. For all_gather, each makes up the largest count with rows of -1. */
