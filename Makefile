@@ -60,7 +60,7 @@ test-tools: python-tools
 	    libsimde-dev ccache libopenmpi-dev \
 	    fonts-dejavu-core fonts-dejavu-extra fonts-liberation fonts-noto-cjk \
 	    pocl-opencl-icd ocl-icd-libopencl1 oclgrind \
-	    g++ libamdhip64-dev libamd-comgr-dev opencl-c-headers \
+	    g++ libamdhip64-dev libamd-comgr-dev opencl-c-headers libclblast-dev \
 	    'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy'
 
 arm-tools: build-tools

@@ -41,6 +41,7 @@ target_link_libraries(proa_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 add_subdirectory(backend/cpu)
 add_subdirectory(backend/gpu)
 add_subdirectory(backend/gpu/host)
+add_subdirectory(backend/gpu/libraries)
 add_subdirectory(import)
 add_subdirectory(hub)
 

@@ -243,7 +243,23 @@ def bench(args):
     return True
 
 
-STEPS = {step.__name__: step for step in (conformance, cases, models, ocr, bench, sanitizer)}
+def libraries(args):
+    vendor, here = args.device.partition(":")[0], Path(__file__).parent
+    if vendor == "hip":
+        raise Skipped("no library is used on HIP")
+    variables = {"PROA_GPU_LIBRARIES": "always", "PROA_TEST_DEVICE": vendor}
+    pytest = sys.executable, "-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider", "-m", ""
+    runs = [
+        (COMMAND, "check", "--device", args.device),
+        (*pytest, here / "library_cases.py"),
+        (sys.executable, "-u", here / "time_libraries.py", *sys.argv[1:]),
+    ]
+    return not [words for words in runs if not execute(*words, **variables)]
+
+
+STEPS = {
+    step.__name__: step for step in (conformance, cases, models, ocr, bench, libraries, sanitizer)
+}
 
 
 def perform(step, args):
@@ -256,7 +272,7 @@ def perform(step, args):
         return "FAILED"
 
 
-def main():
+def parse_arguments():
     named = {model.name: model for model in MODELS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
@@ -269,6 +285,11 @@ def main():
     args.models = [named[name] for name in args.models]
     borrow_nvidias_wheels()
     os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")  # or it compiles each kernel twice
+    return args
+
+
+def main():
+    args = parse_arguments()
     try:
         proa.to_device(np.zeros(1), args.device)
     except proa.Error as error:

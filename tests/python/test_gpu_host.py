@@ -1,5 +1,6 @@
 """The GPU drivers: against the vendors' headers, on a test driver and on PoCL, and their cache."""
 
+import ctypes
 import importlib.util
 import json
 import os
@@ -48,6 +49,7 @@ def environments(tmp_path_factory):
         return os.environ | {
             "LD_LIBRARY_PATH": str(folder),
             "PROA_CACHE": str(folder),
+            "PROA_GPU_LIBRARIES": "never",  # this machine may have the real ones
             "PROA_NVRTC": str(folder / names["cuda"]),
             "PROA_TEST_DRIVER": str(folder / names[vendor]),
         }
@@ -101,6 +103,65 @@ def test_the_hip_that_another_library_has_loaded_is_used(environments, tmp_path)
         assert theirs.fake_gpu_count(b"hipMalloc") == 1"""
     path = {"LD_LIBRARY_PATH": f"{Path(newest).parent}:{tmp_path}"}
     execute(sys.executable, "-c", script, env=environments["hip"] | path)
+
+
+# ---- The vendors' libraries ----
+
+
+@pytest.fixture(scope="module")
+def toolkit():
+    """The flag that finds the headers of cuBLAS, cuDNN and cuFFT, whose wheels take gigabytes."""
+    folder = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
+    if not all((folder / name).exists() for name in ("cublas_v2.h", "cudnn.h", "cufft.h")):
+        pytest.skip(f"the headers of cuBLAS, cuDNN and cuFFT are not in {folder}")
+    return f"-isystem{folder}"
+
+
+@pytest.mark.parametrize("maker", ["nvidia", "clblast"])
+def test_the_declarations_agree_with_the_libraries_headers(maker, request):
+    flag = request.getfixturevalue("toolkit") if maker == "nvidia" else "-DCLBLAST"
+    compile_cpp(maker, flag, "-fsyntax-only", GPU / "check_library_api.cpp")
+
+
+def nvrtc_takes(source):
+    """`proa compile` leaves out the kernels that only go with a library."""
+    folders = importlib.util.find_spec("nvidia").submodule_search_locations
+    (folder,) = [path for top in folders for path in Path(top).glob("cuda_nvrtc/lib")]
+    ctypes.CDLL(next(folder.glob("libnvrtc-builtins.so.*")))
+    nvrtc, program = ctypes.CDLL(folder / "libnvrtc.so.12"), ctypes.c_void_p()
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"kernel.cu", 0, None, None)
+    options = (ctypes.c_char_p * 2)(b"--std=c++17", b"--gpu-architecture=sm_90")
+    return not nvrtc.nvrtcCompileProgram(program, len(options), options)
+
+
+def run_library_cases(variables, *words):
+    words = "-m", "pytest", "-q", "--capture=sys", GPU / "library_cases.py", *words
+    return execute(sys.executable, *words, env=variables, timeout=1800).stdout
+
+
+@pytest.mark.parametrize("chosen", ["not slow", pytest.param("slow", marks=pytest.mark.slow)])
+def test_the_libraries_of_nvidia_as_mocks(chosen, environments, toolkit, tmp_path):
+    variables, mocks = environments["cuda"], tmp_path / "libmocks.so"
+    sources = GPU / "fake_libraries.cpp", variables["PROA_TEST_DRIVER"]
+    compile_cpp("nvidia", toolkit, "-O2", "-shared", "-fPIC", *sources, "-o", mocks)
+    for name in "cublas.so.12", "cublasLt.so.12", "cudnn_cnn.so.9", "cufft.so.11":
+        (tmp_path / f"lib{name}").symlink_to(mocks)
+    variables = variables | {
+        "LD_LIBRARY_PATH": f"{tmp_path}:{variables['LD_LIBRARY_PATH']}",
+        "PROA_TEST_DEVICE": "cuda",
+        "PROA_TEST_LIBRARIES": str(mocks),
+    }
+    assert "skipped" not in run_library_cases(variables, "-m", chosen)
+    entries = contents(Path(variables["PROA_CACHE"]) / "kernels", "*").values()
+    for name in b"epilogue", b"fft_gather", b"fft_scatter":
+        texts = [entry.split(b"\0")[1] for entry in entries if b"void proa_%s(" % name in entry]
+        assert texts and all(map(nvrtc_takes, texts if chosen == "slow" else texts[:1]))
+
+
+@pytest.mark.slow
+def test_clblast(tmp_path):
+    variables = os.environ | {"PROA_CACHE": str(tmp_path), "PROA_TEST_DEVICE": "opencl"}
+    assert "clblast is not in use" not in run_library_cases(variables, "-m", "", "-rs")
 
 
 # ---- What is missing ----

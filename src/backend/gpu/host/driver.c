@@ -3,6 +3,7 @@
 #include "backend/gpu/host/cache.h"
 #include "backend/gpu/host/sources.h"
 #include "backend/gpu/host/stream.h"
+#include "backend/gpu/libraries/library.h"
 #include "device/device.h"
 
 #include <proa/gpu.h>
@@ -47,7 +48,8 @@ static proa_code finish_loading(void *device, proa_error *error) {
     opening *o = device;
     if (!o->sources.count) return PROA_OK;
     PROA_TRY(proa_find_compiler(o->chip, &o->compiler, error));
-    return proa_sources_visit(&o->sources, load_function, error);
+    PROA_TRY(proa_sources_visit(&o->sources, load_function, error));
+    return proa_hold_trials(&o->sources, error);
 }
 
 static proa_code launch(proa_gpu *gpu, void *stream, const proa_gpu_call *call, proa_error *error) {
@@ -71,6 +73,11 @@ static proa_code open_device(const proa_vendor *vendor, const proa_open_request 
     proa_sources_start(&o->sources, &chip->limits, chip->name, chip->has_float64, request->is_fast);
     o->sources.gpu.launch = launch;
     o->chip = chip;
+    if (proa_offer_libraries(&o->sources, chip, error)) {
+        proa_heap_free(&o->sources.heap);
+        free(o);
+        return error->code;
+    }
     *out_device = o;
     *out_traits = &o->sources.traits;
     return PROA_OK;
