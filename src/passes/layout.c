@@ -112,9 +112,10 @@ static proa_layout layout_of_largest(const proa_node *node) {
         const proa_type *type = &node->operands[i]->type;
         if (type->rank != node->results[0]->type.rank) continue;
         bool channels_last = type->layout == PROA_LAYOUT_CHANNELS_LAST;
-        int score = channels_last; /* breaks ties */
-        for (int axis = 0; axis < type->rank; axis++)
-            score += 2 * !proa_dim_is(type->dims[axis], 1);
+        int score = channels_last;                    /* breaks ties */
+        for (int axis = 0; axis < type->rank; axis++) /* an axis that only repeats has no order */
+            score += 2 * (!proa_dim_is(type->dims[axis], 1) &&
+                          !proa_dim_is(node->operands[i]->storage.strides[axis], 0));
         if (score > best) {
             best = score;
             layout = channels_last ? PROA_LAYOUT_CHANNELS_LAST : PROA_LAYOUT_ROWS;

@@ -102,6 +102,17 @@ def test_ctc_refuses_what_does_not_fit(labels, label_lengths, lengths, words):
         ctc(np.zeros((1, 3, 4), np.float32), 1, *map(np.array, (labels, label_lengths, lengths)))
 
 
+def test_the_gradient_by_many_classes_is_made_in_place_and_in_rows():
+    builder = proa.Builder()
+    x = builder.input("x", "float32", [None, None, 1000])
+    builder.output("y", proa.grad(ops.ctc_loss(x, builder.input("labels", "int64", [None, 9])), x))
+    model = builder.compile()
+    assert model.placement()["layout_changes"] == 0
+    logits = np.zeros((4, 50, 1000), np.float32)
+    model(logits, np.ones((4, 9), np.int64))
+    assert model.memory < logits.nbytes / 2
+
+
 def test_labels_that_would_only_broadcast_are_refused():
     x = np.zeros((3, 3), np.float32)
     for loss, labels in [(ops.mse_loss, x[:, :1]), (ops.cross_entropy, np.array([1]))]:
