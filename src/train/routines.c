@@ -251,6 +251,9 @@ static proa_code add_gradients(draft *d, const proa_problem *problem, proa_error
         problem ? proa_builder_grad(b, totals[PROA_TOTAL_LOSS], d->values, o->chunk_count).items
                 : NULL;
     PROA_TRY(proa_builder_status(b, error));
+    for (size_t i = 0; gradients && i < o->chunk_count; i++)
+        if ((proa_value_type(gradients[i]).form != PROA_DENSE) != (o->chunks[i].bucket->width > 0))
+            return proa_fail(error, PROA_BAD_ARGUMENT, "the loss must be built the same each time");
 
     proa_value **shares = d->values;
     for (size_t i = 0; i < o->bucket_count; i++)

@@ -84,6 +84,12 @@ target_link_libraries(test_ocr PRIVATE proa_vision PkgConfig::cmocka m)
 add_test(NAME ocr COMMAND test_ocr)
 set_tests_properties(ocr PROPERTIES LABELS threads TIMEOUT 600)
 
+add_executable(test_optimizer test_optimizer.c support/testing.c ${PROJECT_SOURCE_DIR}/src/base/system.c)
+target_include_directories(test_optimizer PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(test_optimizer PRIVATE _GNU_SOURCE)
+target_link_libraries(test_optimizer PRIVATE proa_vision PkgConfig::cmocka m)
+add_test(NAME optimizer COMMAND test_optimizer)
+
 proa_build_plugin(engine_plugin test-engines support/engine_plugin.c)
 target_compile_definitions(test_engines PRIVATE
   PLUGIN_PATH="$<TARGET_FILE:engine_plugin>:$<TARGET_FILE:xpu-sim>")
