@@ -52,6 +52,25 @@ enum {
     PIXEL_BUDGET,
     TOP,
     THRESHOLD,
+    DATA,
+    VALIDATION,
+    VALIDATION_SHARE,
+    IMAGES,
+    CLASSES,
+    ADD_CLASSES,
+    FREEZE,
+    EPOCHS,
+    BATCH,
+    MAX_WIDTH,
+    SEED,
+    OPTIMIZER,
+    LEARNING_RATE,
+    WARMUP,
+    WEIGHT_DECAY,
+    CLIP,
+    SHARD,
+    GRADIENT_DTYPE,
+    CHECKPOINT_EVERY,
     DPI,
     MAX_PIXELS,
     JSON
@@ -100,6 +119,28 @@ static const struct flag {
     {PIXEL_BUDGET, OCR, "pixel-budget", "N", "detect in tiles above this many pixels"},
     {TOP, PREDICT, "top", "N", "keep the best N (default: as inference.yml says)"},
     {THRESHOLD, PREDICT, "threshold", "X", "keep those that score above X (default: likewise)"},
+    {DATA, TRAIN, "data", "LIST", "a path and a label on each line"},
+    {OUTPUT, TRAIN, "output", "FOLDER", "where to write the model, a checkpoint and loss.png"},
+    {VALIDATION, TRAIN, "validation", "LIST", "validate on this, and train on all of --data"},
+    {VALIDATION_SHARE, TRAIN, "validation-share", "X", "or hold out this much (default: 0.1)"},
+    {IMAGES, TRAIN, "images", "FOLDER", "where the paths start (default: the list's folder)"},
+    {ADD_CLASSES, TRAIN, "add-classes", NULL, "add the characters or classes that the model lacks"},
+    {CLASSES, TRAIN, "classes", "FILE", "give it these classes or characters, one a line"},
+    {DICTIONARY, TRAIN, "dictionary", "FILE", "its present characters, if its folder lacks them"},
+    {FREEZE, TRAIN, "freeze", "A,B", "keep these weights: body, the first N%, or names"},
+    {EPOCHS, TRAIN, "epochs", "N", "passes over the data (default: 3 to 50, by its size)"},
+    {BATCH, TRAIN, "batch", "N", "images in a step, over all ranks (default: 8)"},
+    {MAX_WIDTH, TRAIN, "max-width", "N", "squeeze longer lines to this (default: 1280)"},
+    {SEED, TRAIN, "seed", "N", "of the split and the order (default: 0)"},
+    {OPTIMIZER, TRAIN, "optimizer", "NAME", "adamw (default), or sgd with momentum"},
+    {LEARNING_RATE, TRAIN, "learning-rate", "X", "at its peak (default: 0.0001; 0.001 for sgd)"},
+    {WARMUP, TRAIN, "warmup", "N", "steps to reach that (default: a tenth of them)"},
+    {WEIGHT_DECAY, TRAIN, "weight-decay", "X", "of all but biases and norms (default: 0)"},
+    {CLIP, TRAIN, "clip", "X", "the gradients' largest norm; 0 for any (default: 5)"},
+    {SHARD, TRAIN, "shard", NULL, "each rank keeps a slice of the optimizer's state"},
+    {GRADIENT_DTYPE, TRAIN, "gradient-dtype", "NAME", "float32 (default), float16 or bfloat16"},
+    {CHECKPOINT_EVERY, TRAIN, "checkpoint-every", "S", "seconds between checkpoints (default: 60)"},
+    {RESUME, TRAIN, "resume", NULL, "go on from the folder's checkpoint, if it has one"},
     {DPI, READING, "dpi", "N", "at which a PDF is drawn (default: 144)"},
     {MAX_PIXELS, READING, "max-pixels", "N", "refuse larger pages (default: 250000000)"},
     {DEVICE, RUNNING & ~COMPILE, "device", "NAME",
@@ -178,12 +219,38 @@ static status parse_pixels(const char *option, char *text, int64_t *out) {
     return DONE;
 }
 
-static status parse_real(const char *option, const char *text, float least, float most,
-                         float *out) {
+static status parse_double(const char *option, const char *text, double least, double most,
+                           double *out) {
     char *rest;
-    *out = strtof(text, &rest);
+    *out = strtod(text, &rest);
     if (rest != text && !*rest && *out >= least && *out <= most) return DONE;
     return MISUSE("%s takes a number from %g to %g, not '%s'", option, least, most, text);
+}
+
+static status parse_real(const char *option, const char *text, double least, double most,
+                         float *out) {
+    double number;
+    TRY(parse_double(option, text, least, most, &number));
+    *out = (float)number;
+    return DONE;
+}
+
+static status parse_whole(const char *option, char *text, int64_t *out) {
+    char *rest = text;
+    if (take_number(&rest, out) && !*rest) return DONE;
+    return MISUSE("%s takes a whole number, not '%s'", option, text);
+}
+
+static status parse_method(const char *text, proa_method *out) {
+    *out = strcmp(text, "sgd") ? PROA_ADAMW : PROA_MOMENTUM;
+    if (*out == PROA_MOMENTUM || !strcmp(text, "adamw")) return DONE;
+    return MISUSE("--optimizer takes adamw or sgd, not '%s'", text);
+}
+
+static status parse_gradient_dtype(const char *text, proa_dtype *out) {
+    for (*out = PROA_F16; *out <= PROA_F32; ++*out)
+        if (!strcmp(text, proa_dtype_name(*out))) return DONE;
+    return MISUSE("--gradient-dtype takes float32, float16 or bfloat16, not '%s'", text);
 }
 
 static status parse_order(const char *text, proa_ocr_order *out) {
@@ -212,9 +279,39 @@ static status add_source(int key, char *text, arguments *args) {
     return DONE;
 }
 
+static status apply_training_option(int key, char *value, proa_train_options *t) {
+    const double most = 1e30;
+    switch (key) {
+    case VALIDATION_SHARE:
+        return parse_double("--validation-share", value, 0, 0.9, &t->validation_share);
+    case EPOCHS: return parse_count("--epochs", value, INT_MAX, &t->epochs);
+    case BATCH: return parse_count("--batch", value, INT_MAX, &t->batch);
+    case MAX_WIDTH: return parse_count("--max-width", value, INT_MAX, &t->max_width);
+    case SEED: return parse_whole("--seed", value, &t->seed);
+    case OPTIMIZER: return parse_method(value, &t->method);
+    case LEARNING_RATE:
+        return parse_double("--learning-rate", value, 1 / most, most, &t->learning_rate);
+    case WARMUP: return parse_whole("--warmup", value, &t->warmup_steps);
+    case WEIGHT_DECAY: return parse_double("--weight-decay", value, 0, most, &t->weight_decay);
+    case CLIP: return parse_double("--clip", value, 0, most, &t->clip_norm);
+    case GRADIENT_DTYPE: return parse_gradient_dtype(value, &t->gradient_dtype);
+    case CHECKPOINT_EVERY:
+        return parse_double("--checkpoint-every", value, 0, 1e9, &t->checkpoint_seconds);
+    case DATA: t->data = value; break;
+    case VALIDATION: t->validation = value; break;
+    case IMAGES: t->images = value; break;
+    case CLASSES: t->classes = value; break;
+    case ADD_CLASSES: t->add_classes = true; break;
+    case FREEZE: t->freeze = value; break;
+    case SHARD: t->shard = true; break;
+    default: return MISUSED; /* getopt has said why */
+    }
+    return DONE;
+}
+
 static status apply_ocr_option(int key, char *value, arguments *args) {
     proa_ocr_settings *settings = &args->settings;
-    const float least = 0.001f; /* to the library, 0 is the default */
+    const double least = 0.001; /* to the library, 0 is the default */
     switch (key) {
     case ORDER: return parse_order(value, &settings->order);
     case MIN_SCORE: return parse_real("--min-score", value, 0, 1, &settings->min_score);
@@ -238,7 +335,7 @@ static status apply_ocr_option(int key, char *value, arguments *args) {
     case LINE_ORIENTATION: args->models.line_classifier = value; break;
     case UNWARP: args->models.unwarper = value; break;
     case DICTIONARY: args->models.dictionary = value; break;
-    default: return MISUSED; /* getopt has said why */
+    default: return apply_training_option(key, value, &args->training);
     }
     return DONE;
 }
@@ -297,7 +394,8 @@ status parse_arguments(const command *cmd, int argc, char **argv, arguments *out
                        .reading = PROA_DOCUMENT_OPTIONS_INIT,
                        .predicting = PROA_PREDICT_SETTINGS_INIT,
                        .models = PROA_OCR_OPTIONS_INIT,
-                       .settings = PROA_OCR_SETTINGS_INIT};
+                       .settings = PROA_OCR_SETTINGS_INIT,
+                       .training = PROA_TRAIN_OPTIONS_INIT};
     TRY(parse_options(cmd, argc, argv, out));
     if (out->help) return DONE;
     out->files = argv + optind;

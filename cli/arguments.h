@@ -6,6 +6,7 @@
 #include "status.h"
 
 #include <proa/predict.h>
+#include <proa/train.h>
 
 /* One --input or --shape. */
 typedef struct input_source {
@@ -36,6 +37,8 @@ typedef struct arguments {
     proa_ocr_settings settings;
     const char *format;
     bool resume;
+
+    proa_train_options training;
 } arguments;
 
 typedef enum command_bit {
@@ -45,13 +48,17 @@ typedef enum command_bit {
     PULL = 8,
     OCR = 16,
     PREDICT = 32,
+    TRAIN = 64,
     DEVICES = 512,
     CHECK = 1024,
     COMPILE = 4096
 } command_bit;
 
 /* The commands that take a MODEL to load, and those that take files after any MODEL. */
-enum { LOADING = RUN | BENCH | INSPECT | CHECK | COMPILE | PREDICT, READING = OCR | PREDICT };
+enum {
+    LOADING = RUN | BENCH | INSPECT | CHECK | COMPILE | PREDICT | TRAIN,
+    READING = OCR | PREDICT
+};
 
 typedef struct command {
     const char *name, *usage, *summary;

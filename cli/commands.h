@@ -6,6 +6,7 @@
 
 status ocr_command(const arguments *args);
 status predict_command(const arguments *args);
+status train_command(const arguments *args);
 status run_command(const arguments *args);
 status bench_command(const arguments *args);
 status inspect_command(const arguments *args);

@@ -11,6 +11,8 @@ static const command commands[] = {
     {"ocr", "FILE...", "Read the text in images and PDFs", OCR, ocr_command},
     {"predict", "MODEL FILE...", "Classify images, or find the objects in them", PREDICT,
      predict_command},
+    {"train", "MODEL --data LIST -o FOLDER", "Fine-tune a text recognizer or an image classifier",
+     TRAIN, train_command},
     {"run", "MODEL -i NAME=FILE... -o FOLDER", "Run a model on .npy files", RUN, run_command},
     {"inspect", "MODEL", "List a model's inputs, outputs and ops, or print its graph", INSPECT,
      inspect_command},

@@ -505,6 +505,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                    PyModule_AddFunctions(module, ocr_functions) ||
                    PyModule_AddFunctions(module, optimizer_functions) ||
                    PyModule_AddFunctions(module, predict_functions) ||
+                   PyModule_AddFunctions(module, train_functions) ||
                    PyModule_AddStringConstant(module, "version", proa_version())))
         Py_CLEAR(module);
     return module;

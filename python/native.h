@@ -71,4 +71,7 @@ extern PyMethodDef optimizer_functions[];
 /* predict.c */
 extern PyMethodDef predict_functions[];
 
+/* train.c */
+extern PyMethodDef train_functions[];
+
 #endif

@@ -23,6 +23,7 @@ from proa._images import read_image
 from proa._job import Job, job
 from proa._ocr import OCR, Line, Page, Word
 from proa._predict import Item, Prediction, Predictor
+from proa._train import Epoch, Score, Training, train
 
 __version__ = _native.version
 
@@ -32,6 +33,7 @@ __all__ = [
     "Builder",
     "DeviceArray",
     "DeviceError",
+    "Epoch",
     "Error",
     "FileError",
     "InputError",
@@ -46,8 +48,10 @@ __all__ = [
     "Port",
     "Prediction",
     "Predictor",
+    "Score",
     "Sparse",
     "Step",
+    "Training",
     "UnsupportedError",
     "Value",
     "Word",
@@ -66,6 +70,7 @@ __all__ = [
     "sparse",
     "stream",
     "to_device",
+    "train",
 ]
 
 # The last two would hide their namesakes if they were in __all__.

@@ -115,3 +115,18 @@ def create_predictor(path: bytes, options: Options, /) -> _Predictor: ...
 def predict(
     predictor: _Predictor, image: Image, top: int, threshold: float, picture: bytes | None, /
 ) -> tuple[list[tuple[Any, ...]], int, int]: ...
+
+_Score: TypeAlias = tuple[float, float, float]
+
+def train(
+    model: bytes,
+    output: bytes,
+    options: Options,
+    shows_progress: bool,
+    on_step: Callable[[int, int, _Score], None] | None,
+    data: tuple[bytes, bytes | None, float, bytes | None, bytes | None, bytes | None, bool, str],
+    order: tuple[int, int, int, int],
+    method: tuple[int, float, int, float, float, bool, int],
+    checkpoints: tuple[bool, float],
+    /,
+) -> tuple[list[tuple[_Score | None, _Score | None]], tuple[int, int, int, int, int, int, int]]: ...

@@ -8,6 +8,8 @@ from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
+import numpy as np
+
 os.environ.setdefault("GLOG_minloglevel", "2")
 warnings.simplefilter("ignore")
 
@@ -270,3 +272,69 @@ def set_legacy_attribute(program, op_type, name, value):
     attribute.type = framework_pb2.AttrType.Value(kind)
     setattr(attribute, field, value)
     program.write_bytes(tree.SerializeToString())
+
+
+def export_trainee(kind, legacy, folder):
+    """A "classifier" of 3 classes, a "line_classifier" of 2, or a "recognizer" of 2 characters."""
+    functional = paddle.nn.functional
+
+    def weight(name, *shape, low=-0.5):
+        start = paddle.nn.initializer.Uniform(low, 0.5)
+        return paddle.static.create_parameter(shape, "float32", name, default_initializer=start)
+
+    def build(x):
+        x = functional.conv2d(x, weight("conv.w", 8, 3, 4, 4), stride=4)
+        parts = [weight(f"bn.{name}", 8, low=0.2) for name in ["mean", "variance", "scale", "bias"]]
+        x = functional.relu(functional.batch_norm(x, *parts))
+        x = x.mean(2).transpose([0, 2, 1]) if kind == "recognizer" else x.mean([2, 3])
+        classes = {"classifier": 3, "line_classifier": 2, "recognizer": 4}[kind]
+        x = functional.linear(x, weight("fc.w", 8, classes), weight("fc.b", classes))
+        return functional.softmax(x)
+
+    paddle.enable_static()
+    paddle.seed(1)
+    case = SimpleNamespace(build=build, declared_inputs=lambda: [("x", [-1, 3, -1, -1])])
+    with paddle.pir_utils.OldIrGuard() if legacy else contextlib.nullcontext():
+        _save_static(case, folder / "inference")
+    return folder
+
+
+@contextlib.contextmanager
+def _loaded(program):
+    paddle.enable_static()
+    guard = paddle.pir_utils.OldIrGuard if program.suffix == ".pdmodel" else contextlib.nullcontext
+    with guard(), paddle.static.scope_guard(paddle.static.Scope()):
+        executor = paddle.static.Executor(paddle.CPUPlace())
+        yield paddle.static.load_inference_model(str(program.with_suffix("")), executor)[0]
+
+
+def read_weights(program):
+    with _loaded(program) as loaded:
+        names = [weight.name for weight in loaded.global_block().all_parameters()]
+        scope = paddle.static.global_scope()
+        return {name: np.array(scope.find_var(name).get_tensor()) for name in names}
+
+
+def declared_shapes(program):
+    """Of the last ops' results, as the file states them."""
+    with _loaded(program) as loaded:
+        block = loaded.global_block()
+        if program.suffix == ".json":
+            return [list(op.result(0).shape) for op in block.ops[-4:]]
+        return [list(block.var(op.output_arg_names[0]).shape) for op in block.ops[-4:-1]]
+
+
+def ctc_losses(probabilities, labels):
+    paddle.disable_static()
+    return [
+        float(
+            paddle.nn.functional.ctc_loss(
+                paddle.to_tensor(np.log(scores.transpose(1, 0, 2) + 1e-37)),
+                paddle.to_tensor([label], "int32"),
+                paddle.to_tensor([scores.shape[1]]),
+                paddle.to_tensor([len(label)]),
+                reduction="sum",
+            )
+        )
+        for scores, label in zip(probabilities, labels, strict=True)
+    ]

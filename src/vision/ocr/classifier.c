@@ -70,7 +70,7 @@ proa_code proa_line_classifier_load(proa_classifier *classifier, const char *pat
     return compile(classifier, role, options, error);
 }
 
-static proa_ocr_input input_of(const proa_classifier *c, const proa_view *view) {
+proa_ocr_input proa_classifier_input(const proa_classifier *c, const proa_view *view) {
     proa_ocr_input input = {view, c->width, c->height, {0, 0, c->width, c->height}};
     if (c->pads)
         input.width =
@@ -86,7 +86,7 @@ static proa_ocr_input input_of(const proa_classifier *c, const proa_view *view) 
 
 proa_code proa_classify(proa_classifier *classifier, const proa_view *view,
                         const proa_runner *runner, int *out_turns, proa_error *error) {
-    proa_ocr_input input = input_of(classifier, view);
+    proa_ocr_input input = proa_classifier_input(classifier, view);
     proa_context *context;
     PROA_TRY(proa_ocr_model_run(&classifier->model, &input, runner, &context, error));
     const float *scores = proa_context_output(context, 0)->data;

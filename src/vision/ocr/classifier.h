@@ -21,4 +21,7 @@ proa_code proa_line_classifier_load(proa_classifier *classifier, const char *pat
 proa_code proa_classify(proa_classifier *classifier, const proa_view *view,
                         const proa_runner *runner, int *out_turns, proa_error *error);
 
+/* How a view is fitted to the classifier's size. */
+proa_ocr_input proa_classifier_input(const proa_classifier *c, const proa_view *view);
+
 #endif

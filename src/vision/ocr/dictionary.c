@@ -14,8 +14,8 @@ typedef struct dictionary {
     size_t entries; /* all that have been offered, even past the last class */
 } dictionary;
 
-/* Returns the length of the character that starts the text, or 0 if that is not UTF-8. */
-static size_t decode(const uint8_t *text, size_t size, uint32_t *code) {
+size_t proa_decode_utf8(const char *bytes, size_t size, uint32_t *code) {
+    const uint8_t *text = (const uint8_t *)bytes;
     static const uint32_t least[] = {0, 1, 0x80, 0x800, 0x10000};
     size_t length = *text < 0x80 ? 1 : *text < 0xC0 ? 0 : *text < 0xE0 ? 2 : *text < 0xF0 ? 3 : 4;
     if (!length || length > size || *text > 0xF4) return 0;
@@ -32,7 +32,7 @@ static proa_code add_entry(dictionary *d, const char *text, size_t size, proa_er
     d->entries++;
     uint32_t first = 0, later;
     for (size_t at = 0, length; at < size; at += length)
-        if (!(length = decode((const uint8_t *)text + at, size - at, at ? &later : &first)))
+        if (!(length = proa_decode_utf8(text + at, size - at, at ? &later : &first)))
             return proa_fail(error, PROA_BAD_MODEL, "entry %zu is not UTF-8 text", d->entries);
     if (d->entries >= d->classes) return PROA_OK;
     char *copy = PROA_NEW(d->heap, char, size + 1);

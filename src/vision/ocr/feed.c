@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MID_GREY = 128 };
-
 void proa_feed_free(proa_feed *feed) {
     proa_image_free(&feed->pixels);
     free(feed->taps);
@@ -49,7 +47,7 @@ static void resize_band(void *user, int64_t index, int seat) {
     proa_resize(input->view, &resizing, &band);
     size_t filled = 3 * (size_t)band.width;
     for (int y = 0; y < band.height; y++)
-        memset(band.pixels + (size_t)y * band.stride + filled, MID_GREY, band.stride - filled);
+        memset(band.pixels + (size_t)y * band.stride + filled, PROA_MID_GREY, band.stride - filled);
 }
 
 static void resize_into(const proa_ocr_input *input, bool swap, int threads, uint8_t *pixels) {
@@ -172,7 +170,7 @@ static void copy_source(const proa_ocr_input *input, const source *s, uint8_t *r
         if (view.right == 3) memcpy(row, proa_view_at(&view, 0, y), filled);
         for (int x = 0; view.right != 3 && x < view.width; x++)
             memcpy(row + 3 * (size_t)x, proa_view_at(&view, x, y), 3);
-        memset(row + filled, MID_GREY, stride - filled);
+        memset(row + filled, PROA_MID_GREY, stride - filled);
     }
     if (input->blank_rows) fill_with_paper(input, false, row, s->width);
 }

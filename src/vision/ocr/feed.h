@@ -5,6 +5,8 @@
 
 #include "vision/resample.h"
 
+enum { PROA_MID_GREY = 128 };
+
 /* A window on a view that is resized to `width` by `height`. Right of that lies mid grey. */
 typedef struct proa_ocr_input {
     const proa_view *view;

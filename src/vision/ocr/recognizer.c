@@ -126,11 +126,11 @@ static proa_code read_pieces(proa_recognizer *recognizer, const proa_ocr_input *
     return is_decoded ? PROA_OK : proa_fail_memory(error);
 }
 
-static int scaled_width(const proa_recognizer *recognizer, int width, int height) {
-    return (int)proa_min(proa_ceil_div((int64_t)recognizer->height * width, height), LONGEST);
+int proa_scaled_width(int new_height, int width, int height) {
+    return (int)proa_min(proa_ceil_div((int64_t)new_height * width, height), LONGEST);
 }
 
-static int padded_width(int scaled) {
+int proa_padded_width(int scaled) {
     return (int)proa_round_up(proa_max(scaled, NARROWEST), STEP);
 }
 
@@ -149,7 +149,8 @@ proa_code proa_recognize(proa_recognizer *recognizer, const proa_view *line,
                          const proa_runner *runner, proa_heap *heap, proa_reading *out_reading,
                          proa_error *error) {
     int height = recognizer->height;
-    int width = scaled_width(recognizer, line->width, line->height), padded = padded_width(width);
+    int width = proa_scaled_width(recognizer->height, line->width, line->height),
+        padded = proa_padded_width(width);
     *out_reading = (proa_reading){0};
     handover last = {-1, NULL};
     for (int x = 0; last.at < INFINITY; x += WIDEST - 3 * CONTEXT) {
@@ -169,7 +170,7 @@ proa_code proa_recognize(proa_recognizer *recognizer, const proa_view *line,
 }
 
 int proa_batch_width(const proa_recognizer *recognizer, int width, int height) {
-    int padded = padded_width(scaled_width(recognizer, width, height));
+    int padded = proa_padded_width(proa_scaled_width(recognizer->height, width, height));
     return padded <= WIDEST ? padded : 0;
 }
 
@@ -178,8 +179,9 @@ proa_code proa_recognize_batch(proa_recognizer *recognizer, const proa_view *lin
                                proa_reading *out_readings, proa_error *error) {
     proa_ocr_input inputs[PROA_LARGEST_BATCH] = {0};
     for (int i = 0, height = recognizer->height; i < count; i++) {
-        int width = scaled_width(recognizer, lines[i].width, lines[i].height);
-        inputs[i] = (proa_ocr_input){&lines[i], width, height, {0, 0, padded_width(width), height}};
+        int width = proa_scaled_width(recognizer->height, lines[i].width, lines[i].height);
+        inputs[i] =
+            (proa_ocr_input){&lines[i], width, height, {0, 0, proa_padded_width(width), height}};
     }
     PROA_TRY(read_pieces(recognizer, inputs, count, runner, heap, out_readings, error));
     for (int i = 0; i < count; i++) finish(&out_readings[i], inputs[i].width);
