@@ -9,7 +9,8 @@
 #define square_root vsqrtq_f32
 
 /* Its own maximum passes on a NaN in either operand, so it serves here and not for `larger`. */
-#define clamp(x, least, most) vminq_f32(most, vmaxq_f32(least, x))
+#define at_least vmaxq_f32
+#define at_most vminq_f32
 
 /* Compilers would first copy the number to every lane, which takes a multiplier's turn. */
 #define fused_by_number multiply_by_lane

@@ -98,7 +98,7 @@ PROA_INLINE void crossed_tile(const proa_gemm *g, uintptr_t share, int64_t row, 
     int64_t place = rows == 1 ? row % CROSSED_ROWS : 0; /* others start a turn */
     const float *a = g->a[row - place] + place * LANES, *b = g->b;
     const float *end_of_a = a + depth * CROSSED_ROWS, *end_of_b = b + depth * vectors * LANES;
-    prefetch_results(g, row, rows, vectors);
+    prefetch_results(g, afresh(row), rows, vectors);
     vector sums[MOST_SUMS];
     PROA_UNROLL
     for (int i = 0; i < rows * vectors; i++) sums[i] = load(end_of_b + i % vectors * LANES);
@@ -124,6 +124,7 @@ PROA_INLINE void crossed_tile(const proa_gemm *g, uintptr_t share, int64_t row, 
                         load(start + v * LANES));
         KEEP_IN_ORDER(sums[i]);
     }
+    row = afresh(row);
     if (!g->bias) add_rows(sums, rows, vectors, g, (const float *const *)g->c + row);
     finish_tile(sums, g, row, rows, vectors);
 }

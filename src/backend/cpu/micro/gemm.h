@@ -12,6 +12,13 @@ enum { PANEL_VECTORS = 2, MOST_VECTORS = 3 };
 
 enum { MOST_TILE_ROWS = 8, MOST_SUMS = 24, ROW_VECTORS = 8 };
 
+/* Hides where a number came from. Otherwise gcc keeps every address that depends on it, on the
+ * stack, and a shallow tile pays for that. */
+PROA_INLINE int64_t afresh(int64_t x) {
+    __asm__ volatile("" : "+r"(x));
+    return x;
+}
+
 /* Only a row's last vector can be partial, and not gemm_row's. */
 PROA_INLINE int64_t lanes_in(const proa_gemm *g, int v, int vectors) {
     return v < vectors - 1 || vectors == ROW_VECTORS ? LANES : g->columns - (int64_t)v * LANES;
@@ -102,8 +109,8 @@ PROA_INLINE void finish_tile(vector *sums, const proa_gemm *g, int64_t row, int 
 PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int rows,
                            int vectors) {
     vector sums[MOST_SUMS];
-    sum_products(sums, g, share, row, rows, vectors);
-    finish_tile(sums, g, row, rows, vectors);
+    sum_products(sums, g, share, afresh(row), rows, vectors);
+    finish_tile(sums, g, afresh(row), rows, vectors);
 }
 
 /* Defines a product of any panel from a function like gemm_tile, and a macro like TILE_ROWS. */

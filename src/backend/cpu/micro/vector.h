@@ -55,12 +55,15 @@ PROA_INLINE void store_up_to(float *to, vector a, int64_t count) {
 #define fused_by_number(a, b, c) fused(splat(a), b, c)
 #endif
 
-#ifndef clamp
-/* A NaN stays one. */
-PROA_INLINE vector clamp(vector x, vector least, vector most) {
-    return smaller(most, larger(least, x));
-}
+/* In these three, a NaN stays one. */
+#ifndef at_least
+#define at_least(x, least) larger(least, x)
+#define at_most(x, most) smaller(most, x)
 #endif
+
+PROA_INLINE vector clamp(vector x, vector least, vector most) {
+    return at_most(at_least(x, least), most);
+}
 
 PROA_INLINE vector choose(integers mask, vector yes, vector no) {
     return (vector)((mask & (integers)yes) | (~mask & (integers)no));
@@ -87,7 +90,10 @@ PROA_INLINE void activate(vector *sums, int count, const proa_activation *activa
     if (activation->kind == PROA_ACTIVATE_CLAMP) {
         vector least = splat(activation->least), most = splat(activation->most);
         PROA_UNROLL
-        for (int i = 0; i < count; i++) sums[i] = clamp(sums[i], least, most);
+        for (int i = 0; i < count; i++) sums[i] = at_least(sums[i], least);
+        if (activation->most == __builtin_inff()) return;
+        PROA_UNROLL
+        for (int i = 0; i < count; i++) sums[i] = at_most(sums[i], most);
     } else if (activation->kind == PROA_ACTIVATE_LEAKY) {
         vector slope = splat(activation->slope);
         PROA_UNROLL
