@@ -5,8 +5,7 @@
 
 enum {
     HEAVY_FILTER = 32 << 10, /* elements. Each band would fetch more weights than pixels. */
-    PAIR = 2, /* rows that hold whole pairs of pixels, which a 1x1 convolution may mix */
-    PATCH = 4 /* rows that a dense convolution may transform together */
+    PATCH = 4                /* rows that a dense convolution may transform together */
 };
 
 /* ---- Steps that can make a band ---- */
@@ -50,8 +49,9 @@ static bool can_cascade(proa_graph *graph, const proa_node *node) {
 static int64_t granule_of(const proa_node *node, int64_t growth) {
     const proa_window *window = &node->attrs.conv.window;
     int64_t granule = 1;
-    if (node->op == &proa_op_conv && node->attrs.conv.groups == 1)
-        granule = window->size[0] == 1 ? PAIR : window->stride[0] == 1 ? PATCH : 1;
+    if (node->op == &proa_op_conv && node->attrs.conv.groups == 1 && window->size[0] > 1 &&
+        window->stride[0] == 1)
+        granule = PATCH;
     if (node->op == &proa_op_pyramid)
         granule = proa_max(PATCH, proa_level_stretch(node, proa_own_operands(node) - 1));
     for (int i = 0; node->chain && i < node->chain->input_count; i++)

@@ -42,8 +42,10 @@ static int64_t depth_of(const proa_node *layer) {
 static void add_product(int64_t rows, int64_t depth, int64_t columns, const float *a,
                         const float *restrict b, float *restrict c) {
     for (int64_t row = 0; row < rows; row++, c += columns)
-        for (int64_t k = 0; k < depth; k++, a++)
-            for (int64_t i = 0; i < columns; i++) c[i] += *a * b[k * columns + i];
+        for (int64_t k = 0; k < depth; k++) {
+            float factor = *a++;
+            for (int64_t i = 0; i < columns; i++) c[i] += factor * b[k * columns + i];
+        }
 }
 
 /* Puts `second` on a layer's weights or bias, which have `depth` elements for each output. Returns

@@ -235,6 +235,13 @@ static void deal_phases(const job *j, const proa_tile *tile, int64_t group, cons
         int64_t down = row - rows.first;
         const float *line = phases + down / s->phases[0] * tile->columns.count * filter->columns +
                             down % s->phases[0] * across * s->outputs;
+        if (kept.count == columns.count && y->strides[1] == s->outputs) { /* as one wide pixel */
+            int64_t width = across * s->outputs;
+            proa_copy_matrix(filter->isa, tile->columns.count, width, line,
+                             (int64_t[]){filter->columns, 1},
+                             proa_pixel(y, tile->n, row, kept.first), (int64_t[]){width, 1});
+            continue;
+        }
         for (int64_t i = 0; i < proa_min(across, kept.count); i++) {
             int64_t along = kept.first + i - columns.first;
             proa_copy_matrix(filter->isa, proa_ceil_div(kept.count - i, across), s->outputs,

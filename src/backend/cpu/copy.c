@@ -29,6 +29,11 @@ void proa_copy_elements(const proa_isa *isa, int64_t size, int64_t rows, int64_t
         }
         return;
     }
+    if (from_strides[1] == 1 && to_strides[1] == 1 && columns == 2 && size <= 4 &&
+        (from_strides[0] | to_strides[0]) % 2 == 0) {
+        proa_copy_strided(2 * (size_t)size, rows, from, from_strides[0] / 2, to, to_strides[0] / 2);
+        return;
+    }
     int across = from_strides[1] == 1;
     if (size < PROA_TILE_BYTES && from_strides[across] == 1 && to_strides[!across] == 1 &&
         proa_min(rows, columns) * size >= PROA_TILE_BYTES) {

@@ -84,6 +84,8 @@ static void task(void *user, int64_t index, int seat) {
     const proa_window_2d *w = &j->window;
     proa_tile tile = proa_tile_at(&j->tiling, index);
     float **pixels = proa_seat_scratch(j->launch, &j->scratch, seat, 0);
+    proa_range rows = {tile.rows.first * w->stride[0] - w->before[0],
+                       proa_reach(w, 0, tile.rows.count)};
     proa_depthwise d = {.rows = tile.rows.count,
                         .columns = tile.columns.count,
                         .size = {w->size[0], w->size[1]},
@@ -91,15 +93,15 @@ static void task(void *user, int64_t index, int seat) {
                         .dilation = {w->dilation[0], w->dilation[1]},
                         .pixels = (const float *const *)pixels,
                         .pitch = pitch_for(j, tile.columns.count),
+                        .blank_rows = {-rows.first, rows.first + rows.count - j->x.size[0]},
                         .weights = j->weights,
                         .y = proa_pixel(&j->y, tile.n, tile.rows.first, tile.columns.first),
                         .y_strides = {j->y.strides[0], j->y.strides[1]},
                         .activation = &s->epilogue.activation,
                         .is_cold = proa_array_count(j->launch->operands) > COLD_ELEMENTS};
-    proa_point_at_pixels(
-        &j->x, tile.n,
-        (proa_range){tile.rows.first * w->stride[0] - w->before[0], proa_reach(w, 0, d.rows)},
-        (proa_range){tile.columns.first * w->stride[1] - w->before[1], d.pitch}, s->zeros, pixels);
+    proa_point_at_pixels(&j->x, tile.n, rows,
+                         (proa_range){tile.columns.first * w->stride[1] - w->before[1], d.pitch},
+                         s->zeros, pixels);
     int64_t end = tile.parts.first + tile.parts.count;
     for (d.first_channel = tile.parts.first; d.first_channel < end;
          d.first_channel = d.end_channel) {

@@ -62,7 +62,8 @@ typedef struct proa_depthwise {
     /* Each pixel of the window, or zeros for padding. Rows are wide enough for whole tiles. */
     const float *const *pixels;
     int64_t pitch;
-    const float *weights; /* for each vector of channels, the bias and then each tap */
+    int64_t blank_rows[2]; /* at the window's top and bottom, which need not be read */
+    const float *weights;  /* for each vector of channels, the bias and then each tap */
     float *y;
     int64_t y_strides[2];
     const proa_activation *activation;

@@ -110,16 +110,16 @@ static void run(const proa_launch *launch) {
 }
 
 /* The polynomial of some taps at each point, over the product of its distances from the others. */
-static void taps_to_points(const float *taps, int64_t count, double points[POINTS]) {
+static void taps_to_points(const proa_taps taps[TAPS], proa_taps points[POINTS]) {
     static const double at[] = {0, 1, -1, 2, -2, 0.5, -0.5};
     static const double scales[] = {1,        -2.0 / 9,  -2.0 / 9, 1.0 / 90,
                                     1.0 / 90, 32.0 / 45, 32.0 / 45};
     for (int point = 0; point < POINTS - 1; point++) {
-        double sum = 0;
-        for (int64_t tap = count; tap--;) sum = sum * at[point] + taps[tap];
+        proa_taps sum = {0};
+        for (int tap = TAPS; tap--;) sum = sum * at[point] + taps[tap];
         points[point] = sum * scales[point];
     }
-    points[POINTS - 1] = count == TAPS ? taps[TAPS - 1] : 0;
+    points[POINTS - 1] = taps[TAPS - 1];
 }
 
 static bool prepare(proa_preparation *p) {
@@ -132,11 +132,11 @@ static bool prepare(proa_preparation *p) {
     proa_point_filters *s = proa_prepare_points(p, POINTS, depths);
     if (!s) return false;
     for (int64_t row = 0; row < depth; row++)
-        for (int64_t out = 0, first = row / inputs * OUT; out < outputs; out++) {
-            double points[POINTS];
-            taps_to_points((const float *)filter.data + (out * inputs + row % inputs) * size +
-                               first,
-                           size - first <= TAPS ? size - first : OUT, points);
+        for (int64_t out = 0, first = row / inputs * OUT; out < outputs; out += PROA_AT_ONCE) {
+            proa_taps taps[TAPS] = {{0}}, points[POINTS];
+            proa_load_taps(&filter, out, row % inputs,
+                           (proa_range){first, size - first <= TAPS ? size - first : OUT}, taps);
+            taps_to_points(taps, points);
             proa_set_points(s, row, out, points);
         }
     return proa_finish_points(p, s);

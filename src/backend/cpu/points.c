@@ -28,14 +28,23 @@ proa_point_filters *proa_prepare_points(proa_preparation *p, int count, const in
     return f;
 }
 
-void proa_set_points(proa_point_filters *f, int64_t row, int64_t column, const double *points) {
+void proa_load_taps(const proa_array *filter, int64_t first, int64_t input, proa_range taps,
+                    proa_taps *to) {
+    const float *from = (const float *)filter->data + input * filter->strides[1] + taps.first;
+    for (int64_t i = 0; i < taps.count; i++)
+        for (int64_t out = first; out < first + PROA_AT_ONCE; out++)
+            to[i][out - first] = out < filter->shape[0] ? from[out * filter->strides[0] + i] : 0;
+}
+
+void proa_set_points(proa_point_filters *f, int64_t row, int64_t first, const proa_taps *points) {
     int64_t step = 0, at = 0, depth = 0;
     for (int point = 0; point < f->count; point++) {
         const proa_packed *b = &f->at[point];
         if (row >= b->depth) continue;
-        if (b->depth != depth) at = proa_packed_column(b, column, &step) - b->panels;
+        if (b->depth != depth) at = proa_packed_column(b, first, &step) - b->panels;
         depth = b->depth;
-        b->panels[at + row * step] = (float)points[point];
+        for (int i = 0; i < PROA_AT_ONCE; i++)
+            b->panels[at + row * step + i] = (float)points[point][i];
     }
 }
 

@@ -22,8 +22,16 @@ bool proa_suits_points(const proa_node *node, int64_t fewest_channels, int64_t m
  * point is deeper than the first, and one that is shallower ignores the rows that it lacks. */
 proa_point_filters *proa_prepare_points(proa_preparation *preparation, int count,
                                         const int64_t *depths);
-void proa_set_points(proa_point_filters *filters, int64_t row, int64_t column,
-                     const double *points);
+
+/* Filters are transformed side by side, for as many outputs as the narrowest vector has lanes. */
+enum { PROA_AT_ONCE = 4 };
+typedef double proa_taps __attribute__((vector_size(PROA_AT_ONCE * sizeof(double))));
+
+/* Some taps of one input, for the outputs from `first` on. Those that the filter lacks are 0. */
+void proa_load_taps(const proa_array *filter, int64_t first, int64_t input, proa_range taps,
+                    proa_taps *to);
+void proa_set_points(proa_point_filters *filters, int64_t row, int64_t first,
+                     const proa_taps *points);
 bool proa_finish_points(proa_preparation *preparation, proa_point_filters *filters);
 
 /* Where a task keeps its patches: [0] as points of the image, and [1] as their products. */

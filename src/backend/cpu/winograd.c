@@ -63,6 +63,7 @@ static void plan(job *j, const proa_launch *launch) {
     if (j->patches.length < 2 * PATCHES && j->y.channels > 4 * j->patches.length)
         proa_cut_for_threads(&j->panels, j->patches.pieces, threads);
     proa_cut_for_threads(&j->patches, j->panels.pieces, threads);
+    if (j->patches.pieces < threads) proa_cut_for_threads(&j->panels, j->patches.pieces, threads);
     int64_t most = proa_longest_piece(&j->patches);
     j->memory = proa_plan_points(launch, threads, (int64_t[]){most, most});
 }
@@ -144,7 +145,8 @@ static void run(const proa_launch *launch) {
     proa_parallel_sums(j.memory.scratch.threads, j.patches.pieces * j.panels.pieces, task, &j);
 }
 
-static void taps_to_points(double a, double b, double c, double *points) {
+static void taps_to_points(const proa_taps *taps, int step, proa_taps *points) {
+    proa_taps a = taps[0], b = taps[step], c = taps[2 * step];
     points[0] = a / 4;
     points[1] = (a + b + c) * (-1.0 / 6);
     points[2] = (a - b + c) * (-1.0 / 6);
@@ -164,22 +166,21 @@ static int64_t depth_at(const proa_node *node, int point) {
 }
 
 static bool prepare(proa_preparation *p) {
-    const proa_value *filter = p->node->operands[1];
-    int64_t outputs = filter->type.dims[0]->number, inputs = filter->type.dims[1]->number;
-    int64_t depths[POINTS];
+    enum { LINE = PROA_CACHE_LINE / sizeof(float) };
+    proa_array filter = proa_weights_of(p->node, NULL, 1);
+    int64_t outputs = filter.shape[0], depths[POINTS];
     for (int point = 0; point < POINTS; point++) depths[point] = depth_at(p->node, point);
     proa_point_filters *s = proa_prepare_points(p, POINTS, depths);
     if (!s) return false;
-    for (int64_t in = 0; in < inputs; in++)
-        for (int64_t out = 0; out < outputs; out++) {
-            const float *taps = (const float *)filter->data + (out * inputs + in) * 9;
-            double columns[3][IN], points[POINTS];
-            for (int x = 0; x < 3; x++)
-                taps_to_points(taps[x], taps[3 + x], taps[6 + x], columns[x]);
-            for (int y = 0; y < IN; y++)
-                taps_to_points(columns[0][y], columns[1][y], columns[2][y], points + y * IN);
-            proa_set_points(s, in, out, points);
-        }
+    for (int64_t line = 0; line < outputs; line += LINE) /* so that each is written at once */
+        for (int64_t in = 0; in < filter.shape[1]; in++)
+            for (int64_t out = line; out < proa_min(line + LINE, outputs); out += PROA_AT_ONCE) {
+                proa_taps taps[9], columns[3 * IN], points[POINTS];
+                proa_load_taps(&filter, out, in, (proa_range){0, 9}, taps);
+                for (int x = 0; x < 3; x++) taps_to_points(taps + x, 3, columns + x * IN);
+                for (int y = 0; y < IN; y++) taps_to_points(columns + y, IN, points + y * IN);
+                proa_set_points(s, in, out, points);
+            }
     return proa_finish_points(p, s);
 }
 

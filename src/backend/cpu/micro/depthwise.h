@@ -35,12 +35,12 @@ PROA_INLINE void add_any_taps(vector *sums, const float *const *pixels, int64_t 
 /* A `size` of 0 stands for any window, and is the only form that takes a partial vector. */
 PROA_INLINE void depthwise_tile(const proa_depthwise *d, const float *const *pixels,
                                 int64_t channel, const float *weights, float *y, int64_t count,
-                                int size, int stride) {
+                                const int64_t rows[2], int size, int stride) {
     vector sums[TILE];
     PROA_UNROLL
     for (int out = 0; out < TILE; out++) sums[out] = load(weights);
-    weights += LANES;
-    for (int64_t row = 0; row < d->size[0]; row++, weights += d->size[1] * LANES) {
+    weights += (1 + rows[0] * d->size[1]) * LANES;
+    for (int64_t row = rows[0]; row < rows[1]; row++, weights += d->size[1] * LANES) {
         const float *const *line = pixels + row * d->dilation[0] * d->pitch;
         if (size)
             add_unrolled_taps(sums, line, channel, weights, size, stride);
@@ -49,9 +49,14 @@ PROA_INLINE void depthwise_tile(const proa_depthwise *d, const float *const *pix
     }
     activate(sums, TILE, d->activation);
     int64_t step = d->y_strides[1], lanes = size ? LANES : d->end_channel - channel;
+    if (size && count >= TILE) {
+        PROA_UNROLL
+        for (int out = 0; out < TILE; out++, y += step) store(y, sums[out]);
+        return;
+    }
     PROA_UNROLL
-    for (int out = 0; out < TILE; out++)
-        if (out < count) store_up_to(y + out * step, sums[out], lanes);
+    for (int out = 0; out < TILE; out++, y += step)
+        if (out < count) store_up_to(y, sums[out], lanes);
 }
 
 /* Asks for what the tile below will be the first to touch. The hardware cannot guess it. */
@@ -71,7 +76,11 @@ PROA_INLINE void depthwise_channels(const proa_depthwise *given, int64_t first, 
                                     int size, int stride) {
     const proa_depthwise d = *given; /* a copy, which the compiler knows that no store changes */
     int64_t per_channel = d.size[0] * d.size[1] + 1;
-    for (int64_t row = 0; row < d.rows; row++)
+    for (int64_t row = 0; row < d.rows; row++) {
+        int64_t above = d.blank_rows[0] - row * d.stride[0], taps[2] = {0, d.size[0]};
+        int64_t below = d.blank_rows[1] - (d.rows - 1 - row) * d.stride[0];
+        if (above > 0) taps[0] = proa_min(proa_ceil_div(above, d.dilation[0]), d.size[0]);
+        if (below > 0) taps[1] -= proa_ceil_div(below, d.dilation[0]);
         for (int64_t column = 0; column < d.columns; column += TILE) {
             const float *const *pixels =
                 d.pixels + row * d.stride[0] * d.pitch + column * d.stride[1];
@@ -80,9 +89,10 @@ PROA_INLINE void depthwise_channels(const proa_depthwise *given, int64_t first, 
                 if (size && d.is_cold && channel % LINE == 0 && row + 1 < d.rows)
                     prefetch_below(&d, pixels, channel, y + channel, stride);
                 depthwise_tile(&d, pixels, channel, d.weights + channel * per_channel, y + channel,
-                               d.columns - column, size, stride);
+                               d.columns - column, taps, size, stride);
             }
         }
+    }
 }
 
 static void depthwise(const proa_depthwise *d) {

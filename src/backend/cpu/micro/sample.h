@@ -94,13 +94,12 @@ PROA_INLINE vector overlaps(const proa_boxes *boxes, int64_t first, const float 
 static bool is_covered(const proa_boxes *boxes, const float *box, float allowed, bool by_nan) {
     enum { BETWEEN_TESTS = 4 * LANES };
     for (int64_t first = 0; first < boxes->count; first += BETWEEN_TESTS) {
-        vector found = {0};
+        integers found = {0};
         for (int64_t i = first; i < proa_min(first + BETWEEN_TESTS, boxes->count); i += LANES) {
             vector iou = overlaps(boxes, i, box);
-            found =
-                choose(by_nan ? ~(iou <= splat(allowed)) : iou > splat(allowed), splat(1), found);
+            found |= by_nan ? ~(iou <= splat(allowed)) : iou > splat(allowed);
         }
-        if (sum_of_lanes(found) > 0) return true;
+        if (true_lanes(found)) return true;
     }
     return false;
 }
