@@ -285,6 +285,7 @@ TEST(likeliest) {
         {"a wide last panel after a block", SIZES(2, 4), .setting = 261},
         {"one row, and three groups", SIZES(1, 6), .setting = 4200},
         {"many tasks", SIZES(2, 51, 3), .setting = 300},
+        {"full tasks of a wide product", SIZES(1, 200, 96), .setting = 131},
         {"no rows", SIZES(0, 4), .setting = 7},
     };
     TRY_CASES(cases, build_likeliest, &proa_cpu_likeliest, 2e-6);

@@ -65,7 +65,8 @@ static void plan(job *j, const proa_launch *launch) {
     /* A task's part of a stays in the second-level cache, as does any of b that it packs. */
     int64_t cached = isa->cache_bytes / column_bytes;
     int64_t longest = packs ? PROA_MOST_ROWS : proa_limit(cached * 3 / 16, 72, PROA_MOST_ROWS);
-    j->rows = proa_cut_rows(&j->b, rows, PROA_ROW_GRANULE, longest);
+    j->rows =
+        proa_cut_rows(&j->b, rows, PROA_ROW_GRANULE, proa_round_up(longest, PROA_ROW_GRANULE));
     j->panels = proa_cut_at_most(panels, 1, packs ? cached / 4 / isa->panel : panels);
     /* Each thread reads all of whichever side is not cut, so that should be the smaller. */
     if (j->grid.rows > j->b.columns)

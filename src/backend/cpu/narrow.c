@@ -292,9 +292,8 @@ static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t i
 }
 
 proa_cut proa_cut_rows(const proa_packed *b, int64_t rows, int64_t granule, int64_t most) {
-    if (!b->narrowed || !b->narrowed->is_crossed) return proa_cut_at_most(rows, granule, most);
-    return proa_cut_at_most(rows, PROA_CROSSED_ROWS,
-                            proa_min(most, PROA_MOST_ROWS - PROA_CROSSED_ROWS));
+    if (b->narrowed && b->narrowed->is_crossed) granule = PROA_CROSSED_ROWS;
+    return proa_cut_at_most(rows, granule, most - most % granule);
 }
 
 void proa_multiply_narrowed(const proa_product *product, const proa_packed *b, proa_range panels) {

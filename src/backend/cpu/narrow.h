@@ -32,7 +32,7 @@ bool proa_finish_weights(proa_preparation *preparation, proa_packed *b);
 /* All of that for the weights and bias of a matmul or a 1x1 convolution, which it absorbs. */
 bool proa_keep_weight_matrix(proa_preparation *preparation, proa_packed *b);
 
-/* proa_cut_at_most, unless the matrix's tiles need another granule. */
+/* No piece is longer than `most`. The granule counts unless the matrix's tiles need another. */
 proa_cut proa_cut_rows(const proa_packed *b, int64_t rows, int64_t granule, int64_t most);
 
 /* proa_multiply, for a matrix that has been narrowed. */

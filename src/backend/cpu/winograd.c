@@ -12,7 +12,7 @@ enum { IN = PROA_WINOGRAD_IN, OUT = PROA_WINOGRAD_OUT, POINTS = PROA_WINOGRAD_PO
 enum {
     FEWEST_CHANNELS = 16,     /* with fewer, the transforms cost more than is saved */
     MOST_FILTERS = 256 * 256, /* the weights grow fourfold, and such layers have small images */
-    PATCHES = 24              /* 4x4 patches in one task */
+    PATCHES = 25              /* 4x4 patches in one task */
 };
 
 static const int sides[] = {IN, 4, 3}; /* of a tile, for each of the ISA's transforms */
