@@ -169,14 +169,14 @@ def test_a_bucket_is_sent_while_the_backward_pass_goes_on(two, case, name):
     assert placement["events"]
 
 
-def test_xpu_sim_shards_16_bit_gradients_on_one_stream_as_the_cpu_does(tmp_path):
+def test_xpu_sim_shards_16_bit_gradients_on_one_stream_as_the_cpu_does(alone, tmp_path):
     for found in findings_of(2, ON_DEVICE, tmp_path):
         results = found["cases"]
         for case, got, wanted in zip(ON_DEVICE[::2], results[::2], results[1::2], strict=True):
-            # A last bit that differs can turn one of the 16-bit roundings.
-            assert_alike(
-                got, wanted, {"float16": 2**-10, "bfloat16": 2**-7}[case["gradient_dtype"]]
-            )
+            unit = {"float16": 2**-10, "bfloat16": 2**-7}[case["gradient_dtype"]]
+            assert_alike(wanted, alone["cases"][2 * (case["problem"] == "encoder")], unit)
+            # A last bit that differs can turn a rounding, and so move a step by that share of it.
+            assert_alike(got, wanted, 4 * COMMON["learning_rate"] * unit)
             gradients, update = got["placement"].values()
             assert [(each["streams"], each["events"]) for each in (gradients, update)] == [
                 (0, 0)
