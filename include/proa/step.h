@@ -89,8 +89,8 @@ typedef struct proa_step_report {
 
 /* All ranks. One step, on this rank's part of the batch, in the order in which the inputs were
  * added. A rank that has no part gives no inputs. If the loss or a gradient is not finite, or no
- * rank has a part, every rank fails with PROA_BAD_INPUT, and nothing has changed. `out_report` may
- * be NULL. */
+ * rank has a part, every rank fails with PROA_BAD_INPUT, and nothing has changed. If a device or a
+ * rank fails, the update may be half made. `out_report` may be NULL. */
 PROA_API PROA_NODISCARD proa_code proa_optimizer_step(proa_optimizer *optimizer,
                                                       const proa_tensor *inputs, size_t input_count,
                                                       proa_step_report *out_report,

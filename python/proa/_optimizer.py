@@ -90,7 +90,7 @@ class Optimizer:
             return graph._handle_of(result)
 
         # NumPy knows bfloat16 only through ml_dtypes, and no array here has that dtype.
-        wire = gradient_dtype if gradient_dtype == "bfloat16" else np.dtype(gradient_dtype).name
+        wire = "bfloat16" if gradient_dtype == "bfloat16" else np.dtype(gradient_dtype).name
         rule = _METHODS.index(method), learning_rate, momentum, beta2, epsilon, weight_decay
         schedule = warmup_steps, cosine_steps, final_rate
         self._native = _native.create_optimizer(

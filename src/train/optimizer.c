@@ -118,6 +118,10 @@ static proa_code set_up(proa_optimizer *o, const proa_problem *problem,
                          o->bucket_count, MOST_BUCKETS);
     PROA_TRY(proa_build_gradients(o, problem, &o->gradients, error));
     PROA_TRY(proa_build_update(o, &o->update, error));
+    const char *device = proa_model_device(o->gradients.model);
+    if (strcmp(device, proa_model_device(o->update.model)) != 0)
+        return proa_fail(error, PROA_BAD_ARGUMENT,
+                         "the engine works on %s, so that must be given as the device", device);
     o->output_count =
         proa_model_output_count(o->gradients.model) - o->bucket_count - o->table_count - 1;
     for (size_t i = 0; i < o->chunk_count; i++) o->tensors[i] = problem->parameters[i].value;

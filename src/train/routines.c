@@ -104,7 +104,8 @@ static proa_value *own_slice(const draft *d, const proa_bucket *bucket, proa_val
     return view_slice(d->b, whole, count * d->o->job.rank, count);
 }
 
-/* One rank needs none. */
+/* One rank needs none. The nop marks where Paddle's stream waits for the operand's kernel; it runs
+ * nothing, and the stream plan puts the event there. */
 static proa_value *collective(const draft *d, const char *name, proa_value *x) {
     if (d->o->job.size == 1) return x;
     proa_builder_set_stream(d->b, communication);
