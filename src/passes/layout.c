@@ -75,6 +75,43 @@ static bool reinterpret_strides(proa_graph *graph, const proa_value *x, proa_val
     return true;
 }
 
+static void make_view(proa_graph *graph, proa_node *node);
+
+/* How many last axes a reshape leaves alone, if it only merges the channels of an image that has
+ * them last, as a channel shuffle does; or else 0. */
+static int kept_spatial_axes(const proa_value *x, const proa_value *view) {
+    int rank = view->type.rank, merged = x->type.rank - rank;
+    if (rank < 3 || merged < 1 || x->type.place || !has_adjacent_channels(x) ||
+        x->type.dims[0] != view->type.dims[0])
+        return 0;
+    for (int axis = 2; axis < rank; axis++)
+        if (x->type.dims[axis + merged] != view->type.dims[axis]) return 0;
+    return rank - 2;
+}
+
+/* Restates such a reshape between two transposes, so that its copy keeps the channels last. */
+static void merge_channels_last(proa_graph *graph, proa_node *node, int spatial) {
+    proa_value *x = node->operands[0];
+    int channel_axes = x->type.rank - 1 - spatial, rank = spatial + 2;
+    proa_attrs there = {.order = {0}}, back = {.order = {0, rank - 1}};
+    proa_dim *dims[PROA_MAX_RANK] = {x->type.dims[0]};
+    for (int i = 1; i <= spatial; i++) {
+        dims[i] = x->type.dims[there.order[i] = channel_axes + i];
+        back.order[1 + i] = i;
+    }
+    for (int i = 1; i <= channel_axes; i++) there.order[spatial + i] = i;
+    dims[rank - 1] = node->results[0]->type.dims[1];
+    if (!(x = proa_build(graph, &proa_op_transpose, &x, 1, &there))) return;
+    make_view(graph, x->producer);
+    if (!(x = proa_reshape(graph, x, dims, rank))) return;
+    make_view(graph, graph->cursor = x->producer);
+    graph->cursor = node;
+    redirect(node->operands, x);
+    node->op = &proa_op_transpose;
+    node->attrs = back;
+    make_view(graph, node);
+}
+
 static void make_view(proa_graph *graph, proa_node *node) {
     proa_dims *dims = &graph->dims;
     proa_value *view = node->results[0];
@@ -94,6 +131,11 @@ static void make_view(proa_graph *graph, proa_node *node) {
         if (!reinterpret_strides(graph, node->operands[0], view))
             use_copy(graph, &node->operands[0], PROA_LAYOUT_ROWS);
     } else if (!reshape_strides(graph, node->operands[0], view)) {
+        int spatial = kept_spatial_axes(node->operands[0], view);
+        if (spatial) {
+            merge_channels_last(graph, node, spatial);
+            return;
+        }
         use_copy(graph, &node->operands[0], PROA_LAYOUT_ROWS);
         reshape_strides(graph, node->operands[0], view);
     }

@@ -105,6 +105,26 @@ TEST(copy) {
     TRY_CASES(cases, build_copy, &proa_cpu_copy, 0);
 }
 
+/* `setting` counts the groups. */
+static proa_value *build_shuffle(net *n, proa_value *x, const kernel_case *c) {
+    proa_graph *graph = n->graph;
+    proa_dim *const *dims = x->type.dims;
+    proa_dim *split[] = {dims[0], net_fixed_dim(n, c->setting),
+                         net_fixed_dim(n, c->x.sizes[1] / c->setting), dims[2], dims[3]};
+    proa_value *groups = proa_reshape(graph, x, split, PROA_COUNT(split));
+    return proa_reshape(graph, proa_transpose(graph, groups, (int64_t[]){0, 2, 1, 3, 4}), dims, 4);
+}
+
+TEST(channel_shuffle) {
+    static const kernel_case cases[] = {
+        {"two narrow groups", SIZES(2, 6, 3, 2), .setting = 2},
+        {"two groups, with tails", SIZES(2, 22, 3, 5), .setting = 2},
+        {"three groups", SIZES(1, 33, 2, 3), .setting = 3},
+        {"many tasks", SIZES(1, 116, 14, 29), .setting = 2},
+    };
+    TRY_CASES(cases, build_shuffle, &proa_cpu_copy, 0);
+}
+
 /* Of the parts, one can be written in place, one is empty, and one appears twice. */
 static proa_value *build_concat(net *n, proa_value *x, const kernel_case *c) {
     proa_type empty = x->type;
@@ -293,12 +313,19 @@ TEST(likeliest) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(map),       cmocka_unit_test(map_of_a_stretched_input),
-        cmocka_unit_test(copy),      cmocka_unit_test(concat),
-        cmocka_unit_test(pool),      cmocka_unit_test(adaptive_pool),
-        cmocka_unit_test(resize),    cmocka_unit_test(mean),
-        cmocka_unit_test(softmax),   cmocka_unit_test(layer_norm),
-        cmocka_unit_test(attention), cmocka_unit_test(likeliest),
+        cmocka_unit_test(map),
+        cmocka_unit_test(map_of_a_stretched_input),
+        cmocka_unit_test(copy),
+        cmocka_unit_test(concat),
+        cmocka_unit_test(pool),
+        cmocka_unit_test(adaptive_pool),
+        cmocka_unit_test(resize),
+        cmocka_unit_test(mean),
+        cmocka_unit_test(softmax),
+        cmocka_unit_test(layer_norm),
+        cmocka_unit_test(channel_shuffle),
+        cmocka_unit_test(attention),
+        cmocka_unit_test(likeliest),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -58,6 +58,7 @@ void proa_copy_matrix(const proa_isa *isa, int64_t rows, int64_t columns, const 
 typedef struct job {
     const proa_isa *isa;
     proa_grid grid;
+    int64_t gap; /* between the two runs that are interleaved */
 } job;
 
 static void copy_block(const void *user, const proa_block *block) {
@@ -67,6 +68,34 @@ static void copy_block(const void *user, const proa_block *block) {
         j->isa, to->size, block->rows.count, block->columns.count,
         proa_block_corner(&j->grid, 1, block), (int64_t[]){from->strides[1], from->strides[0]},
         proa_block_corner(&j->grid, 0, block), (int64_t[]){to->strides[1], to->strides[0]});
+}
+
+static void interleave_block(const void *user, const proa_block *block) {
+    const job *j = user;
+    const struct proa_grid_array *arrays = j->grid.arrays;
+    float *to = proa_block_corner(&j->grid, 0, block),
+          *from = proa_block_corner(&j->grid, 1, block);
+    for (int64_t row = 0; row < block->rows.count; row++) {
+        j->isa->interleave(block->columns.count, from, from + j->gap, to);
+        to += arrays[0].strides[1], from += arrays[1].strides[1];
+    }
+}
+
+/* If each row of the result takes turns from two runs of floats, as in a channel shuffle, makes
+ * the places in those runs the columns. */
+static bool start_interleaving(job *j) {
+    proa_grid *grid = &j->grid;
+    struct proa_grid_array *to = grid->arrays, *from = to + 1;
+    if (grid->rank < 3 || grid->sizes[0] != 2 || grid->sizes[1] < 8 || to->size != sizeof(float) ||
+        to->strides[0] != 1 || to->strides[1] != 2 || from->strides[1] != 1)
+        return false;
+    j->gap = from->strides[0];
+    grid->rows /= grid->sizes[1];
+    int64_t *lists[] = {grid->sizes, to->strides, from->strides};
+    grid->rank--;
+    for (int i = 0; i < PROA_COUNT(lists); i++)
+        memmove(lists[i], lists[i] + 1, (size_t)grid->rank * sizeof(int64_t));
+    return true;
 }
 
 static void exchange(int64_t *items, int a, int b) {
@@ -82,6 +111,12 @@ void proa_copy_array(const proa_launch *launch, const proa_array *to, const proa
     proa_grid_start(grid, to, launch->node->results[0]->type.layout);
     proa_grid_add(grid, from, NULL);
     proa_grid_finish(grid, true);
+
+    if (start_interleaving(&j)) {
+        proa_each_block(grid, proa_threads_for(launch, (double)proa_array_count(to) / 4),
+                        grid->rows, grid->sizes[0], interleave_block, &j);
+        return;
+    }
 
     int64_t *strides = grid->arrays[1].strides, rows = grid->rows, columns = grid->sizes[0];
     bool turns = llabs(strides[0]) > 1 && rows > 1;

@@ -191,6 +191,8 @@ typedef struct proa_isa {
     /* Of elements of up to 8 bytes. Each side must be as long as a tile's. */
     void (*transpose)(int64_t size, int64_t rows, int64_t columns, const void *from,
                       int64_t from_stride, void *to, int64_t to_stride);
+    /* Takes turns from x and y, `count` floats of each. */
+    void (*interleave)(int64_t count, const float *x, const float *y, float *to);
     proa_sorter sorters[2]; /* of int32s, and of int64s */
     void (*blend)(const proa_blend *blend);
     void (*sparse_rows)(const proa_sparse_rows *rows);

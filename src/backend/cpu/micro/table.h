@@ -55,6 +55,7 @@ const proa_isa ISA = {
 #endif
     .copy_rows = copy_rows,
     .transpose = transpose,
+    .interleave = interleave_floats,
     .sorters = {SORTER(int32_t), SORTER(int64_t)},
     .blend = blend,
     .sparse_rows = sparse_rows,

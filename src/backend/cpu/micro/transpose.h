@@ -68,3 +68,15 @@ static void transpose(int64_t size, int64_t rows, int64_t columns, const void *f
     default: transpose_bands(8, rows, columns, from, from_stride, to, to_stride); break;
     }
 }
+
+static void interleave_floats(int64_t count, const float *x, const float *y, float *to) {
+    enum { SIDE = PROA_TILE_BYTES / sizeof(float) };
+    int64_t i = 0;
+    for (; i + SIDE <= count; i += SIDE)
+        interleave(sizeof(float), *(const tile_row *)(x + i), *(const tile_row *)(y + i),
+                   (tile_row *)(to + 2 * i));
+    for (; i < count; i++) {
+        memcpy(to + 2 * i, x + i, sizeof(float));
+        memcpy(to + 2 * i + 1, y + i, sizeof(float));
+    }
+}
