@@ -6,11 +6,11 @@ typedef struct builder_object {
     proa_builder *builder; /* NULL from when it starts to be compiled */
 } builder_object;
 
-static PyTypeObject *builder_type;
+PyTypeObject *builder_type;
 static const char value_tag[] = "proa_value";
 
 /* NULL, with an exception, once it is compiled. */
-static proa_builder *builder_of(PyObject *self) {
+proa_builder *builder_of(PyObject *self) {
     proa_builder *builder = ((builder_object *)self)->builder;
     if (!builder) raise_as(PROA_BAD_ARGUMENT, decode("the builder has been compiled"));
     return builder;
@@ -77,13 +77,17 @@ int parse_tensor(PyObject *pair, void *out) {
     return true;
 }
 
+proa_value *unwrap_value(PyObject *capsule) {
+    return PyCapsule_GetPointer(capsule, value_tag);
+}
+
 /* The caller frees the result with PyMem_Free. */
-static proa_value **unwrap_values(PyObject *list, size_t *out_count) {
+proa_value **unwrap_values(PyObject *list, size_t *out_count) {
     Py_ssize_t count = PyList_Size(list);
     proa_value **values = count < 0 ? NULL : PyMem_Calloc((size_t)count, sizeof(proa_value *));
     if (!values && !PyErr_Occurred()) PyErr_NoMemory();
     for (Py_ssize_t i = 0; values && i < count; i++) {
-        if ((values[i] = PyCapsule_GetPointer(PyList_GetItem(list, i), value_tag))) continue;
+        if ((values[i] = unwrap_value(PyList_GetItem(list, i)))) continue;
         PyMem_Free(values);
         return NULL;
     }
@@ -100,7 +104,7 @@ static PyObject *wrap_value(const proa_builder *builder, proa_value *value) {
     return Py_BuildValue("NN", PyCapsule_New(value, value_tag, NULL), description);
 }
 
-static PyObject *wrap_values(const proa_builder *builder, proa_values values) {
+PyObject *wrap_values(const proa_builder *builder, proa_values values) {
     PyObject *list = is_sound(builder) ? PyList_New(0) : NULL;
     for (size_t i = 0; list && i < values.count; i++)
         list = with_item(list, wrap_value(builder, values.items[i]));
@@ -162,7 +166,7 @@ static PyObject *builder_output(PyObject *self, PyObject *arguments) {
     PyObject *capsule;
     proa_builder *builder = builder_of(self);
     if (!builder || !PyArg_ParseTuple(arguments, "sO", &name, &capsule)) return NULL;
-    proa_value *value = PyCapsule_GetPointer(capsule, value_tag);
+    proa_value *value = unwrap_value(capsule);
     if (!value) return NULL;
     proa_builder_output(builder, name, value);
     return is_sound(builder) ? Py_NewRef(Py_None) : NULL;
@@ -203,7 +207,7 @@ static PyObject *builder_grad(PyObject *self, PyObject *arguments) {
     proa_builder *builder = builder_of(self);
     if (!builder || !PyArg_ParseTuple(arguments, "OO", &capsule, &list)) return NULL;
     size_t count;
-    proa_value *of = PyCapsule_GetPointer(capsule, value_tag);
+    proa_value *of = unwrap_value(capsule);
     proa_value **by = of ? unwrap_values(list, &count) : NULL;
     if (!by) return NULL;
     proa_values gradients = proa_builder_grad(builder, of, by, count);
@@ -290,7 +294,7 @@ proa_value *call_with_builder(PyObject *function, proa_builder *builder, proa_va
     PyObject *result = PyObject_CallFunction(function, "ON", lent, wrap_values(builder, values));
     lent->builder = NULL;
     Py_DECREF((PyObject *)lent);
-    proa_value *value = result ? PyCapsule_GetPointer(result, value_tag) : NULL;
+    proa_value *value = result ? unwrap_value(result) : NULL;
     Py_XDECREF(result);
     return value;
 }

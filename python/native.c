@@ -501,6 +501,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, model_type) || add_builder_type(module) ||
                    add_devices(module) || PyModule_AddFunctions(module, image_functions) ||
+                   PyModule_AddFunctions(module, weights_functions) ||
                    PyModule_AddFunctions(module, job_functions) ||
                    PyModule_AddFunctions(module, ocr_functions) ||
                    PyModule_AddFunctions(module, optimizer_functions) ||

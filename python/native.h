@@ -37,6 +37,11 @@ const proa_model *unwrap_model(PyObject *object);
 
 /* builder.c. The first returns -1 on failure. */
 int add_builder_type(PyObject *module);
+extern PyTypeObject *builder_type;
+proa_builder *builder_of(PyObject *self);
+proa_value *unwrap_value(PyObject *capsule);
+proa_value **unwrap_values(PyObject *list, size_t *out_count);
+PyObject *wrap_values(const proa_builder *builder, proa_values values);
 int parse_dtype(PyObject *name, void *out);
 int parse_tensor(PyObject *pair, void *out);
 /* Gives what function(builder, values) does, which is a value; or NULL, with an exception. */
@@ -61,6 +66,9 @@ extern PyMethodDef image_functions[];
 
 /* job.c */
 extern PyMethodDef job_functions[];
+
+/* weights.c */
+extern PyMethodDef weights_functions[];
 
 /* ocr.c */
 extern PyMethodDef ocr_functions[];

@@ -37,6 +37,11 @@ def grad(of: Value | Callable[..., Any], by: Any = 0, **options: Any) -> Any:
     return jit(gradient, **options)
 
 
+def stop_gradient(x: Any) -> Any:
+    """The same elements, which `grad` takes to be constant."""
+    return x._graph.op("stop_gradient", x) if isinstance(x, Value) else x
+
+
 def _leaves(nest: Any) -> Iterator[Value]:
     if isinstance(nest, Value):
         yield nest

@@ -152,6 +152,7 @@ CASES = [
     Case("cross_entropy(x, places[..., 0], label_smoothing=0.125)", FLOATS[:2], "F.cross_entropy(x, places[..., 0], reduction='none', label_smoothing=0.125).reshape([2, 3])"),
     Case("cross_entropy(x, places[:, :2].reshape([2, 4]) % 3, axis=1, ignore_index=1)", FLOATS[:2], "F.cross_entropy(x, places[:, :2].reshape([2, 4]) % 3, axis=1, ignore_index=1, reduction='none').reshape([2, 4])"),
     Case("cross_entropy(x, positive)", FLOATS[:2], "F.cross_entropy(x, positive, soft_label=True, reduction='none').reshape([2, 3])"),
+    Case("stop_gradient(x)", FLOATS, "x.detach()"),
     Case("mse_loss(x, like_x)", FLOATS, "F.mse_loss(x, like_x, 'none')"),
     Case("ctc_loss(x, places[:, 0] % 3 + 1)", FLOATS[:2], "F.ctc_loss(x.transpose([1, 0, 2]), (places[:, 0] % 3 + 1).astype('int32'), paddle.to_tensor([3, 3]), paddle.to_tensor([2, 2]), reduction='none')"),
 ]

@@ -42,6 +42,10 @@ static proa_value *arange(proa_call *call) {
                        proa_pd_number(call, "step", dtype, 1));
 }
 
+static proa_value *stop_gradient(proa_call *call) {
+    return proa_detach(call->graph, call->x);
+}
+
 /* ---- Layers ---- */
 
 /* CINN records a threshold, and clamps at 6 whatever that is. */

@@ -1,0 +1,221 @@
+"""proa.grad and proa.Weights, and real models' gradients and training against Paddle's.
+
+tests/c/test_gradients.c checks each rule against finite differences.
+"""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import mutually_broadcastable_shapes
+
+import proa
+from oracle import Child, error_of
+from project import LINE_READER, random_line
+from zoo import GAINS, LINES, MODELS, WHOLE_PAGES, batch_of, needs_models, with_weights
+
+RANDOM = np.random.default_rng(0)
+
+# ---- The interface ----
+
+
+def test_a_builder_gives_gradients_in_the_nest_that_was_asked_for():
+    builder = proa.Builder()
+    x, w = builder.input("x", "float32", [None, 3]), builder.input("w", "float32", [3, 2])
+    unused = builder.input("unused", "float64", [None])
+    gradients = proa.grad((x @ w) ** 2, {"layer": (x, w), "unused": unused})
+    for name, value in zip("xwu", [*gradients["layer"], gradients["unused"]], strict=True):
+        builder.output(f"by {name}", value)
+    x, w = RANDOM.random((5, 3), np.float32), RANDOM.random((3, 2), np.float32)
+    by_x, by_w, by_unused = builder.compile()(x, w, np.ones(4))
+    np.testing.assert_allclose(by_x, 2 * x @ w @ w.T, 1e-5)
+    np.testing.assert_allclose(by_w, 2 * x.T @ x @ w, 1e-5)
+    np.testing.assert_array_equal(by_unused, np.zeros(4), strict=True)
+
+
+def test_the_gradient_of_a_function_is_a_function():
+    x, y = RANDOM.random((2, 4))
+    by_x, by_y = proa.grad(lambda x, y, power: x**power * y, (0, 1), threads=1)(x, y, 3)
+    np.testing.assert_allclose([by_x, by_y], [3 * x**2 * y, x**3])
+    np.testing.assert_allclose(proa.grad(proa.grad(np.sin))(x), -np.sin(x))
+
+
+def test_an_argument_is_apart_from_other_uses_of_its_value():
+    x = RANDOM.random(20)
+    np.testing.assert_array_equal(proa.jit(lambda x: proa.grad(lambda y: x * y)(x))(x), x)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_gradient_may_be_stopped_or_be_by_what_was_computed(dtype):
+    @proa.jit
+    def both(x):
+        y = x * 2
+        return proa.grad(y * y * proa.stop_gradient(y), [x, y])
+
+    x = np.arange(1, 10, dtype=dtype)
+    by_x, by_y = both(x)
+    np.testing.assert_array_equal(by_x, 16 * x * x, strict=True)
+    np.testing.assert_array_equal(by_y, 8 * x * x, strict=True)
+
+
+PRODUCT = proa.grad(lambda x, y: x * y, (0, 1))
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(mutually_broadcastable_shapes(num_shapes=2, max_dims=3, min_side=0), st.integers(0, 99))
+def test_sizes_that_broadcast_only_in_some_runs(shapes, seed):
+    x, y = (np.random.default_rng(seed).random(shape) for shape in shapes.input_shapes)
+    for own, other, actual in zip((x, y), (y, x), PRODUCT(x, y), strict=True):
+        expected = np.zeros(own.size)
+        places, terms = np.broadcast_arrays(np.arange(own.size).reshape(own.shape), other)
+        np.add.at(expected, places.ravel(), terms.ravel())
+        np.testing.assert_allclose(actual, expected.reshape(own.shape), strict=True)
+
+
+def test_an_embedding_has_a_gradient_for_its_rows_alone():
+    table, words = RANDOM.random((1000, 3), np.float32), np.array([[7, 999], [7, 0]])
+    gradient = proa.grad(lambda table, words: proa.ops.embedding(words, table) ** 2)(table, words)
+    assert (gradient.form, gradient.shape) == ("selected_rows", table.shape)
+    np.testing.assert_array_equal(gradient.indices, words.ravel())
+    np.testing.assert_allclose(gradient.values, 2 * table[words.ravel()])
+    tied = proa.grad(lambda table, words: proa.ops.embedding(words, table) @ table.T)(table, words)
+    assert isinstance(tied, np.ndarray)
+
+
+@pytest.mark.parametrize(
+    ("build", "kind", "words"),
+    [
+        (
+            lambda x: proa.grad(np.sort(x), x),
+            proa.UnsupportedError,
+            r"\.py:\d+: the gradient of sort",
+        ),
+        (lambda x: proa.grad(x > 0, x), proa.UnsupportedError, "dense floats, and not bool"),
+        (lambda x: proa.grad(x, x.argmax()), proa.UnsupportedError, "dense floats, and not int64"),
+        (lambda x: proa.grad(x, x._graph.constant(1.0)), proa.ArgumentError, "make it an input"),
+        (lambda x: proa.grad(x, [np.ones(3)]), proa.ArgumentError, "not by a ndarray"),
+        (lambda x: proa.grad(np.sin, 1)(x), proa.ArgumentError, "no argument 1"),
+        (lambda x: proa.grad(1.0, x), proa.ArgumentError, "takes a Value"),
+    ],
+)
+def test_refusals(build, kind, words):
+    with pytest.raises(kind, match=words):
+        build(proa.Builder().input("x", "float32", [None]))
+
+
+def test_weights_are_changed_and_saved(tmp_path):
+    weights, x = proa.Weights(LINE_READER), random_line()
+    halved = {name: array / 2 for name, array in weights.parameters().items()}
+    expected = proa.jit(weights)(halved, x)
+    assert error_of(expected, proa.load(LINE_READER)(x)) > 0.1
+    with pytest.raises(proa.ArgumentError, match="has the shape"):
+        weights.update(dict.fromkeys(halved, 0))
+    with pytest.raises(proa.ArgumentError, match="no trainable weight 'x'"):
+        weights.update({"x": 0})
+    weights.update(halved)
+    weights.save(tmp_path / "new")
+    assert error_of(proa.load(tmp_path / "new")(x), expected) < 1e-5
+
+
+# ---- Real models ----
+
+
+def loss_of(logits, labels):
+    return (proa.ops.cross_entropy if logits.ndim == 2 else proa.ops.ctc_loss)(logits, labels)
+
+
+def gradients_of(weights, batch):
+    def loss(parameters, x, labels):
+        return loss_of(weights(parameters, x, logits=True), labels).mean()
+
+    return proa.grad(loss)(weights.parameters(), *batch)
+
+
+def grainy(pictures, count, size, seed=0):
+    """Plain paper would put many pixels at once on the wrong side of an activation's corner."""
+    images = batch_of(pictures, count, *size)
+    return images + np.random.default_rng(seed).standard_normal(images.shape, np.float32) / 20
+
+
+@pytest.fixture(scope="module")
+def trainer():
+    with Child("paddle_training") as child:
+        yield child
+
+
+@needs_models
+@pytest.mark.parametrize(
+    ("name", "size", "labels"),
+    [
+        ("PP-LCNet_x0_25_textline_ori", (80, 160), [1, 0]),
+        pytest.param("PP-OCRv5_mobile_rec", (48, 120), [[5, 9], [7, 7]], marks=pytest.mark.slow),
+    ],
+)
+def test_gradients_agree_with_paddle(trainer, name, size, labels):
+    """Rounding puts a pixel on the wrong side of a corner in some batches. A fault shows in all."""
+    weights, errors = proa.Weights(MODELS / name), []
+    for seed in range(3):
+        batch = grainy(LINES, 2, size, seed), np.array(labels)
+        expected, actual = trainer.gradients(MODELS / name, batch), gradients_of(weights, batch)
+        assert actual.keys() == expected.keys()
+        # A lone scale's gradient is a sum that may nearly cancel, so those are compared together.
+        scalars = [key for key in expected if expected[key].size == 1]
+        groups = [scalars, *([key] for key in expected if key not in scalars)]
+        stacks = [
+            [np.array([g[key] for key in keys]) for g in (actual, expected)] for keys in groups
+        ]
+        errors.append([error_of(*pair) for pair in stacks])
+    assert np.min(errors, 0).max() < 1e-3
+
+
+@needs_models
+@pytest.mark.parametrize(
+    ("name", "pictures", "size", "rate", "steps"),
+    [
+        ("PP-LCNet_x0_25_textline_ori", LINES, (80, 160), 1e-6, 10),
+        pytest.param(
+            "PP-LCNet_x1_0_doc_ori", WHOLE_PAGES, (224, 224), 1e-5, 50, marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_training_follows_paddle(trainer, name, pictures, size, rate, steps, record_property):
+    """At much higher rates, a change in the weights' last bits parts two runs by more than this."""
+    batches = [(grainy(pictures, 3, size, step), np.array([1, 0, 1])) for step in range(steps)]
+    weights = proa.Weights(MODELS / name)
+
+    def loss(builder, parameters):
+        x = builder.input("x", "float32", [None, 3, *size])
+        return loss_of(weights(parameters, x, logits=True), builder.input("y", "int64", [None]))
+
+    optimizer = proa.Optimizer(loss, weights.parameters(), "momentum", rate)
+    actual = [optimizer.step(*batch).loss for batch in batches]
+    expected = trainer.losses(MODELS / name, batches, rate)
+    record_property("error", np.abs(np.divide(actual, expected) - 1).max())
+    assert expected[-1] < 0.8 * expected[0]
+    np.testing.assert_allclose(actual, expected, 1e-3)
+
+
+@needs_models
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ch_PP-OCRv4_rec",
+        "ch_ppocr_mobile_v2.0_cls",
+        *(name for name in GAINS if name.endswith("_rec")),
+    ],
+)
+def test_other_models_slopes_agree_with_their_losses(paddle, name, tmp_path):
+    """Along the gradient, the loss must climb by the square of its length."""
+    with with_weights(paddle, name, tmp_path) as program:
+        weights = proa.Weights(program)
+    batch = grainy(LINES, 2, (48, 96)), np.array([1, 0] if name.endswith("cls") else [[5], [7]])
+    gradients, start = gradients_of(weights, batch), weights.parameters()
+    square = sum(np.square(gradient, dtype=float).sum() for gradient in gradients.values())
+    loss = proa.jit(lambda p, x, labels: loss_of(weights(p, x, logits=True), labels).mean())
+    rise = 1e-3 * loss(start, *batch)
+    low, high = (
+        loss({key: start[key] + np.float32(step) * gradients[key] for key in start}, *batch)
+        for step in (-rise / square, rise / square)
+    )
+    assert (high - low) / 2 == pytest.approx(rise, 0.02)
