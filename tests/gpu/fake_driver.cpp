@@ -518,6 +518,12 @@ status cuCtxSetCurrent(CUcontext context) {
     return ok;
 }
 
+status cuLaunchHostFunc(CUstream on, CUhostFn function, void *user) {
+    CALL_IN_CONTEXT;
+    find<stream>(on)->add([=] { function(user); });
+    return ok;
+}
+
 // ---- Graphs. Only chains are modelled, so nodes that could run side by side are refused. ----
 
 struct graph : object {

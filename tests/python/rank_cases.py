@@ -200,6 +200,30 @@ def outlast_the_timeout():
     assert proa.ops.all_reduce(np.int32([1])).tolist() == [proa.job().size]
 
 
+def on_gpus():
+    """Collectives that name two streams, or none, all go on one."""
+    each_dtype_and_combining(device="cuda:local", cpu_ops="cast")
+
+    def function(x):
+        with proa.stream("one"):
+            first = proa.ops.all_reduce(x + x)
+        with proa.stream("other"):
+            return [first, proa.ops.all_gather(x), proa.ops.broadcast(first + first)]
+
+    parts = draw(np.random.default_rng(5), "float32", (100,))
+    model = model_of(function, parts[0], device="cuda:local", placement="strict")
+    steps = [step for step in model.placement()["steps"] if step["kernel"] == "collective"]
+    assert [(step["place"], step["stream"]) for step in steps] == [("cuda", "one")] * 3
+    total = combined(2 * parts, "float32")
+    for _ in range(3):
+        assert_same(model(parts[proa.job().rank]), [total, np.concatenate(parts), 2 * total])
+
+
+def reduce_on(device):
+    x = np.ones(4, np.float32)
+    model_of(lambda x: [proa.ops.all_reduce(x)], x, device=device)(x)
+
+
 # ---- Jobs in which rank 1 goes wrong ----
 
 

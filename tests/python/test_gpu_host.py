@@ -14,7 +14,9 @@ import pytest
 
 import classics
 import proa
+import rank_cases
 from project import BUILD, LINE_READER, ROOT, command, complaint, execute
+from ranks import needs_mpi, run_on_ranks
 from rendering import Sheet
 from test_onnx_models import from_hub  # noqa: F401
 from wheels import v6_folder
@@ -162,6 +164,52 @@ def test_the_libraries_of_nvidia_as_mocks(chosen, environments, toolkit, tmp_pat
 def test_clblast(tmp_path):
     variables = os.environ | {"PROA_CACHE": str(tmp_path), "PROA_TEST_DEVICE": "opencl"}
     assert "clblast is not in use" not in run_library_cases(variables, "-m", "", "-rs")
+
+
+# ---- NCCL ----
+
+
+def test_the_declarations_agree_with_nccls_header():
+    headers = [
+        *Path("/usr/local").glob("cuda*/include/nccl.h"),
+        *Path("/usr/include").glob("nccl.h"),
+    ]
+    if not headers:
+        pytest.skip("NCCL's header is not installed")
+    words = f"-I{ROOT / 'src'}", f"-isystem{headers[0].parent}", GPU / "check_nccl_api.cpp"
+    execute("c++", "-std=c++17", "-fsyntax-only", *words)
+
+
+@pytest.fixture(scope="module")
+def with_nccl(environments):
+    driver = Path(environments["cuda"]["PROA_TEST_DRIVER"])
+    mpi = execute("pkg-config", "--cflags", "--libs", "ompi-c").stdout.split()
+    words = GPU / "fake_nccl.cpp", driver, *mpi, "-o", driver.with_name("libnccl.so.2")
+    compile_cpp("cuda", "-shared", "-fPIC", *words)
+    return environments["cuda"]
+
+
+@needs_mpi
+def test_collectives_on_two_gpus(with_nccl):
+    done = run_on_ranks(2, rank_cases.on_gpus, **with_nccl)
+    assert done.returncode == 0, done.stderr
+
+
+@needs_mpi
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("device", "variables", "message"),
+    [
+        ("cuda:local", {"FAKE_NCCL": "hangs", "PROA_JOB_TIMEOUT": "3"}, "not answered for 3 s"),
+        ("cuda:local", {"FAKE_NCCL": "fails"}, "collectives nccl: the test's remote error"),
+        ("cuda:local", {"PROA_NCCL": "absent.so"}, "install NCCL"),
+        ("cuda", {}, "each rank needs a GPU of its own"),
+    ],
+)
+def test_a_fault_in_nccl_ends_the_job(with_nccl, device, variables, message):
+    done = run_on_ranks(2, rank_cases.reduce_on, device, **with_nccl | variables)
+    assert done.returncode != 0
+    assert message in done.stderr
 
 
 # ---- What is missing ----

@@ -1,6 +1,7 @@
 #include "backend/gpu/host/driver.h"
 
 #include "backend/gpu/host/cache.h"
+#include "backend/gpu/host/nccl.h"
 #include "backend/gpu/host/sources.h"
 #include "backend/gpu/host/stream.h"
 #include "backend/gpu/libraries/library.h"
@@ -18,7 +19,7 @@ typedef struct opening {
     const proa_compiler *compiler;
 } opening;
 
-static proa_chip *chip_of(void *device) {
+proa_chip *proa_chip_of(void *device) {
     return ((opening *)device)->chip;
 }
 
@@ -99,26 +100,26 @@ static void close_device(void *device) {
  * memory. */
 static void *allocate(void *device, size_t bytes) {
     static _Alignas(PROA_CACHE_LINE) char nowhere;
-    proa_chip *chip = chip_of(device);
+    proa_chip *chip = proa_chip_of(device);
     return proa_is_forked() ? &nowhere : chip->vendor->allocate(chip, bytes);
 }
 
 static void release(void *device, void *memory, size_t bytes) {
-    proa_chip *chip = chip_of(device);
+    proa_chip *chip = proa_chip_of(device);
     if (!proa_is_forked()) chip->vendor->release(chip, memory, bytes);
 }
 
 static proa_code copy(void *device, void *stream, proa_direction direction, void *to,
                       const void *from, size_t bytes, proa_error *error) {
     return stream ? proa_stream_copy(stream, direction, to, from, bytes, error)
-                  : proa_chip_copy(chip_of(device), direction, to, from, bytes, error);
+                  : proa_chip_copy(proa_chip_of(device), direction, to, from, bytes, error);
 }
 
 /* ---- Streams and events ---- */
 
 static proa_code create_stream(void *device, void **out_stream, proa_error *error) {
     proa_stream *stream;
-    PROA_TRY(proa_stream_create(chip_of(device), &stream, error));
+    PROA_TRY(proa_stream_create(proa_chip_of(device), &stream, error));
     *out_stream = stream;
     return PROA_OK;
 }
@@ -139,7 +140,7 @@ static proa_code create_event(void *device, void **out_event, proa_error *error)
 }
 
 static void destroy_event(void *device, void *event) {
-    proa_chip *chip = chip_of(device);
+    proa_chip *chip = proa_chip_of(device);
     void *handle = ((proa_event *)event)->handle;
     if (handle && !proa_is_forked()) chip->vendor->destroy_event(chip, handle);
     free(event);
@@ -155,7 +156,7 @@ static proa_code wait_for_event(void *device, void *stream, void *event, proa_er
     return proa_stream_wait(stream, event, error);
 }
 
-#define DRIVER(vendor)                                                                             \
+#define DRIVER(vendor, collectives)                                                                \
     static proa_code count_##vendor(int *out_count, proa_error *error) {                           \
         return proa_count_chips(&proa_##vendor, out_count, error);                                 \
     }                                                                                              \
@@ -167,19 +168,21 @@ static proa_code wait_for_event(void *device, void *stream, void *event, proa_er
         sizeof(proa_driver), #vendor,       count_##vendor, open_##vendor,                         \
         close_device,        allocate,      release,        copy,                                  \
         finish_loading,      create_stream, destroy_stream, synchronize,                           \
-        create_event,        destroy_event, record_event,   wait_for_event}
+        create_event,        destroy_event, record_event,   wait_for_event,                        \
+        collectives}
 
-DRIVER(cuda);
-DRIVER(hip);
-DRIVER(opencl);
+DRIVER(cuda, &proa_nccl);
+DRIVER(hip, NULL);
+DRIVER(opencl, NULL);
 
 /* ---- For other libraries ---- */
 
 /* NULL unless they can share the device. */
 static proa_chip *shared_chip(const proa_device *device) {
     bool is_ours = device->driver.close == close_device;
-    return is_ours && chip_of(device->context)->vendor->native_stream ? chip_of(device->context)
-                                                                      : NULL;
+    return is_ours && proa_chip_of(device->context)->vendor->native_stream
+               ? proa_chip_of(device->context)
+               : NULL;
 }
 
 void *proa_device_stream(const proa_device *device) {
