@@ -88,7 +88,7 @@ static status list_documents(const arguments *args, document_list *out) {
         char *name = out->files[i].name;
         if (*name == '/') memmove(name, name + strlen(root), strlen(name) - strlen(root) + 1);
     }
-    free(root);
+    out->root = root;
     return result;
 }
 
@@ -99,6 +99,7 @@ static void free_documents(document_list *list) {
         free(list->files[i].name);
     }
     free(list->files);
+    free(list->root);
 }
 
 status with_documents(const arguments *args,
@@ -124,6 +125,8 @@ static proa_code read_stream(FILE *stream, const char *name, void **out, size_t 
 }
 
 proa_code open_document(document_file *file, const arguments *args, proa_error *error) {
+    struct stat kind;
+    if (!stat(file->path, &kind)) file->changed = kind.st_ctim;
     if (!file->is_stream)
         return proa_document_open(file->path, &args->reading, &file->document, error);
 

@@ -4,6 +4,8 @@
 
 #include "arguments.h"
 
+#include <time.h>
+
 typedef struct document_file {
     char *path; /* as the user would write it; "-" is standard input */
     /* Its path from the deepest folder that holds all the arguments. Only a file that is given
@@ -12,12 +14,14 @@ typedef struct document_file {
     bool is_stream;          /* standard input or a pipe */
     bool is_skipped;         /* the caller's to set */
     proa_document *document; /* while it is open */
+    struct timespec changed; /* its ctime, when it was opened */
     void *contents;          /* of a stream */
 } document_file;
 
 typedef struct document_list {
     document_file *files;
     size_t count;
+    char *root; /* the folder that the names start from; NULL for standard input alone */
 } document_list;
 
 /* Takes apart the folders among the arguments, and calls `use` unless that leaves nothing. A

@@ -4,9 +4,11 @@
  * turn to write. There is one more worker than there is room, so a page is always decoded ahead. */
 #include "commands.h"
 #include "hub/progress.h"
+#include "ocr_ranks.h"
 #include "ocr_results.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 
 /* One page keeps about this many threads busy. */
 enum { THREADS_PER_PAGE = 4, MAX_WORKERS = PROA_MAX_THREADS / THREADS_PER_PAGE + 1 };
@@ -110,7 +112,7 @@ static void write_page(job *all, const task *it) {
         all->result = FAIL("%s", it->error.message);
         lose_page(all->results);
     }
-    if (is_last && end_file(all->results)) all->result = FAILED;
+    if (is_last && end_file(all->results, it->file)) all->result = FAILED;
     show_progress(all, it);
 }
 
@@ -157,19 +159,19 @@ static status load_models(const arguments *args, proa_ocr **out) {
     return DONE;
 }
 
-static status read_all(const arguments *args, document_list *list) {
-    ocr_results results;
+static status read_planned(const arguments *args, document_list *list, ocr_results *results) {
     job all = {args,
                .settings = args->settings,
                .list = list,
                .input_lock = PTHREAD_MUTEX_INITIALIZER,
                .lock = PTHREAD_MUTEX_INITIALIZER,
                .has_moved = PTHREAD_COND_INITIALIZER,
-               .results = &results};
-    TRY(plan_results(args, list, &results));
-    all.settings.words |= results.format->needs_words;
+               .results = results};
+    all.settings.words |= results->format->needs_words;
+    TRY(share_files(results->options, list));
     TRY(load_models(args, &all.ocr));
-    if (!(all.result = begin_results(&results))) {
+    /* No result may be older than another rank's record of the options. */
+    if (!(all.result = begin_results(results)) && !(all.result = meet_ranks())) {
         int64_t skipped = 0;
         while ((size_t)skipped < list->count && list->files[skipped].is_skipped) skipped++;
         all.bar = proa_progress_start("Reading", skipped, (int64_t)list->count);
@@ -177,12 +179,23 @@ static status read_all(const arguments *args, document_list *list) {
         if (list->count > 1) proa_progress_move(&all.bar, skipped);
         run_workers(&all);
         proa_progress_hide(&all.bar);
-        end_results(&results);
+        end_results(results);
+        if (meet_ranks()) all.result = FAILED;
     }
     proa_ocr_free(all.ocr);
     return all.result;
 }
 
-status ocr_command(const arguments *args) {
-    return with_documents(args, read_all);
+static status read_all(const arguments *args, document_list *list) {
+    ocr_results results;
+    status result = plan_results(args, list, &results);
+    if (!result) result = read_planned(args, list, &results);
+    free(results.options);
+    return result;
+}
+
+status ocr_command(const arguments *given) {
+    arguments args = *given;
+    TRY(join_ranks(&args));
+    return with_documents(&args, read_all);
 }

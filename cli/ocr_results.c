@@ -1,6 +1,8 @@
 #include "ocr_results.h"
 
 #include "base/file.h"
+#include "hub/hash.h"
+#include "import/names.h"
 #include "pictures.h"
 
 #include <errno.h>
@@ -10,6 +12,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -24,6 +27,43 @@ static char *result_path(const ocr_results *results, const document_file *file) 
 /* It changes only when they do, so results that are no older than it were read with them. */
 static char *record_path(const ocr_results *results) {
     return new_text("%s/.proa-%s-options", results->args->output_folder, results->format->suffix);
+}
+
+static bool is_part_of_model(const char *name) {
+    static const char *const others[] = {".pdiparams", ".data", ".yml", ".yaml", ".txt"};
+    for (int i = 0; i < PROA_COUNT(others); i++)
+        if (!strcasecmp(proa_extension_of(name), others[i])) return true;
+    return proa_has_program_extension(name);
+}
+
+static void add_contents(char **text, const char *path) {
+    proa_file file;
+    if (proa_file_open(&file, path, &(proa_error){PROA_OK})) return;
+    char *longer = new_text("%s%s\n", *text, proa_hash_bytes(file.data, file.size).hex);
+    proa_file_close(&file);
+    free(*text);
+    *text = longer;
+}
+
+/* A model may be trained again under its old name. One that is given by its program or its prefix
+ * has the files whose names start alike. */
+static void add_model(char **text, const char *model) {
+    bool is_folder = proa_path_kind_of(model) == PROA_PATH_FOLDER;
+    const char *slash = strrchr(model, '/'), *stem = is_folder ? "" : slash ? slash + 1 : model;
+    char *folder =
+        is_folder ? new_text("%s/", model) : new_text("%.*s", (int)(stem - model), model);
+    proa_heap heap = {0};
+    proa_listing listing = {0};
+    proa_folder_list(*folder ? folder : ".", &heap, &listing, &(proa_error){PROA_OK});
+    for (size_t i = 0; i < listing.count; i++) {
+        const char *name = listing.names[i];
+        if (strncmp(name, stem, strcspn(stem, ".")) != 0 || !is_part_of_model(name)) continue;
+        char *path = new_text("%s%s", folder, name);
+        add_contents(text, path);
+        free(path);
+    }
+    proa_heap_free(&heap);
+    free(folder);
 }
 
 static char *describe_options(const arguments *args) {
@@ -41,11 +81,21 @@ static char *describe_options(const arguments *args) {
         free(text);
         text = longer;
     }
+    const char *models[] = {m->detector, m->recognizer, m->page_classifier, m->line_classifier,
+                            m->unwarper};
+    for (int i = 0; i < PROA_COUNT(models); i++)
+        if (models[i]) add_model(&text, models[i]);
+    if (m->dictionary) add_contents(&text, m->dictionary);
     return text;
 }
 
+/* Files in another folder may have the same names. */
+static char *record_text(const ocr_results *results) {
+    return new_text("%s%s\n", results->options, results->root);
+}
+
 static bool are_options_recorded(const ocr_results *results) {
-    char *path = record_path(results), *text = describe_options(results->args);
+    char *path = record_path(results), *text = record_text(results);
     proa_file record;
     proa_error error;
     bool is_same = !proa_file_open(&record, path, &error);
@@ -59,7 +109,7 @@ static bool are_options_recorded(const ocr_results *results) {
 }
 
 static status record_options(const ocr_results *results) {
-    char *path = record_path(results), *text = describe_options(results->args);
+    char *path = record_path(results), *text = record_text(results);
     proa_draft draft;
     proa_error error;
     proa_code code = proa_draft_open(&draft, path, &error);
@@ -113,13 +163,15 @@ static status skip_needless(const ocr_results *results, document_list *list) {
 }
 
 status plan_results(const arguments *args, document_list *list, ocr_results *out) {
-    *out = (ocr_results){args, .is_for_many = list->count > 1};
+    *out =
+        (ocr_results){args, .root = list->root ? list->root : "", .is_for_many = list->count > 1};
     TRY(find_ocr_format(args->format ? args->format : args->json ? "json" : "text", &out->format));
     const char *folder = args->output_folder;
     if (folder && !*folder) return MISUSE("a path cannot be empty");
     if (args->resume && !folder) return MISUSE("--resume needs -o FOLDER");
     TRY(check_picture(args, list));
     if (!folder) return DONE;
+    out->options = describe_options(args);
     out->has_same_options = are_options_recorded(out);
     return skip_needless(out, list);
 }
@@ -199,15 +251,24 @@ void lose_page(ocr_results *results) {
     results->has_file_failed = true;
 }
 
-status end_file(ocr_results *results) {
+/* Its result would be the newer of the two, and so pass for that of what the file now holds. */
+static bool has_changed(const document_file *file) {
+    struct stat now;
+    return !file->is_stream && !stat(file->path, &now) && is_later(now.st_ctim, file->changed);
+}
+
+status end_file(ocr_results *results, const document_file *file) {
     proa_draft *draft = &results->draft;
     proa_error error;
     status result = DONE;
     if (draft->stream && !results->has_file_failed) {
         fputs(results->format->tail, draft->stream);
         /* Or a power cut could leave an empty result, which --resume would trust. */
-        if (!fflush(draft->stream)) fsync(fileno(draft->stream));
-        if (proa_draft_publish(draft, &error)) result = FAIL_WITH(error);
+        proa_code code = proa_draft_sync(draft, &error);
+        if (!code && has_changed(file))
+            code = proa_fail(&error, PROA_IO_ERROR, "%s: it changed while it was being read",
+                             file->path);
+        if (code || proa_draft_publish(draft, &error)) result = FAIL_WITH(error);
     }
     proa_draft_discard(draft);
     has_draft = results->has_file_started = results->has_file_failed = false;

@@ -11,7 +11,9 @@
 typedef struct ocr_results {
     const arguments *args;
     const ocr_format *format;
-    bool is_for_many;      /* several files are read */
+    char *options;    /* all that a result depends on but its file, with -o; the caller frees it */
+    const char *root; /* of the files */
+    bool is_for_many; /* several files are read */
     bool has_same_options; /* as the results that are in the folder */
     int64_t pages_in_stream;
     bool has_file_started, has_file_failed;
@@ -27,7 +29,7 @@ status begin_results(ocr_results *results);
 status add_page(ocr_results *results, const document_file *file, int number,
                 const proa_ocr_page *page);
 void lose_page(ocr_results *results);
-status end_file(ocr_results *results);
+status end_file(ocr_results *results, const document_file *file);
 void end_results(ocr_results *results);
 
 /* Draws on the image, and saves it where --draw says. It may be called from any thread. */

@@ -22,11 +22,15 @@ static proa_hash finish(const struct nettle_hash *kind, state *so_far) {
     return hash;
 }
 
-proa_hash proa_hash_text(const char *text) {
+proa_hash proa_hash_bytes(const void *data, size_t size) {
     state so_far;
     nettle_sha256.init(&so_far);
-    nettle_sha256.update(&so_far, strlen(text), (const uint8_t *)text);
+    nettle_sha256.update(&so_far, size, data);
     return finish(&nettle_sha256, &so_far);
+}
+
+proa_hash proa_hash_text(const char *text) {
+    return proa_hash_bytes(text, strlen(text));
 }
 
 static proa_code check_stream(proa_pull *pull, const proa_hub_file *file, FILE *stream) {

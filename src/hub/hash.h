@@ -8,6 +8,7 @@ typedef struct proa_hash {
     char hex[64 + 1];
 } proa_hash;
 
+proa_hash proa_hash_bytes(const void *data, size_t size);
 proa_hash proa_hash_text(const char *text);
 
 /* Fails unless the file at `path` has the size and hash that the hub listed. */
