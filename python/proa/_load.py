@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from proa import _native
 from proa._errors import ArgumentError
-from proa._model import Model
+from proa._model import Model, from_source
 from proa._settings import Names, Path, Precision, Target, encoded, gather
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def load(
     gives DeviceArrays.
     """
     options = gather(device, threads, precision, skip_passes, target)
-    return Model(_native.load(_native.locate(encoded(path)), options), options)
+    return from_source(encoded(path), options)
 
 
 def load_bytes(
@@ -46,9 +46,12 @@ def load_bytes(
     skip_passes: Names = (),
     **target: "Unpack[Target]",
 ) -> Model:
-    """As `load`, from the contents of the program file and of the .pdiparams file."""
+    """As `load`, from the contents of the program file and of the .pdiparams file.
+
+    The model keeps those, so that it can be pickled.
+    """
     options = gather(device, threads, precision, skip_passes, target)
-    return Model(_native.load_bytes(bytes(program), bytes(weights), options), options)
+    return from_source((bytes(program), bytes(weights)), options)
 
 
 def inspect(

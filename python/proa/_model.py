@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from proa import _native
 from proa._devices import DeviceArray, as_array, as_memory
-from proa._errors import InputError
+from proa._errors import InputError, UnsupportedError
+from proa._files import Stamps, lasting_name
 from proa._settings import Options
 from proa._sparse import Form, Sparse, Storage, put_together, take_apart
 from proa._value import Value
@@ -21,6 +22,7 @@ class SupportsDLPack(Protocol):
 
 
 Tensor: TypeAlias = ArrayLike | SupportsDLPack | DeviceArray | Sparse | Value
+Source: TypeAlias = bytes | tuple[bytes, bytes]  # a path, or the program and the weights
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Model:
         self._input_set = frozenset(self._input_names)
         self._input_storage = [fields[3] for fields in inputs]
         self._options = options
+        self._source: Source | None = None
+        self._stamps = Stamps([])
         self._is_plain = not (options.inputs_on_device or options.outputs_on_device) and all(
             port.form == "dense" for port in self.inputs + self.outputs
         )
@@ -111,12 +115,33 @@ class Model:
         """Hands that memory back to the system. Runs that are under way keep theirs."""
         self._native.trim()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._source is None:
+            raise UnsupportedError(
+                "a model from a Builder keeps no copy of its graph, and so cannot be pickled; "
+                "pickle the function that builds it, or one under proa.jit"
+            )
+        self._stamps.check()
+        return from_source, (self._source, self._options)
+
     def __repr__(self) -> str:
         inputs, outputs = _listed(self._input_names), _listed(self._output_names)
         return f"<proa.Model from {inputs} to {outputs} on {self.device}>"
 
     def _mismatch(self, given: str) -> InputError:
         return InputError(f"the model takes {_listed(self._input_names)}, but was given {given}")
+
+
+def from_source(source: Source, options: Options) -> Model:
+    """A model that remembers where it came from, and so can be pickled."""
+    if isinstance(source, tuple):
+        model = Model(_native.load_bytes(*source, options), options)
+        model._source = source
+        return model
+    stamps = Stamps([lasting_name(source)])
+    model = Model(_native.load(_native.locate(source), options), options)
+    model._source, model._stamps = lasting_name(source), stamps
+    return model
 
 
 def _port(name: str, dtype: np.dtype[Any], shape: list[int], storage: Storage | None) -> Port:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 from proa import _native
 from proa._errors import ArgumentError, Error, FileError, InputError, UnsupportedError
+from proa._files import Stamps, lasting_name
 from proa._images import Document, Source, each_source
 from proa._settings import Names, Path, Placement, Precision, encoded, joined
 
@@ -113,6 +114,7 @@ class OCR:
         self._load()
 
     def _load(self) -> None:
+        self._stamps = Stamps(self._models[:6])
         self._native, runs = _native.create_ocr(*self._models)
         self._stages = [stage for stage, is_run in zip(_STAGES, runs, strict=True) if is_run]
 
@@ -164,6 +166,7 @@ class OCR:
         return Page(text, lines, width, height, angle, path, number)
 
     def __getstate__(self) -> dict[str, Any]:
+        self._stamps.check()
         return {name: value for name, value in vars(self).items() if name != "_native"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -172,11 +175,9 @@ class OCR:
 
 
 def _model_name(stage: Stage) -> bytes | None:
-    """A folder is made absolute, so that a pickle finds it from anywhere."""
     if stage is None or isinstance(stage, bool):
         return {None: None, True: b"default", False: b"none"}[stage]
-    name = encoded(stage)
-    return name if name.startswith(b"hf:") else os.path.join(os.getcwdb(), name)
+    return lasting_name(encoded(stage))
 
 
 def _checked(options: Any, known: type) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """Classifying images and finding objects in them, as a model's inference.yml describes."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from proa import _native
 from proa._errors import ArgumentError, InputError
+from proa._files import Stamps, lasting_name
 from proa._images import Document, Source, each_source
 from proa._settings import Path, Precision, Target, encoded, gather
 
@@ -44,8 +45,21 @@ class Predictor:
         **target: "Unpack[Target]",
     ) -> None:
         """The arguments are as in `load`. The inference.yml lies beside the program."""
-        options = gather(device, threads, precision, (), target)
-        self._native = _native.create_predictor(_native.locate(encoded(path)), options)
+        self._options = gather(device, threads, precision, (), target)
+        self._load(encoded(path))
+
+    def _load(self, path: bytes) -> None:
+        self._path = lasting_name(path)
+        self._stamps = Stamps([self._path])
+        self._native = _native.create_predictor(_native.locate(path), self._options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._stamps.check()
+        return {name: value for name, value in vars(self).items() if name != "_native"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._load(self._path)
 
     def __call__(
         self,
