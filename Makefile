@@ -13,6 +13,7 @@
 #   make bench    proa beside its peers; ARGS=--help lists the options
 #   make bench-ops    single ops and fused chains beside NumPy and Paddle
 #   make bench-ocr    OCR from file to text, beside PaddleOCR and RapidOCR
+#   make bench-collectives  fused buckets beside a call for each tensor, over TCP
 #   make docs     writes docs/ops.md again, after a change to the ops
 #   make lint     the static checks alone
 #   make format   rewrites the sources as `make lint` wants them
@@ -193,3 +194,18 @@ bench bench-shapes bench-ocr: models = --models $(MODELS)
 bench bench-shapes bench-ops bench-ocr: bench-venv
 	$(call install-package,build/bench/venv)
 	build/bench/venv/bin/python bench/$(script).py $(models) $(ARGS)
+
+RANKS ?= 2
+reduced = ch_ppocr_mobile_v2.0_cls PP-LCNet_x0_25_textline_ori PP-LCNet_x1_0_doc_ori \
+    PP-OCRv5_mobile_det PP-OCRv5_mobile_rec
+on-loopback = --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo \
+    --mca oob_tcp_if_include lo --mca plm isolated
+
+# ARGS replaces mpirun's options, as with "--hostfile FILE".
+.PHONY: bench-collectives
+bench-collectives: build-tools
+	@scripts/install-packages libopenmpi-dev
+	cmake -S . -B build/release -G Ninja --log-level=WARNING
+	cmake --build build/release --target bench_collectives
+	mpirun --allow-run-as-root -np $(RANKS) $(or $(ARGS),$(on-loopback)) \
+	    build/release/bin/bench_collectives $(addprefix $(MODELS)/,$(reduced))

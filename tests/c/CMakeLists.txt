@@ -68,6 +68,12 @@ target_link_libraries(flawed_plugin PRIVATE Threads::Threads)
 target_compile_definitions(test_check PRIVATE FLAWED_PLUGIN="$<TARGET_FILE:flawed_plugin>")
 add_dependencies(test_check flawed_plugin)
 
+proa_add_test(collectives threads)
+proa_build_plugin(mirror test-collectives support/mirror_plugin.c)
+target_include_directories(mirror PRIVATE .)
+target_compile_definitions(test_collectives PRIVATE MIRROR_PLUGIN="$<TARGET_FILE:mirror>")
+add_dependencies(test_collectives mirror)
+
 add_library(log_plugin MODULE support/log_plugin.c) # for tests/python/test_streams.py
 target_include_directories(log_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
 

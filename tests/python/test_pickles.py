@@ -26,7 +26,9 @@ def call(function, argument):
 
 @pytest.fixture
 def classifier(tmp_path):
-    settings = classifier_settings([{"ToCHWImage": None}], Topk={"label_list": ["a", "b"]})
+    settings = classifier_settings(
+        [("ToCHWImage", None)], Topk={"topk": 2, "label_list": ["a", "b"]}
+    )
     return write_folder(tmp_path / "classifier", classifier_that_gives([0.25, 0.75]), settings)
 
 
