@@ -1,5 +1,7 @@
 /* Times the reduction of a model's gradients: a call for each tensor, and a call for each bucket.
- * `make bench-collectives` starts it under mpirun, with the models as its arguments. */
+ * `make bench-collectives` starts it under mpirun, with the models as its arguments. For the last
+ * it also predicts larger jobs. */
+#include <math.h>
 #include <mpi.h>
 #include <proa/job.h>
 #include <proa/weights.h>
@@ -18,6 +20,7 @@ typedef struct calls {
 
 static proa_job job;
 static proa_error error;
+static double latency_ms, bytes_per_ms;
 
 static void require(bool holds) {
     if (holds) return;
@@ -59,13 +62,31 @@ static void measure_link(void) {
     double small = median_ms(&(calls){&one, 1, PROA_F32}, one);
     double large = median_ms(&(calls){&bucket, 1, PROA_F32}, bucket);
     double sent = 2.0 * (job.size - 1) / job.size * BUCKET_BYTES;
-    if (!job.rank) /* a small reduction is a roll call and one more round */
-        printf("%d ranks: %.1f us a round, and %.2f GB/s from each rank\n\n", job.size,
-               1e3 * small / 2, sent / (large - 1.5 * small) / 1e6);
+    latency_ms = small / 2 / (job.size - 1); /* a roll call, and one more round */
+    bytes_per_ms = sent / (large - 1.5 * small);
+    if (!job.rank)
+        printf("%d ranks: %.1f us a message, and %.2f GB/s from each rank\n\n", job.size,
+               1e3 * latency_ms, bytes_per_ms / 1e6);
+}
+
+/* docs/distributed.md explains it. */
+static double predicted_ms(double ranks, double bytes, size_t call_count) {
+    double k = (double)call_count, pieces = bytes / fmax(2 << 20, ranks * (64 << 10));
+    return (k + 2 * fmax(k, pieces)) * (ranks - 1) * latency_ms +
+           2 * (ranks - 1) / ranks * bytes / bytes_per_ms;
+}
+
+static void predict(double bytes, size_t tensors, size_t buckets) {
+    puts(
+        "\n| Ranks | By tensor, ms | By bucket | In bfloat16 | In one bucket |\n|--:|--:|--:|--:|--:|");
+    for (int ranks = 8; ranks <= 256; ranks *= 2)
+        printf("| %d | %.0f | %.0f | %.0f | %.0f |\n", ranks, predicted_ms(ranks, bytes, tensors),
+               predicted_ms(ranks, bytes, buckets), predicted_ms(ranks, bytes / 2, buckets),
+               predicted_ms(ranks, bytes, 1));
 }
 
 /* The gradients come in the reverse of the weights' order. */
-static void measure_model(const char *path) {
+static void measure_model(const char *path, bool predicts) {
     proa_weights *weights;
     require(!proa_weights_open(path, &weights, &error));
     size_t count = proa_weights_count(weights), elements = 0;
@@ -91,6 +112,8 @@ static void measure_model(const char *path) {
         printf("| %s | %.1f | %zu | %zu | %.2f | %.2f | %.2f | %.2f | %.2f |\n",
                slash ? slash + 1 : path, (double)(elements * sizeof(float)) / 1e6, tensors.count,
                buckets.count, apart, bare, fused, narrow, fused / apart);
+    if (!job.rank && predicts)
+        predict((double)(elements * sizeof(float)), tensors.count, buckets.count);
     free(tensors.counts);
     free(buckets.counts);
     proa_weights_free(weights);
@@ -103,6 +126,6 @@ int main(int argc, char **argv) {
     if (!job.rank)
         puts("| Model | MB | Tensors | Buckets | By tensor, ms | By tensor in bare MPI | By bucket "
              "| In bfloat16 | Bucket / tensor |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|");
-    for (int i = 1; i < argc; i++) measure_model(argv[i]);
+    for (int i = 1; i < argc; i++) measure_model(argv[i], i == argc - 1);
     return 0;
 }

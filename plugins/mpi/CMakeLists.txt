@@ -12,6 +12,6 @@ set_target_properties(mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 if(NOT SKBUILD OR PROA_BUILD_TESTS) # a wheel's sources may lack it
   add_executable(bench_collectives EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/collectives.c)
-  target_link_libraries(bench_collectives PRIVATE proa::proa PkgConfig::mpi)
+  target_link_libraries(bench_collectives PRIVATE proa::proa PkgConfig::mpi m)
   add_dependencies(bench_collectives mpi)
 endif()

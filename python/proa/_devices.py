@@ -15,7 +15,7 @@ _DLPACK_KINDS = {"cuda": 2, "hip": 10}
 
 
 def devices() -> dict[str, list[dict[str, Any]]]:
-    """As `proa devices --json`: "devices", "engines", "absent" GPUs, and plug-ins' "faults"."""
+    """As `proa devices --json`: "devices", "engines", "collectives", "absent" and "faults"."""
     listing: dict[str, list[dict[str, Any]]] = json.loads(_native.list_devices())
     return listing
 

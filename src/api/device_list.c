@@ -9,7 +9,7 @@
 enum { MOST_DEVICES = 1024 /* of one kind */ };
 
 typedef struct inventory {
-    json_t *devices, *engines, *faults, *absent;
+    json_t *devices, *engines, *collectives, *faults, *absent;
     json_t *seen; /* the names of drivers so far */
 } inventory;
 
@@ -138,6 +138,11 @@ static bool add_plugin(void *user, const char *path, const proa_plugin *plugin,
         if (!proa_find_engine(&proa_built_in, (*row)->name, &found, &ignored) && found == *row &&
             is_new(list, "engine", found->name))
             add_engine(list, path, found);
+    if (plugin->collectives && is_new(list, "collectives", ""))
+        list->collectives = proa_json_appended(list->collectives,
+                                               json_pack("{s:o, s:o}", "name",
+                                                         proa_json_text(plugin->collectives->name),
+                                                         "plugin", proa_json_text(path)));
     return false;
 }
 
@@ -194,6 +199,10 @@ static void print_inventory(FILE *out, const inventory *list) {
                 holds(entry, "static_shapes") ? ", built for each shape" : "");
         print_plugin(out, entry);
     }
+    json_array_foreach(list->collectives, i, entry) {
+        fprintf(out, "\ncollectives\n  %-13s for the ranks of a job", text_at(entry, "name"));
+        print_plugin(out, entry);
+    }
     json_array_foreach(list->absent, i, entry) {
         fprintf(out, "%s  %-13s %s\n", i ? "" : "\nnot on this machine\n", text_at(entry, "name"),
                 text_at(entry, "reason"));
@@ -205,11 +214,13 @@ static void print_inventory(FILE *out, const inventory *list) {
 
 proa_code proa_list_devices(bool as_json, char **out_text, proa_error *error) {
     error = PROA_ERROR_OR_SPARE(error);
-    inventory list = {json_array(), json_array(), json_array(), json_array(), json_object()};
+    inventory list = {json_array(), json_array(), json_array(),
+                      json_array(), json_array(), json_object()};
     proa_code code = proa_each_plugin(&proa_built_in, NULL, add_plugin, &list, error);
     json_decref(list.seen);
-    json_t *root = json_pack("{s:o, s:o, s:o, s:o}", "devices", list.devices, "engines",
-                             list.engines, "absent", list.absent, "faults", list.faults);
+    json_t *root =
+        json_pack("{s:o, s:o, s:o, s:o, s:o}", "devices", list.devices, "engines", list.engines,
+                  "collectives", list.collectives, "absent", list.absent, "faults", list.faults);
     proa_text text = {0};
     if (!code) code = root ? proa_text_start(&text, error) : proa_fail_memory(error);
     if (!code && !as_json) print_inventory(text.out, &list);

@@ -8,7 +8,7 @@
 
 /* ---- Loading ---- */
 
-/* Drivers and engines both start with their size and name. */
+/* Drivers, engines and collectives all start with their size and name. */
 typedef struct table_head {
     size_t size;
     const char *name;
@@ -35,6 +35,8 @@ static proa_code load(const char *path, proa_plugin *plugin, proa_error *error) 
     for (int is_engine = 0; is_engine < 2; is_engine++)
         for (int i = 0; (head = head_of(plugin, is_engine, i)); i++)
             is_whole = is_whole && head->size >= sizeof *head && head->name;
+    if ((head = (const void *)plugin->collectives))
+        is_whole = is_whole && head->size >= sizeof *head && head->name;
     if (is_whole) return PROA_OK;
     return proa_fail(error, PROA_DEVICE_ERROR, "%s: a table lacks its size or its name", path);
 }

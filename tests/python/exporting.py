@@ -161,6 +161,20 @@ def export_collectives(legacy, folder):
     return folder / "legacy.pdmodel"
 
 
+def export_loop_of_collectives(folder):
+    """Its reduction is the same in each turn, and nothing reads the loop's result."""
+
+    def build(x):
+        def body(i, y):
+            return i + 1, y + paddle._C_ops.all_reduce(x, 0, 0)
+
+        paddle.static.nn.while_loop(lambda i, _: i < 3, body, [paddle.zeros([1], "int64"), x])
+        return [x]
+
+    case = SimpleNamespace(declared_inputs=lambda: [("x", [4, 3], "float32")])
+    return _save_whole(case, build, folder)
+
+
 def export_legacy_view_case(folder):
     paddle.enable_static()
     case = view_cases.LEGACY_CASE

@@ -1,6 +1,7 @@
 """What each rank does in test_collectives.py. All the ranks' data comes from one seed, so each can
 work out with NumPy what it should get."""
 
+import ctypes
 import json
 import os
 import signal
@@ -198,6 +199,13 @@ def outlast_the_timeout():
     if proa.job().rank:
         time.sleep(2 * int(os.environ["PROA_JOB_TIMEOUT"]))
     assert proa.ops.all_reduce(np.int32([1])).tolist() == [proa.job().size]
+
+
+def be_a_guest():
+    mpi, thread_multiple = ctypes.CDLL("libmpi.so.40", ctypes.RTLD_GLOBAL), 3
+    assert not mpi.MPI_Init_thread(None, None, thread_multiple, ctypes.byref(ctypes.c_int()))
+    assert proa.ops.all_reduce(np.int32([1])).tolist() == [2]
+    assert not mpi.MPI_Finalize()
 
 
 def on_gpus():

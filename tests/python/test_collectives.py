@@ -68,6 +68,24 @@ def test_a_rank_without_the_plug_in_does_not_run_alone(tmp_path, variable):
     assert "one of 4 ranks, but there is no MPI plug-in" in done.stderr
 
 
+def test_a_collective_stays_in_its_loop(paddle, tmp_path):
+    steps = proa.load(paddle.export_loop_of_collectives(tmp_path)).placement()["steps"]
+    ops = [step["op"] for step in steps if step["op"] in ("while", "all_reduce")]
+    assert ops == ["while", "all_reduce"]
+
+
+@needs_mpi
+def test_the_plug_in_is_listed():
+    assert [entry["name"] for entry in proa.devices()["collectives"]] == ["mpi"]
+
+
+@needs_mpi
+@pytest.mark.slow
+def test_an_application_may_start_and_end_mpi_itself():
+    done = run_on_ranks(2, rank_cases.be_a_guest)
+    assert done.returncode == 0, done.stderr
+
+
 @needs_mpi
 def test_paddles_programs(paddle, tmp_path):
     programs = [paddle.export_collectives(legacy, tmp_path) for legacy in (False, True)]
