@@ -194,8 +194,8 @@ static status read_all(const arguments *args, document_list *list) {
     return result;
 }
 
-status ocr_command(const arguments *given) {
-    arguments args = *given;
-    TRY(join_ranks(&args));
-    return with_documents(&args, read_all);
+status ocr_command(const arguments *args) {
+    arguments own = *args;
+    TRY(join_ranks(&own));
+    return with_documents(&own, read_all);
 }

@@ -239,17 +239,19 @@ void proa_job_fail(const proa_error *cause) {
     proa_job_end_run(PROA_DEVICE_ERROR, &error);
 }
 
-proa_code proa_job_exchange(const proa_exchange *x, proa_error *error) {
+static proa_code exchange_on_host(const proa_exchange *x, proa_error *error) {
+    PROA_TRY(proa_check_exchange(x, job.facts.size, error));
+    if (x->count && (!x->from || !x->to))
+        return proa_fail(error, PROA_BAD_ARGUMENT, "the collective's data is NULL");
+    if (job.facts.size > 1) return make_collective(NULL, NULL, x, error);
+    if (x->count) memmove(x->to, x->from, x->count * proa_dtype_size(x->dtype));
+    return PROA_OK;
+}
+
+proa_code proa_job_exchange(const proa_exchange *exchange, proa_error *error) {
     error = PROA_ERROR_OR_SPARE(error);
     PROA_TRY(proa_job_begin_run(error));
-    proa_code code = proa_check_exchange(x, job.facts.size, error);
-    if (!code && x->count && (!x->from || !x->to))
-        code = proa_fail(error, PROA_BAD_ARGUMENT, "the collective's data is NULL");
-    if (!code && job.facts.size > 1)
-        code = make_collective(NULL, NULL, x, error);
-    else if (!code && x->count)
-        memmove(x->to, x->from, x->count * proa_dtype_size(x->dtype));
-    return proa_job_end_run(code, error);
+    return proa_job_end_run(exchange_on_host(exchange, error), error);
 }
 
 static proa_code leave_together(proa_error *error) {

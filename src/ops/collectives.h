@@ -19,12 +19,12 @@ static inline bool proa_combines(proa_collective collective) {
 proa_exchange proa_exchange_of(const proa_node *node);
 
 /* Checks all but the count and the addresses. */
-proa_code proa_check_exchange(const proa_exchange *exchange, int ranks, proa_error *error);
+proa_code proa_check_exchange(const proa_exchange *x, int ranks, proa_error *error);
 
 /* Whether a node is a collective, or holds one in a region. */
 bool proa_involves_ranks(const proa_node *node);
 
 /* See proa_host's `combine`. */
-void proa_combine(const proa_exchange *exchange, int part_count);
+void proa_combine(const proa_exchange *x, int part_count);
 
 #endif
