@@ -43,7 +43,7 @@ static int by_value(const void *a, const void *b) {
 }
 
 static double median_ms(const calls *all, size_t elements) {
-    char *data = calloc((elements + 1) * sizeof(float), 1);
+    void *data = calloc(elements + 1, sizeof(float));
     require(data);
     double times[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
