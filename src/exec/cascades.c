@@ -49,8 +49,7 @@ static bool can_cascade(proa_graph *graph, const proa_node *node) {
 static int64_t granule_of(const proa_node *node, int64_t growth) {
     const proa_window *window = &node->attrs.conv.window;
     int64_t granule = 1;
-    if (node->op == &proa_op_conv && node->attrs.conv.groups == 1 && window->size[0] > 1 &&
-        window->stride[0] == 1)
+    if (node->op == &proa_op_conv && node->attrs.conv.groups == 1 && window->size[0] > 1)
         granule = PATCH;
     if (node->op == &proa_op_pyramid)
         granule = proa_max(PATCH, proa_level_stretch(node, proa_own_operands(node) - 1));

@@ -57,7 +57,11 @@ static proa_value *random_block(net *n, proa_value *x) {
     span halving[] = {random_span(n, 2), random_span(n, 2)};
     proa_value *a, *b;
     switch (random_int(&n->rng, 0, 8)) {
-    case 0: return height < 20 ? x : conv(n, x, outputs, halving);
+    case 0:
+        if (height < 20 || outputs != 16) return height < 20 ? x : conv(n, x, outputs, halving);
+        /* Wide enough for Winograd's method. */
+        a = conv(n, random_filter(n, x, 24), 24, (span[]){{2, 1, 1, 0, 1}, {2, 1, 1, 0, 1}});
+        return conv(n, a, 24, (span[]){{3, 2, 1, factor / 2, 1}, {3, 2, 1, 1, 1}});
     case 1: return height < 20 ? x : pool(n, x, halving);
     case 2:
         a = random_filter(n, proa_unary(graph, PROA_GELU, random_filter(n, x, outputs)),

@@ -228,6 +228,10 @@ TEST(winograd_conv) {
          1,
          {{3, 1, 1, 7, 0}, {3, 1, 1, 1, 5}}},
         {"an empty batch", SIZES(0, 16, 4, 4), 16, 1, {SAME(3, 1), SAME(3, 1)}},
+        {"two taps", SIZES(2, 25, 5, 7), 24, 1, {{2, 1, 1, 0, 1}, {2, 1, 1, 1, 0}}},
+        {"phases of even sides", SIZES(1, 24, 10, 8), 27, 1, {{3, 2, 1, 1, 1}, {3, 2, 1, 0, 1}}},
+        {"phases of odd sides", SIZES(1, 27, 7, 11), 24, 1, {{3, 2, 1, 2, 0}, {3, 2, 1, 1, 1}}},
+        {"an empty phase", SIZES(1, 24, 1, 1), 24, 1, {{3, 2, 1, 3, 3}, {3, 2, 1, 4, 2}}},
     };
     /* A clamp shrinks the outputs that the tolerance is measured by, and not their errors. */
     try_convs(cases, PROA_COUNT(cases), &proa_cpu_winograd, 1e-4);

@@ -76,7 +76,7 @@ enum { PROA_DEPTHWISE_TILE = 8 };
 enum { PROA_WINOGRAD_IN = 6, PROA_WINOGRAD_OUT = 4, PROA_WINOGRAD_POINTS = 36 };
 /* Whether a row or column of points can be other than 0, in a tile with so many pixels a side. */
 static inline bool proa_has_point(int side, int place) {
-    return side == PROA_WINOGRAD_IN || (side == 4 ? place != 2 : place < 2 || place == 5);
+    return side >= 5 ? place < side : side == 4 ? place != 2 : place < 2 || place == 5;
 }
 
 /* F(4, 5) turns 8 pixels of a line into as many points, and their products into 4 pixels. */
@@ -178,8 +178,9 @@ typedef struct proa_isa {
      * whole tiles. The sums lie as the weights do, but with no bias. */
     void (*correlate)(const proa_depthwise *depthwise, const float *const *outer, float *sums);
     /* For an image that is as it is, upsampled by 2, and by 4 or more. A tile of those has only 6,
-     * 4 and 3 pixels along a side, and points that would be 0 are not stored. */
-    proa_to_points *winograd_in[3];
+     * 4 and 3 pixels along a side, and points that would be 0 are not stored. The fourth
+     * is for a filter of two taps, which needs 5. */
+    proa_to_points *winograd_in[4];
     proa_to_points *line_in;
     proa_from_points *winograd_out, *line_out;
     void (*pool)(const proa_pooling *pooling);

@@ -45,7 +45,7 @@ static void plan(job *j, const proa_launch *launch) {
                                  patches / j->dilation);
     proa_cut_for_threads(&j->blocks, j->y.batch * j->y.size[0], threads);
     patches = proa_longest_piece(&j->blocks) * j->dilation;
-    j->memory = proa_plan_points(launch, threads,
+    j->memory = proa_plan_points(launch, threads, j->x.channels,
                                  (int64_t[]){patches + (j->groups - 1) * j->dilation, patches});
 }
 
@@ -147,7 +147,8 @@ static bool accepts(const proa_node *node) {
     const proa_window *given = &node->attrs.conv.window;
     proa_window_2d w = proa_window_of(node, given, NULL);
     const proa_type *result = &node->results[0]->type;
-    return w.size[0] == 1 && w.size[1] >= 3 && w.dilation[1] <= MOST_DILATION &&
+    return w.size[0] == 1 && w.size[1] >= 3 && w.stride[0] == 1 && w.stride[1] == 1 &&
+           w.dilation[1] <= MOST_DILATION &&
            result->dims[result->rank - 1]->most >= 4 * OUT * w.dilation[1] &&
            (result->rank == 3 ||
             (proa_dim_is(given->before[0], 0) && proa_dim_is(given->after[0], 0)));

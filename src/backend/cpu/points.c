@@ -2,10 +2,9 @@
 
 bool proa_suits_points(const proa_node *node, int64_t fewest_channels, int64_t most_filters) {
     if (!proa_is_plain_conv(node) || !proa_has_constant_weights(node)) return false;
-    proa_window_2d w = proa_window_of(node, &node->attrs.conv.window, NULL);
     proa_dim *const *filter = node->operands[1]->type.dims;
-    return !node->attrs.conv.is_exact && node->attrs.conv.groups == 1 && w.stride[0] == 1 &&
-           w.stride[1] == 1 && proa_min(filter[0]->number, filter[1]->number) >= fewest_channels &&
+    return !node->attrs.conv.is_exact && node->attrs.conv.groups == 1 &&
+           proa_min(filter[0]->number, filter[1]->number) >= fewest_channels &&
            filter[0]->number * filter[1]->number <= most_filters &&
            proa_has_adjacent_channels(node->operands[0]);
 }
@@ -15,8 +14,9 @@ proa_point_filters *proa_prepare_points(proa_preparation *p, int count, const in
     /* Whole vectors of outputs, which the transform then reads with no partial loads. */
     int64_t padded = proa_round_up(outputs, proa_isa_of(p->node)->lanes);
     proa_point_filters *f = proa_store_allocate(p->store, sizeof *f);
-    if (!(p->state = f) ||
-        !(f->zeros = proa_store_allocate(p->store, (size_t)*depths * sizeof(float))) ||
+    if (!(p->state = f)) return NULL;
+    for (int point = 0; point < count; point++) f->depth = proa_max(f->depth, depths[point]);
+    if (!(f->zeros = proa_store_allocate(p->store, (size_t)f->depth * sizeof(float))) ||
         !(f->bias = proa_store_allocate(p->store, (size_t)padded * sizeof(float))))
         return NULL;
     for (; f->count < count; f->count++)
@@ -54,13 +54,14 @@ bool proa_finish_points(proa_preparation *p, proa_point_filters *f) {
     return true;
 }
 
-proa_point_memory proa_plan_points(const proa_launch *launch, int threads,
+proa_point_memory proa_plan_points(const proa_launch *launch, int threads, int64_t channels,
                                    const int64_t patches[2]) {
     const proa_point_filters *f = launch->state;
     proa_point_memory m = {.scratch.threads = threads};
-    proa_reserve(&m.scratch.shared, f->at->depth, sizeof(int64_t));
+    proa_reserve(&m.scratch.shared, f->depth, sizeof(int64_t));
     for (int side = 0; side < 2; side++) {
-        m.widths[side] = proa_round_up(launch->operands[1].shape[!side], f->at->isa->lanes);
+        m.widths[side] =
+            proa_round_up(side ? launch->operands[1].shape[0] : channels, f->at->isa->lanes);
         /* An odd number of cache lines, so that the points do not compete for one set. */
         m.strides[side] = proa_round_up(patches[side] * m.widths[side], 32) + 16;
         m.starts[side] =

@@ -9,17 +9,18 @@
 typedef struct proa_point_filters {
     proa_epilogue epilogue;
     int count;
+    int64_t depth; /* of the deepest point */
     proa_packed at[PROA_WINOGRAD_POINTS];
     float *bias, *zeros;
 } proa_point_filters;
 
-/* Whether a convolution has constant weights, one group, no strides and adjacent channels, of which
+/* Whether a convolution has constant weights, one group and adjacent channels, of which
  * there are enough to repay the transforms, and few enough for the larger weights to be worth it.
  */
 bool proa_suits_points(const proa_node *node, int64_t fewest_channels, int64_t most_filters);
 
-/* Becomes the kernel's state, with all but its matrices filled in. NULL if memory runs out. No
- * point is deeper than the first, and one that is shallower ignores the rows that it lacks. */
+/* Becomes the kernel's state, with all but its matrices filled in. NULL if memory runs out. A
+ * point that is shallower than others ignores the rows that it lacks. */
 proa_point_filters *proa_prepare_points(proa_preparation *preparation, int count,
                                         const int64_t *depths);
 
@@ -41,7 +42,7 @@ typedef struct proa_point_memory {
     size_t starts[2], discard_at;
 } proa_point_memory;
 
-proa_point_memory proa_plan_points(const proa_launch *launch, int threads,
+proa_point_memory proa_plan_points(const proa_launch *launch, int threads, int64_t channels,
                                    const int64_t patches[2]);
 
 typedef struct proa_points {

@@ -2,7 +2,9 @@
  * product at each of 36 points, between transforms of the image and of the result. Rounding errors
  * are larger than the plain sum's: 3e-6 of the largest output at 16 channels, and 1e-5 at 256.
  *
- * An upsampled level of a pyramid is 0 at 11 or 27 of the points, whose products leave it out. */
+ * An upsampled level of a pyramid is 0 at 11 or 27 of the points, whose products leave it out. A
+ * 2x2 filter needs 25 points. With a stride of 2, each of the image's four phases is a level whose
+ * filter has one or two taps a side, and 85 products do the work of 144. */
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/points.h"
 #include "ops/pyramid.h"
@@ -10,16 +12,21 @@
 enum { IN = PROA_WINOGRAD_IN, OUT = PROA_WINOGRAD_OUT, POINTS = PROA_WINOGRAD_POINTS };
 
 enum {
-    FEWEST_CHANNELS = 16,     /* with fewer, the transforms cost more than is saved */
-    MOST_FILTERS = 256 * 256, /* the weights grow fourfold, and such layers have small images */
-    PATCHES = 25              /* 4x4 patches in one task */
+    FEWEST_CHANNELS = 16,       /* with fewer, the transforms cost more than is saved */
+    MOST_FILTERS = 256 * 256,   /* the weights grow fourfold, and such layers have small images */
+    FEWEST_SHORT_CHANNELS = 24, /* a 2x2 or strided filter saves less, and grows more */
+    MOST_SHORT_FILTERS = 128 * 128,
+    PATCHES = 25 /* 4x4 patches in one task */
 };
 
-static const int sides[] = {IN, 4, 3}; /* of a tile, for each of the ISA's transforms */
+static const int sides[] = {IN, 4, 3, 5}; /* of a tile, for each of the ISA's transforms */
+enum { QUADRUPLED = 2, SHORT, PHASES = 4 };
 
 typedef struct level {
     proa_image image;
     int shift, transform; /* it is upsampled by 2 to the power of the first */
+    int64_t before[2];
+    bool is_odd[2]; /* a phase with one tap, the second, which leaves a tile's first pixels out */
 } level;
 
 typedef struct job {
@@ -27,35 +34,62 @@ typedef struct job {
     level levels[1 + PROA_MOST_LEVELS];
     int level_count;
     proa_image y;
-    proa_window_2d window;
     proa_grid grid;
     int64_t down, across; /* patches in an image */
     proa_cut patches, panels;
     proa_point_memory memory;
 } job;
 
+static bool is_strided(const proa_node *node) {
+    return node->attrs.conv.window.stride[0] == 2;
+}
+
 static level level_of(const proa_node *node, int index) {
+    if (is_strided(node) || node->attrs.conv.window.size[0] == 2)
+        return (level){.transform = SHORT};
     int shift = index ? __builtin_ctzll((uint64_t)proa_level_stretch(node, index)) : 0;
-    return (level){.shift = shift, .transform = (int)proa_min(shift, PROA_COUNT(sides) - 1)};
+    return (level){.shift = shift, .transform = (int)proa_min(shift, QUADRUPLED)};
+}
+
+static level phase_of(level l, int phase) {
+    for (int axis = 0; axis < 2; axis++) {
+        int64_t odd = l.is_odd[axis] = phase >> !axis & 1, first = (l.before[axis] + odd) % 2;
+        l.image.size[axis] = (l.image.size[axis] - first + 1) / 2;
+        if (l.image.size[axis]) l.image.data += first * l.image.strides[axis];
+        l.image.strides[axis] *= 2;
+        l.before[axis] = (l.before[axis] + odd + first) / 2;
+    }
+    return l;
+}
+
+static void list_levels(job *j, const proa_launch *launch) {
+    proa_window_2d w = proa_window_of(launch->node, &launch->node->attrs.conv.window, launch);
+    j->level_count = 0;
+    for (int i = 0; i < proa_own_operands(launch->node); i = proa_next_level(i)) {
+        level l = level_of(launch->node, i);
+        l.image = proa_image_of(&launch->operands[i]);
+        l.before[0] = w.before[0], l.before[1] = w.before[1];
+        j->levels[j->level_count++] = l;
+    }
+    if (!is_strided(launch->node)) return;
+    level whole = j->levels[0];
+    for (j->level_count = 0; j->level_count < PHASES; j->level_count++)
+        j->levels[j->level_count] = phase_of(whole, j->level_count);
 }
 
 static void plan(job *j, const proa_launch *launch) {
+    const proa_point_filters *s = launch->state;
     j->launch = launch;
-    j->level_count = 0;
-    for (int i = 0; i < proa_own_operands(launch->node); i = proa_next_level(i)) {
-        j->levels[j->level_count] = level_of(launch->node, i);
-        j->levels[j->level_count++].image = proa_image_of(&launch->operands[i]);
-    }
+    list_levels(j, launch);
     j->y = proa_image_of(launch->results);
-    j->window = proa_window_of(launch->node, &launch->node->attrs.conv.window, launch);
     proa_start_anchor_grid(&j->grid, launch);
     proa_grid_finish(&j->grid, false);
 
     j->down = proa_ceil_div(j->y.size[0], OUT);
     j->across = proa_ceil_div(j->y.size[1], OUT);
-    int threads = proa_threads_for(launch, (double)proa_array_count(launch->results) *
-                                               (double)launch->operands[1].shape[1] / 4);
-    const proa_packed *filter = ((const proa_point_filters *)launch->state)->at;
+    int threads =
+        proa_threads_for(launch, (double)proa_array_count(launch->results) * (double)s->depth / 4);
+    const proa_packed *filter = &s->at[IN + 1]; /* none is deeper */
     j->patches = proa_cut_rows(filter, j->y.batch * j->down * j->across, 4, PATCHES);
     /* A small image is shared out by channels, so that no two threads fetch the same weights. */
     int64_t panels = proa_panel_count(filter);
@@ -65,7 +99,7 @@ static void plan(job *j, const proa_launch *launch) {
     proa_cut_for_threads(&j->patches, j->panels.pieces, threads);
     if (j->patches.pieces < threads) proa_cut_for_threads(&j->panels, j->patches.pieces, threads);
     int64_t most = proa_longest_piece(&j->patches);
-    j->memory = proa_plan_points(launch, threads, (int64_t[]){most, most});
+    j->memory = proa_plan_points(launch, threads, s->depth, (int64_t[]){most, most});
 }
 
 static proa_tile patch_at(const job *j, int64_t index) {
@@ -78,10 +112,12 @@ static proa_tile patch_at(const job *j, int64_t index) {
  * are larger than a patch, either may be the one that the patch lies in. */
 static void point_at_level(const job *j, const level *l, const proa_tile *patch, float **pixels) {
     const proa_point_filters *s = j->launch->state;
-    int64_t side = sides[l->transform], top = (patch->rows.first >> l->shift) - j->window.before[0];
-    int64_t left = (patch->columns.first >> l->shift) - j->window.before[1];
+    int64_t side = sides[l->transform], top = (patch->rows.first >> l->shift) - l->before[0];
+    int64_t left = (patch->columns.first >> l->shift) - l->before[1];
     proa_point_at_pixels(&l->image, patch->n, (proa_range){top, side}, (proa_range){left, side},
                          s->zeros, pixels);
+    for (int64_t i = 0; i < side && l->is_odd[0]; i++) pixels[i] = s->zeros;
+    for (int64_t i = 0; i < side && l->is_odd[1]; i++) pixels[i * side] = s->zeros;
     if (1 << l->shift <= OUT) return;
     int64_t within = (1 << l->shift) - 1;
     for (int end = 0; end < 2; end++) {
@@ -141,7 +177,7 @@ static size_t scratch_size(const proa_launch *launch) {
 static void run(const proa_launch *launch) {
     job j;
     plan(&j, launch);
-    proa_fill_offsets(launch->scratch, launch->operands[1].shape[1], 1);
+    proa_fill_offsets(launch->scratch, ((const proa_point_filters *)launch->state)->depth, 1);
     proa_parallel_sums(j.memory.scratch.threads, j.patches.pieces * j.panels.pieces, task, &j);
 }
 
@@ -157,12 +193,30 @@ static void taps_to_points(const proa_taps *taps, int step, proa_taps *points) {
 
 static int64_t depth_at(const proa_node *node, int point) {
     int64_t depth = node->operands[1]->type.dims[1]->number;
+    int y = point / IN, x = point % IN;
+    if (level_of(node, 0).transform == SHORT && proa_max(y, x) == IN - 1) return 0;
+    if (is_strided(node)) return depth * (1 + (x != 0) + 2 * (y != 0)); /* up to its last phase */
     for (int i = PROA_FIRST_LEVEL; i < proa_own_operands(node); i++) {
         int side = sides[level_of(node, i).transform];
-        if (!proa_has_point(side, point / IN) || !proa_has_point(side, point % IN))
+        if (!proa_has_point(side, y) || !proa_has_point(side, x))
             depth -= node->operands[i]->type.dims[1]->number;
     }
     return depth;
+}
+
+/* A row's taps as a 3x3 filter. */
+static void load_taps(const proa_node *node, const proa_array *filter, int64_t first, int64_t row,
+                      proa_taps taps[9]) {
+    static const int places[][3] = {{0, 2, -1}, {-1, 1, -1}, {0, 1, -1}, {0, 1, 2}};
+    int64_t size = filter->shape[2], phase = row / filter->shape[1];
+    const int *down = places[is_strided(node) ? phase / 2 : size];
+    const int *across = places[is_strided(node) ? phase % 2 : size];
+    proa_taps given[9];
+    proa_load_taps(filter, first, row % filter->shape[1], (proa_range){0, size * size}, given);
+    for (int i = 0; i < 9; i++) {
+        int y = down[i / 3], x = across[i % 3];
+        taps[i] = y < 0 || x < 0 ? (proa_taps){0} : given[y * size + x];
+    }
 }
 
 static bool prepare(proa_preparation *p) {
@@ -173,10 +227,10 @@ static bool prepare(proa_preparation *p) {
     proa_point_filters *s = proa_prepare_points(p, POINTS, depths);
     if (!s) return false;
     for (int64_t line = 0; line < outputs; line += LINE) /* so that each is written at once */
-        for (int64_t in = 0; in < filter.shape[1]; in++)
+        for (int64_t in = 0; in < s->depth; in++)
             for (int64_t out = line; out < proa_min(line + LINE, outputs); out += PROA_AT_ONCE) {
                 proa_taps taps[9], columns[3 * IN], points[POINTS];
-                proa_load_taps(&filter, out, in, (proa_range){0, 9}, taps);
+                load_taps(p->node, &filter, out, in, taps);
                 for (int x = 0; x < 3; x++) taps_to_points(taps + x, 3, columns + x * IN);
                 for (int y = 0; y < IN; y++) taps_to_points(columns + y, IN, points + y * IN);
                 proa_set_points(s, in, out, points);
@@ -185,10 +239,15 @@ static bool prepare(proa_preparation *p) {
 }
 
 static bool accepts(const proa_node *node) {
-    if (!proa_suits_points(node, FEWEST_CHANNELS, MOST_FILTERS)) return false;
     proa_window_2d w = proa_window_of(node, &node->attrs.conv.window, NULL);
+    int64_t size = w.size[0], stride = w.stride[0];
+    bool is_short = (size == 2 && stride == 1) || (size == 3 && stride == 2);
+    if (is_short
+            ? !proa_suits_points(node, FEWEST_SHORT_CHANNELS, MOST_SHORT_FILTERS)
+            : size != 3 || stride != 1 || !proa_suits_points(node, FEWEST_CHANNELS, MOST_FILTERS))
+        return false;
     for (int axis = 0; axis < 2; axis++)
-        if (w.size[axis] != 3 || w.dilation[axis] != 1 ||
+        if (w.size[axis] != size || w.stride[axis] != stride || w.dilation[axis] != 1 ||
             node->results[0]->type.dims[2 + axis]->most < 3)
             return false;
     return true;

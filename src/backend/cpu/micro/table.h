@@ -44,7 +44,7 @@ const proa_isa ISA = {
 #endif
     .depthwise = depthwise,
     .correlate = correlate,
-    .winograd_in = {winograd_in, winograd_in_doubled, winograd_in_quadrupled},
+    .winograd_in = {winograd_in, winograd_in_doubled, winograd_in_quadrupled, winograd_in_short},
     .winograd_out = winograd_out,
     .line_in = line_in,
     .line_out = line_out,

@@ -24,8 +24,8 @@ PROA_INLINE void from_points(const vector p[IN], vector y[OUT]) {
 
 /* With a side of 4 the pixels are a b b c c d, and with one of 3 they are a b b b b c. */
 PROA_INLINE void side_to_points(const vector *d, int side, vector p[IN]) {
-    if (side == IN) {
-        to_points(d, p);
+    if (side >= 5) {
+        to_points((vector[]){d[0], d[1], d[2], d[3], d[4], d[side - 1]}, p);
     } else if (side == 4) {
         p[3] = splat(3) * (d[2] - d[1]);
         p[4] = d[1] - d[2];
@@ -70,6 +70,7 @@ PROA_INLINE void winograd_in_vector(const float *const *pixels, int side, int64_
 WINOGRAD_IN(winograd_in, IN)
 WINOGRAD_IN(winograd_in_doubled, 4)
 WINOGRAD_IN(winograd_in_quadrupled, 3)
+WINOGRAD_IN(winograd_in_short, 5)
 
 static void winograd_out(const float *points, int64_t stride, int64_t channels, const float *bias,
                          const proa_activation *activation, float *const *pixels) {
