@@ -2,6 +2,7 @@
 #
 #   make          the library, the command and the examples, in build/release
 #   make demo     reads a line of text with the bundled model
+#   make demo-train   fine-tunes PP-OCRv5 on a typeface that it misreads; see docs/training.md
 #   make test     every test and check
 #   make test-models  the models that are too large for `make test`
 #   make test-random  2,000 random networks against Paddle and ONNX Runtime
@@ -19,7 +20,7 @@
 #   make format   rewrites the sources as `make lint` wants them
 #   make clean
 
-.PHONY: all demo test test-c test-python test-models test-random bench bench-shapes bench-ops
+.PHONY: all demo demo-train test test-c test-python test-models test-random bench bench-shapes bench-ops
 .PHONY: test-isa test-gpu-kernels test-ocr test-drop-in bench-ocr docs lint format clean
 .PHONY: build-tools arm-tools python-tools test-tools test-venv bench-venv peers-venv
 .PHONY: gpu-check gpu-kit
@@ -33,6 +34,15 @@ all: build-release
 
 demo: build-release
 	build/release/bin/read_line examples/line_reader examples/line.png
+
+recognizer = $(or $(wildcard $(MODELS)/PP-OCRv5_mobile_rec), \
+    $$(build/venv/bin/proa pull PaddlePaddle/PP-OCRv5_mobile_rec))
+
+demo-train: test-venv
+	@scripts/install-packages fonts-dseg
+	$(call install-package,build/venv)
+	rm -rf build/demo-train
+	build/venv/bin/python examples/fine_tune.py "$(recognizer)" build/demo-train
 
 test: test-c test-python lint
 
@@ -129,7 +139,9 @@ test-python: test-venv peers-venv build-gcc build-asan
 	$(pytest)
 	PROA_COMMAND=build/asan/bin/proa $(fixed-addresses) \
 	    $(pytest) tests/python/test_cli.py tests/python/test_hub.py \
-	    tests/python/test_ocr_command.py tests/python/test_predict_cli.py
+	    tests/python/test_ocr_command.py tests/python/test_predict_cli.py \
+	    tests/python/test_train.py::test_bad_rows_are_listed_by_line_before_training \
+	    tests/python/test_train.py::test_a_full_disk_leaves_the_checkpoint
 
 test-models: test-venv peers-venv
 	$(call install-package,build/venv)

@@ -40,7 +40,7 @@ static proa_code check_contents(const proa_output_folder *folder, bool resumes, 
     }
     if (resumes || !has_run) return PROA_OK;
     return proa_fail(error, PROA_IO_ERROR,
-                     "it holds an earlier run; resume that, or choose another");
+                     "it holds an earlier run; resume it, remove it, or choose another");
 }
 
 /* A run that was killed may have left half a file. */

@@ -267,7 +267,9 @@ static proa_code end_epoch(run *r, proa_error *error) {
 
 /* ---- Steps ---- */
 
+/* Fetching the weights shows that they are finite, and so fit to replace the last checkpoint's. */
 static proa_code save_progress(run *r, proa_error *error) {
+    PROA_TRY(fetch_weights(r, error));
     PROA_TRY(proa_checkpoint_write(&r->state, &r->job, error));
     r->saved_step = proa_optimizer_steps(r->state.optimizer);
     r->saved_at = now();
@@ -342,7 +344,6 @@ static proa_code begin(run *r, proa_error *error) {
 }
 
 static proa_code finish(run *r, proa_error *error) {
-    if (!r->stops) PROA_TRY(fetch_weights(r, error));
     PROA_TRY(save_progress(r, error));
     if (!r->stops && !r->job.rank) PROA_TRY(proa_output_save(&r->folder, &r->trainee, error));
     return proa_job_exchange(&(proa_exchange){PROA_ALL_REDUCE, PROA_F64}, error);
