@@ -74,7 +74,7 @@ proa_code proa_tally_samples(proa_tally *tally, const proa_classes *classes,
     for (int64_t i = 0; i < count; i++) {
         proa_label label = samples[i].label;
         const int64_t *own = (const int64_t *)best->data + i * steps;
-        int32_t *costs = malloc(((size_t)label.length + 1) * sizeof *costs);
+        int32_t *costs = calloc((size_t)label.length + 1, sizeof *costs);
         if (!costs) return proa_fail_memory(error);
         int32_t edits = classes->is_text ? count_edits(classes, own, steps, label, costs)
                                          : *own != *label.classes;

@@ -165,8 +165,8 @@ static const char *as_displayed(const char *text, proa_heap *heap) {
 
 static proa_code add_character(proa_classes *classes, const char *text, proa_error *error) {
     uint32_t code;
-    char name[5] = "";
-    memcpy(name, text, proa_decode_utf8(text, strlen(text), &code));
+    char name[5];
+    snprintf(name, sizeof name, "%.*s", (int)proa_decode_utf8(text, strlen(text), &code), text);
     if (code < ' ' || (code >= 0x7F && code < 0xA0))
         return proa_fail(error, PROA_BAD_INPUT,
                          "the label holds the control character U+%04" PRIX32, code);
@@ -198,9 +198,13 @@ static proa_code encode_text(proa_classes *classes, const char *text, proa_label
 
 proa_code proa_label_encode(proa_classes *classes, const proa_row *row, proa_heap *heap,
                             proa_label *label, proa_error *error) {
-    const char *text = classes->is_text ? as_displayed(row->label, heap) : row->label;
-    *label = (proa_label){text ? PROA_NEW(heap, int32_t, strlen(text)) : NULL, !classes->is_text};
-    if (!label->classes) return proa_fail_memory(error);
-    return classes->is_text ? encode_text(classes, text, label, error)
-                            : encode_class(classes, row, label->classes, error);
+    if (!classes->is_text) {
+        *label = (proa_label){PROA_NEW(heap, int32_t, 1), 1};
+        return label->classes ? encode_class(classes, row, label->classes, error)
+                              : proa_fail_memory(error);
+    }
+    const char *text = as_displayed(row->label, heap);
+    if (!text) return proa_fail_memory(error);
+    *label = (proa_label){PROA_NEW(heap, int32_t, strlen(text))};
+    return label->classes ? encode_text(classes, text, label, error) : proa_fail_memory(error);
 }
