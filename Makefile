@@ -15,6 +15,7 @@
 #   make bench-ops    single ops and fused chains beside NumPy and Paddle
 #   make bench-ocr    OCR from file to text, beside PaddleOCR and RapidOCR
 #   make bench-collectives  fused buckets beside a call for each tensor, over TCP
+#   make bench-train  a training step beside Paddle's
 #   make docs     writes docs/ops.md again, after a change to the ops
 #   make lint     the static checks alone
 #   make format   rewrites the sources as `make lint` wants them
@@ -23,7 +24,7 @@
 .PHONY: all demo demo-train test test-c test-python test-models test-random bench bench-shapes bench-ops
 .PHONY: test-isa test-gpu-kernels test-ocr test-drop-in bench-ocr docs lint format clean
 .PHONY: build-tools arm-tools python-tools test-tools test-venv bench-venv peers-venv
-.PHONY: gpu-check gpu-kit
+.PHONY: gpu-check gpu-kit bench-train
 .NOTPARALLEL:
 
 PYTHON ?= python3
@@ -202,8 +203,9 @@ bench-shapes: script = shapes
 bench-ops: script = ops
 bench-ocr: script = ocr
 bench-ocr: peers-venv
-bench bench-shapes bench-ocr: models = --models $(MODELS)
-bench bench-shapes bench-ops bench-ocr: bench-venv
+bench-train: script = train
+bench bench-shapes bench-ocr bench-train: models = --models $(MODELS)
+bench bench-shapes bench-ops bench-ocr bench-train: bench-venv
 	$(call install-package,build/bench/venv)
 	build/bench/venv/bin/python bench/$(script).py $(models) $(ARGS)
 

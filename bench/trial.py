@@ -22,6 +22,7 @@ from engines import COMMAND, ENGINES, Feed
 from from_tests import peers
 from memory import peak_resident_mb
 from readers import READERS
+from trainers import TRAINERS
 
 PATIENCE_SECONDS = 120  # beyond the time that was asked for
 QUIET_ENVIRONMENT = os.environ | peers.OFFLINE | {"OPENBLAS_NUM_THREADS": "1"}
@@ -93,7 +94,7 @@ def take_turns(case: str, trials: Sequence[Trial], rounds: int) -> dict[str, lis
 def run_here(trial: Trial) -> Result:
     if trial.engine == COMMAND:
         return Result(**run_command(trial.model, trial.threads, trial.feed))
-    engine = (READERS if trial.reads else ENGINES)[trial.engine]
+    engine = (READERS if trial.reads else ENGINES | TRAINERS)[trial.engine]
     importlib.import_module(engine.module)
     start = time.perf_counter()
     run = engine.load(trial.model, trial.threads, trial.feed)

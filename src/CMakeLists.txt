@@ -15,7 +15,8 @@ add_library(proa_core OBJECT
   graph/advice.c ops/array.c ops/control.c
   ops/support.c
   base/launcher.c device/job.c exec/courier.c ops/collectives.c passes/overlap.c
-  ops/gradients.c ops/slopes.c ops/window_gradients.c passes/fold_layers.c passes/gradients.c
+  ops/gradients.c ops/lstm_gradient.c ops/slopes.c ops/window_gradients.c
+  passes/fold_layers.c passes/gradients.c
   ops/complex.c ops/ctc.c ops/fourier.c
   ops/loops.c ops/math.c ops/quantize.c ops/shape_arithmetic.c ops/einsum.c
   ops/layers.c ops/pyramid.c ops/recur.c

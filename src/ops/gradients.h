@@ -17,6 +17,8 @@ proa_gradient_rule proa_grad_reshape, proa_grad_transpose, proa_grad_slice, proa
     proa_grad_matmul;
 /* window_gradients.c */
 proa_gradient_rule proa_grad_conv, proa_grad_pool;
+/* lstm_gradient.c */
+proa_gradient_rule proa_grad_recur;
 
 /* (x, the gradient by a convolution of it): the gradient by the filter. The attributes are the
  * convolution's. */

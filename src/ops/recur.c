@@ -1,4 +1,5 @@
 /* The time loop of a plain, GRU or LSTM layer. */
+#include "ops/gradients.h"
 #include "ops/layers.h"
 #include "ops/support.h"
 
@@ -179,6 +180,7 @@ const proa_op proa_op_recur = {
                                        {0}},
     .layout_rule = PROA_RULE_TO_ROWS,
     .infer = infer_recur,
+    .gradient = proa_grad_recur,
     .reference = run_recur,
     .flops_per_element = recur_flops,
 };

@@ -93,7 +93,6 @@ static proa_value *absorb(proa_graph *graph, const proa_node *linear,
 
 static proa_value *fold(proa_graph *graph, proa_node *node, void *unused) {
     (void)unused;
-    if (proa_is_foldable_layer(node->results[0])) return proa_fold_layer(graph, node->results[0]);
     const proa_instruction *sole = proa_sole_instruction(node);
     for (int i = 0; sole && i < node->operand_count; i++) {
         const proa_node *linear = linear_producer(node->operands[i]);
@@ -113,6 +112,13 @@ static proa_value *fold(proa_graph *graph, proa_node *node, void *unused) {
     return NULL;
 }
 
+static proa_value *fold_variables(proa_graph *graph, proa_node *node, void *with_input) {
+    return proa_fold_layer(graph, node->results[0], *(bool *)with_input);
+}
+
 void proa_fold_affines(proa_graph *graph) {
     proa_rewrite(graph, fold, NULL);
+    /* Inputs come second, as a layer may then be a sum, into which nothing more would fold. */
+    proa_rewrite(graph, fold_variables, &(bool){false});
+    proa_rewrite(graph, fold_variables, &(bool){true});
 }

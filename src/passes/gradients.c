@@ -11,8 +11,7 @@
 #include <string.h>
 
 typedef struct mark {
-    bool is_wanted;
-    bool varies;          /* with one that is wanted */
+    bool varies;          /* with a value that a gradient is wanted by */
     proa_value *gradient; /* so far; NULL is zero */
 } mark;
 
@@ -93,15 +92,9 @@ static void walk_back(walk *w, const proa_node *last, const proa_node *end);
 /* The gradient of a layer's folded form reads nothing from between its steps, so they can be folded
  * later too. A scale's gradient then comes from the filter's, and not from the images. */
 static bool walk_folded(walk *w, const proa_value *result) {
-    if (!proa_is_foldable_layer(result)) return false;
-    const proa_value *x = result;
-    while (x->producer->op != &proa_op_conv) {
-        x = proa_before_channel_step(x);
-        if (w->marks[x->id].is_wanted || !w->marks[x->id].varies) return false;
-    }
     const proa_node *end = w->graph->region->last;
-    const proa_value *folded = proa_fold_layer(w->graph, result);
-    if (!make_room(w)) return true;
+    const proa_value *folded = proa_fold_layer(w->graph, result, true);
+    if (!folded || !make_room(w)) return false;
     mark_variables(w, end->next);
     w->marks[folded->id].gradient = w->marks[result->id].gradient;
     walk_back(w, folded->producer, end);
@@ -178,12 +171,12 @@ static bool require_float(proa_graph *graph, const proa_value *x) {
 }
 
 /* Later ops read a computed 16-bit float as the float32 that it was narrowed from. */
-static const proa_value *as_read(const proa_value *x) {
+static proa_value *as_read(proa_value *x) {
     const proa_instruction *sole = proa_sole_instruction(x->producer);
     return sole && sole->primitive == PROA_NARROW ? x->producer->operands[0] : x;
 }
 
-static proa_value *gradient_by(const walk *w, const proa_value *x) {
+static proa_value *gradient_by(const walk *w, proa_value *x) {
     proa_value *gradient = w->marks[as_read(x)->id].gradient;
     if (!gradient) return proa_zeros_like(w->graph, x);
     gradient = proa_cast(w->graph, gradient, x->type.dtype);
@@ -200,7 +193,7 @@ bool proa_add_gradients(proa_graph *graph, proa_value *of, proa_value *const *by
         if (by[i]->is_constant)
             proa_graph_fail(graph, PROA_BAD_ARGUMENT,
                             "there is no gradient by a constant; make it an input");
-        w.marks[as_read(by[i])->id] = (mark){.is_wanted = true, .varies = true};
+        w.marks[as_read(by[i])->id] = (mark){.varies = true};
     }
     if (make_room(&w)) {
         const proa_node *last = graph->region->last;
@@ -208,7 +201,9 @@ bool proa_add_gradients(proa_graph *graph, proa_value *of, proa_value *const *by
         if (w.marks[of->id].varies)
             w.marks[of->id].gradient = proa_broadcast(graph, proa_scalar(graph, of->type.dtype, 1),
                                                       of->type.dims, of->type.rank);
+        for (size_t i = 0; i < count; i++) as_read(by[i])->uses++; /* lest it be folded away */
         walk_back(&w, last, NULL);
+        for (size_t i = 0; i < count; i++) as_read(by[i])->uses--;
     }
     graph->origin = origin;
     for (size_t i = 0; i < count && !graph->error.code; i++) out[i] = gradient_by(&w, by[i]);

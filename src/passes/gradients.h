@@ -10,16 +10,9 @@
 bool proa_add_gradients(proa_graph *graph, proa_value *of, proa_value *const *by, size_t count,
                         proa_value **out);
 
-/* ---- fold_layers.c ---- */
-
-/* If a value is its operand, scaled or shifted alike over each channel: that operand. Else NULL. */
-proa_value *proa_before_channel_step(const proa_value *value);
-
-/* Whether such steps lead back to a convolution with a filter that is no constant, by way of values
- * that have no other use. */
-bool proa_is_foldable_layer(const proa_value *value);
-
-/* Builds the one convolution that gives such a value. */
-proa_value *proa_fold_layer(proa_graph *graph, const proa_value *value);
+/* If a value is a convolution by a filter that is no constant, with each channel then scaled or
+ * shifted, builds it as a convolution alone. `with_input` also takes in a scale and shift of its
+ * whole input. NULL if there is nothing to fold. What has another use is never folded away. */
+proa_value *proa_fold_layer(proa_graph *graph, const proa_value *value, bool with_input);
 
 #endif

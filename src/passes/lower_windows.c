@@ -1,6 +1,6 @@
 /* Restates convolutions and pools in the forms that have fast kernels: a volume as a batch of
- * planes, and a depthwise multiplier as repeated channels. Values are reshaped with their channels
- * last, where that takes no copy. */
+ * planes, a depthwise multiplier as repeated channels, and lone pixels as a matrix. Values are
+ * reshaped with their channels last, where that takes no copy. */
 #include "ops/indexing.h"
 #include "passes/passes.h"
 
@@ -120,6 +120,23 @@ static proa_value *repeat_channels(proa_graph *graph, const proa_node *conv) {
     return proa_build(graph, conv->op, operands, conv->operand_count, &attrs);
 }
 
+/* A filter that is packed in each run is then read once for the batch, and not once an image. */
+static proa_value *multiply_pixels(proa_graph *graph, const proa_node *conv) {
+    const proa_type *y = &conv->results[0]->type;
+    if (!proa_is_pointwise_conv(conv) || conv->operands[1]->is_constant || !proa_is_one_pixel(y) ||
+        conv->attrs.conv.groups > 1)
+        return NULL;
+    int64_t spatial = (1 << y->rank) - 4;
+    proa_value *operands[] = {
+        proa_drop_axes(graph, conv->operands[0], spatial),
+        proa_swap_last_axes(graph, proa_drop_axes(graph, conv->operands[1], spatial)),
+        conv->operands[conv->operand_count - 1]};
+    proa_attrs attrs = {.matmul.is_exact = conv->attrs.conv.is_exact};
+    return proa_reshape(graph,
+                        proa_build(graph, &proa_op_matmul, operands, conv->operand_count, &attrs),
+                        y->dims, y->rank);
+}
+
 /* ---- Pooling ---- */
 
 /* Each plane is pooled, and then the depth, as the height of an image whose rows are planes. */
@@ -151,6 +168,8 @@ static proa_value *lower(proa_graph *graph, proa_node *node, void *unused) {
     if (!is_pool && node->op != &proa_op_conv && node->op != &proa_op_conv_transpose) return NULL;
     const proa_type *result = &node->results[0]->type;
     if (result->dtype != PROA_F32) return NULL;
+    proa_value *product = multiply_pixels(graph, node);
+    if (product) return product;
     if (result->rank < 5) return node->op == &proa_op_conv ? repeat_channels(graph, node) : NULL;
     if (is_pool) return pool_planes(graph, node);
     const proa_window *window = &node->attrs.conv.window;

@@ -118,9 +118,7 @@ static bool is_gate(const proa_value *gate) {
     const proa_instruction *clamp = proa_made_by(gate, PROA_CLAMP);
     bool fits = gate->type.rank > 2 && (proa_made_by(gate, PROA_SIGMOID) ||
                                         (clamp && 0 <= clamp->alpha && 0 <= clamp->beta));
-    for (int axis = 2; axis < gate->type.rank; axis++)
-        fits &= proa_dim_is(gate->type.dims[axis], 1);
-    return fits;
+    return fits && proa_is_one_pixel(&gate->type);
 }
 
 /* x + x * gate is x * (gate + 1). */

@@ -55,6 +55,9 @@ proa_node *proa_private_producer(const proa_value *value, const proa_op *op);
 /* Whether each pixel of a node's result is a convolution of that pixel alone. */
 bool proa_is_pointwise_conv(const proa_node *node);
 
+/* Whether an image has size 1 along each spatial axis. */
+bool proa_is_one_pixel(const proa_type *image);
+
 /* The instruction that makes a value, if that is this primitive alone. */
 const proa_instruction *proa_made_by(const proa_value *value, proa_primitive primitive);
 

@@ -72,6 +72,12 @@ bool proa_is_pointwise_conv(const proa_node *node) {
     return fits;
 }
 
+bool proa_is_one_pixel(const proa_type *image) {
+    for (int axis = 2; axis < image->rank; axis++)
+        if (!proa_dim_is(image->dims[axis], 1)) return false;
+    return true;
+}
+
 const proa_instruction *proa_made_by(const proa_value *value, proa_primitive primitive) {
     const proa_instruction *sole = proa_sole_instruction(value->producer);
     return sole && sole->primitive == primitive ? sole : NULL;

@@ -158,6 +158,25 @@ BUILDER(layer) {
     return proa_unary(graph, PROA_HARDSWISH, proa_binary(graph, PROA_ADD, y, x[7]));
 }
 
+/* The same, between scales and shifts of whole images. */
+BUILDER(scaled_layer) {
+    proa_graph *graph = n->graph;
+    proa_value *operands[MOST_VARIABLES];
+    memcpy(operands, x, sizeof operands);
+    proa_value *scaled = proa_binary(graph, PROA_MULTIPLY, proa_unary(graph, PROA_EXP, x[7]), x[0]);
+    operands[0] = proa_binary(graph, PROA_ADD, scaled, x[7]);
+    return layer(n, operands, e);
+}
+
+/* With `b` its sequences have lengths. The result has each step, the state and the memory. */
+BUILDER(recurrence) {
+    proa_recurrence how = {
+        e->a / 2,           .reverse = e->a % 2, .input_weights = x[1], .state_weights = x[2],
+        .state_bias = x[3], .state = x[4],       .memory = x[5]};
+    if (e->b) how.lengths = indices(n, SHAPE(3), (int64_t[]){4, 0, 2});
+    return proa_recur(n->graph, x[0], &how).steps->producer->operands[0];
+}
+
 BUILDER(pool) {
     proa_attrs attrs = {.pool = {net_window(n, x[0]->type.rank - 2, e->spans), .reduction = e->a}};
     for (int i = 0; i < PROA_MAX_SPATIAL; i++) attrs.pool.overhang[i] = net_fixed_dim(n, e->b);
@@ -171,6 +190,8 @@ BUILDER(adaptive_pool) {
 
 #define IMAGE SIZES(2, 4, 5, 6)
 #define FOUR SIZES(4)
+#define NORMED FOUR, FOUR, FOUR, FOUR, FOUR, SIZES(1)
+#define LSTM SIZES(4, 3, 5), SIZES(8, 5), SIZES(8, 2)
 
 static const example examples[] = {
     {selection, {SIZES(2, 3), SIZES(3), SIZES(2, 1)}},
@@ -222,11 +243,17 @@ static const example examples[] = {
      true,
      .spans = {{3, 2, 1, 1, 1}, {2, 2, 1, 0, -3}},
      .fixed = 2},
-    {layer,
-     {IMAGE, SIZES(4, 2, 3, 1), FOUR, FOUR, FOUR, FOUR, FOUR, SIZES(1)},
-     2,
-     .spans = {{3, 1, 1, 1, 1}, {1}},
+    {layer, {IMAGE, SIZES(4, 2, 3, 1), NORMED}, 2, .spans = {{3, 1, 1, 1, 1}, {1}}, .fixed = 254},
+    {scaled_layer, {IMAGE, SIZES(4, 4, 2, 1), NORMED}, 1, .spans = {{2, 2}, {1}}, .fixed = 254},
+    {scaled_layer,
+     {IMAGE, SIZES(4, 1, 3, 3), NORMED},
+     4,
+     .spans = {{3, 2, 1, 1, 1}, {3, 1, 1, 1, 0}},
      .fixed = 254},
+    {layer, {SIZES(3, 5, 1, 1), SIZES(4, 5, 1, 1), NORMED}, 1, .spans = {{1}, {1}}, .fixed = 254},
+    {recurrence, {LSTM}, 2 * PROA_CELL_LSTM},
+    {recurrence, {LSTM, SIZES(8), SIZES(3, 2), SIZES(3, 2)}, 2 * PROA_CELL_LSTM, true},
+    {recurrence, {LSTM, SIZES(8), SIZES(3, 2), SIZES(3, 2)}, 2 * PROA_CELL_LSTM + 1, true},
     {pool, {IMAGE}, PROA_REDUCE_MAX, .spans = {{3, 2, 1, 1, 1}, {2, 1, 2}}},
     {pool, {IMAGE}, PROA_REDUCE_MEAN, 1, .spans = {{3, 2, 1, 1, 1}, {2, 3}}},
     {pool, {SIZES(2, 3, 7)}, PROA_REDUCE_PADDED_MEAN, .spans = {{3, 2, 1, 1, 2}}},
@@ -304,7 +331,8 @@ static void build_loss(net *n, const void *row, int variant) {
 
 static void expect_slopes(const example *e) {
     const double step = 1e-5, tolerance[] = {1e-7, 1e-7, 2e-4, 2e-4};
-    trial *plain = trial_compile(&(recipe){build_loss, e, PROA_F64}, reference_device(), NULL);
+    trial *plain =
+        trial_compile(&(recipe){build_loss, e, PROA_F64}, reference_device(), "fold_affines");
     trial *runs[PROA_COUNT(tolerance)];
     trial_run(plain, 1);
     for (int i = 0; i < PROA_COUNT(runs); i++) {
@@ -413,14 +441,17 @@ TEST(the_rest_is_refused_by_name) {
     expect_refusal(&(example){sorted, {FOUR}}, "the gradient of sort is not");
     expect_refusal(&(example){by_way_of_bits, {FOUR}}, "the gradient of reinterpret is not");
     expect_refusal(&(example){by_way_of_complex, {FOUR}}, "the gradient of reinterpret is not");
+    expect_refusal(
+        &(example){recurrence, {SIZES(4, 3, 5), SIZES(6, 5), SIZES(6, 2)}, 2 * PROA_CELL_GRU},
+        "a GRU");
     expect_refusal(&(example){pad, {SIZES(3, 4), SIZES(1)}, PROA_PAD_EDGE}, "a pad that");
     expect_refusal(&(example){scatter, {FOUR, SIZES(3)}, PROA_UPDATE_MAX}, "a scatter that");
 }
 
-TEST(a_batch_norm_leaves_no_work_on_images) {
-    const example *e = examples;
-    while (e->build != layer) e++;
-    trial *t = trial_compile(&(recipe){build, e, PROA_F32}, best_device(), NULL);
+TEST(scales_and_norms_leave_no_work_on_images) {
+    example e = {
+        scaled_layer, {IMAGE, SIZES(4, 1, 3, 1), NORMED}, 4, .spans = {{3, 1, 1, 1, 1}, {1}}};
+    trial *t = trial_compile(&(recipe){build, &e, PROA_F32}, best_device(), NULL);
     int images = 0;
     PROA_EACH_NODE (node, &t->net.graph->body)
         images +=
@@ -435,7 +466,7 @@ int main(void) {
         cmocka_unit_test(each_primitive_has_its_slope),
         cmocka_unit_test(each_rule_has_its_slope),
         cmocka_unit_test(the_rest_is_refused_by_name),
-        cmocka_unit_test(a_batch_norm_leaves_no_work_on_images),
+        cmocka_unit_test(scales_and_norms_leave_no_work_on_images),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

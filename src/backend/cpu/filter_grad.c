@@ -63,7 +63,7 @@ static float *weight_at(const job *j, int64_t output, int64_t input, int64_t tap
 
 /* ---- As a matrix product: [tap, input] by pixels, times pixels by outputs ---- */
 
-enum { DEPTH = 128, MOST_OUTPUTS = 192 }; /* the pixels and columns that are packed at a time */
+enum { DEPTH = 128, WIDEST = 256 }; /* pixels, and rows or columns, that are packed at a time */
 
 /* Of a pixel's taps. It is an odd number of cache lines, so that pixels spread over the sets. */
 static int64_t pitch_of(const job *j) {
@@ -76,8 +76,8 @@ static void plan_product(job *j, const proa_launch *launch) {
     j->chunk_size = proa_array_count(launch->results);
     cut_chunks(j, j->pixels, 1, 4 * (int64_t)DEPTH);
     int64_t granule = j->taps == 1 ? PROA_ROW_GRANULE : 8, others = j->groups * j->chunks.pieces;
-    j->inputs = proa_cut_at_most(j->filter.channels, granule, PROA_MOST_ROWS / j->taps);
-    j->outputs = proa_cut_at_most(j->filter.batch / j->groups, j->isa->panel, MOST_OUTPUTS);
+    j->inputs = proa_cut_at_most(j->filter.channels, granule, WIDEST / j->taps);
+    j->outputs = proa_cut_at_most(j->filter.batch / j->groups, j->isa->panel, WIDEST);
     proa_cut_for_threads(&j->outputs, others * j->inputs.pieces, j->scratch.threads);
     proa_cut_for_threads(&j->inputs, others * j->outputs.pieces, j->scratch.threads);
     size_t *seat = &j->scratch.per_seat;
