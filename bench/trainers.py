@@ -56,8 +56,6 @@ def in_paddle(**settings: bool) -> Engine:
 TRAINERS = {
     "proa-step": Engine("proa", "native", train_proa),
     "paddle-eager": in_paddle(),
-    "paddle-eager-folded": in_paddle(folds=True),
     "paddle-static": in_paddle(static=True),
-    "paddle-static-folded": in_paddle(static=True, folds=True),
     "paddle-onednn-folded": in_paddle(static=True, folds=True, onednn=True),
 }

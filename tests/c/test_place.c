@@ -167,6 +167,20 @@ static void build_activation(net *n, int primitive) {
     net_output(n, proa_unary(n->graph, (proa_primitive)primitive, x));
 }
 
+static void build_slope(net *n, int primitive) {
+    proa_value *x[] = {proa_affine(n->graph, net_input(n, SHAPE(200)), 5, 0),
+                       net_input(n, SHAPE(200))};
+    proa_instruction code = {primitive, .to = PROA_F32, .alpha = -1, .beta = 2};
+    net_output(n, proa_apply(n->graph, code, x));
+}
+
+static void build_filter_grad(net *n, int groups) {
+    proa_value *x = net_operand(n, net_type(n, SHAPE(2, 4, 6, 5), 2), PLANAR);
+    proa_value *y =
+        net_conv(n, &proa_op_conv, x, 4, groups, (span[]){{3, 2, 1, 1, 1}, {2, 1, 2, 0, 1}});
+    net_output(n, proa_op_conv.gradient(n->graph, y->producer, 1, net_operand(n, y->type, PLANAR)));
+}
+
 static const struct piece_case {
     void (*build)(net *n, int argument);
     int argument;
@@ -187,6 +201,11 @@ static const struct piece_case {
     {build_activation, PROA_GELU, "affine multiply erf"},
     {build_activation, PROA_GELU_TANH, "affine multiply tanh"},
     {build_activation, PROA_GELU, "affine multiply tanh", .on_host = "gelu"},
+    {build_slope, PROA_CLAMP_GRAD, "affine less select"},
+    {build_slope, PROA_HARDSWISH_GRAD, "affine less select clamp add multiply"},
+    {build_filter_grad, 2, "copy pad concat matmul"},
+    {build_filter_grad, 4, "copy pad concat multiply reduce"},
+    {build_filter_grad, 1, "copy pad concat", .on_host = "filter_grad"},
 };
 
 static void build_piece_case(net *n, const void *row, int variant) {

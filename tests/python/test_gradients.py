@@ -3,6 +3,8 @@
 tests/c/test_gradients.c checks each rule against finite differences.
 """
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import proa
+from onnx_tools import parse
 from oracle import Child, error_of
 from project import LINE_READER, random_line
 from zoo import GAINS, LINES, MODELS, WHOLE_PAGES, batch_of, needs_models, with_weights
@@ -117,6 +120,23 @@ def test_weights_are_changed_and_saved(tmp_path):
     assert error_of(proa.load(tmp_path / "new")(x), expected) < 1e-5
 
 
+@pytest.mark.parametrize("device", ["xpu-sim", pytest.param("opencl", marks=pytest.mark.slow)])
+def test_a_device_gives_the_gradients_that_the_cpu_does(device):
+    def loss(p, x):
+        x = proa.ops.conv2d(x, p["dense"], stride=[2, 2], padding=[1, 1]) * p["scale"]
+        x = proa.ops.conv2d(proa.ops.hardswish(x), p["depthwise"], padding=[0, 1], groups=4)
+        return proa.ops.relu(x) ** 2
+
+    shapes = {"dense": (4, 3, 3, 3), "scale": (4, 1, 1), "depthwise": (4, 1, 1, 3)}
+    p = {name: RANDOM.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    x = RANDOM.standard_normal((2, 3, 9, 8), np.float32)
+    actual, expected = (
+        proa.grad(loss, device=device, placement="device")(p, x),
+        proa.grad(loss)(p, x),
+    )
+    assert max(error_of(actual[name], expected[name]) for name in p) < 1e-5
+
+
 # ---- Real models ----
 
 
@@ -124,11 +144,43 @@ def loss_of(logits, labels):
     return (proa.ops.cross_entropy if logits.ndim == 2 else proa.ops.ctc_loss)(logits, labels)
 
 
-def gradients_of(weights, batch):
-    def loss(parameters, x, labels):
-        return loss_of(weights(parameters, x, logits=True), labels).mean()
+def mean_loss(weights, parameters, x, labels):
+    return loss_of(weights(parameters, x, logits=True), labels).mean()
 
-    return proa.grad(loss)(weights.parameters(), *batch)
+
+def assert_climbs(loss, start, *batch):
+    """Along the gradient, the loss must climb by the square of its length."""
+    gradients, loss = proa.grad(loss)(start, *batch), proa.jit(loss)
+    square = sum(np.square(gradient, dtype=float).sum() for gradient in gradients.values())
+    rise = 1e-3 * loss(start, *batch)
+    low, high = (
+        loss({key: start[key] + np.float32(step) * gradients[key] for key in start}, *batch)
+        for step in (-rise / square, rise / square)
+    )
+    assert (high - low) / 2 == pytest.approx(rise, 0.02)
+
+
+def test_a_bidirectional_lstm_learns_with_ctc(tmp_path):
+    shapes = {"w": (2, 24, 5), "r": (2, 24, 6), "b": (2, 48), "head": (12, 4)}
+    text = """crnn (float[T, N, 5] x) => (float[N, T, 4] y) <int64[3] shape = {0, 0, 12}> {
+        steps = LSTM <direction = "bidirectional", hidden_size = 6> (x, w, r, b)
+        turned = Transpose <perm = [2, 0, 1, 3]> (steps)
+        both = Reshape (turned, shape)
+        y = MatMul (both, head)
+    }"""
+    start = {name: RANDOM.standard_normal(shape, np.float32) / 3 for name, shape in shapes.items()}
+    (tmp_path / "crnn.onnx").write_bytes(parse(text, **start).SerializeToString())
+    weights = proa.Weights(tmp_path / "crnn.onnx")
+    batch = RANDOM.standard_normal((7, 2, 5), np.float32), np.array([[1, 1, 2], [3, 2, 1]])
+    assert_climbs(partial(mean_loss, weights), start, *batch)
+
+    def loss(builder, p):
+        x = builder.input("x", "float32", [None, None, 5])
+        return loss_of(weights(p, x), builder.input("labels", "int64", [None, 3]))
+
+    optimizer = proa.Optimizer(loss, start, learning_rate=0.05)
+    losses = [optimizer.step(*batch).loss for _ in range(60)]
+    assert losses[-1] < losses[0] / 20
 
 
 def grainy(pictures, count, size, seed=0):
@@ -154,9 +206,11 @@ def trainer():
 def test_gradients_agree_with_paddle(trainer, name, size, labels):
     """Rounding puts a pixel on the wrong side of a corner in some batches. A fault shows in all."""
     weights, errors = proa.Weights(MODELS / name), []
+    gradients = proa.grad(partial(mean_loss, weights))
     for seed in range(3):
         batch = grainy(LINES, 2, size, seed), np.array(labels)
-        expected, actual = trainer.gradients(MODELS / name, batch), gradients_of(weights, batch)
+        expected = trainer.gradients(MODELS / name, batch)
+        actual = gradients(weights.parameters(), *batch)
         assert actual.keys() == expected.keys()
         # A lone scale's gradient is a sum that may nearly cancel, so those are compared together.
         scalars = [key for key in expected if expected[key].size == 1]
@@ -206,16 +260,22 @@ def test_training_follows_paddle(trainer, name, pictures, size, rate, steps, rec
     ],
 )
 def test_other_models_slopes_agree_with_their_losses(paddle, name, tmp_path):
-    """Along the gradient, the loss must climb by the square of its length."""
     with with_weights(paddle, name, tmp_path) as program:
         weights = proa.Weights(program)
     batch = grainy(LINES, 2, (48, 96)), np.array([1, 0] if name.endswith("cls") else [[5], [7]])
-    gradients, start = gradients_of(weights, batch), weights.parameters()
-    square = sum(np.square(gradient, dtype=float).sum() for gradient in gradients.values())
-    loss = proa.jit(lambda p, x, labels: loss_of(weights(p, x, logits=True), labels).mean())
-    rise = 1e-3 * loss(start, *batch)
-    low, high = (
-        loss({key: start[key] + np.float32(step) * gradients[key] for key in start}, *batch)
-        for step in (-rise / square, rise / square)
-    )
-    assert (high - low) / 2 == pytest.approx(rise, 0.02)
+    assert_climbs(partial(mean_loss, weights), weights.parameters(), *batch)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [("encoder", (3, 5, 24)), ("residual", (2, 3, 32, 33)), ("mobilenet_v3", (2, 3, 45, 67))],
+)
+def test_exported_networks_slopes_agree_with_their_losses(paddle, name, shape, tmp_path):
+    weights = proa.Weights(paddle.export_network(name, (None, *shape[1:]), tmp_path))
+
+    def loss(parameters, x):
+        y = weights(parameters, x)
+        return np.mean(((y[-1] if isinstance(y, tuple) else y) - 1) ** 2)
+
+    assert_climbs(loss, weights.parameters(), RANDOM.standard_normal(shape, np.float32))
