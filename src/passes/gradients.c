@@ -107,9 +107,12 @@ static void differentiate(walk *w, const proa_node *node, proa_value *outer) {
     for (int i = node->operand_count; i-- && !graph->error.code;) {
         const proa_value *x = node->operands[i];
         if (!w->marks[x->id].varies) continue;
-        add_gradient(w, x,
-                     node->op->gradient ? node->op->gradient(graph, node, i, outer)
-                                        : proa_refuse_gradient(graph, node->op->name));
+        if (proa_is_complex(x->type.dtype))
+            proa_refuse_gradient(graph, "complex numbers");
+        else if (!node->op->gradient)
+            proa_refuse_gradient(graph, node->op->name);
+        else
+            add_gradient(w, x, node->op->gradient(graph, node, i, outer));
     }
 }
 

@@ -440,7 +440,7 @@ BUILDER(by_way_of_complex) {
 TEST(the_rest_is_refused_by_name) {
     expect_refusal(&(example){sorted, {FOUR}}, "the gradient of sort is not");
     expect_refusal(&(example){by_way_of_bits, {FOUR}}, "the gradient of reinterpret is not");
-    expect_refusal(&(example){by_way_of_complex, {FOUR}}, "the gradient of reinterpret is not");
+    expect_refusal(&(example){by_way_of_complex, {FOUR}}, "the gradient of complex numbers is");
     expect_refusal(
         &(example){recurrence, {SIZES(4, 3, 5), SIZES(6, 5), SIZES(6, 2)}, 2 * PROA_CELL_GRU},
         "a GRU");
