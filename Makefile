@@ -37,7 +37,7 @@ demo: build-release
 	build/release/bin/read_line examples/line_reader examples/line.png
 
 recognizer = $(or $(wildcard $(MODELS)/PP-OCRv5_mobile_rec), \
-    $$(build/venv/bin/proa pull PaddlePaddle/PP-OCRv5_mobile_rec))
+    $$(dirname "$$(build/venv/bin/proa pull PaddlePaddle/PP-OCRv5_mobile_rec)"))
 
 demo-train: test-venv
 	@scripts/install-packages fonts-dseg
