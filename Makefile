@@ -162,7 +162,7 @@ test-drop-in: test-venv peers-venv
 test-gpu-kernels: test-venv build-gcc
 	$(call install-package,build/venv)
 	POCL_WORK_GROUP_SPECIALIZATION=0 build/gcc/bin/proa check --device opencl
-	PROA_RANDOM_GRAPHS=100 build/gcc/bin/test_gpu_kernels
+	PROA_RANDOM_GRAPHS=$${PROA_RANDOM_GRAPHS:-100} build/gcc/bin/test_gpu_kernels
 	build/venv/bin/pytest -q -m slow tests/python/test_gpu_kernels.py tests/python/test_gpu_host.py
 
 # QEMU cannot start threads in the child of a fork, and takes minutes over the devices' checks.

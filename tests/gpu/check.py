@@ -94,7 +94,7 @@ def all_pass(commands):
 
 
 def borrow_nvidias_wheels():
-    """The kit lacks NVRTC, which is ten times its size. proa looks for it beside the package."""
+    """The kit lacks NVRTC, which is three times its size. proa looks for it beside the package."""
     link = COMMAND.parents[1] / "nvidia"
     if link.is_symlink():
         link.unlink()  # it may be from another machine
