@@ -119,18 +119,28 @@ static bool add_member(proa_optimizer *o, proa_bucket *bucket, size_t parameter)
     return bucket->members;
 }
 
+/* Nothing hides the journey of the last bucket, so it takes only an eighth of the usual bytes. In
+ * most networks those are the gradients of the layers that take longest. */
+static bool is_full(const proa_optimizer *o, const proa_bucket *bucket, int64_t left) {
+    size_t bytes = o->options.bucket_bytes ? o->options.bucket_bytes : DEFAULT_BUCKET_BYTES;
+    size_t limit = bytes / proa_dtype_size(o->options.gradient_dtype), used = (size_t)bucket->used;
+    return used >= limit || (o->job.size > 1 && used > limit / 8 && (size_t)left <= limit / 8);
+}
+
 /* One kernel updates a whole buffer, so parameters that decay and those that do not stay apart. */
 static bool fill_buckets(proa_optimizer *o, const proa_problem *problem, const finding *findings) {
-    size_t limit = o->options.bucket_bytes ? o->options.bucket_bytes : DEFAULT_BUCKET_BYTES;
+    int64_t left = 0; /* elements that are still to join a bucket */
+    for (const finding *f = findings; f < findings + o->chunk_count && !f->is_table; f++)
+        left += o->chunks[f->parameter].count;
     proa_bucket *open[2] = {NULL, NULL};
     for (const finding *f = findings; f < findings + o->chunk_count; f++) {
         const proa_chunk *chunk = &o->chunks[f->parameter];
         bool decays = o->options.weight_decay > 0 && !problem->parameters[f->parameter].skips_decay;
         proa_bucket *bucket = open[decays];
-        if (!bucket || f->is_table ||
-            (size_t)bucket->used * proa_dtype_size(o->options.gradient_dtype) >= limit)
+        if (!bucket || f->is_table || is_full(o, bucket, left))
             bucket = open[decays] = PROA_NEW(&o->heap, proa_bucket, 1);
         if (!bucket || !add_member(o, bucket, f->parameter)) return false;
+        left -= chunk->count;
         bucket->decays = decays;
         bucket->width = f->is_table ? chunk->count / chunk->type.shape[0] : 0;
         o->table_count += f->is_table;

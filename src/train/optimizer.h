@@ -69,7 +69,7 @@ struct proa_optimizer {
 };
 
 /* The outputs of the gradients' model end with the rows and values of each table, and then these
- * sums over all ranks. */
+ * sums over all ranks. The count matters only for whether it is 0. */
 enum proa_total { PROA_TOTAL_COUNT, PROA_TOTAL_LOSS, PROA_TOTAL_SQUARES, PROA_TOTALS };
 
 /* The update takes these numbers, which the host works out, and then the tables' rows and values.

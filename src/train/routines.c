@@ -242,11 +242,13 @@ static proa_code add_gradients(draft *d, const proa_problem *problem, proa_error
         }
     if (problem) PROA_TRY(proa_build_loss(problem, b, d->values, &loss, error));
 
-    /* The gradients start as those of the mean, so that their sum fits 16 bits as well as each. */
+    /* The gradients start as those of the mean, so that their sum fits 16 bits as well as each. The
+     * count needs only shapes, so it travels during the forward pass. */
     proa_value *totals[PROA_TOTALS];
-    totals[PROA_TOTAL_COUNT] = flat(b, cast(b, unary(b, "numel", loss), PROA_F32));
-    totals[PROA_TOTAL_LOSS] = binary(b, "divide", unary(b, "reduce_sum", loss),
-                                     collective(d, "all_reduce", totals[PROA_TOTAL_COUNT]));
+    totals[PROA_TOTAL_COUNT] =
+        collective(d, "all_reduce", flat(b, cast(b, unary(b, "numel", loss), PROA_F32)));
+    totals[PROA_TOTAL_LOSS] =
+        binary(b, "divide", unary(b, "reduce_sum", loss), totals[PROA_TOTAL_COUNT]);
     totals[PROA_TOTAL_SQUARES] = zeros(b, PROA_F32, 1, (int64_t[]){1});
     proa_value *const *gradients =
         problem ? proa_builder_grad(b, totals[PROA_TOTAL_LOSS], d->values, o->chunk_count).items

@@ -164,6 +164,8 @@ def test_a_bucket_is_sent_while_the_backward_pass_goes_on(two, case, name):
     steps = placement["steps"]
     sent = [i for i, step in enumerate(steps) if step["op"] == name]
     products = [i for i, step in enumerate(steps) if step["op"].startswith("matmul")]
+    collectives = [i for i, step in enumerate(steps) if step["kernel"] == "collective"]
+    assert collectives[0] < products[0], "the count would hold up the backward pass"
     assert any(products[1] < i < products[-1] for i in sent)
     assert {steps[i]["stream"] for i in sent} == {"comm"}
     assert placement["events"]
