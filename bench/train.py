@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from data_parallel import compare_ranks
 from engines import Feed
 from report import print_table
 from trainers import TRAINERS
@@ -68,7 +69,15 @@ def main() -> None:
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="default: 1 2")
     parser.add_argument("--rounds", type=int, default=1, help="default: 1")
     parser.add_argument("--seconds", type=float, default=2, help="for each trial (default: 2)")
+    parser.add_argument("--ranks", type=int, help="compare so many with one, in place of Paddle")
     args = parser.parse_args()
+    if args.ranks:
+        cases = [CASES[name] for name in args.cases]
+        lines = [
+            compare_ranks(args.ranks, args.models / c.folder, c.feed(), args.rounds) for c in cases
+        ]
+        print_table("The median time of a step on the same batch, with a thread a rank", lines)
+        return
     lines = [measure(CASES[name], count, args) for name in args.cases for count in args.threads]
     print_table("The median time of a step, and the peak memory of the process", lines)
 
