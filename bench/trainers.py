@@ -48,7 +48,7 @@ def train_paddle(model: Path, threads: int, feed: Feed, **settings: bool) -> Run
     return first_losses(lambda: trainer.step(*feed.values()))
 
 
-def in_paddle(**settings: bool) -> Engine:
+def in_paddle(**settings: Any) -> Engine:
     return Engine("paddle", "paddle", partial(train_paddle, **settings))
 
 

@@ -23,10 +23,13 @@ typedef struct walk {
 
 /* Makes room for every value so far. */
 static bool make_room(walk *w) {
-    if (w->graph->value_count > w->room) {
+    if (!w->marks || w->graph->value_count > w->room) {
         int room = 2 * w->graph->value_count;
         mark *marks = realloc(w->marks, (size_t)room * sizeof *marks);
-        if (!marks) return proa_graph_fail(w->graph, PROA_NO_MEMORY, "out of memory");
+        if (!marks) {
+            proa_graph_fail(w->graph, PROA_NO_MEMORY, "out of memory");
+            return false;
+        }
         memset(marks + w->room, 0, (size_t)(room - w->room) * sizeof *marks);
         w->marks = marks;
         w->room = room;
@@ -187,29 +190,35 @@ static proa_value *gradient_by(const walk *w, proa_value *x) {
     return is_table ? as_selected_rows(w->graph, gradient) : gradient;
 }
 
+static void walk_from(walk *w, const proa_value *of, proa_value *const *by, size_t count) {
+    proa_graph *graph = w->graph;
+    const proa_node *last = graph->region->last;
+    const char *origin = graph->origin;
+    for (size_t i = 0; i < count; i++) {
+        w->marks[as_read(by[i])->id].varies = true;
+        as_read(by[i])->uses++; /* lest it be folded away */
+    }
+    mark_variables(w, graph->region->first);
+    if (w->marks[of->id].varies)
+        w->marks[of->id].gradient = proa_broadcast(graph, proa_scalar(graph, of->type.dtype, 1),
+                                                   of->type.dims, of->type.rank);
+    walk_back(w, last, NULL);
+    for (size_t i = 0; i < count; i++) as_read(by[i])->uses--;
+    graph->origin = origin;
+}
+
 bool proa_add_gradients(proa_graph *graph, proa_value *of, proa_value *const *by, size_t count,
                         proa_value **out) {
-    walk w = {graph};
-    const char *origin = graph->origin;
     require_float(graph, of);
-    for (size_t i = 0; i < count && require_float(graph, by[i]) && make_room(&w); i++) {
+    for (size_t i = 0; i < count && require_float(graph, by[i]); i++)
         if (by[i]->is_constant)
             proa_graph_fail(graph, PROA_BAD_ARGUMENT,
                             "there is no gradient by a constant; make it an input");
-        w.marks[as_read(by[i])->id] = (mark){.varies = true};
-    }
+    walk w = {graph};
     if (make_room(&w)) {
-        const proa_node *last = graph->region->last;
-        mark_variables(&w, graph->region->first);
-        if (w.marks[of->id].varies)
-            w.marks[of->id].gradient = proa_broadcast(graph, proa_scalar(graph, of->type.dtype, 1),
-                                                      of->type.dims, of->type.rank);
-        for (size_t i = 0; i < count; i++) as_read(by[i])->uses++; /* lest it be folded away */
-        walk_back(&w, last, NULL);
-        for (size_t i = 0; i < count; i++) as_read(by[i])->uses--;
+        walk_from(&w, of, by, count);
+        for (size_t i = 0; i < count && !graph->error.code; i++) out[i] = gradient_by(&w, by[i]);
     }
-    graph->origin = origin;
-    for (size_t i = 0; i < count && !graph->error.code; i++) out[i] = gradient_by(&w, by[i]);
     free(w.marks);
     return !graph->error.code;
 }

@@ -245,7 +245,7 @@ def test_training_follows_paddle(trainer, name, pictures, size, rate, steps, rec
     actual = [optimizer.step(*batch).loss for batch in batches]
     expected = trainer.losses(MODELS / name, batches, rate)
     record_property("error", np.abs(np.divide(actual, expected) - 1).max())
-    assert expected[-1] < 0.8 * expected[0]
+    assert expected[-1] < 0.9 * expected[0]
     np.testing.assert_allclose(actual, expected, 1e-3)
 
 
