@@ -69,7 +69,7 @@ python-tools: build-tools
 # Older releases keep the sanitizers' runtimes in clang itself. scripts/lint says why version 14.
 test-tools: python-tools
 	@scripts/install-packages libcmocka-dev libdnnl-dev openssl clang 'libclang-rt-dev|clang' \
-	    libsimde-dev ccache libopenmpi-dev \
+	    libsimde-dev ccache libopenmpi-dev iproute2 \
 	    fonts-dejavu-core fonts-dejavu-extra fonts-liberation fonts-noto-cjk \
 	    pocl-opencl-icd ocl-icd-libopencl1 oclgrind \
 	    g++ libamdhip64-dev libamd-comgr-dev opencl-c-headers libclblast-dev \
