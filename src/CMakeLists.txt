@@ -26,7 +26,7 @@ add_library(proa_core OBJECT
   passes/attention.c passes/common_subexpressions.c passes/dead_code.c passes/fold_affines.c
   passes/fold_constants.c passes/fuse.c passes/layout.c passes/pipeline.c passes/rewrite.c
   passes/likeliest.c passes/min_cut.c passes/place.c passes/split_up.c
-  passes/move_linear.c passes/pyramids.c passes/schedule.c
+  passes/move_linear.c passes/pyramids.c passes/quantized.c passes/schedule.c
   device/engine.c graph/partition.c passes/partition.c
   passes/activations.c passes/hoist_maps.c passes/lower_windows.c passes/norms.c passes/simplify.c
   passes/updates.c)

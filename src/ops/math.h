@@ -53,10 +53,13 @@ proa_value *proa_quantize(proa_graph *graph, proa_value *x, proa_value *scale, p
 proa_value *proa_dequantize(proa_graph *graph, proa_value *x, proa_value *scale, proa_value *zero);
 
 /* The exact int32 product, or convolution, of 8-bit operands less their zero points. Those
- * broadcast to their operands, and may be NULL. Padding is zero after the subtraction. */
+ * broadcast to their operands, are the same along each sum, and may be NULL. Padding is zero after
+ * the subtraction. */
 proa_value *proa_integer_matmul(proa_graph *graph, proa_value *a, proa_value *a_zero, proa_value *b,
                                 proa_value *b_zero);
 proa_value *proa_integer_conv(proa_graph *graph, proa_value *x, proa_value *x_zero,
                               proa_value *filter, proa_value *filter_zero, const proa_attrs *attrs);
+/* Whether a node is one of the float32 products that those two are made of. */
+bool proa_is_exact(const proa_node *node);
 
 #endif

@@ -21,6 +21,8 @@ proa_value *proa_quantize(proa_graph *graph, proa_value *x, proa_value *scale, p
 static void bound_zero(const proa_value *zero, double bounds[2]) {
     bounds[0] = bounds[1] = 0;
     if (!zero) return;
+    if (zero->producer && zero->producer->op == &proa_op_reshape)
+        zero = zero->producer->operands[0];
     bounds[0] = zero->data ? INFINITY : -INFINITY;
     bounds[1] = -bounds[0];
     for (int64_t i = 0; zero->data && i < proa_static_count(&zero->type); i++) {
@@ -54,9 +56,17 @@ proa_value *proa_dequantize(proa_graph *graph, proa_value *x, proa_value *scale,
 
 /* ---- Exact products ---- */
 
+bool proa_is_exact(const proa_node *node) {
+    if (node->op == &proa_op_matmul) return node->attrs.matmul.is_exact;
+    return node->op == &proa_op_conv && node->attrs.conv.is_exact;
+}
+
 typedef struct factor {
     proa_value *value; /* less its zero point, as float32 */
     int64_t largest;   /* of its magnitudes */
+    /* If it is a constant: each byte, once flipped, is an element plus what lies between these. */
+    const uint8_t *bytes;
+    int flip, least_zero, most_zero;
 } factor;
 
 static factor make_factor(proa_graph *graph, proa_value *x, proa_value *zero) {
@@ -70,19 +80,68 @@ static factor make_factor(proa_graph *graph, proa_value *x, proa_value *zero) {
                         proa_dtype_name(dtype), proa_dtype_name(zero->type.dtype));
     double least = dtype == PROA_I8 ? INT8_MIN : 0, bounds[2];
     bound_zero(zero, bounds);
-    double largest = fmax(least + UINT8_MAX - bounds[0], bounds[1] - least);
-    return (factor){centre(graph, x, zero, PROA_F32), (int64_t)fmin(fmax(largest, 1), UINT8_MAX)};
+    int least_zero = (int)fmin(fmax(bounds[0] - least, 0), UINT8_MAX);
+    int most_zero = (int)fmin(fmax(bounds[1] - least, 0), UINT8_MAX);
+    return (factor){centre(graph, x, zero, PROA_F32),
+                    proa_max(UINT8_MAX - least_zero, most_zero),
+                    x->data,
+                    (int)-least,
+                    least_zero,
+                    most_zero};
+}
+
+/* A constant right-hand factor, as [outer, depth, terms, inner]. A sum takes the middle two. */
+typedef struct extents {
+    int64_t outer, terms, inner;
+} extents;
+
+enum { BLOCK = 64 };
+
+/* Adds up the positive elements of some columns, and the negative ones. */
+static inline void add_by_sign(const factor *b, const uint8_t *from, int64_t rows, int64_t stride,
+                               int64_t columns, int32_t totals[2][BLOCK]) {
+    const int flip = b->flip, least = b->least_zero, most = b->most_zero;
+    for (; rows--; from += stride)
+        for (int64_t j = 0; j < columns; j++) {
+            int x = from[j] ^ flip;
+            totals[0][j] += x > least ? x - least : 0;
+            totals[1][j] += x < most ? most - x : 0;
+        }
+}
+
+/* A row of a spans at most 255, and 0 is within that. So no sum, or part of one, is over 255 times
+ * the positive weights or the negative ones. */
+static bool has_light_slabs(const factor *b, const extents *e, int64_t depth, int64_t each) {
+    int64_t length = depth * e->terms;
+    for (int64_t outer = 0; outer < e->outer; outer++)
+        for (int64_t k = 0; k < length; k += each * e->terms)
+            for (int64_t first = 0; first < e->inner; first += BLOCK) {
+                const uint8_t *from = b->bytes + (outer * length + k) * e->inner + first;
+                int64_t rows = proa_min(each * e->terms, length - k);
+                int32_t totals[2][BLOCK] = {{0}};
+                if (e->inner == 1)
+                    add_by_sign(b, from, rows, 1, 1, totals);
+                else
+                    add_by_sign(b, from, rows, e->inner, proa_min(BLOCK, e->inner - first), totals);
+                for (int j = 0; j < BLOCK; j++)
+                    if (proa_max(totals[0][j], totals[1][j]) > LARGEST_EXACT / UINT8_MAX)
+                        return false;
+            }
+    return true;
 }
 
 /* Multiplies `count` steps of the depth, from `first`; or all of them, if `count` is 0. */
 typedef proa_value *slab_product(proa_graph *graph, proa_value *a, proa_value *b, int64_t first,
                                  int64_t count, const proa_attrs *attrs);
 
-/* Each step of the depth adds `terms` products to a sum. */
 static proa_value *sum_slabs(proa_graph *graph, factor a, factor b, const proa_dim *depth,
-                             int64_t terms, slab_product *multiply, const proa_attrs *attrs) {
-    enum { MOST_SLABS = 256 };
-    int64_t longest = LARGEST_EXACT / (a.largest * b.largest) / terms;
+                             extents e, slab_product *multiply, const proa_attrs *attrs) {
+    enum { MOST_SLABS = 256, MOST_TERMS = INT32_MAX / UINT8_MAX };
+    int64_t longest = LARGEST_EXACT / (a.largest * b.largest) / e.terms;
+    for (int64_t each = b.bytes ? depth->number : 0; each > proa_max(longest, 1);
+         each = proa_ceil_div(each, 2))
+        if (each * e.terms <= MOST_TERMS && has_light_slabs(&b, &e, depth->number, each))
+            longest = each;
     if (depth->most <= longest)
         return proa_cast(graph, multiply(graph, a.value, b.value, 0, 0, attrs), PROA_I32);
     if (!proa_dim_is_constant(depth) || depth->number > longest * MOST_SLABS) {
@@ -90,10 +149,9 @@ static proa_value *sum_slabs(proa_graph *graph, factor a, factor b, const proa_d
                                      proa_cast(graph, b.value, PROA_F64), 0, 0, attrs);
         return proa_cast(graph, proa_cast(graph, whole, PROA_I64), PROA_I32);
     }
-    int64_t each = proa_ceil_div(depth->number, proa_ceil_div(depth->number, longest));
     proa_value *sum = NULL;
-    for (int64_t first = 0; first < depth->number; first += each) {
-        int64_t count = proa_min(each, depth->number - first);
+    for (int64_t first = 0; first < depth->number; first += longest) {
+        int64_t count = proa_min(longest, depth->number - first);
         proa_value *slab =
             proa_cast(graph, multiply(graph, a.value, b.value, first, count, attrs), PROA_I32);
         sum = first ? proa_binary(graph, PROA_ADD, sum, slab) : slab;
@@ -120,6 +178,17 @@ static proa_value *multiply_matrices(proa_graph *graph, proa_value *a, proa_valu
     return proa_matmul_with(graph, a, b, attrs);
 }
 
+static int64_t count_of(proa_graph *graph, const proa_type *type, int first, int end) {
+    return proa_dim_product(&graph->dims, type->dims + first, end - first)->number;
+}
+
+/* Requires a zero point to be the same along an axis, which is counted from the end. */
+static bool is_even_along(proa_graph *graph, const proa_value *zero, int back) {
+    return !zero || zero->type.rank < back ||
+           proa_require(graph, zero->type.dims[zero->type.rank - back], PROA_EQUAL, graph->dims.one,
+                        "a zero point changes along a sum");
+}
+
 proa_value *proa_integer_matmul(proa_graph *graph, proa_value *a, proa_value *a_zero, proa_value *b,
                                 proa_value *b_zero) {
     factor left = make_factor(graph, a, a_zero), right = make_factor(graph, b, b_zero);
@@ -129,7 +198,13 @@ proa_value *proa_integer_matmul(proa_graph *graph, proa_value *a, proa_value *a_
     proa_dim *width = left.value->type.dims[left.value->type.rank - 1];
     proa_dim *height = right.value->type.dims[right_depth_axis(right.value)];
     proa_require(graph, width, PROA_EQUAL, height, "the matrices' inner sizes differ");
-    return sum_slabs(graph, left, right, proa_dim_is_constant(width) ? width : height, 1,
+    if (!is_even_along(graph, a_zero, 1) || !is_even_along(graph, b_zero, b->type.rank > 1 ? 2 : 1))
+        return NULL;
+    const proa_type *type = &right.value->type;
+    int axis = right_depth_axis(right.value);
+    extents e = {count_of(graph, type, 0, axis), 1, count_of(graph, type, axis + 1, type->rank)};
+    if (!proa_same_shape(type, &b->type)) right.bytes = NULL;
+    return sum_slabs(graph, left, right, proa_dim_is_constant(width) ? width : height, e,
                      multiply_matrices, &(proa_attrs){.matmul.is_exact = true});
 }
 
@@ -166,6 +241,10 @@ proa_value *proa_integer_conv(proa_graph *graph, proa_value *x, proa_value *x_ze
                        .operand_count = 2, .attrs = exact};
     if (!image.value || !weights.value || !proa_infer(graph, &whole, &(proa_type){0})) return NULL;
     const proa_type *type = &weights.value->type;
-    int64_t taps = proa_dim_product(&graph->dims, type->dims + 2, type->rank - 2)->number;
-    return sum_slabs(graph, image, weights, type->dims[1], taps, convolve, &exact);
+    for (int back = 1; back < type->rank; back++)
+        if (!is_even_along(graph, x_zero, back) || !is_even_along(graph, filter_zero, back))
+            return NULL;
+    if (!proa_same_shape(type, &filter->type)) weights.bytes = NULL;
+    extents e = {type->dims[0]->number, count_of(graph, type, 2, type->rank), 1};
+    return sum_slabs(graph, image, weights, type->dims[1], e, convolve, &exact);
 }

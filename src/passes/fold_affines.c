@@ -1,5 +1,6 @@
 /* Folds a constant scale or shift of each channel into the weights and bias of the convolution or
  * matrix product before it. Biases, batch norms and scalar affines all arrive in this form. */
+#include "ops/math.h"
 #include "passes/gradients.h"
 #include "passes/passes.h"
 
@@ -73,6 +74,7 @@ static proa_value *absorb(proa_graph *graph, const proa_node *linear,
         if (!isfinite(affine->scales[c * affine->scale_step])) return NULL;
         scales |= affine->scales[c * affine->scale_step] != 1;
     }
+    if (scales && proa_is_exact(linear)) return NULL;
     proa_value *weights = scales ? writable(graph, linear->operands[1]) : linear->operands[1];
     proa_value *bias = proa_add_blank_constant(
         graph, &(proa_type){.dtype = PROA_F32, .rank = 1, .dims = {channels}});

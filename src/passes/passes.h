@@ -11,6 +11,7 @@ proa_code proa_run_passes(proa_graph *graph, const char *skip, const char *last)
 
 void proa_remove_dead_code(proa_graph *graph);
 void proa_lower_windows(proa_graph *graph);
+void proa_lower_quantized(proa_graph *graph);
 void proa_fold_constants(proa_graph *graph);
 void proa_merge_common_subexpressions(proa_graph *graph);
 void proa_simplify(proa_graph *graph);

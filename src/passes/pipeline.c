@@ -10,6 +10,7 @@ static const struct {
     bool devices_need_it;
 } passes[] = {
     {"dead_code", proa_remove_dead_code},
+    {"quantized", proa_lower_quantized},
     {"lower_windows", proa_lower_windows},
     {"common_subexpressions", proa_merge_common_subexpressions},
     {"fold_constants", proa_fold_constants},

@@ -194,6 +194,17 @@ CASES = {
         IMAGE,
         s=SCALE, z=ZERO, t=np.float32(0.0113),
     ),
+    "ONNX Runtime's quantised layers": case(
+        f"""{QUANTIZE}  a = com.microsoft.QLinearLeakyRelu <alpha = 0.2> (q, s, z, t, z)
+        b = com.microsoft.QLinearConcat <axis = 1> (s, z, a, t, z, q, s, z)
+        c = com.microsoft.QLinearAveragePool <kernel_shape = [1, 3]> (b, s, z, t, z)
+        d = Flatten <axis = 3> (c)
+        e = com.microsoft.QGemm <transB = 1, alpha = 0.5> (d, t, z, w, ws, wz, v, s, z)
+        y = com.microsoft.QGemm (e, s, z, w, t, z)""",
+        IMAGE,
+        s=SCALE, z=ZERO, t=np.float32(0.0113), w=octets(4, 3), ws=np.float32([0.01, 0.02] * 2),
+        wz=np.uint8([128] * 4), v=np.int32([900, -2000, 0, 7]),
+    ),
     "weights of four bits": case(
         """a = com.microsoft.MatMulNBits <K = 40, N = 3, bits = 4, block_size = 16> (x, w, s)
         b = com.microsoft.MatMulNBits <K = 40, N = 3, bits = 4, block_size = 16> (x, w, s, z, "", v)

@@ -35,12 +35,18 @@ static proa_isa *add_chip(const proa_isa *isa, const char *name) {
     return &c->isa;
 }
 
+static inline void use_dot_products(proa_isa *isa) {
+    isa->gemm_pairs = isa->dot_pairs;
+    isa->gemm_quads = isa->dot_quads;
+    isa->guard_quads = NULL;
+}
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 
 #define HAS __builtin_cpu_supports /* which also asks whether the system saves the registers */
 
-/* Clang's HAS does not know this one. */
+/* Clang's HAS does not know these two. */
 static bool has_f16c(void) {
     unsigned a, b, c, d;
     return __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C;
@@ -53,19 +59,28 @@ static bool has_adders(void) {
            (a >> 8 & 0xF) + (a >> 20 & 0xFF) >= 0x19;
 }
 
+static bool has_avx_vnni(void) {
+    unsigned a, b, c, d;
+    return __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & bit_AVXVNNI;
+}
+
 static void find_chips(void) {
     __builtin_cpu_init(); /* in case another library's constructor is the caller */
     add_chip(&proa_isa_baseline, "baseline");
     if (!HAS("avx2") || !HAS("fma") || !has_f16c()) return;
     proa_isa *avx2 = add_chip(&proa_isa_avx2, "avx2");
     if (!has_adders()) avx2->gemm_crossed = NULL;
+    if (has_avx_vnni()) use_dot_products(avx2);
     if (!HAS("avx512f") || !HAS("avx512bw") || !HAS("avx512dq") || !HAS("avx512vl")) return;
     proa_isa *avx512 = add_chip(&proa_isa_avx512, "avx512");
-    if (!HAS("avx512vnni")) avx512->gemm_pairs = NULL;
+    if (HAS("avx512vnni")) use_dot_products(avx512);
 }
 #elif defined(__aarch64__)
+#include <sys/auxv.h>
+
 static void find_chips(void) {
-    add_chip(&proa_isa_baseline, "neon");
+    proa_isa *neon = add_chip(&proa_isa_baseline, "neon");
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) use_dot_products(neon);
 }
 #else
 static void find_chips(void) {

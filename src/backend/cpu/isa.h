@@ -17,6 +17,19 @@ typedef struct proa_activation {
     float least, most, slope, intercept, shift;
 } proa_activation;
 
+enum { PROA_CHUNK_SIZES = 3 }; /* of 2, 4 and 8 words */
+
+/* How some rows of bytes can be summed in int16s. See micro/guarded.h. */
+typedef struct proa_guard {
+    const int32_t *limits; /* for each vector of words, a vector for each size of chunk */
+    int64_t chunk;         /* in words, or 0 if the rows have been widened */
+    int64_t halves_at;     /* from the start of a row, which has room for twice that and a word */
+    uint16_t *starts;      /* where each row's part of the list does, and then its end */
+    struct proa_spill {
+        uint8_t row, word; /* and the word after it */
+    } * spills;
+} proa_guard;
+
 /* c = activation((a b + bias) * factor + addend_before) + addend_after, for one panel of b. Since
  * rows are pointers and steps along them are offsets, this is also every kind of convolution. */
 typedef struct proa_gemm {
@@ -31,8 +44,9 @@ typedef struct proa_gemm {
     const float *const *factor, *const *addend_before,
                                     *const *addend_after; /* optional; rows like c's */
     const proa_activation *activation;
-    const float *row_scales, *column_scales; /* of a product of pairs */
-    uintptr_t ahead, ahead_share; /* which fetches this many bytes from there for each word of a */
+    const float *row_scales, *column_scales; /* these last are for narrowed products */
+    uintptr_t ahead, ahead_share; /* it fetches this many bytes from there for each word of a */
+    const proa_guard *guard;
 } proa_gemm;
 
 enum { PROA_LONGEST_NARROW_ROW = 768 }; /* in elements */
@@ -152,6 +166,11 @@ typedef struct proa_typed_loops {
     proa_fold_loop *folds[PROA_DTYPE_COUNT];
 } proa_typed_loops;
 
+/* round(clamp(x * before[0] + before[1], least, most)) * after[0] + after[1] */
+typedef struct proa_rounding {
+    float before[2], least, most, after[2];
+} proa_rounding;
+
 /* `out` may be x or y. */
 typedef void proa_primitive_loop(int64_t count, const float *x, const float *y, float alpha,
                                  float beta, float *out);
@@ -169,6 +188,17 @@ typedef struct proa_isa {
      * none, is stored as an int32. */
     void (*gemm_pairs)(const proa_gemm *gemm);
     void (*narrow_rows)(const proa_narrowing *narrowing, int64_t count, const float *const *rows);
+    /* NULL likewise. A word has four bytes, elements k, k + `words` and so on, and products are
+     * exact. Each row has an int32 taken away, which stands for its scale. After each column is its
+     * sum. */
+    void (*gemm_quads)(const proa_gemm *gemm);
+    void (*quad_rows)(const proa_narrowing *narrowing, int64_t count, const float *const *rows);
+    /* NULL unless gemm_quads needs a guard. The first raises `squares`, which are laid out like
+     * limits, to those of a panel's chunks. The second guards rows that quad_rows has made. */
+    void (*measure_quads)(const float *panel, int64_t words, int64_t width, int32_t *squares);
+    void (*guard_quads)(const proa_narrowing *narrowing, int64_t count, proa_guard *guard);
+    /* What gemm_pairs and gemm_quads become on a CPU that has VNNI, or Arm's dot products. */
+    void (*dot_pairs)(const proa_gemm *gemm), (*dot_quads)(const proa_gemm *gemm);
     /* NULL unless the CPU has adders beside its multipliers. These two are the same for floats, by
      * micro/crossed.h. The last step holds sums and scales. A third vector is a panel by itself. */
     void (*gemm_crossed)(const proa_gemm *gemm);
@@ -183,8 +213,10 @@ typedef struct proa_isa {
     proa_to_points *winograd_in[4];
     proa_to_points *line_in;
     proa_from_points *winograd_out, *line_out;
+    proa_from_points *exact_winograd_out; /* of int32s; it comes with gemm_pairs */
     void (*pool)(const proa_pooling *pooling);
     proa_primitive_loop *primitives[PROA_PRIMITIVE_COUNT]; /* NULL for the rare ones */
+    void (*round_between)(int64_t count, const float *x, const proa_rounding *rounding, float *out);
     /* NULL if the plain loops are as fast. */
     const proa_typed_loops *(*typed_loops)(proa_primitive primitive);
     void (*copy_rows)(int64_t rows, int64_t columns, const float *from, int64_t from_stride,

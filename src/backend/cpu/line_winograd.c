@@ -143,7 +143,8 @@ static bool prepare(proa_preparation *p) {
 }
 
 static bool accepts(const proa_node *node) {
-    if (!proa_suits_points(node, FEWEST_CHANNELS, MOST_FILTERS)) return false;
+    if (node->attrs.conv.is_exact || !proa_suits_points(node, FEWEST_CHANNELS, MOST_FILTERS))
+        return false;
     const proa_window *given = &node->attrs.conv.window;
     proa_window_2d w = proa_window_of(node, given, NULL);
     const proa_type *result = &node->results[0]->type;

@@ -3,6 +3,7 @@
 #include "backend/cpu/kernels.h"
 #include "ops/loops.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -85,6 +86,9 @@ typedef struct interpreter {
     unsigned inputs_read;
     unsigned streams; /* the inputs that are worth fetching ahead */
     int64_t share;    /* of a block's elements, for each instruction */
+    /* For each instruction, how many from there are one rounding, as in quantised models; or 0. */
+    int joined[PROA_MAX_CHAIN_LENGTH];
+    proa_rounding roundings[PROA_MAX_CHAIN_LENGTH];
     const void *registers[PROA_CHAIN_REGISTERS];
     gathered inputs[PROA_MAX_CHAIN_INPUTS];
     _Alignas(PROA_CACHE_LINE) char results[PROA_MAX_CHAIN_LENGTH][BLOCK_BYTES];
@@ -120,6 +124,33 @@ PROA_INLINE void fetch_ahead(const interpreter *in, int instruction) {
     }
 }
 
+/* Whether an instruction is this primitive of floats, and the next is all that reads it. */
+static bool leads_on(const proa_chain *chain, int i, proa_primitive primitive) {
+    int result = chain->input_count + i, readers = 0;
+    for (int later = i + 1; later < chain->length; later++)
+        readers += proa_reads_register(&chain->code[later], result);
+    return chain->code[i].primitive == primitive && readers == 1 && chain->code[i + 1].x == result;
+}
+
+static void join_roundings(interpreter *in) {
+    const proa_chain *chain = in->chain;
+    const proa_instruction *code = chain->code;
+    memset(in->joined, 0, sizeof in->joined);
+    for (int i = in->first, free = i; i < chain->length; i++) {
+        if (code[i].primitive != PROA_ROUND || code[i].from != PROA_F32) continue;
+        proa_rounding r = {{1, -0.0f}, -INFINITY, INFINITY, {1, -0.0f}};
+        int first = i;
+        if (first > free && leads_on(chain, first - 1, PROA_CLAMP))
+            first--, r.least = (float)code[first].alpha, r.most = (float)code[first].beta;
+        if (first > free && leads_on(chain, first - 1, PROA_AFFINE))
+            first--, r.before[0] = (float)code[first].alpha, r.before[1] = (float)code[first].beta;
+        if (leads_on(chain, i, PROA_ROUND) && code[i + 1].primitive == PROA_AFFINE)
+            i++, r.after[0] = (float)code[i].alpha, r.after[1] = (float)code[i].beta;
+        free = i + 1;
+        if (first < i) in->joined[first] = free - first, in->roundings[first] = r;
+    }
+}
+
 static void run_block(interpreter *in, const block *b) {
     const proa_chain *chain = in->chain;
     const void **registers = in->registers;
@@ -133,12 +164,16 @@ static void run_block(interpreter *in, const block *b) {
     const char *last = registers[0];
     int direct = is_dense(result, b) ? chain->length - 1 : -1;
     for (int i = in->first; i < chain->length; i++) {
-        char *out = i == direct ? target : in->results[i];
         const proa_instruction *code = &chain->code[i];
+        const proa_rounding *rounding = in->joined[i] ? &in->roundings[i] : NULL;
         fetch_ahead(in, i - in->first);
-        if (!proa_run_instruction(in->isa, code, b->rows.count * b->columns.count,
-                                  registers[code->x], registers[code->y], registers[code->z],
-                                  out)) {
+        if (rounding) i += in->joined[i] - 1;
+        void *out = i == direct ? target : in->results[i];
+        int64_t count = b->rows.count * b->columns.count;
+        if (rounding) {
+            in->isa->round_between(count, registers[code->x], rounding, out);
+        } else if (!proa_run_instruction(in->isa, code, count, registers[code->x],
+                                         registers[code->y], registers[code->z], out)) {
             proa_fail_loop(in->grid->launch);
             return;
         }
@@ -184,6 +219,7 @@ void proa_interpret(const proa_isa *isa, const proa_chain *chain, int first, con
         in.inputs_read |= 1U << chain->code[i].x | 1U << chain->code[i].y | 1U << chain->code[i].z;
     for (int i = 0; i < chain->input_count; i++) in.inputs[i].source = NULL;
     memset(in.registers, 0, sizeof in.registers);
+    join_roundings(&in);
 
     int64_t size = block_size(chain, grid);
     int64_t width = proa_min(proa_min(block_width(grid), size), columns.count),

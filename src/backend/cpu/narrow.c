@@ -2,6 +2,7 @@
 
 #include "backend/cpu/crossed.h"
 #include "base/numbers.h"
+#include "ops/math.h"
 
 #include <math.h>
 #include <string.h>
@@ -12,8 +13,11 @@ enum { FEW_WORDS = 4 << 10 }; /* of b, which then shares the first-level cache w
 typedef proa_slab slab;
 typedef proa_sizes sizes;
 
+typedef enum form { PLAIN, CROSSED, PAIRS, QUADS } form;
+
 struct proa_narrowed {
-    bool is_exact, is_crossed;
+    form form;
+    bool is_exact;
     float *row_scales; /* of b, and so the factors of a's elements */
     int64_t slab_count;
     slab slabs[];
@@ -21,26 +25,26 @@ struct proa_narrowed {
 
 /* ---- Choosing ---- */
 
-static bool is_exact(const proa_node *node) {
-    if (node->op == &proa_op_matmul) return node->attrs.matmul.is_exact;
-    return node->op == &proa_op_conv && node->attrs.conv.is_exact;
-}
-
-static bool is_worth_narrowing(const proa_node *node, int64_t depth, int64_t columns) {
-    if (!proa_isa_of(node)->gemm_pairs || !depth) return false;
-    if (is_exact(node)) return true;
-    /* A row's products, and then narrowing it and scaling its sums, in cycles with 8 lanes. Only
-     * the fixed cost stays the same with more or fewer. */
-    int64_t plain = depth * columns / 16, fixed = 20 * proa_isa_of(node)->lanes / 8;
-    int64_t narrow = depth * columns / 27 + depth * 2 / 5 + columns / 3 + fixed;
-    return node->results[0]->type.place->is_fast && narrow < plain;
+/* The costs are of a row's products, and then of narrowing it and scaling its sums, in cycles with
+ * 8 lanes. Only the fixed cost stays the same with more or fewer. */
+static form best_form(const proa_node *node, int64_t depth, int64_t columns, bool fits_bytes) {
+    const proa_isa *isa = proa_isa_of(node);
+    bool is_exact = proa_is_exact(node);
+    int64_t size = depth * columns, plain = size / 16;
+    int64_t rest = depth * 2 / 5 + columns / 3 + 20 * isa->lanes / 8;
+    int64_t pairs = size / 27 + rest,
+            quads = isa->guard_quads ? size / 34 + rest * 3 / 2 + 20 : size / 54 + rest;
+    if (!isa->gemm_pairs || !(is_exact || node->results[0]->type.place->is_fast)) pairs = plain;
+    if (isa->gemm_quads && is_exact && fits_bytes && quads < proa_min(pairs, plain)) return QUADS;
+    if (pairs < plain) return PAIRS;
+    return !is_exact && proa_is_worth_crossing(node, depth, columns) ? CROSSED : PLAIN;
 }
 
 proa_packed proa_start_weights(proa_preparation *preparation, int64_t depth, int64_t columns,
                                bool rows_are_adjacent) {
     const proa_node *node = preparation->node;
     if (!rows_are_adjacent ||
-        !(is_worth_narrowing(node, depth, columns) || proa_is_worth_crossing(node, depth, columns)))
+        (!proa_is_exact(node) && best_form(node, depth, columns, true) == PLAIN))
         return proa_packed_in_store(preparation, depth, columns);
     const proa_isa *isa = proa_isa_of(node);
     float *memory =
@@ -160,6 +164,44 @@ static bool narrow_slab(proa_store *store, const proa_packed *b, const sizes *s,
     return true;
 }
 
+static bool fits_bytes(const proa_packed *b) {
+    int misfits = 0;
+    EACH_PANEL_ROW (b, ((proa_range){0, b->depth}), k, x, first, count)
+        for (int64_t j = 0; j < count; j++) misfits |= fabsf(x[j] + 0.5f) > 128;
+    return !misfits;
+}
+
+static bool find_limits(proa_store *store, const proa_packed *b, slab *to) {
+    int64_t count = PROA_CHUNK_SIZES * proa_round_up(to->words - 1, b->isa->lanes);
+    if (!(to->limits = proa_store_allocate(store, (size_t)count * sizeof(int32_t)))) return false;
+    for (int64_t first = 0, width; first < b->columns; first += width) {
+        proa_packed_column(b, first, &width);
+        b->isa->measure_quads(to->panels + first * to->words, to->words - 1, width, to->limits);
+    }
+    for (int64_t i = 0; i < count; i++)
+        to->limits[i] = INT16_MAX * INT16_MAX / (int32_t)proa_max(to->limits[i], 1);
+    return true;
+}
+
+static bool quad_slab(proa_store *store, const proa_packed *b, slab *to) {
+    int64_t width = proa_round_up(b->columns, b->isa->lanes),
+            quads = proa_round_up(to->rows.count, 8) / 4;
+    to->words = quads + 1;
+    if (!(to->panels = proa_store_allocate(store, (size_t)(to->words * width) * sizeof(float))))
+        return false;
+    EACH_PANEL_ROW (b, to->rows, k, x, first, count) {
+        int64_t place = k - to->rows.first;
+        uint32_t *panel = (void *)(to->panels + first * to->words);
+        uint32_t *restrict words = panel + place % quads * count, *restrict sums =
+                                                                      panel + quads * count;
+        for (int64_t j = 0; j < count; j++) {
+            words[j] |= (proa_bits_of(x[j] + 0x1.8p23f) & 0xFF) << place / quads * 8;
+            sums[j] += (uint32_t)(int32_t)x[j];
+        }
+    }
+    return !b->isa->guard_quads || find_limits(store, b, to);
+}
+
 static bool keep_plain(proa_preparation *preparation, proa_packed *b) {
     proa_packed kept = proa_packed_in_store(preparation, b->depth, b->columns);
     if (!kept.panels) return false;
@@ -172,7 +214,7 @@ static bool keep_plain(proa_preparation *preparation, proa_packed *b) {
 bool proa_finish_weights(proa_preparation *preparation, proa_packed *b) {
     if (!b->is_draft) return true;
     proa_store *store = preparation->store;
-    bool exact = is_exact(preparation->node);
+    bool exact = proa_is_exact(preparation->node);
     int64_t width = proa_round_up(b->columns, b->isa->lanes);
     float *work = PROA_NEW(&store->drafts, float, (size_t)(4 * width + b->depth));
     sizes s = {proa_store_allocate(store, (size_t)(b->depth + b->isa->lanes) * sizeof(float)),
@@ -181,27 +223,33 @@ bool proa_finish_weights(proa_preparation *preparation, proa_packed *b) {
     work += width;
     for (int64_t k = 0; exact && k < b->depth; k++) s.of_rows[k] = 1;
     for (int64_t j = 0; exact && j < width; j++) s.of_columns[j] = 1;
-    if (!exact && !measure(b, &s, work)) return keep_plain(preparation, b);
+    form f = b->keeps_integers
+                 ? PAIRS
+                 : best_form(preparation->node, b->depth, b->columns, exact && fits_bytes(b));
+    if (f == PLAIN || (!exact && !measure(b, &s, work))) return keep_plain(preparation, b);
 
-    bool is_crossed = !is_worth_narrowing(preparation->node, b->depth, b->columns);
+    bool is_crossed = f == CROSSED;
     if (is_crossed) proa_settle_crossed_sizes(b, &s);
 
     proa_cut cut =
-        proa_cut_at_most(b->depth, 2 * (int64_t)b->isa->lanes,
+        proa_cut_at_most(b->depth, (f == QUADS ? 4 : 2) * (int64_t)b->isa->lanes,
                          is_crossed ? PROA_LONGEST_CROSSED_ROW : PROA_LONGEST_NARROW_ROW);
     struct proa_narrowed *r =
         proa_store_allocate(store, sizeof *r + (size_t)cut.pieces * sizeof(slab));
     float *bias = proa_store_allocate(store, (size_t)width * sizeof(float));
     if (!r || !bias) return false;
-    *r = (struct proa_narrowed){exact, is_crossed, s.of_rows, cut.pieces};
+    *r = (struct proa_narrowed){f, exact, s.of_rows, cut.pieces};
     for (int64_t i = 0; i < cut.pieces; i++) {
         r->slabs[i].rows = proa_piece(&cut, i);
-        if (is_crossed ? !proa_cross_slab(store, b, &s, &r->slabs[i])
-                       : !narrow_slab(store, b, &s, !exact, &r->slabs[i], work))
+        if (is_crossed   ? !proa_cross_slab(store, b, &s, &r->slabs[i])
+            : f == QUADS ? !quad_slab(store, b, &r->slabs[i])
+                         : !narrow_slab(store, b, &s, !exact, &r->slabs[i], work))
             return false;
     }
     memcpy(bias, b->bias, (size_t)width * sizeof(float));
-    *b = (proa_packed){b->isa, b->depth, b->columns, r->slabs->panels, bias, .narrowed = r};
+    *b = (proa_packed){b->isa,           b->depth, b->columns,
+                       r->slabs->panels, bias,     .keeps_integers = b->keeps_integers,
+                       .narrowed = r};
     return true;
 }
 
@@ -236,12 +284,13 @@ static int find_runs(const int64_t *offsets, int64_t count, proa_run_of_row *run
 static void look_ahead(const proa_product *p, proa_range rows, const proa_packed *b,
                        proa_range panels, int64_t panel, proa_gemm *g) {
     int64_t width = proa_round_up(g->columns, b->isa->lanes);
-    if (b->depth * b->columns * 2 > b->isa->cache_bytes / 4) {
+    int64_t per_word = b->narrowed->form == QUADS ? 4 : 2;
+    if (b->depth * b->columns > b->isa->cache_bytes / 16 * per_word) {
         g->ahead = (uintptr_t)(g->b + (g->depth + 1) * width);
         g->ahead_share = (uintptr_t)proa_ceil_div(width * (int64_t)sizeof(float), g->rows);
         return;
     }
-    g->ahead_share = (uintptr_t)proa_ceil_div(2 * sizeof(float), panels.count);
+    g->ahead_share = (uintptr_t)proa_ceil_div(per_word * (int64_t)sizeof(float), panels.count);
     g->ahead = (uintptr_t)(p->a[rows.first + rows.count - 1] + p->offsets[b->depth - 1] + 1) +
                g->ahead_share * (uintptr_t)((panel - panels.first) * g->rows * g->depth);
 }
@@ -254,45 +303,59 @@ static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t i
     float scales[PROA_MOST_ROWS];
     const float *rows[PROA_MOST_ROWS];
     proa_run_of_row runs[PROA_LONGEST_NARROW_ROW];
+    const proa_isa *isa = b->isa;
+    bool is_crossed = r->form == CROSSED;
+    int64_t halves_at = s->limits ? proa_round_up(s->words - 1, isa->lanes) : 0;
     /* An odd number of cache lines, so that the rows do not compete for one set. */
-    int64_t pitch = r->is_crossed ? s->words - 1 + b->isa->lanes : proa_round_up(s->words, 16) | 16;
-    int64_t tile = r->is_crossed ? PROA_CROSSED_ROWS : TILE_ROWS;
-    bool is_small = !r->is_crossed && s->words * b->columns <= FEW_WORDS;
+    int64_t pitch = is_crossed ? s->words - 1 + isa->lanes
+                               : proa_round_up(s->limits ? 2 * halves_at + 1 : s->words, 16) | 16;
+    int64_t tile = is_crossed ? PROA_CROSSED_ROWS : TILE_ROWS;
+    bool is_small = !is_crossed && s->words * b->columns <= FEW_WORDS;
     int64_t room = is_small ? FEW_WORDS / 2 : BUFFER_WORDS;
     proa_cut cut = proa_cut_at_most(p->rows, tile, room / pitch / tile * tile);
+    uint16_t starts[PROA_MOST_ROWS + 1];
+    struct proa_spill spills[BUFFER_WORDS / 4];
+    proa_guard guard = {s->limits, .halves_at = halves_at, .starts = starts, .spills = spills};
     for (int64_t i = 0; i < proa_longest_piece(&cut); i++) rows[i] = buffer + i * pitch;
     proa_narrowing narrowing = {.runs = runs,
                                 .run_count =
                                     find_runs(p->offsets + s->rows.first, s->rows.count, runs),
                                 .factors = r->row_scales + s->rows.first,
-                                .words = s->words - !r->is_crossed,
+                                .words = s->words - !is_crossed,
                                 .is_exact = r->is_exact,
                                 .pairs = buffer,
                                 .pitch = pitch,
                                 .scales = scales};
     for (int64_t piece = 0; piece < cut.pieces; piece++) {
         proa_range part = proa_piece(&cut, piece);
-        (r->is_crossed ? b->isa->balance_rows : b->isa->narrow_rows)(
-            &narrowing, part.count, (const float *const *)p->a + part.first);
+        (is_crossed ? isa->balance_rows
+         : r->form == PAIRS
+             ? isa->narrow_rows
+             : isa->quad_rows)(&narrowing, part.count, (const float *const *)p->a + part.first);
+        if (s->limits) isa->guard_quads(&narrowing, part.count, &guard);
         proa_gemm g = proa_gemm_of(p, part, index == r->slab_count - 1);
         g.a = rows;
         g.depth = narrowing.words;
         g.row_scales = scales;
+        g.guard = &guard;
         for (int64_t panel = panels.first; panel < panels.first + panels.count; panel++) {
             proa_range columns = proa_panel_columns(b, (proa_range){panel, 1});
             g.columns = columns.count;
             g.column = p->column + columns.first;
             g.b = s->panels + columns.first * s->words;
-            g.column_scales = s->column_scales + columns.first;
+            g.column_scales =
+                b->keeps_integers || !s->column_scales ? NULL : s->column_scales + columns.first;
             g.bias = index ? NULL : b->bias + columns.first;
             look_ahead(p, part, b, panels, panel, &g);
-            (r->is_crossed ? b->isa->gemm_crossed : b->isa->gemm_pairs)(&g);
+            (is_crossed         ? isa->gemm_crossed
+             : r->form == PAIRS ? isa->gemm_pairs
+                                : isa->gemm_quads)(&g);
         }
     }
 }
 
 proa_cut proa_cut_rows(const proa_packed *b, int64_t rows, int64_t granule, int64_t most) {
-    if (b->narrowed && b->narrowed->is_crossed) granule = PROA_CROSSED_ROWS;
+    if (b->narrowed && b->narrowed->form == CROSSED) granule = PROA_CROSSED_ROWS;
     return proa_cut_at_most(rows, granule, most - most % granule);
 }
 

@@ -21,6 +21,7 @@ typedef struct proa_slab {
     proa_range rows;
     int64_t words; /* of a column, with the sum that follows it */
     float *panels, *column_scales;
+    int32_t *limits; /* of a proa_guard, or NULL */
 } proa_slab;
 
 /* Zeroed, to be filled and then finished. Its panels are NULL if memory runs out. If the rows of a

@@ -3,7 +3,7 @@
 bool proa_suits_points(const proa_node *node, int64_t fewest_channels, int64_t most_filters) {
     if (!proa_is_plain_conv(node) || !proa_has_constant_weights(node)) return false;
     proa_dim *const *filter = node->operands[1]->type.dims;
-    return !node->attrs.conv.is_exact && node->attrs.conv.groups == 1 &&
+    return node->attrs.conv.groups == 1 &&
            proa_min(filter[0]->number, filter[1]->number) >= fewest_channels &&
            filter[0]->number * filter[1]->number <= most_filters &&
            proa_has_adjacent_channels(node->operands[0]);
@@ -49,8 +49,10 @@ void proa_set_points(proa_point_filters *f, int64_t row, int64_t first, const pr
 }
 
 bool proa_finish_points(proa_preparation *p, proa_point_filters *f) {
-    for (int point = 0; point < f->count; point++)
+    for (int point = 0; point < f->count; point++) {
+        f->at[point].keeps_integers = p->node->attrs.conv.is_exact;
         if (!proa_finish_weights(p, &f->at[point])) return false;
+    }
     return true;
 }
 

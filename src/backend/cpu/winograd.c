@@ -4,7 +4,9 @@
  *
  * An upsampled level of a pyramid is 0 at 11 or 27 of the points, whose products leave it out. A
  * 2x2 filter needs 25 points. With a stride of 2, each of the image's four phases is a level whose
- * filter has one or two taps a side, and 85 products do the work of 144. */
+ * filter has one or two taps a side, and 85 products do the work of 144.
+ *
+ * A quantised layer is exact. Its points fit int16s, and its sums wrap around in int32s. */
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/points.h"
 #include "ops/pyramid.h"
@@ -152,14 +154,15 @@ static void task(void *user, int64_t index, int seat) {
 
     proa_multiply_points(j->launch, m, &points, patches.count, panels);
 
+    proa_from_points *from_points =
+        j->launch->node->attrs.conv.is_exact ? isa->exact_winograd_out : isa->winograd_out;
     proa_image y = j->y;
     y.data += channels.first;
     for (int64_t i = 0, run = 1; i < patches.count; i++, run++) {
         proa_tile patch = patch_at(j, patches.first + i);
         proa_point_at_pixels(&y, patch.n, patch.rows, patch.columns, points.discard, pixels);
-        isa->winograd_out(points.products + i * m->widths[1] + channels.first, m->strides[1],
-                          channels.count, s->bias + channels.first, &s->epilogue.activation,
-                          pixels);
+        from_points(points.products + i * m->widths[1] + channels.first, m->strides[1],
+                    channels.count, s->bias + channels.first, &s->epilogue.activation, pixels);
         if (i + 1 < patches.count && patch.columns.first + OUT < j->y.size[1]) continue;
         proa_range columns = {patch.columns.first - (run - 1) * OUT, run * OUT};
         proa_run_tail_on(isa, &s->epilogue, &j->grid, &j->y, patch.n, patch.rows, columns,
@@ -181,13 +184,14 @@ static void run(const proa_launch *launch) {
     proa_parallel_sums(j.memory.scratch.threads, j.patches.pieces * j.panels.pieces, task, &j);
 }
 
-static void taps_to_points(const proa_taps *taps, int step, proa_taps *points) {
+static void taps_to_points(const proa_taps *taps, int step, bool is_exact, proa_taps *points) {
     proa_taps a = taps[0], b = taps[step], c = taps[2 * step];
-    points[0] = a / 4;
-    points[1] = (a + b + c) * (-1.0 / 6);
-    points[2] = (a - b + c) * (-1.0 / 6);
-    points[3] = (a + 2 * b + 4 * c) * (1.0 / 24);
-    points[4] = (a - 2 * b + 4 * c) * (1.0 / 24);
+    double near = is_exact ? 1 : -1.0 / 6, far = is_exact ? 1 : 1.0 / 24;
+    points[0] = is_exact ? a : a / 4;
+    points[1] = (a + b + c) * near;
+    points[2] = (a - b + c) * near;
+    points[3] = (a + 2 * b + 4 * c) * far;
+    points[4] = (a - 2 * b + 4 * c) * far;
     points[5] = c;
 }
 
@@ -222,6 +226,7 @@ static void load_taps(const proa_node *node, const proa_array *filter, int64_t f
 static bool prepare(proa_preparation *p) {
     enum { LINE = PROA_CACHE_LINE / sizeof(float) };
     proa_array filter = proa_weights_of(p->node, NULL, 1);
+    bool is_exact = p->node->attrs.conv.is_exact;
     int64_t outputs = filter.shape[0], depths[POINTS];
     for (int point = 0; point < POINTS; point++) depths[point] = depth_at(p->node, point);
     proa_point_filters *s = proa_prepare_points(p, POINTS, depths);
@@ -231,17 +236,26 @@ static bool prepare(proa_preparation *p) {
             for (int64_t out = line; out < proa_min(line + LINE, outputs); out += PROA_AT_ONCE) {
                 proa_taps taps[9], columns[3 * IN], points[POINTS];
                 load_taps(p->node, &filter, out, in, taps);
-                for (int x = 0; x < 3; x++) taps_to_points(taps + x, 3, columns + x * IN);
-                for (int y = 0; y < IN; y++) taps_to_points(columns + y, IN, points + y * IN);
+                for (int x = 0; x < 3; x++) taps_to_points(taps + x, 3, is_exact, columns + x * IN);
+                for (int y = 0; y < IN; y++)
+                    taps_to_points(columns + y, IN, is_exact, points + y * IN);
                 proa_set_points(s, in, out, points);
             }
     return proa_finish_points(p, s);
+}
+
+/* Where one instruction adds four products of bytes, the plain sum is as fast. */
+static bool suits_integers(const proa_node *node) {
+    const proa_isa *isa = proa_isa_of(node);
+    return isa->gemm_pairs && (!isa->gemm_quads || isa->guard_quads) &&
+           node->operands[1]->type.dims[1]->number <= PROA_LONGEST_NARROW_ROW;
 }
 
 static bool accepts(const proa_node *node) {
     proa_window_2d w = proa_window_of(node, &node->attrs.conv.window, NULL);
     int64_t size = w.size[0], stride = w.stride[0];
     bool is_short = (size == 2 && stride == 1) || (size == 3 && stride == 2);
+    if (node->attrs.conv.is_exact && (is_short || !suits_integers(node))) return false;
     if (is_short
             ? !proa_suits_points(node, FEWEST_SHORT_CHANNELS, MOST_SHORT_FILTERS)
             : size != 3 || stride != 1 || !proa_suits_points(node, FEWEST_CHANNELS, MOST_FILTERS))

@@ -9,7 +9,7 @@ proa_value *proa_onnx_matmul(proa_call *call) {
     return proa_matmul(call->graph, call->x, proa_arg_tensor(call, "y"));
 }
 
-static proa_value *transposed(proa_call *call, proa_value *x, const char *flag) {
+proa_value *proa_onnx_transposed(proa_call *call, proa_value *x, const char *flag) {
     bool swaps = x && x->type.rank > 1 && proa_arg_int(call, flag, 0);
     return swaps ? proa_swap_last_axes(call->graph, x) : x;
 }
@@ -20,8 +20,8 @@ static proa_value *scaled(proa_call *call, proa_value *x, const char *name) {
 }
 
 proa_value *proa_onnx_gemm(proa_call *call) {
-    proa_value *a = transposed(call, call->x, "transA");
-    proa_value *b = transposed(call, proa_onnx_ranked(call, "y", 2, 2), "transB");
+    proa_value *a = proa_onnx_transposed(call, call->x, "transA");
+    proa_value *b = proa_onnx_transposed(call, proa_onnx_ranked(call, "y", 2, 2), "transB");
     proa_value *product = scaled(call, proa_matmul(call->graph, a, b), "alpha");
     if (!proa_arg_given(call, "bias") || proa_arg_real(call, "beta", 1) == 0) return product;
     proa_value *bias = proa_onnx_ranked(call, "bias", 0, call->x->type.rank);

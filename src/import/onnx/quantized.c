@@ -88,25 +88,33 @@ static proa_value *quantize_result(proa_call *call, proa_value *y, proa_value *s
 }
 
 /* The sums are multiplied by one combined scale, as in ONNX Runtime. */
-static proa_value *requantize(proa_call *call, proa_value *sums, int x_later, int w_later) {
+static proa_value *requantize(proa_call *call, proa_value *sums, proa_value *scale, int x_later) {
     proa_graph *graph = call->graph;
-    proa_value *scale =
-        multiply(graph, read_scale(call, "x_scale", x_later), read_scale(call, "w_scale", w_later));
     scale = divide(graph, scale, read_scale(call, "y_scale", x_later));
-    return quantize_result(call, multiply(graph, proa_cast(graph, sums, PROA_F32), scale),
-                           proa_scalar(graph, PROA_F32, 1));
+    return quantize_result(call, multiply(graph, sums, scale), proa_scalar(graph, PROA_F32, 1));
+}
+
+static proa_value *scale_of_sums(proa_call *call, int x_later, int w_later) {
+    return multiply(call->graph, read_scale(call, "x_scale", x_later),
+                    read_scale(call, "w_scale", w_later));
+}
+
+static proa_value *with_bias(proa_call *call, proa_value *sums, proa_value *bias) {
+    sums = proa_cast(call->graph, sums, PROA_F32);
+    return bias ? add(call->graph, sums, proa_cast(call->graph, bias, PROA_F32)) : sums;
 }
 
 proa_value *proa_onnx_quantized_matmul(proa_call *call) {
-    return requantize(call, proa_onnx_integer_matmul(call), 1, 0);
+    proa_value *sums = with_bias(call, proa_onnx_integer_matmul(call), NULL);
+    return requantize(call, sums, scale_of_sums(call, 1, 0), 1);
 }
 
 proa_value *proa_onnx_quantized_conv(proa_call *call) {
     proa_value *sums = proa_onnx_integer_conv(call);
     if (!sums) return NULL;
     int spatial = sums->type.rank - 2;
-    sums = proa_onnx_apply_optional(call, PROA_ADD, sums, read_per_axis(call, "bias", spatial));
-    return requantize(call, sums, 0, spatial);
+    sums = with_bias(call, sums, read_per_axis(call, "bias", spatial));
+    return requantize(call, sums, scale_of_sums(call, 0, spatial), 0);
 }
 
 /* ---- What ONNX Runtime's quantiser writes besides ---- */
@@ -155,6 +163,19 @@ proa_value *proa_onnx_packed_matmul(proa_call *call) {
                                     proa_arg_optional_tensor(call, "bias"));
 }
 
+proa_value *proa_onnx_quantized_gemm(proa_call *call) {
+    proa_graph *graph = call->graph;
+    proa_value *x = proa_onnx_transposed(call, proa_onnx_ranked(call, "x", 2, 2), "transA");
+    proa_value *w = proa_onnx_transposed(call, proa_onnx_ranked(call, "w", 2, 2), "transB");
+    proa_value *sums = proa_integer_matmul(graph, x, read_per_axis(call, "x_zero", 1), w,
+                                           read_per_axis(call, "w_zero", 0));
+    sums = with_bias(call, sums, proa_arg_optional_tensor(call, "bias"));
+    proa_value *scale = proa_with_number(graph, PROA_MULTIPLY, scale_of_sums(call, 1, 0),
+                                         proa_arg_real(call, "alpha", 1));
+    return proa_arg_given(call, "y_scale") ? requantize(call, sums, scale, 1)
+                                           : multiply(graph, sums, scale);
+}
+
 static proa_value *real_x(proa_call *call) {
     return proa_dequantize(call->graph, call->x, read_scale(call, "x_scale", 0),
                            read_per_axis(call, "x_zero", 0));
@@ -163,6 +184,39 @@ static proa_value *real_x(proa_call *call) {
 proa_value *proa_onnx_quantized_unary(proa_call *call) {
     proa_value *y = proa_unary(call->graph, call->variant, real_x(call));
     return quantize_result(call, y, read_scale(call, "y_scale", 0));
+}
+
+/* An op of ONNX's own, between dequantising x and quantising the result. */
+static proa_value *on_reals(proa_call *call, proa_translator *translate) {
+    proa_value *bytes = call->x, *y = (call->x = real_x(call)) ? translate(call) : NULL;
+    call->x = bytes;
+    return quantize_result(call, y, read_scale(call, "y_scale", 0));
+}
+
+proa_value *proa_onnx_quantized_leaky_relu(proa_call *call) {
+    return on_reals(call, proa_onnx_leaky_relu);
+}
+
+proa_value *proa_onnx_quantized_average_pool(proa_call *call) {
+    if (proa_arg_int(call, "channels_last", 0))
+        return PROA_REFUSE(call, "'channels_last' is not supported");
+    return on_reals(call, proa_onnx_average_pool);
+}
+
+/* Each part comes with its scale and zero point. */
+proa_value *proa_onnx_quantized_concat(proa_call *call) {
+    proa_graph *graph = call->graph;
+    proa_list list = proa_arg_tensors(call, "inputs");
+    if (list.count % 3) return PROA_INVALID(call, "the operands do not come in threes");
+    if (!proa_arg_given(call, "axis")) return PROA_INVALID(call, "'axis' is missing");
+    proa_value **parts = proa_graph_alloc(graph, (size_t)list.count / 3, sizeof(proa_value *));
+    proa_value *zero = proa_arg_tensor(call, "y_zero");
+    if (proa_call_failed(call)) return NULL;
+    for (int i = 0; i < list.count; i += 3)
+        parts[i / 3] = proa_dequantize(graph, list.items[i], list.items[i + 1], list.items[i + 2]);
+    int axis = proa_call_axis(call, proa_arg_int(call, "axis", 0), list.items[0]->type.rank);
+    return proa_quantize(graph, proa_concat(graph, parts, list.count / 3, axis),
+                         read_scale(call, "y_scale", 0), zero);
 }
 
 proa_value *proa_onnx_quantized_binary(proa_call *call) {

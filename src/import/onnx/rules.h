@@ -71,6 +71,9 @@ proa_value *proa_onnx_along(proa_call *call, proa_value *x, int axis, int rank);
 /* x as [before, length, after] around an axis, which may change from run to run. */
 proa_value *proa_onnx_around(proa_call *call, proa_value *x, proa_dim *axis);
 
+/* x with its last two axes swapped, if the attribute `flag` says so. */
+proa_value *proa_onnx_transposed(proa_call *call, proa_value *x, const char *flag);
+
 /* One place along an axis, which is dropped. */
 proa_value *proa_onnx_item(proa_call *call, proa_value *x, int axis, int64_t index);
 

@@ -41,6 +41,8 @@ const proa_device *cpu_devices(void) {
 #ifdef __x86_64__
     static proa_isa simulated;
     simulated = simulated_avx512;
+    simulated.gemm_pairs = simulated.dot_pairs;
+    simulated.gemm_quads = simulated.dot_quads;
     simulated.cache_bytes = 1 << 20;
     devices[count] = open_cpu();
     devices[count].context = &simulated;

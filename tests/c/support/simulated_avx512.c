@@ -57,6 +57,9 @@ static __m256i _mm512_cvtps_ph(__m512 a, int rounding) {
 #define ISA simulated_avx512
 #define ADD_PAIRS(total, a, b)                                                                     \
     (integers) _mm512_dpwssd_epi32((__m512i)(total), (__m512i)(a), (__m512i)(b))
+#define ADD_QUADS(total, a, b)                                                                     \
+    (integers) _mm512_dpbusd_epi32((__m512i)(total), (__m512i)(a), (__m512i)(b))
+#define QUAD_BIAS 0
 
 #include "backend/cpu/isa/avx512.h"
 

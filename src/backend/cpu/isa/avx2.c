@@ -27,12 +27,25 @@ typedef int64_t wide_integers __attribute__((vector_size(sizeof(vector))));
 #define STORE_HALVES(to, a)                                                                        \
     _mm_storeu_si128((void *)(to), _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT))
 
-/* Multiplies int16s, and adds each two neighbouring products to a total. */
-#define ADD_PAIRS(total, a, b)                                                                     \
-    (integers) _mm256_add_epi32((__m256i)(total), _mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
+/* Multiplies int16s, and adds each two neighbouring products. */
+#define SUM_PAIRS(a, b) (integers) _mm256_madd_epi16((__m256i)(a), (__m256i)(b))
 
-/* The same for a0 + b1 and a1 + b0, where b1 comes with its constraint. A tile needs all sixteen
- * registers, and given intrinsics, compilers spill some. */
+/* As in avx512.c, with AVX-VNNI. */
+#define ADD_PAIRS add_int16_pairs
+static inline integers add_int16_pairs(integers total, integers a, integers b) {
+    __asm__ volatile("%{vex%} vpdpwssd %2, %1, %0" : "+x"(total) : "x"(a), "x"(b));
+    return total;
+}
+
+#define ADD_QUADS add_byte_quads
+#define QUAD_BIAS 0
+static inline integers add_byte_quads(integers total, integers a, integers b) {
+    __asm__ volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(total) : "x"(a), "x"(b));
+    return total;
+}
+
+/* Adds the SUM_PAIRS of a0 + b1 and a1 + b0, where b1 comes with its constraint. A tile needs all
+ * sixteen registers, and given intrinsics, compilers spill some. */
 #define ADD_CROSSED(total, a0, a1, b0, b1)                                                         \
     do {                                                                                           \
         integers left, right;                                                                      \

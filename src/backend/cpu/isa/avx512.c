@@ -7,11 +7,20 @@
 
 #include "backend/cpu/isa/avx512.h"
 
-/* This is VNNI, without which int16s are no faster than floats. The compiler is not told of it, so
- * that it is in gemm_pairs alone, which cpu.c takes away from a CPU that lacks it. */
+/* These are VNNI, without which integers are no faster than floats. The compiler is not told of it,
+ * so that it is only in the loops that cpu.c hands to a CPU that has it. The first multiplies
+ * int16s, and adds each two neighbouring products to a total. */
 #define ADD_PAIRS add_int16_pairs
 static inline integers add_int16_pairs(integers total, integers a, integers b) {
     __asm__ volatile("vpdpwssd %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+    return total;
+}
+
+/* The same for four bytes. Those of b are signed, and those of a unsigned less the bias. */
+#define ADD_QUADS add_byte_quads
+#define QUAD_BIAS 0
+static inline integers add_byte_quads(integers total, integers a, integers b) {
+    __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
     return total;
 }
 

@@ -19,6 +19,17 @@ static inline vector multiply_by_lane(float a, vector b, vector c) {
     return c;
 }
 
+/* As in avx512.c, but a is one word in memory. It needs the dot-product extension. */
+#define ADD_QUADS
+#define ADD_QUADS_AT add_byte_quads
+#define QUAD_BIAS 128
+static inline integers add_byte_quads(integers total, const float *a, integers b) {
+    __asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.4b[0]"
+            : "+w"(total)
+            : "w"(b), "w"(*a));
+    return total;
+}
+
 #define HAS_ROUNDING
 #define nearest_whole vrndnq_f32
 #define whole_below vrndmq_f32

@@ -9,7 +9,8 @@
 #define square_root _mm_sqrt_ps
 #define true_lanes(mask) _mm_movemask_ps((__m128)(mask))
 
-/* As in avx2.c. A tile needs all sixteen registers, and given intrinsics, compilers spill some. */
+/* As in avx512.c. A tile needs all sixteen registers, and given intrinsics, compilers spill some.
+ */
 #define ADD_PAIRS add_int16_pairs
 static inline integers add_int16_pairs(integers total, integers a, integers b) {
     integers products;

@@ -79,6 +79,19 @@ PROA_INLINE void apply_to_all(proa_primitive primitive, int64_t count, const flo
     }
 VECTOR_PRIMITIVES(VECTOR_LOOP)
 
+PROA_INLINE vector rounded(vector x, const proa_rounding *r) {
+    x = clamp(fused(x, splat(r->before[0]), splat(r->before[1])), splat(r->least), splat(r->most));
+    return fused(nearest_whole(x), splat(r->after[0]), splat(r->after[1]));
+}
+
+static void round_between(int64_t count, const float *x, const proa_rounding *given, float *out) {
+    const proa_rounding r = *given;
+    int64_t i = 0;
+    _Pragma("GCC unroll 2") for (; i + LANES <= count; i += LANES)
+        store(out + i, rounded(load(x + i), &r));
+    if (i < count) store_some(out + i, rounded(load_some(x + i, count - i), &r), count - i);
+}
+
 PROA_INLINE bool cast_with_floats(proa_dtype other, bool widens, int64_t count, const void *x,
                                   void *out) {
     if (widens)

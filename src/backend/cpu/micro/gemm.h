@@ -121,7 +121,7 @@ PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int
         const int rows = rows_of(vectors);                                                         \
         for (; row + rows <= g->rows; row += rows) tile(g, share, row, rows, vectors);             \
         if (rows > 4 && row + 4 <= g->rows) tile(g, share, row, 4, vectors), row += 4;             \
-        if (row + 2 <= g->rows) tile(g, share, row, 2, vectors), row += 2;                         \
+        if (rows > 2 && row + 2 <= g->rows) tile(g, share, row, 2, vectors), row += 2;             \
         if (row < g->rows) tile(g, share, row, 1, vectors);                                        \
     }                                                                                              \
                                                                                                    \

@@ -26,19 +26,6 @@ typedef uint32_t four_bits __attribute__((vector_size(sizeof(four))));
     }
 SUM_OF_EACH(sum_of_each, vector, four)
 
-/* Returns where the row's elements lie side by side, which may be in `spare`. */
-PROA_INLINE const float *join_runs(const proa_narrowing *n, const float *row, float *spare,
-                                   int64_t *out_count) {
-    *out_count = n->runs->count;
-    if (n->run_count == 1) return row + n->runs->offset;
-    float *to = spare;
-    for (const proa_run_of_row *run = n->runs; run < n->runs + n->run_count; to += run++->count)
-        for (int64_t k = 0; k < run->count; k += LANES)
-            store(to + k, load_up_to(row + run->offset + k, run->count - k));
-    *out_count = to - spare;
-    return spare;
-}
-
 /* Writes `count` elements of each row, from `offset`, times the factors, and sums their squares. */
 PROA_INLINE void weigh_run(const float *const rows[FOUR], int64_t offset, int64_t count,
                            const float *factors, float *to, vector squares[FOUR]) {
@@ -131,7 +118,7 @@ SUM_OF_EACH(total_of_each, bits, four_bits)
 /* Adds the product of each even word with the next. */
 PROA_INLINE bits add_neighbours(bits total, bits words) {
     typedef uint64_t wide_bits __attribute__((vector_size(sizeof(vector))));
-    return (bits)ADD_PAIRS(total, words, (wide_bits)words >> 32);
+    return total + (bits)SUM_PAIRS(words, (wide_bits)words >> 32);
 }
 #else
 #define total_of_each(totals) ((four_bits){0})

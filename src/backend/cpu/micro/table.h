@@ -12,9 +12,13 @@
 #include "backend/cpu/micro/transpose.h"
 #include "backend/cpu/micro/winograd.h"
 
+#include "backend/cpu/micro/words.h"
+
 #ifdef ADD_PAIRS
 #include "backend/cpu/micro/narrow.h"
-#include "backend/cpu/micro/words.h"
+#endif
+#ifdef ADD_CROSSED
+#include "backend/cpu/micro/guarded.h"
 #endif
 #ifdef CROSS
 #include "backend/cpu/micro/crossed.h"
@@ -34,9 +38,22 @@ const proa_isa ISA = {
     .row_panels = ROW_VECTORS / PANEL_VECTORS,
     .gemm = gemm,
     .gemm_row = gemm_row,
-#ifdef ADD_PAIRS
+#ifdef ADD_CROSSED /* until cpu.c finds VNNI */
+    .gemm_pairs = gemm_crossed_pairs,
+    .gemm_quads = gemm_guarded_quads,
+    .measure_quads = measure_quads,
+    .guard_quads = guard_quads,
+#elif defined(ADD_PAIRS) && !defined(ADD_QUADS)
     .gemm_pairs = gemm_pairs,
+#endif
+#ifdef ADD_QUADS
+    .quad_rows = quad_rows,
+    .dot_quads = gemm_quads,
+#endif
+#ifdef ADD_PAIRS
+    .dot_pairs = gemm_pairs,
     .narrow_rows = narrow_rows,
+    .exact_winograd_out = exact_winograd_out,
 #endif
 #ifdef CROSS
     .gemm_crossed = gemm_crossed,
@@ -50,6 +67,7 @@ const proa_isa ISA = {
     .line_out = line_out,
     .pool = pool,
     .primitives = {VECTOR_PRIMITIVES(LOOP_ENTRY)},
+    .round_between = round_between,
 #ifdef TYPED_LOOPS
     .typed_loops = TYPED_LOOPS,
 #endif

@@ -72,21 +72,43 @@ WINOGRAD_IN(winograd_in_doubled, 4)
 WINOGRAD_IN(winograd_in_quadrupled, 3)
 WINOGRAD_IN(winograd_in_short, 5)
 
-static void winograd_out(const float *points, int64_t stride, int64_t channels, const float *bias,
-                         const proa_activation *activation, float *const *pixels) {
+/* The same for int32s, whose weights were multiplied by 4, -6, -6, 24, 24 and 1 to make them whole.
+ * It gives 24 times the result, and wraps around. */
+PROA_INLINE void from_whole_points(const vector points[IN], vector y[OUT]) {
+    bits p[IN];
+    PROA_UNROLL
+    for (int i = 0; i < IN; i++) p[i] = (bits)points[i];
+    bits sum_1 = (p[1] + p[2]) * 4, gap_1 = (p[1] - p[2]) * 4, sum_2 = p[3] + p[4],
+         gap_2 = p[3] - p[4];
+    y[0] = (vector)(p[0] * 6 - sum_1 + sum_2);
+    y[1] = (vector)(gap_2 * 2 - gap_1);
+    y[2] = (vector)(sum_2 * 4 - sum_1);
+    y[3] = (vector)((gap_2 + p[5] * 3) * 8 - gap_1);
+}
+
+/* Divides by 24 * 24 = 9 * 64, whatever wrapping there was, if the quotient is below 2^25. */
+PROA_INLINE vector from_multiple(vector x) {
+    const uint32_t inverse_of_9 = 0x38E38E39;
+    return TO_FLOATS((integers)((bits)x * inverse_of_9) >> 6);
+}
+
+PROA_INLINE void transform_out(const float *points, int64_t stride, int64_t channels,
+                               const float *bias, const proa_activation *activation,
+                               float *const *pixels, bool is_exact) {
     for (int64_t channel = 0; channel < channels; channel += LANES) {
         vector columns[IN][OUT], p[IN], row[OUT];
         for (int x = 0; x < IN; x++) {
             PROA_UNROLL
             for (int y = 0; y < IN; y++) p[y] = load(points + (y * IN + x) * stride + channel);
-            from_points(p, columns[x]);
+            is_exact ? from_whole_points(p, columns[x]) : from_points(p, columns[x]);
         }
         for (int y = 0; y < OUT; y++) {
             PROA_UNROLL
             for (int x = 0; x < IN; x++) p[x] = columns[x][y];
-            from_points(p, row);
+            is_exact ? from_whole_points(p, row) : from_points(p, row);
             PROA_UNROLL
-            for (int x = 0; x < OUT; x++) row[x] += load(bias + channel);
+            for (int x = 0; x < OUT; x++)
+                row[x] = (is_exact ? from_multiple(row[x]) : row[x]) + load(bias + channel);
             activate(row, OUT, activation);
             PROA_UNROLL
             for (int x = 0; x < OUT; x++)
@@ -94,6 +116,16 @@ static void winograd_out(const float *points, int64_t stride, int64_t channels, 
         }
     }
 }
+
+#define WINOGRAD_OUT(name, is_exact)                                                               \
+    static void name(const float *points, int64_t stride, int64_t channels, const float *bias,     \
+                     const proa_activation *activation, float *const *pixels) {                    \
+        transform_out(points, stride, channels, bias, activation, pixels, is_exact);               \
+    }
+WINOGRAD_OUT(winograd_out, false)
+#ifdef ADD_PAIRS
+WINOGRAD_OUT(exact_winograd_out, true)
+#endif
 
 /* ---- F(4, 5) along a line, at the points 0, 1, -1, 2, -2, 1/2, -1/2 and infinity ---- */
 
