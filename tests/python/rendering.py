@@ -65,6 +65,17 @@ class Sheet:
         return np.asarray(image.filter(ImageFilter.GaussianBlur(blur)) if blur else image)
 
 
+RECEIPT = ["Invoice 2041", "Paid on Tuesday"]
+
+
+def receipt():
+    """A page that the smallest models read with no error, in no time."""
+    sheet = Sheet(224, 96, size=22)
+    for row, text in enumerate(RECEIPT):
+        sheet.write(16, 12 + 40 * row, text)
+    return sheet
+
+
 @dataclass(frozen=True)
 class Sample:
     language: str

@@ -1,6 +1,8 @@
 """The command under QEMU, on CPUs that this machine is not. `make test-isa` runs these."""
 
 import json
+import os
+import shlex
 
 import numpy as np
 import pytest
@@ -78,4 +80,22 @@ def test_a_picture_is_read(machine, sheet, tmp_path):
     sheet.save(tmp_path / "sheet.jpg", quality=95)
     models = ["--det", v6_folder("tiny", "det"), "--rec", v6_folder("tiny", "rec")]
     done = execute(*MACHINES[machine][0], "ocr", tmp_path / "sheet.jpg", *models)
+    assert done.stdout.strip() == WRITING
+
+
+@pytest.mark.parametrize("library", ["proa-vision", "proa-vision-static"])
+def test_the_arm_build_installs(library, sheet, tmp_path):
+    execute("cmake", "--install", ARM, "--strip", "--prefix", tmp_path)
+    qemu = arm("cortex-a53")[:-1]
+    assert "xpu-sim" in execute(*qemu, tmp_path / "bin" / "proa", "devices").stdout
+
+    folder = next(tmp_path.rglob("libproa.so")).parent
+    env = os.environ | {"PKG_CONFIG_PATH": folder / "pkgconfig"}
+    flags = shlex.split(execute("pkg-config", "--cflags", "--libs", library, env=env).stdout)
+    compiler = ["aarch64-linux-gnu-gcc", f"--sysroot={ARM}-root", f"-Wl,-rpath,{folder}"]
+    flags += [f"-Wl,-rpath-link,{folder}"]
+    execute(*compiler, ROOT / "examples" / "read_pages.c", "-o", tmp_path / "user", *flags)
+    sheet.save(tmp_path / "sheet.png")
+    models = [v6_folder("tiny", "det"), v6_folder("tiny", "rec")]
+    done = execute(*qemu, tmp_path / "user", *models, tmp_path / "sheet.png")
     assert done.stdout.strip() == WRITING

@@ -1,92 +1,107 @@
 """What `cmake --install` gives a C programmer, after the tree has been moved."""
 
 import os
+import re
 import shlex
 
 import pytest
 
 import proa
 from project import BUILD, LINE_READER, ROOT, execute
+from rendering import RECEIPT, receipt
+from wheels import v6_folder
 
-PROGRAM = """
-#include <proa/proa.h>
-#include <stdio.h>
+EXAMPLES = ROOT / "examples"
+LINE = "The ferry leaves pier 7 at 10:45."
 
-int main(int argc, char **argv) {
-    proa_options options = PROA_OPTIONS_INIT;
-    proa_model *model;
-    if (argc != 2 || proa_model_load(argv[1], &options, &model, NULL)) return 1;
-    puts(proa_model_input(model, 0)->name);
-    proa_model_free(model);
-    return 0;
-}
+# Names that proa has inside it: protobuf-c's for ONNX, and one of its own.
+RIVAL = """
+#include <stdlib.h>
+const int onnx__model__descriptor = 0, onnx__graph__descriptor = 0;
+void onnx__model__unpack(void) { abort(); }
+void proa_fail(void) { abort(); }
 """
 
 PROJECT = f"""
 cmake_minimum_required(VERSION 3.18)
 project(user C)
 find_package(proa {proa.__version__} REQUIRED)
-add_executable(user user.c)
-target_link_libraries(user PRIVATE proa::proa)
+foreach(library proa static)
+  add_executable(${{library}} "{EXAMPLES}/read_line.c" rival.c)
+  target_link_libraries(${{library}} PRIVATE proa::${{library}} png)
+endforeach()
+foreach(library vision vision_static)
+  add_executable(${{library}} "{EXAMPLES}/read_pages.c" rival.c)
+  target_link_libraries(${{library}} PRIVATE proa::${{library}})
+endforeach()
 """
 
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     first = tmp_path_factory.mktemp("install") / "first"
-    execute("cmake", "--install", BUILD, "--prefix", first)
+    execute("cmake", "--install", BUILD, "--strip", "--prefix", first)
     return first.rename(first.with_name("moved"))
 
 
 @pytest.fixture(scope="module")
-def library(prefix):
-    return next(prefix.rglob("libproa.so"))
+def libraries(prefix):
+    return next(prefix.rglob("libproa.so")).parent
+
+
+@pytest.fixture(scope="module")
+def project(prefix, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("user")
+    (folder / "rival.c").write_text(RIVAL)
+    (folder / "CMakeLists.txt").write_text(PROJECT)
+    execute("cmake", "-S", folder, "-B", folder, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    execute("cmake", "--build", folder)
+    return folder
+
+
+def assert_works(program, **options):
+    """The program's name says which library it has."""
+    if "vision" in program.name:
+        receipt().image.save(page := program.with_name("page.tiff"))
+        words, lines = [v6_folder("tiny", "det"), v6_folder("tiny", "rec"), page], RECEIPT
+    else:
+        words, lines = [LINE_READER, EXAMPLES / "line.png"], [LINE]
+    assert execute(program, *words, **options).stdout.splitlines() == lines
+    needed = re.findall(r"NEEDED +(libproa\S+)", execute("objdump", "-p", program).stdout)
+    assert bool(needed) != ("static" in program.name)
+    assert all(name.endswith(f".so.{proa.__version__.partition('.')[0]}") for name in needed)
 
 
 def test_command(prefix):
     assert execute(prefix / "bin" / "proa", "--version").stdout == f"proa {proa.__version__}\n"
+    assert "xpu-sim" in execute(prefix / "bin" / "proa", "devices").stdout
 
 
-def test_pkg_config(library, tmp_path):
-    (tmp_path / "user.c").write_text(PROGRAM)
-    paths = {"PKG_CONFIG_PATH": library.parent / "pkgconfig", "LD_LIBRARY_PATH": library.parent}
+@pytest.mark.parametrize("name", ["proa", "proa-static", "proa-vision", "proa-vision-static"])
+def test_pkg_config(name, libraries, tmp_path):
+    paths = {"PKG_CONFIG_PATH": libraries / "pkgconfig", "LD_LIBRARY_PATH": libraries}
     options = {"env": os.environ | paths, "cwd": tmp_path}
-    flags = shlex.split(execute("pkg-config", "--cflags", "--libs", "proa", **options).stdout)
+    source, *others = ["read_pages.c"] if "vision" in name else ["read_line.c", "libpng"]
+    flags = execute("pkg-config", "--cflags", "--libs", name, *others, **options).stdout
+    (tmp_path / "rival.c").write_text(RIVAL)
     strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
-    execute("cc", *strict, "user.c", "-o", "user", *flags, **options)
-    assert execute("./user", LINE_READER, **options).stdout == "x\n"
+    execute("cc", *strict, EXAMPLES / source, "rival.c", "-o", name, *shlex.split(flags), **options)
+    assert_works(tmp_path / name, **options)
 
 
-def test_the_vision_library(prefix, library, tmp_path):
-    source = ROOT / "examples" / "read_pages.c"
-    paths = {"PKG_CONFIG_PATH": library.parent / "pkgconfig", "LD_LIBRARY_PATH": library.parent}
-    options = {"env": os.environ | paths, "cwd": tmp_path}
-    flags = shlex.split(
-        execute("pkg-config", "--cflags", "--libs", "proa-vision", **options).stdout
-    )
-    execute("cc", "-std=c99", "-pedantic", "-Werror", source, "-o", "first", *flags, **options)
-    assert "nowhere" in execute("./first", "nowhere", LINE_READER, "a", status=1, **options).stderr
-
-    project = PROJECT.replace("user.c", f'"{source}"').replace("proa::proa", "proa::vision")
-    (tmp_path / "CMakeLists.txt").write_text(project)
-    execute("cmake", "-S", tmp_path, "-B", tmp_path, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
-    execute("cmake", "--build", tmp_path)
-    assert "nowhere" in execute(tmp_path / "user", "nowhere", LINE_READER, "a", status=1).stderr
+@pytest.mark.parametrize("name", ["proa", "static", "vision", "vision_static"])
+def test_cmake_package(name, project):
+    assert_works(project / name)
 
 
-def test_cmake_package(prefix, tmp_path):
-    (tmp_path / "user.c").write_text(PROGRAM)
-    (tmp_path / "CMakeLists.txt").write_text(PROJECT)
-    build = tmp_path / "build"
-    execute("cmake", "-S", tmp_path, "-B", build, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
-    execute("cmake", "--build", build)
-    assert execute(build / "user", LINE_READER).stdout == "x\n"
+@pytest.mark.parametrize(("kind", "table"), [("so", "--dynamic"), ("a", "--extern-only")])
+def test_the_libraries_export_their_headers_and_no_more(kind, table, prefix, libraries):
+    headers = "".join(path.read_text() for path in (prefix / "include" / "proa").iterdir())
+    declared = set(re.findall(r"^PROA_API [^(]*?(proa_\w+)\(", headers, re.M))
+    files = [libraries / f"{name}.{kind}" for name in ("libproa", "libproa-vision")]
+    exported = execute("nm", table, "--defined-only", "--format=just-symbols", *files).stdout
+    assert sorted(exported.split()) == sorted(declared - {"proa_plugin_entry"})
 
 
-def test_library_exports_only_its_header(prefix, library):
-    header = "".join(
-        (prefix / "include" / "proa" / name).read_text()
-        for name in ("proa.h", "gpu.h", "forecast.h")
-    )
-    exported = execute("nm", "--dynamic", "--defined-only", library).stdout.split()[2::3]
-    assert [name for name in exported if f"{name}(" not in header] == []
+def test_the_library_is_small(libraries):
+    assert (libraries / "libproa.so").stat().st_size < 3_000_000
