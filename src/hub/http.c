@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 enum { MAX_REDIRECTS = 10, MAX_RETRIES = 3, FIRST_RETRY_MS = 250, DEFAULT_TIMEOUT_S = 30 };
 
@@ -105,6 +106,16 @@ static bool may_pass(CURLcode result) {
     }
 }
 
+static proa_code fail_with_result(exchange *x, CURLcode result) {
+    const struct proa_http *http = x->pull->http;
+    x->may_pass = may_pass(result);
+    return proa_fail(x->pull->error, PROA_IO_ERROR, "%s%s",
+                     *http->failure ? http->failure : http->curl->easy_strerror(result),
+                     result == CURLE_PEER_FAILED_VERIFICATION
+                         ? " (proa trusts the system's ca-certificates, or those in SSL_CERT_FILE)"
+                         : "");
+}
+
 static proa_code fail_with_status(exchange *x, long status) {
     proa_error *error = x->pull->error;
     x->may_pass = status == 408 || status == 429 || status >= 500;
@@ -135,10 +146,7 @@ static proa_code request(exchange *x, const char *url) {
 
     CURLcode result = http->curl->easy_perform(http->handle);
     PROA_TRY(x->failure);
-    x->may_pass = may_pass(result);
-    if (result)
-        return proa_fail(x->pull->error, PROA_IO_ERROR, "%s",
-                         *http->failure ? http->failure : http->curl->easy_strerror(result));
+    if (result) return fail_with_result(x, result);
     if (is_success(status_of(http))) return PROA_OK;
     char *location = NULL;
     http->curl->easy_getinfo(http->handle, CURLINFO_REDIRECT_URL, &location);
@@ -216,16 +224,39 @@ static proa_code read_token(proa_pull *pull) {
     return PROA_OK;
 }
 
+/* libcurl knows only where the system that built it keeps them, and a wheel runs on others. */
+static const char *system_certificates(void) {
+    static const char *const files[] = {
+        "/etc/ssl/certs/ca-certificates.crt",                /* Debian, Ubuntu, Arch, Gentoo */
+        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* Fedora, Red Hat */
+        "/etc/pki/tls/certs/ca-bundle.crt",                  /* their kin */
+        "/etc/ssl/ca-bundle.pem",                            /* SUSE */
+        "/etc/ssl/cert.pem",
+    };
+    for (int i = 0; i < PROA_COUNT(files); i++)
+        if (!access(files[i], R_OK)) return files[i];
+    return NULL;
+}
+
+static bool trust_certificates(struct proa_http *http) {
+    const char *file =
+        proa_setting("CURL_CA_BUNDLE", proa_setting("SSL_CERT_FILE", system_certificates()));
+    const char *folder = proa_setting("SSL_CERT_DIR", NULL);
+    if (folder) { /* not every TLS library reads folders */
+        SET(http, CAPATH, folder);
+        SET(http, PROXY_CAPATH, folder);
+    }
+    return !file || !(SET(http, CAINFO, file) || SET(http, PROXY_CAINFO, file));
+}
+
 /* libcurl reads the settings for proxies itself. */
 static bool configure(struct proa_http *http) {
     long timeout = strtol(proa_setting("HF_HUB_DOWNLOAD_TIMEOUT", ""), NULL, 10);
     timeout = timeout > 0 ? proa_min(timeout, 24 * 3600) : DEFAULT_TIMEOUT_S;
-    const char *authorities = proa_setting("CURL_CA_BUNDLE", proa_setting("SSL_CERT_FILE", NULL));
-    return !((authorities && SET(http, CAINFO, authorities)) ||
-             SET(http, USERAGENT, "proa/" PROA_VERSION) || SET(http, NOSIGNAL, 1L) ||
+    return trust_certificates(http) &&
+           !(SET(http, USERAGENT, "proa/" PROA_VERSION) || SET(http, NOSIGNAL, 1L) ||
              SET(http, CONNECTTIMEOUT, timeout) || SET(http, LOW_SPEED_TIME, timeout) ||
              SET(http, LOW_SPEED_LIMIT, 1L) || SET(http, BUFFERSIZE, 256L << 10) ||
-
              SET(http, SUPPRESS_CONNECT_HEADERS, 1L) || SET(http, ERRORBUFFER, http->failure) ||
              SET(http, HEADERFUNCTION, on_header) || SET(http, WRITEFUNCTION, on_body) ||
              SET(http, XFERINFOFUNCTION, on_progress) || SET(http, NOPROGRESS, 0L));

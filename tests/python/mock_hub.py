@@ -9,6 +9,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from project import execute
+
 REPOSITORY = "acme/reader"
 LFS_SIZE = 100_000  # larger files are listed as Git LFS's
 PAGE = 4
@@ -20,6 +22,14 @@ def entry(path, data):
     plain = {"type": "file", "path": path, "size": len(data), "oid": git_hash}
     lfs = {"oid": hashlib.sha256(data).hexdigest(), "size": len(data), "pointerSize": 133}
     return plain | {"oid": "0" * 40, "lfs": lfs} if len(data) > LFS_SIZE else plain
+
+
+def make_certificate(pem):
+    """One file has the key, and a certificate for this machine that is signed with it."""
+    request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=hub"
+    execute("openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1",
+            "-keyout", pem, "-out", pem)  # fmt: skip
+    return pem
 
 
 class Request(BaseHTTPRequestHandler):

@@ -18,7 +18,7 @@ import onnx
 import pytest
 
 import proa
-from mock_hub import REPOSITORY, Hub, entry
+from mock_hub import REPOSITORY, Hub, entry, make_certificate
 from project import COMMAND, LINE_READER, command, complaint, execute, random_line
 
 MODEL = {file.name: file.read_bytes() for file in LINE_READER.iterdir()}
@@ -45,10 +45,7 @@ def other(hub):
 
 @pytest.fixture
 def secure(tmp_path, monkeypatch):
-    pem = tmp_path / "hub.pem"
-    request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=hub"
-    execute("openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1",
-            "-keyout", pem, "-out", pem)  # fmt: skip
+    pem = make_certificate(tmp_path / "hub.pem")
     with Hub(pem) as server:
         server.push(MODEL)
         monkeypatch.setenv("HF_ENDPOINT", server.url)
@@ -491,6 +488,13 @@ def test_an_unknown_certificate(secure, monkeypatch):
     monkeypatch.delenv("CURL_CA_BUNDLE")
     assert "certificate" in refusal()
     assert not secure.log
+
+
+def test_a_folder_of_certificates(secure, tmp_path, monkeypatch):
+    monkeypatch.delenv("CURL_CA_BUNDLE")
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+    execute("openssl", "rehash", tmp_path)
+    assert_pulls()
 
 
 def test_proxy(hub, other, monkeypatch):
