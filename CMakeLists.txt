@@ -8,6 +8,7 @@ option(PROA_WERROR "Treat warnings as errors" OFF)
 option(PROA_BUILD_TESTS "Build the C tests, which need cmocka" OFF)
 option(PROA_BUILD_EXAMPLES "Build the examples, which need libpng" ON)
 set(PROA_SANITIZE "" CACHE STRING "A list for -fsanitize, such as address,undefined")
+set(PROA_WHEEL_LIBRARIES "" CACHE PATH "For `make wheel`: the folder of its own libcurl and libtiff")
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)

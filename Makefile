@@ -10,6 +10,8 @@
 #   make test-drop-in PaddleOCR and RapidOCR on proa and on their own engines, over real pages
 #   make test-gpu-kernels  the generated kernels: on PoCL, under Oclgrind, and compiled for GPUs
 #   make test-isa the Arm build, and old x86 CPUs, under QEMU; on Debian for x86-64
+#   make wheel    a self-contained manylinux wheel in dist/; `make sdist` is the source archive
+#   make test-packages  those two, a git URL and the installed C library, each outside this folder
 #   make gpu-check    checks and times a GPU, from the kit that `make gpu-kit` packs; see docs/gpu.md
 #   make bench    proa beside its peers; ARGS=--help lists the options
 #   make bench-ops    single ops and fused chains beside NumPy and Paddle
@@ -25,6 +27,7 @@
 .PHONY: test-isa test-gpu-kernels test-ocr test-drop-in bench-ocr docs lint format clean
 .PHONY: build-tools arm-tools python-tools test-tools test-venv bench-venv peers-venv
 .PHONY: gpu-check gpu-kit bench-train
+.PHONY: sdist wheel test-packages release-venv
 .NOTPARALLEL:
 
 PYTHON ?= python3
@@ -51,7 +54,7 @@ docs:
 	$(PYTHON) scripts/list_ops.py > docs/ops.md
 
 clean:
-	rm -rf build
+	rm -rf build dist
 
 # ---- Tools ---------------------------------------------------------------------------------------
 
@@ -148,7 +151,8 @@ test-models: test-venv peers-venv
 	$(call install-package,build/venv)
 	build/venv/bin/pytest -q -m slow --ignore tests/python/test_drop_in.py \
 	    --ignore tests/python/test_gpu_kernels.py --ignore tests/python/test_gpu_host.py \
-	    --ignore tests/python/test_ocr_accuracy.py --ignore tests/python/test_emulated.py
+	    --ignore tests/python/test_ocr_accuracy.py --ignore tests/python/test_emulated.py \
+	    --ignore tests/python/test_packages.py
 	PROA_LARGE_MODELS=1 build/venv/bin/pytest -q tests/python/test_onnx_models.py
 
 test-ocr: test-venv peers-venv
@@ -180,6 +184,35 @@ lint: test-venv build-asan
 
 format: test-venv
 	scripts/lint build/venv --format
+
+# ---- Packages ------------------------------------------------------------------------------------
+
+release-venv: python-tools
+	@scripts/make-venv $(PYTHON) build/wheel-venv release/requirements.txt
+
+sdist wheel: export PATH := $(abspath build/wheel-venv/bin):$(PATH)
+sdist: release-venv
+	rm -f dist/proa-*.tar.gz
+	python -m build --quiet --no-isolation --sdist
+
+wheel: release-venv
+	@scripts/install-packages dpkg-dev libssl-dev libdeflate-dev liblzma-dev libzstd-dev
+	release/build-libraries build/wheel-libraries
+	rm -rf build/wheel/raw dist/proa-*.whl
+	python -m build --quiet --no-isolation --wheel --outdir build/wheel/raw -C build-dir=build/wheel \
+	    -C cmake.define.PROA_WHEEL_LIBRARIES='$(abspath build/wheel-libraries)'
+	python release/finish_wheel.py build/wheel/raw/*.whl build/wheel build/wheel-libraries dist
+
+# Four builds in four places compile each file once.
+test-packages: export CMAKE_C_COMPILER_LAUNCHER = ccache
+test-packages: export CCACHE_DIR ?= $(abspath build/ccache)
+test-packages: export CCACHE_BASEDIR = $(CURDIR)
+test-packages: export CMAKE_ARGS = -DPROA_WERROR=ON
+test-packages: test-venv build-gcc sdist wheel
+	@scripts/install-packages debootstrap git
+	@release/make-root build/bare-root.tar python3
+	$(call install-package,build/venv)
+	build/venv/bin/pytest -q -m '' tests/python/test_install.py tests/python/test_packages.py
 
 # ---- GPUs ----------------------------------------------------------------------------------------
 

@@ -23,5 +23,7 @@ function(proa_add_plugin name)
 endfunction()
 
 add_subdirectory(xpu-sim)
-add_subdirectory(onednn)
-add_subdirectory(mpi)
+if(NOT PROA_WHEEL_LIBRARIES) # oneDNN would fill the wheel, and MPI must be the launcher's own
+  add_subdirectory(onednn)
+  add_subdirectory(mpi)
+endif()

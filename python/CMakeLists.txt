@@ -11,3 +11,7 @@ target_link_libraries(_native PRIVATE proa::vision proa_hub)
 set_target_properties(_native proa_cli PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS _native proa proa_vision proa_cli DESTINATION proa)
 install(FILES _proa_command.py DESTINATION .)
+if(PROA_WHEEL_LIBRARIES)
+  install(PROGRAMS ${PROA_WHEEL_LIBRARIES}/libproa-curl.so ${PROA_WHEEL_LIBRARIES}/libproa-tiff.so
+    DESTINATION proa)
+endif()

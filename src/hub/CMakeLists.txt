@@ -12,3 +12,9 @@ target_include_directories(proa_hub SYSTEM PRIVATE ${curl_INCLUDE_DIRS})
 target_compile_definitions(proa_hub PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)
 target_link_libraries(proa_hub PRIVATE
   proa::vision PkgConfig::jansson PkgConfig::nettle Threads::Threads ${CMAKE_DL_LIBS})
+
+set(curl_name libcurl.so.4)
+if(PROA_WHEEL_LIBRARIES)
+  set(curl_name libproa-curl.so)
+endif()
+set_source_files_properties(libcurl.c PROPERTIES COMPILE_DEFINITIONS PROA_LIBCURL="${curl_name}")

@@ -13,7 +13,7 @@ static void *find(void *library, const char *name) {
 }
 
 static void open_once(void) {
-    void *library = dlopen("libcurl.so.4", RTLD_LAZY);
+    void *library = dlopen(PROA_LIBCURL, RTLD_LAZY);
     if (!library) {
         proa_fail(&failure, PROA_IO_ERROR, "downloads need libcurl: %s", dlerror());
         return;

@@ -16,8 +16,10 @@ typedef struct proa_quad {
     proa_point corners[4];
 } proa_quad;
 
+/* hypotf would keep the wheel from systems with glibc 2.34, such as Red Hat 9. */
 static inline float proa_distance(proa_point a, proa_point b) {
-    return hypotf(b.x - a.x, b.y - a.y);
+    double x = b.x - a.x, y = b.y - a.y;
+    return (float)sqrt(x * x + y * y);
 }
 
 static inline proa_point proa_between(proa_point a, proa_point b, float part) {
