@@ -108,7 +108,8 @@ def _accumulator(function: Callable[..., Any], x: Value, dtype: Any) -> Value:
 FUNCTIONS[np.shape] = lambda a: a.shape
 FUNCTIONS[np.ndim] = lambda a: a.ndim
 FUNCTIONS[np.copy] = lambda a: a
-FUNCTIONS[np.astype] = lambda x, dtype: x.astype(dtype)
+if hasattr(np, "astype"):  # NumPy 2
+    FUNCTIONS[np.astype] = lambda x, dtype: x.astype(dtype)
 FUNCTIONS[np.zeros_like] = lambda a, dtype=None: np.full_like(a, 0, dtype)
 FUNCTIONS[np.ones_like] = lambda a, dtype=None: np.full_like(a, 1, dtype)
 
