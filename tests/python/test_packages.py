@@ -81,10 +81,9 @@ def install(venv, *requirements, python=sys.executable):
 
 
 def assert_works(commands, work):
-    assert execute(commands / "python", "-c", USE, cwd=work).stdout.splitlines() == RECEIPT
-    assert (
-        execute(commands / "proa", "ocr", "page.png", *OCR, cwd=work).stdout.splitlines() == RECEIPT
-    )
+    for words in (["python", "-c", USE], ["proa", "ocr", "page.png", *OCR]):
+        done = execute(*words, cwd=work, env={"PATH": commands})
+        assert done.stdout.splitlines() == RECEIPT
 
 
 def plugins(paths):
