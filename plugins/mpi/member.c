@@ -138,6 +138,7 @@ static beat keep_beating(void) {
     }
 }
 
+/* MPI may end only once every message has been received, and LEAVING is the last of each rank. */
 static bool await_leavers(void) {
     for (int rank = 0; rank < member.group.job.size; rank++)
         while (!member.peers[rank].has_left && !member.group.is_lost) {
@@ -155,6 +156,7 @@ static int leave_first(MPI_Comm comm, int key, void *value, void *unused) {
     ANNOUNCE(member.wish = member.wish == ALIVE ? LEAVING : member.wish);
     await_state(GONE, "leave", &(proa_error){PROA_OK});
     lose("the application has ended MPI");
+    await_state(GONE, "leave", &(proa_error){PROA_OK}); /* if it was late, it has now given up */
     return MPI_SUCCESS;
 }
 
@@ -194,7 +196,7 @@ static bool meet(group *g) {
 static void *take_part(void *unused) {
     if (start_mpi() && meet(&member.group)) {
         ANNOUNCE(member.state = JOINED);
-        if (keep_beating() == LEAVING && !member.is_guest && await_leavers()) MPI_Finalize();
+        if (keep_beating() == LEAVING && await_leavers() && !member.is_guest) MPI_Finalize();
     }
     ANNOUNCE(member.state = GONE);
     return unused;

@@ -205,7 +205,8 @@ def be_a_guest():
     mpi, thread_multiple = ctypes.CDLL("libmpi.so.40", ctypes.RTLD_GLOBAL), 3
     assert not mpi.MPI_Init_thread(None, None, thread_multiple, ctypes.byref(ctypes.c_int()))
     assert proa.ops.all_reduce(np.int32([1])).tolist() == [2]
-    assert not mpi.MPI_Finalize()
+    time.sleep(0.2 * proa.ops.all_gather(np.int32([os.getpid()])).tolist().index(os.getpid()))
+    assert not mpi.MPI_Finalize()  # which the first rank reaches well before the second
 
 
 def on_gpus():
