@@ -12,6 +12,7 @@ from proa._sparse import is_sparse
 
 # The devices whose memory other libraries can share, by their numbers in DLPack.
 _DLPACK_KINDS = {"cuda": 2, "hip": 10}
+_DLPACK_HOST = (1, 0)
 
 
 def devices() -> dict[str, list[dict[str, Any]]]:
@@ -57,10 +58,14 @@ class DeviceArray:
         copy: bool | None = None,
     ) -> object:
         """Lends the memory. Its elements are all written by now, so no stream has to wait."""
+        if dl_device is not None and tuple(dl_device) == _DLPACK_HOST:
+            if copy is False:
+                raise BufferError(f"the array is on {self.device}, so the host needs a copy")
+            return self.numpy().__dlpack__()
         place = self.__dlpack_device__()
-        if copy or (dl_device is not None and tuple(dl_device) != place):
-            raise BufferError(f"the array is lent only as it is, on {self.device}; .numpy() copies")
-        return _native.lend(self._memory, place)
+        if dl_device is not None and tuple(dl_device) != place:
+            raise BufferError(f"the array is lent only on {self.device}, or as a copy on the host")
+        return _native.lend(_upload(self.numpy(), self.device) if copy else self._memory, place)
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
         raise TypeError(f"the array is on {self.device}; call .numpy() for a copy on the host")

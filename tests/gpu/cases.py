@@ -402,6 +402,17 @@ def test_an_array_is_lent_and_borrowed_in_place(dtype, code):
     np.testing.assert_array_equal(borrowed.numpy(), values, strict=True)
 
 
+def test_an_array_is_copied_on_request():
+    values = numbers(3, 7)
+    array = proa.to_device(values, DEVICE)
+    np.testing.assert_array_equal(np.from_dlpack(array, device="cpu"), values, strict=True)
+    with pytest.raises(BufferError, match="needs a copy"):
+        np.from_dlpack(array, device="cpu", copy=False)
+    if DEVICE != "opencl":
+        capsule = array.__dlpack__(copy=True)
+        assert tensor_in(capsule).data != address_of(array)
+
+
 @needs_dlpack
 def test_what_cannot_be_borrowed():
     def transpose(tensor, _):
