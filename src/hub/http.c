@@ -3,12 +3,15 @@
 #include "hub/libcurl.h"
 
 #include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
 enum { MAX_REDIRECTS = 10, MAX_RETRIES = 3, FIRST_RETRY_MS = 250, DEFAULT_TIMEOUT_S = 30 };
+enum { LONGEST_WAIT_S = 300 }; /* the hub counts requests in windows of this length */
 
 struct proa_http {
     const proa_libcurl *curl;
@@ -26,6 +29,7 @@ typedef struct exchange {
     proa_code failure; /* in a callback */
     bool has_started, has_token, may_pass;
     const char *location, *complaint;
+    int64_t wait_s; /* that the server asks for before another try */
 } exchange;
 
 #define SET(http, option, value) (http)->curl->easy_setopt((http)->handle, CURLOPT_##option, value)
@@ -58,6 +62,9 @@ static proa_code read_header(exchange *x, const char *bytes, size_t count) {
     for (char *c = line; *c; c++)
         if (*c < ' ' || *c > '~') *c = '?'; /* it may be printed */
     if (starts_with(line, complaint)) x->complaint = line + strlen(complaint);
+    const char *reset = starts_with(line, "ratelimit:") ? strstr(line, "t=") : NULL;
+    if (reset && strstr(line, "r=0"))
+        x->wait_s = proa_limit(strtoll(reset + 2, NULL, 10), 0, INT_MAX) + 1;
 
     char *relation = starts_with(line, "link:") ? strstr(line, "rel=\"next\"") : NULL;
     char *link = relation ? memrchr(line, '<', (size_t)(relation - line)) : NULL;
@@ -116,11 +123,23 @@ static proa_code fail_with_result(exchange *x, CURLcode result) {
                          : "");
 }
 
+/* The wait is that of the hub's own RateLimit header, or of Retry-After. */
+static proa_code heed_wait(exchange *x) {
+    const struct proa_http *http = x->pull->http;
+    curl_off_t retry_after = 0;
+    http->curl->easy_getinfo(http->handle, CURLINFO_RETRY_AFTER, &retry_after);
+    x->wait_s = proa_max(x->wait_s, retry_after);
+    x->may_pass = x->wait_s <= LONGEST_WAIT_S + 1;
+    if (!x->wait_s) return x->pull->error->code;
+    return proa_append(x->pull->error, " (try again in %" PRId64 " s)", x->wait_s);
+}
+
 static proa_code fail_with_status(exchange *x, long status) {
     proa_error *error = x->pull->error;
     x->may_pass = status == 408 || status == 429 || status >= 500;
     proa_fail(error, PROA_IO_ERROR, "HTTP %ld", status);
     if (x->complaint) proa_append(error, ":%s", x->complaint);
+    if (x->may_pass) return heed_wait(x);
     if (status == 404) return proa_append(error, " (no such model, revision or file)");
     if (status != 401 && status != 403) return error->code;
     if (!x->pull->http->token)
@@ -146,6 +165,7 @@ static proa_code request(exchange *x, const char *url) {
 
     CURLcode result = http->curl->easy_perform(http->handle);
     PROA_TRY(x->failure);
+    if (result || status_of(http) != 429) x->wait_s = 0;
     if (result) return fail_with_result(x, result);
     if (is_success(status_of(http))) return PROA_OK;
     char *location = NULL;
@@ -156,19 +176,17 @@ static proa_code request(exchange *x, const char *url) {
 }
 
 /* libcurl could follow redirects, but its rules for the token differ from version to version. */
-static proa_code follow(proa_pull *pull, const char *url, proa_body *body, bool *out_may_pass) {
+static proa_code follow(proa_pull *pull, const char *url, proa_body *body, exchange *last) {
     bool is_secure = starts_with(pull->http->origin, "https:");
     for (int hop = 0; hop <= MAX_REDIRECTS; hop++) {
-        *out_may_pass = false;
+        *last = (exchange){.pull = pull, .body = body};
         if (!is_web_url(url) || (is_secure && !starts_with(url, "https:")))
             return proa_fail(pull->error, PROA_IO_ERROR,
                              "refusing to be sent to a URL that is not %s",
                              is_secure ? "https" : "http or https");
-        exchange x = {.pull = pull, .body = body};
-        proa_code code = request(&x, url);
-        *out_may_pass = x.may_pass;
-        if (code || !x.location) return code;
-        url = x.location;
+        proa_code code = request(last, url);
+        if (code || !last->location) return code;
+        url = last->location;
     }
     return proa_fail(pull->error, PROA_IO_ERROR, "too many redirects");
 }
@@ -176,15 +194,18 @@ static proa_code follow(proa_pull *pull, const char *url, proa_body *body, bool 
 proa_code proa_http_get(proa_pull *pull, const char *url, proa_body *body) {
     if (*url == '/') PROA_TRY_TEXT(pull, url, "%s%s", pull->http->endpoint, url);
     for (int64_t furthest = body->size, retries = 0;; retries++) {
-        bool is_worth_retrying;
-        proa_code code = follow(pull, url, body, &is_worth_retrying);
-        if (!code || !is_worth_retrying) return code;
+        exchange last;
+        proa_code code = follow(pull, url, body, &last);
+        if (!code || !last.may_pass) return code;
         if (body->size > furthest) { /* a poor line gets there in the end */
             furthest = body->size;
             retries = 0;
         }
         if (retries == MAX_RETRIES) return code;
-        PROA_TRY(proa_pull_pause(pull, FIRST_RETRY_MS << retries));
+        int wait_s = (int)last.wait_s;
+        if (wait_s && isatty(STDERR_FILENO))
+            fprintf(stderr, "The hub is busy; waiting %d s\n", wait_s);
+        PROA_TRY(proa_pull_pause(pull, wait_s ? 1000 * wait_s : FIRST_RETRY_MS << retries));
     }
 }
 

@@ -346,6 +346,30 @@ def test_a_busy_server_is_asked_again(hub):
     assert_pulls()
 
 
+@pytest.mark.parametrize("headers", [{"Retry-After": "1"}, {"RateLimit": '"resolvers";r=0;t=0'}])
+def test_it_waits_as_long_as_it_is_told(hub, headers):
+    times = []
+
+    def refuse(request, data):
+        times.append(time.monotonic())
+        status(429, **headers)(request)
+
+    def serve(request, data):
+        times.append(time.monotonic())
+        request.reply_with_file(data)
+
+    on_weights(hub, refuse, serve)
+    assert_pulls()
+    assert times[1] - times[0] >= 1
+
+
+@pytest.mark.parametrize("headers", [{"Retry-After": "3600"}, {"RateLimit": '"api";r=0;t=3599'}])
+def test_a_long_wait_is_reported_at_once(hub, headers):
+    hub.answer = status(429, **headers)
+    assert "HTTP 429 (try again in 3600 s)" in refusal()
+    assert len(hub.log) == 1
+
+
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
