@@ -1,5 +1,6 @@
 #include "import/views.h"
 
+#include "ops/math.h"
 #include "ops/support.h"
 
 static int64_t size_of(proa_dtype dtype) {
@@ -19,6 +20,7 @@ proa_view proa_view_inside(proa_graph *graph, const proa_view *outer, proa_dim *
                            const proa_type *type) {
     proa_dims *dims = &graph->dims;
     proa_dtype unit = size_of(type->dtype) < size_of(outer->unit) ? type->dtype : outer->unit;
+    if (unit == PROA_BOOL && outer->stored != PROA_BOOL) unit = PROA_U8;
     offset = proa_dim_add(
         dims, proa_dim_linear(dims, offset, size_of(outer->type.dtype) / size_of(unit), 0),
         proa_dim_linear(dims, outer->offset, size_of(outer->unit) / size_of(unit), 0));
@@ -107,6 +109,8 @@ static proa_value *from_units(proa_graph *graph, proa_value *units, const proa_t
     proa_dim *groups[] = {count_in(graph, type, type->dtype),
                           proa_dim_constant(&graph->dims, ratio)};
     if (ratio > 1) units = proa_reshape(graph, units, groups, 2);
+    if (units && type->dtype == PROA_BOOL && units->type.dtype != PROA_BOOL) /* 0 or 1, always */
+        units = proa_cast(graph, proa_reinterpret(graph, units, PROA_U8), PROA_BOOL);
     return proa_reshape(graph, proa_reinterpret(graph, units, type->dtype), type->dims, type->rank);
 }
 
@@ -147,6 +151,10 @@ proa_value *proa_write_view(proa_graph *graph, proa_value *storage, const proa_v
     proa_dim *stop = NULL;
     proa_value *units = open_storage(graph, storage, view, &stop);
     if (!units) return NULL;
+    if (view->stored == PROA_BOOL && view->type.dtype != PROA_BOOL)
+        return proa_graph_fail(graph, PROA_UNSUPPORTED,
+                               "bools cannot be written through a view of %s",
+                               proa_dtype_name(view->type.dtype));
     if (value->type.dtype != view->type.dtype)
         return proa_graph_fail(graph, PROA_UNSUPPORTED, "a view of %s cannot be changed to %s",
                                proa_dtype_name(view->type.dtype),

@@ -72,6 +72,18 @@ def test_a_buffer_of_16_bit_floats(paddle, tmp_path, dtype):
     np.testing.assert_array_equal(fused, [1, 2.5, 64, 0, 0, 0, 0, 0, 1, 3.5, 66.5, 0, 0, 0, 0, 0])
 
 
+def test_any_byte_but_0_reads_as_true(paddle, tmp_path):
+    def answer(x):
+        octets = (2 * x).view(np.uint8)
+        octets[0] = octets[1] != 0
+        return [octets != 0, octets.view(np.float32)]
+
+    program = paddle.export_view_case("as bools", tmp_path)
+    check(program, SPECIAL_CASES["as bools"], answer)
+    flags, _ = proa.load(program)(np.full((6, 3), 0.1, np.float32))
+    assert flags.view(np.uint8).max() == 1
+
+
 def test_nothing_is_copied(paddle, tmp_path):
     program = paddle.export_view_case("no copies", tmp_path)
     check_against_numpy(program, SPECIAL_CASES["no copies"])
@@ -83,6 +95,7 @@ def test_nothing_is_copied(paddle, tmp_path):
     ("name", "message"),
     [
         ("outside", r"view_slice .*too few rows for the view \(6 should be at least 9\)"),
+        ("through bytes", "bools cannot be written through a view of uint8"),
         ("carried", "while .*the view .* is carried by a loop"),
         ("given", "if .*the view .* given by a block"),
         ("moved in a block", "a block moves or reshapes the view"),

@@ -291,7 +291,22 @@ def shared_rows(v, x, y, is_home_first):
 
 
 # These are not compared with NumPy in the same way.
+def as_bools(v, x):
+    base = x * 2
+    flags = v.typed(base, "bool")
+    v.assign_(v.rows(flags, 0, 1), v.copy(v.rows(flags, 1, 2)))
+    return [flags, base]
+
+
+def through_bytes(v, x):
+    flags = x > 0
+    v.assign_(v.typed(flags, "uint8"), x.astype("uint8"))
+    return [flags]
+
+
 SPECIAL_CASES = {
+    "as bools": Case(as_bools, "6,3"),
+    "through bytes": Case(through_bytes, "6,3"),
     "no copies": Case(gathered_and_read, *PAIR),
     "float64": Case(in_float64, "3"),
     "home first": Case(partial(shared_rows, is_home_first=True), "4,3", "2,3"),
