@@ -17,7 +17,7 @@ add_library(proa_core OBJECT
   base/launcher.c device/job.c exec/courier.c ops/collectives.c passes/overlap.c
   ops/gradients.c ops/lstm_gradient.c ops/slopes.c ops/window_gradients.c
   passes/fold_layers.c passes/gradients.c
-  ops/complex.c ops/ctc.c ops/fourier.c
+  ops/complex.c ops/ctc.c ops/fourier.c ops/noise.c
   ops/loops.c ops/math.c ops/quantize.c ops/shape_arithmetic.c ops/einsum.c
   ops/layers.c ops/pyramid.c ops/recur.c
   ops/gather.c ops/indexing.c ops/pad.c ops/sort.c

@@ -57,6 +57,7 @@ typedef struct proa_program_op {
 typedef struct proa_program_block {
     proa_slot arguments, results;
     size_t op_count, first_op, last_op;
+    unsigned vector_arguments; /* a bit for each of the first two that is declared with rank 1 */
 } proa_program_block;
 
 /* An input, an output or a weight. */

@@ -224,6 +224,44 @@ CASES = {
         "2, N, 4",
         w=normal(4), v=normal(4) ** 2,
     ),
+    "a loop whose index is declared as a vector": case(
+        """y = Loop(three, yes) <body = b (int64[1] i, bool[1] c) => (bool[1] c, float[1, 4] row) {
+            row = Gather(x, i) }>""",
+        three=[3], yes=[YES],
+    ),
+    "a range that a last bit lengthens": case(
+        "y = Range(a, b, c)", a=np.float32(0), b=np.float32(0.3), c=np.float32(0.1)
+    ),
+    "odd exponents that the base's dtype would round": case(
+        """s = Sign(x)  a = Pow(s, large)  h = Cast <to = 10> (s)  b = Pow(h, small)
+        c = Cast <to = 1> (b)  y = Concat <axis = 0> (a, c)""",
+        large=np.int64(2**24 + 1), small=np.int64(2049),
+    ),
+    "shrinking NaN": case("r = Sqrt(x)  y = Shrink <bias = 0.25> (r)"),
+    "a batch norm of a vector": case(
+        "y = BatchNormalization(x, v, v, v, v)", "N", v=np.float32([2])
+    ),
+    "running statistics in float16": case(
+        """h = Cast <to = 10> (x)
+        a, m, s = BatchNormalization <training_mode = 1, momentum = 1.0> (h, v, v, v, v)""",
+        outputs="float16 m, float16 s",
+        v=np.float16([1, 2, 3, 4]),
+    ),
+    "an RMS norm with a wider scale": case(
+        "r = Ceil(x)  h = Cast <to = 10> (r)  y = SimplifiedLayerNormalization(h, w)", w=normal(4)
+    ),
+    "a sequence with no steps": case(
+        'a, y, c = LSTM <hidden_size = 2> (x, w, r, "", lengths, h, h)',
+        "N, 2, 4",
+        outputs="float y, float c",
+        w=normal(1, 8, 4), r=normal(1, 8, 2), lengths=np.int32([0, 2]), h=normal(1, 2, 2),
+    ),
+    "resizing no images": case(
+        """r = Resize <mode = "linear"> (none, "", "", sizes)  y = Concat <axis = 0> (x, r)""",
+        "N, 2, 3, 5",
+        none=normal(0, 2, 4, 4), sizes=[0, 2, 3, 5],
+    ),
+    "padding no axes": case('y = Pad(x, none, "", none)', none=np.int64([])),
 }  # fmt: skip
 
 
@@ -231,6 +269,42 @@ CASES = {
 def test_agrees_with_onnxruntime(name):
     model, feeds = CASES[name]
     answers = run_onnxruntime(model, feeds, optimise=False)
+    assert_agrees(proa.load_bytes(model.SerializeToString()), feeds, answers, OP_TOLERANCE)
+
+
+# What ONNX Runtime does not run, with the answers that the specification gives.
+SPECIFIED = {
+    "QuantizeLinear(a, b)": (np.uint8([4, 255]), np.int32([7, 9000]), np.int32(2)),
+    "Attention <scale = 0.0> (a, a, a)": (
+        np.float32([[[[3], [3]]]]),
+        np.float32([[[[1], [5]]]]),
+    ),
+    "RMSNormalization <epsilon = 0.0> (a, b)": (
+        np.float16([3, -4]), np.float32([2, -2]), np.float16([3, 4])
+    ),
+    "QLinearMatMul(a, b, c, a, b, c, d, e)": (  # a scale and a zero point for each row
+        np.uint8([[11, 10], [20, 22]]),
+        np.eye(2, dtype=np.uint8), np.float32(1), np.uint8(0), np.float32([1, 0.5]),
+        np.uint8([10, 20]),
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("node", SPECIFIED)
+def test_follows_the_specification(node):
+    expected, *operands = SPECIFIED[node]
+    weights = dict(zip("abcde", operands, strict=False))
+    model = parse(f"g () => (float y) {{ y = {node} }}", 23, **weights)
+    actual = proa.load_bytes(model.SerializeToString())()
+    np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+@pytest.mark.parametrize("node", ["DFT <inverse = 1> (x)", 'STFT <onesided = 0> (x, n, "", n)'])
+def test_a_signal_may_be_real_in_one_run_and_complex_in_another(node, parts):
+    model = parse(f"g (float[?, ?, ?] x) => (float[] y) {{ y = {node} }}", n=np.int64(8))
+    feeds = [{"x": normal(2, 20, parts)}]
+    answers = run_onnxruntime(model, feeds)
     assert_agrees(proa.load_bytes(model.SerializeToString()), feeds, answers, OP_TOLERANCE)
 
 
@@ -275,6 +349,21 @@ def test_noise_has_its_distribution(op, mean, deviation):
     assert np.abs(np.corrcoef([a[1:], a[:-1], b[1:]]) - np.eye(3)).max() < 0.02
 
 
+@pytest.mark.parametrize("device", ["cpu", "xpu-sim"])
+@pytest.mark.parametrize("op", ["RandomNormal <", "RandomUniform <seed = 5.0,"])
+def test_noise_is_new_in_each_run_and_turn_but_not_in_each_load(op, device):
+    source = parse(
+        f"""g () => (float[?, ?] y) {{ y = Loop(two, yes) <body = b (int64 i, bool c)
+            => (bool c, float[?] r) {{ r = {op} shape = [100000]> () }}> }}""",
+        two=np.int64(2),
+        yes=YES,
+    ).SerializeToString()
+    model = proa.load_bytes(source, device=device, threads=2)
+    draws = np.concatenate([model(), model(), model()])
+    assert np.abs(np.corrcoef(draws) - np.eye(6)).max() < 0.02
+    np.testing.assert_array_equal(proa.load_bytes(source, device=device, threads=1)(), draws[:2])
+
+
 @pytest.mark.parametrize(
     ("body", "bad", "message"),
     [
@@ -284,6 +373,7 @@ def test_noise_has_its_distribution(op, mean, deviation):
         ("y = Unsqueeze(x, i)", [1, -3], "listed twice"),
         ("y = Reshape(x, i)", [5, -1], "wrong number of elements"),
         ("y = Slice(x, i, i, i, i)", [0], "step"),
+        ("s = SplitToSequence(x, i)  y = ConcatFromSequence <axis = 0> (s)", [1, 1], "add up"),
     ],
 )
 def test_bad_arguments_fail_the_run(body, bad, message):

@@ -114,7 +114,9 @@ proa_value *proa_onnx_attention(proa_call *call) {
     proa_value *scores =
         proa_matmul(graph, query, proa_swap_last_axes(graph, share_heads(call, key, heads)));
     stages[PRODUCT] = scores =
-        apply_scale(call, scores, proa_arg_real(call, "scale", 0), query->type.dims[3]);
+        proa_arg_given(call, "scale")
+            ? proa_affine(graph, scores, proa_arg_real(call, "scale", 1), -0.0)
+            : apply_scale(call, scores, 0, query->type.dims[3]);
     double cap = proa_arg_real(call, "softcap", 0);
     if (cap > 0) {
         scores = proa_unary(graph, PROA_TANH, proa_affine(graph, scores, 1 / cap, -0.0));

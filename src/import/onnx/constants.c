@@ -1,7 +1,7 @@
 /* ONNX's ops that make a tensor from a few numbers. */
 #include "import/onnx/rules.h"
+#include "ops/noise.h"
 
-#include <math.h>
 #include <string.h>
 
 proa_value *proa_onnx_constant(proa_call *call) {
@@ -56,9 +56,18 @@ proa_value *proa_onnx_one_hot(proa_call *call) {
                        proa_onnx_item(call, values, 0, 1), proa_onnx_item(call, values, 0, 0));
 }
 
+/* Floats are counted in float64, as in ONNX Runtime and NumPy. A last bit can add an element.
+ * Only the count is kept, since some devices have no float64. */
 proa_value *proa_onnx_range(proa_call *call) {
-    return proa_arange(call->graph, call->x, proa_arg_tensor(call, "limit"),
-                       proa_arg_tensor(call, "delta"));
+    proa_dtype dtype = call->x->type.dtype, inner = proa_is_float(dtype) ? PROA_F64 : dtype;
+    proa_graph *graph = call->graph;
+    proa_value *range = proa_arange(graph, proa_cast(graph, call->x, inner),
+                                    proa_cast(graph, proa_arg_tensor(call, "limit"), inner),
+                                    proa_cast(graph, proa_arg_tensor(call, "delta"), inner));
+    if (!range || inner == dtype) return range;
+    proa_value *steps = proa_cast(graph, proa_iota(graph, range->type.dims[0]), PROA_F32);
+    steps = multiply(graph, steps, proa_onnx_number(call, "delta", PROA_F32, 1));
+    return proa_cast(graph, add(graph, steps, proa_onnx_number(call, "x", PROA_F32, 0)), dtype);
 }
 
 static int place_within(int64_t index, int rank) {
@@ -79,53 +88,28 @@ proa_value *proa_onnx_size(proa_call *call) {
                                PROA_I64);
 }
 
-/* ---- Noise. It is a hash of each element's place, and so is the same in every run. ---- */
+/* ---- Noise ---- */
 
-static proa_type noise_type(proa_call *call) {
+typedef proa_value *distribution(proa_graph *graph, proa_dim *const *dims, int rank, uint32_t seed);
+
+/* Ops without a seed differ from each other by their places in the graph. */
+static proa_value *noise(proa_call *call, distribution *draw, double scale, double shift) {
+    proa_graph *graph = call->graph;
     proa_type type = call->x ? call->x->type : (proa_type){.dtype = PROA_F32};
     if (!call->x) type.rank = proa_onnx_dims(call, "shape", type.dims, PROA_MAX_RANK);
-    type.dtype = proa_onnx_dtype_named(call, "dtype", type.dtype);
-    return type;
-}
-
-/* Float32 strictly between 0 and 1, by the mixing step of MurmurHash3. */
-static proa_value *uniform_noise(proa_call *call, const proa_type *type, uint32_t stream) {
-    static const struct {
-        double factor, shift;
-    } rounds[] = {{0x9E3779B1, 16}, {0x85EBCA6B, 13}, {0xC2B2AE35, 16}};
-    proa_graph *graph = call->graph;
-    float seed = (float)proa_arg_real(call, "seed", graph->value_count);
-    uint32_t key;
-    memcpy(&key, &seed, sizeof key);
-    key = (key + stream) * 0x2C1B3C6DU;
-    proa_value *bits = proa_iota(graph, proa_dim_product(call->dims, type->dims, type->rank));
-    bits = proa_cast(graph, bits, PROA_U32);
-    for (int i = 0; i < PROA_COUNT(rounds); i++) {
-        bits = proa_with_number(graph, PROA_MULTIPLY, bits, rounds[i].factor);
-        if (!i) bits = proa_with_number(graph, PROA_XOR, bits, key);
-        bits = proa_binary(graph, PROA_XOR, bits,
-                           proa_with_number(graph, PROA_SHIFT_RIGHT, bits, rounds[i].shift));
-    }
-    bits = proa_cast(graph, proa_with_number(graph, PROA_SHIFT_RIGHT, bits, 9), PROA_F32);
-    return proa_reshape(graph, proa_affine(graph, bits, 0x1p-23, 0x1p-24), type->dims, type->rank);
+    float seed = (float)proa_arg_real(call, "seed", -graph->value_count - 0.25);
+    uint32_t bits;
+    memcpy(&bits, &seed, sizeof bits);
+    proa_value *x = proa_affine(graph, draw(graph, type.dims, type.rank, bits), scale, shift);
+    return proa_cast(graph, x, proa_onnx_dtype_named(call, "dtype", type.dtype));
 }
 
 proa_value *proa_onnx_random_uniform(proa_call *call) {
-    proa_type type = noise_type(call);
-    double low = proa_arg_real(call, "low", 0), high = proa_arg_real(call, "high", 1);
-    proa_value *noise = proa_affine(call->graph, uniform_noise(call, &type, 0), high - low, low);
-    return proa_cast(call->graph, noise, type.dtype);
+    double low = proa_arg_real(call, "low", 0);
+    return noise(call, proa_uniform_noise, proa_arg_real(call, "high", 1) - low, low);
 }
 
-/* Box and Muller's transform. */
 proa_value *proa_onnx_random_normal(proa_call *call) {
-    proa_graph *graph = call->graph;
-    proa_type type = noise_type(call);
-    proa_value *radius = proa_unary(graph, PROA_LOG, uniform_noise(call, &type, 0));
-    radius = proa_unary(graph, PROA_SQRT, proa_affine(graph, radius, -2, 0));
-    proa_value *angle = proa_affine(graph, uniform_noise(call, &type, 1), 2 * M_PI, 0);
-    proa_value *noise = multiply(graph, radius, proa_unary(graph, PROA_COS, angle));
-    noise =
-        proa_affine(graph, noise, proa_arg_real(call, "scale", 1), proa_arg_real(call, "mean", 0));
-    return proa_cast(graph, noise, type.dtype);
+    return noise(call, proa_normal_noise, proa_arg_real(call, "scale", 1),
+                 proa_arg_real(call, "mean", 0));
 }

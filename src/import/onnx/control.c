@@ -83,6 +83,9 @@ static proa_value *turn_loop(proa_call *call, proa_value *index, proa_value **ca
     if (!arguments || !next) return NULL;
     arguments[0] = index;
     arguments[1] = proa_scalar(call->graph, PROA_BOOL, 1);
+    for (int i = 0; i < 2; i++)
+        if (proa_call_block_at(call, 0)->vector_arguments >> i & 1)
+            arguments[i] = proa_onnx_as_vector(call, arguments[i]);
     for (int i = 0; i < state_count; i++) arguments[2 + i] = carried[i];
     proa_call_block(call, 0, arguments, next);
     carry(call, index, carried, next + 1, state_count);
@@ -272,7 +275,11 @@ proa_value *proa_onnx_split_to_sequence(proa_call *call) {
             return NULL;
         if (c.sizes->type.rank) {
             c.starts = proa_accumulate(graph, c.sizes, 0, PROA_REDUCE_SUM, true, false);
+            proa_require(graph, proa_dim_of(graph, proa_reduce(graph, c.sizes, 1, PROA_REDUCE_SUM)),
+                         PROA_EQUAL, count, "the parts do not add up to the whole");
         } else {
+            proa_require(graph, proa_dim_of(graph, c.sizes), PROA_AT_LEAST, call->dims->one,
+                         "the size of the parts is not positive");
             c.starts = proa_arange(graph, proa_scalar(graph, PROA_I64, 0), length, c.sizes);
             c.sizes = proa_binary(graph, PROA_MINIMUM, subtract(graph, length, c.starts), c.sizes);
         }

@@ -73,6 +73,18 @@ proa_value *proa_onnx_mod(proa_call *call) {
     return with_y(call, proa_arg_int(call, "fmod", 0) ? PROA_FMOD : PROA_REMAINDER);
 }
 
+/* One that holds the exponent exactly, since its last bit decides the sign of a negative base. */
+static proa_dtype dtype_of_power(proa_dtype base, const proa_value *exponent) {
+    proa_dtype other = exponent->type.dtype;
+    if (!proa_is_float(base)) return proa_is_float(other) ? PROA_F64 : base;
+    if (base == other || base == PROA_F64) return base;
+    double known;
+    bool fits = proa_known_numbers(exponent, &known, 1) == 1 ? known == (float)known
+                : proa_is_float(other)                       ? other != PROA_F64
+                                                             : proa_dtype_size(other) <= 2;
+    return fits ? PROA_F32 : PROA_F64;
+}
+
 /* The exponent may have any dtype, and the result has that of x. */
 proa_value *proa_onnx_pow(proa_call *call) {
     proa_graph *graph = call->graph;
@@ -82,7 +94,7 @@ proa_value *proa_onnx_pow(proa_call *call) {
     if (proa_known_numbers(y, &exponent, 1) == 1 && exponent == 2 && y->type.rank <= x->type.rank)
         return multiply(graph, x, x);
     proa_dtype dtype = x->type.dtype;
-    proa_dtype inner = proa_is_float(y->type.dtype) && !proa_is_float(dtype) ? PROA_F64 : dtype;
+    proa_dtype inner = dtype_of_power(dtype, y);
     x = proa_binary(graph, PROA_POWER, proa_cast(graph, x, inner), proa_cast(graph, y, inner));
     return proa_cast(graph, x, dtype);
 }
@@ -161,8 +173,10 @@ proa_value *proa_onnx_mish(proa_call *call) {
 }
 
 proa_value *proa_onnx_shrink(proa_call *call) {
-    return proa_shrink(call->graph, call->x, proa_arg_real(call, "lambd", 0.5),
-                       proa_arg_real(call, "bias", 0));
+    proa_graph *graph = call->graph;
+    proa_value *x = proa_select(graph, proa_onnx_is_nan(call),
+                                proa_scalar(graph, call->x->type.dtype, 0), call->x);
+    return proa_shrink(graph, x, proa_arg_real(call, "lambd", 0.5), proa_arg_real(call, "bias", 0));
 }
 
 proa_value *proa_onnx_softsign(proa_call *call) {

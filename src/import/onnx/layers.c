@@ -64,15 +64,25 @@ static moments measure(proa_graph *graph, proa_value *x, int64_t axes) {
     return m;
 }
 
-static proa_value *blend(proa_call *call, proa_value *running, proa_value *current) {
-    double momentum = proa_arg_real(call, "momentum", 0.9F);
-    return add(call->graph, proa_affine(call->graph, running, momentum, 0),
-               proa_affine(call->graph, current, 1 - momentum, 0));
+static proa_value *like_operand(proa_call *call, proa_value *result, const char *name) {
+    proa_value *like = proa_arg_tensor(call, name);
+    return like ? proa_cast(call->graph, result, like->type.dtype) : NULL;
 }
 
+static proa_value *blend(proa_call *call, const char *running, proa_value *current) {
+    proa_graph *graph = call->graph;
+    double momentum = proa_arg_real(call, "momentum", 0.9F);
+    proa_value *kept = proa_affine(graph, parameter(call, running), momentum, 0);
+    return like_operand(call, add(graph, kept, proa_affine(graph, current, 1 - momentum, 0)),
+                        running);
+}
+
+/* A vector is one channel. */
 proa_value *proa_onnx_batch_norm(proa_call *call) {
     proa_graph *graph = call->graph;
-    proa_value *x = proa_widen(graph, proa_onnx_ranked(call, "x", 2, PROA_MAX_RANK));
+    proa_value *x = proa_widen(graph, proa_onnx_ranked(call, "x", 1, PROA_MAX_RANK));
+    bool is_vector = call->x->type.rank == 1;
+    if (is_vector) x = proa_insert_axis(graph, x, 1);
     proa_value *mean = parameter(call, "mean"), *variance = parameter(call, "variance");
     if (!x || !mean || !variance) return PROA_INVALID(call, "the statistics are missing");
     if (!proa_arg_int(call, "spatial", 1)) return PROA_REFUSE(call, "spatial 0 is not supported");
@@ -80,14 +90,15 @@ proa_value *proa_onnx_batch_norm(proa_call *call) {
         moments m = measure(graph, x, ((1 << x->type.rank) - 1) & ~(1 << 1));
         m.mean = proa_onnx_as_vector(call, m.mean);
         m.variance = proa_onnx_as_vector(call, m.variance);
-        call->more_results[1] = blend(call, mean, m.mean);
-        call->more_results[2] = blend(call, variance, m.variance);
+        call->more_results[1] = blend(call, "mean", m.mean);
+        call->more_results[2] = blend(call, "variance", m.variance);
         mean = m.mean, variance = m.variance;
     } else if (proa_onnx_wants_result(call, 1)) {
         return PROA_REFUSE(call, "it is in training mode");
     }
-    return like_x(call, proa_batch_norm(graph, x, mean, variance, parameter(call, "scale"),
-                                        parameter(call, "bias"), read_epsilon(call)));
+    x = proa_batch_norm(graph, x, mean, variance, parameter(call, "scale"), parameter(call, "bias"),
+                        read_epsilon(call));
+    return like_x(call, is_vector ? proa_drop_axes(graph, x, 1 << 1) : x);
 }
 
 static proa_value *group_norm(proa_call *call, proa_dim *groups) {
@@ -105,7 +116,7 @@ proa_value *proa_onnx_group_norm(proa_call *call) {
     return group_norm(call, proa_onnx_dim(call, "num_groups", NULL));
 }
 
-/* The variant says whether it is centred. */
+/* The variant says whether it is centred. If not, the result has the scale's dtype. */
 proa_value *proa_onnx_layer_norm(proa_call *call) {
     proa_graph *graph = call->graph;
     proa_value *x = proa_widen(graph, call->x);
@@ -119,9 +130,11 @@ proa_value *proa_onnx_layer_norm(proa_call *call) {
         call->more_results[1] = m.mean;
         call->more_results[2] = divide(graph, proa_scalar(graph, dtype, 1), spread);
     }
-    return like_x(call,
-                  proa_layer_norm(graph, x, axis, parameter(call, "scale"), parameter(call, "bias"),
-                                  read_epsilon(call), call->variant));
+    x = proa_layer_norm(graph, x, axis, parameter(call, "scale"), parameter(call, "bias"),
+                        read_epsilon(call), call->variant);
+    const proa_value *scale = call->variant ? call->x : proa_arg_tensor(call, "scale");
+    if (scale && scale->type.dtype == call->x->type.dtype) return like_x(call, x);
+    return like_operand(call, x, "scale");
 }
 
 proa_value *proa_onnx_skip_layer_norm(proa_call *call) {
@@ -224,6 +237,19 @@ static void read_direction(proa_call *call, int index, int state_axis, proa_recu
     if (!how->input_weights || !how->state_weights) PROA_INVALID(call, "the weights are missing");
 }
 
+/* As in ONNX Runtime, a sequence with no steps ends in zeros, whatever it started with. */
+static proa_value *last_state(proa_call *call, const proa_recurrence *how, proa_value *state,
+                              int direction_axis) {
+    proa_graph *graph = call->graph;
+    if (!state) return NULL;
+    if (how->lengths && (how->state || how->memory)) {
+        proa_value *is_empty = proa_with_number(graph, PROA_EQUAL, how->lengths, 0);
+        state = proa_select(graph, proa_onnx_along(call, is_empty, 0, 2),
+                            proa_scalar(graph, state->type.dtype, 0), state);
+    }
+    return proa_insert_axis(graph, state, direction_axis);
+}
+
 proa_value *proa_onnx_recur(proa_call *call) {
     static const char *const directions[] = {"forward", "reverse", "bidirectional", NULL};
     enum { FORWARD, REVERSE, BOTH };
@@ -244,8 +270,8 @@ proa_value *proa_onnx_recur(proa_call *call) {
         read_direction(call, i, is_batch_first, &how);
         proa_recurred result = proa_recur(graph, x, &how);
         steps[i] = proa_insert_axis(graph, result.steps, 1);
-        states[i] = proa_insert_axis(graph, result.state, is_batch_first);
-        memories[i] = result.memory ? proa_insert_axis(graph, result.memory, is_batch_first) : NULL;
+        states[i] = last_state(call, &how, result.state, is_batch_first);
+        memories[i] = last_state(call, &how, result.memory, is_batch_first);
     }
     call->more_results[1] = proa_concat(graph, states, count, is_batch_first);
     if (*memories) call->more_results[2] = proa_concat(graph, memories, count, is_batch_first);

@@ -22,6 +22,7 @@ proa_value *proa_onnx_quantize(proa_call *call) {
     if (!scale) return PROA_INVALID(call, "the operand 'scale' is missing");
     if (!zero) zero = proa_scalar(graph, proa_onnx_dtype_named(call, "output_dtype", PROA_U8), 0);
     proa_dtype precision = proa_onnx_dtype_named(call, "precision", scale->type.dtype);
+    if (!proa_is_float(precision)) precision = PROA_F64; /* the quotient is rounded, not cut */
     return proa_quantize(graph, proa_cast(graph, call->x, precision),
                          proa_cast(graph, scale, precision), zero);
 }
@@ -81,8 +82,8 @@ static proa_value *read_scale(proa_call *call, const char *name, int later) {
     return proa_cast(call->graph, read_per_axis(call, name, later), PROA_F32);
 }
 
-static proa_value *quantize_result(proa_call *call, proa_value *y, proa_value *scale) {
-    proa_value *zero = read_per_axis(call, "y_zero", 0);
+static proa_value *quantize_result(proa_call *call, proa_value *y, proa_value *scale, int later) {
+    proa_value *zero = read_per_axis(call, "y_zero", later);
     return proa_quantize(call->graph, y, scale,
                          zero ? zero : proa_scalar(call->graph, call->x->type.dtype, 0));
 }
@@ -91,7 +92,8 @@ static proa_value *quantize_result(proa_call *call, proa_value *y, proa_value *s
 static proa_value *requantize(proa_call *call, proa_value *sums, proa_value *scale, int x_later) {
     proa_graph *graph = call->graph;
     scale = divide(graph, scale, read_scale(call, "y_scale", x_later));
-    return quantize_result(call, multiply(graph, sums, scale), proa_scalar(graph, PROA_F32, 1));
+    return quantize_result(call, multiply(graph, sums, scale), proa_scalar(graph, PROA_F32, 1),
+                           x_later);
 }
 
 static proa_value *scale_of_sums(proa_call *call, int x_later, int w_later) {
@@ -183,14 +185,14 @@ static proa_value *real_x(proa_call *call) {
 
 proa_value *proa_onnx_quantized_unary(proa_call *call) {
     proa_value *y = proa_unary(call->graph, call->variant, real_x(call));
-    return quantize_result(call, y, read_scale(call, "y_scale", 0));
+    return quantize_result(call, y, read_scale(call, "y_scale", 0), 0);
 }
 
 /* An op of ONNX's own, between dequantising x and quantising the result. */
 static proa_value *on_reals(proa_call *call, proa_translator *translate) {
     proa_value *bytes = call->x, *y = (call->x = real_x(call)) ? translate(call) : NULL;
     call->x = bytes;
-    return quantize_result(call, y, read_scale(call, "y_scale", 0));
+    return quantize_result(call, y, read_scale(call, "y_scale", 0), 0);
 }
 
 proa_value *proa_onnx_quantized_leaky_relu(proa_call *call) {
@@ -224,7 +226,7 @@ proa_value *proa_onnx_quantized_binary(proa_call *call) {
         proa_dequantize(call->graph, proa_arg_tensor(call, "w"), read_scale(call, "w_scale", 0),
                         read_per_axis(call, "w_zero", 0));
     proa_value *y = proa_binary(call->graph, call->variant, real_x(call), w);
-    return quantize_result(call, y, read_scale(call, "y_scale", 0));
+    return quantize_result(call, y, read_scale(call, "y_scale", 0), 0);
 }
 
 proa_value *proa_onnx_quantized_global_pool(proa_call *call) {
@@ -232,5 +234,5 @@ proa_value *proa_onnx_quantized_global_pool(proa_call *call) {
     int64_t axes = (1 << (call->x->type.rank - 2)) - 1;
     axes <<= proa_arg_int(call, "channels_last", 0) ? 1 : 2;
     proa_value *y = proa_reduce(call->graph, real_x(call), axes, PROA_REDUCE_MEAN);
-    return quantize_result(call, y, read_scale(call, "y_scale", 0));
+    return quantize_result(call, y, read_scale(call, "y_scale", 0), 0);
 }

@@ -368,6 +368,10 @@ static proa_code name_ports(reader *r, const scope *s, Onnx__Port *const *ports,
     return PROA_OK;
 }
 
+static const Onnx__TensorType *tensor_type_of(const Onnx__Port *port) {
+    return port->type ? port->type->tensor : NULL;
+}
+
 /* A graph that was passed to a function sees the caller's names, but lies at the callee's depth. */
 static proa_code read_subgraph(reader *r, subgraph given, int depth, size_t block) {
     const Onnx__Graph *graph = given.graph;
@@ -379,6 +383,10 @@ static proa_code read_subgraph(reader *r, subgraph given, int depth, size_t bloc
     qsort(s.bindings, s.binding_count, sizeof(binding), by_name);
     proa_program_block *own = &r->program->blocks[block];
     PROA_TRY(name_ports(r, &s, graph->inputs, graph->n_inputs, &own->arguments));
+    for (size_t i = 0; i < 2 && i < graph->n_inputs; i++) {
+        const Onnx__TensorType *type = tensor_type_of(graph->inputs[i]);
+        if (type && type->shape && type->shape->n_dims == 1) own->vector_arguments |= 1U << i;
+    }
     PROA_TRY(name_ports(r, &s, graph->outputs, graph->n_outputs, &own->results));
     PROA_TRY(read_initializers(r, &s, graph));
     return read_nodes(r, &s, graph->nodes, graph->n_nodes);
@@ -387,7 +395,7 @@ static proa_code read_subgraph(reader *r, subgraph given, int depth, size_t bloc
 static proa_code read_port(reader *r, const Onnx__Port *port, proa_declarations *list) {
     if (!proa_is_utf8(port->name))
         return proa_fail(r->error, PROA_BAD_MODEL, "the name of an input or output is not UTF-8");
-    const Onnx__TensorType *type = port->type ? port->type->tensor : NULL;
+    const Onnx__TensorType *type = tensor_type_of(port);
     proa_declaration declaration = {port->name,
                                     port->name,
                                     type ? "tensor of unknown rank" : "other than a tensor",

@@ -186,8 +186,10 @@ proa_value *proa_onnx_pad(proa_call *call) {
     proa_dim *pads[2 * PROA_MAX_RANK], *axes[PROA_MAX_RANK];
     proa_dim *before[PROA_MAX_RANK], *after[PROA_MAX_RANK];
     int count = proa_onnx_axes_or_all(call, type->rank, axes);
-    if (!has_count(call, "pads", proa_onnx_dims(call, "pads", pads, PROA_COUNT(pads)), 2 * count))
-        return NULL;
+    int pad_count = proa_onnx_dims(call, "pads", pads, PROA_COUNT(pads));
+    if (!pad_count && proa_arg_given(call, "axes") && !proa_onnx_unless_empty(call, "axes"))
+        return call->x;
+    if (!has_count(call, "pads", pad_count, 2 * count)) return NULL;
     for (int i = 0; i < type->rank; i++) {
         before[i] = proa_onnx_for_axis(dims, i, axes, pads, count, dims->zero);
         after[i] = proa_onnx_for_axis(dims, i, axes, pads + count, count, dims->zero);

@@ -82,7 +82,7 @@ static void read_sizes(proa_call *call, resizing *r) {
         resized_axis *axis = &r->axes[i];
         axis->to = sizes[i];
         axis->scale = divide(graph, as_float(call, axis->to), as_float(call, axis->from));
-        for (int factor = 1; factor <= 64; factor *= 2)
+        for (int factor = 64; factor; factor /= 2) /* an empty axis fits them all */
             if (axis->to == proa_dim_linear(call->dims, axis->from, factor, 0))
                 axis->scale = proa_scalar(graph, PROA_F32, factor);
         common = proa_onnx_apply_optional(call, policy == NOT_LARGER ? PROA_MINIMUM : PROA_MAXIMUM,
