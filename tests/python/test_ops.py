@@ -140,6 +140,9 @@ def test_refusal_names_the_cause(paddle, tmp_path, message):
         ("conv2d", "fuse_relu", True, "conv2d with fuse_relu"),
         ("conv2d", "fuse_activation", "gelu", "conv2d with fuse_activation"),
         ("elementwise_add", "Scale_out", 2.0, "elementwise_add with Scale_out"),
+        ("conv2d", "fuse_activation_type", "tanh", "with fuse_activation_type"),
+        ("conv2d", "fused_reshape2_shape", -1.0, "with fused_reshape2_shape"),
+        ("conv2d", "fused_unsqueeze2_axes", 0.0, "with fused_unsqueeze2_axes"),
         ("batch_norm", "is_test", False, "training mode"),
     ],
 )
