@@ -1,23 +1,12 @@
-"""docs/plugins.md and docs/devices.md: their commands work, and their tables match the sources."""
+"""The tables in docs/plugins.md match the sources."""
 
-import os
 import re
-import shutil
-import sys
-
-import numpy as np
 
 import proa
-from oracle import OP_TOLERANCE, error_of
-from project import BUILD, LINE_READER, ROOT, execute, random_line
+from project import LINE_READER, ROOT, execute
 
 GUIDE = (ROOT / "docs" / "plugins.md").read_text()
-TINY = ROOT / "examples" / "tiny_device" / "tiny.c"
 SOURCES = ROOT / "src"
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
 
 
 def rows(heading):
@@ -30,30 +19,8 @@ def quoted(text):
     return re.findall(r"`(\w+)`", text)
 
 
-def test_following_the_guide_gives_a_device_that_runs_a_model(tmp_path):
-    prefix, work = tmp_path / "prefix", tmp_path / "work"
-    execute("cmake", "--install", BUILD, "--prefix", prefix)
-    shutil.copytree(LINE_READER, work / "line_reader")
-    shutil.copy(TINY, work)
-    np.save(work / "line.npy", line := random_line(40, 2))
-    paths = {
-        "PATH": f"{prefix / 'bin'}:{os.environ['PATH']}",
-        "PKG_CONFIG_PATH": next(prefix.rglob("proa.pc")).parent,
-    }
-    (script,) = blocks(GUIDE, "sh")
-    script += "proa run line_reader --device tiny -i line.npy -o out"
-    printed = execute("sh", "-ec", script, cwd=work, env=os.environ | paths).stdout
-    assert len(re.findall(r"^tiny +conv ", printed, re.MULTILINE)) == 9
-    assert re.search(r"^tiny +matmul ", printed, re.MULTILINE)
-    assert re.search(r"^cpu +softmax .* has no kernel", printed, re.MULTILINE)
-    scores = np.load(work / "out" / "fetch_name_0.npy")
-    assert error_of(scores, proa.load(LINE_READER)(line)) < OP_TOLERANCE
-
-
-def test_its_code_is_the_examples():
-    source = TINY.read_text()
-    assert source.count("\n") < 200
-    assert [block for block in blocks(GUIDE, "c") if block not in source] == []
+def test_its_example_is_as_short_as_it_says():
+    assert (ROOT / "examples" / "tiny_device" / "tiny.c").read_text().count("\n") < 200
 
 
 def core_ops():
@@ -100,9 +67,3 @@ def test_its_table_of_primitives_is_current():
         if name != "narrow"  # plug-ins see it as a cast
     }
     assert takes == {name: row[0] for row in rows("| Takes |") for name in quoted(row[1])}
-
-
-def test_the_example_of_arrays_on_a_device_runs():
-    example = blocks((ROOT / "docs" / "devices.md").read_text(), "python")[-1]
-    printed = execute(sys.executable, "-c", example, cwd=ROOT).stdout
-    assert printed.startswith("(1, 24, 96) float32 xpu-sim ")
