@@ -91,11 +91,12 @@ def compare(
     case: Case, files: dict[str, Path], expected: Array, args: argparse.Namespace
 ) -> dict[tuple[str, int], Row]:
     scores: dict[tuple[str, int], Row] = {}
+    measures = {"proa-fast": case.model.fast_error_of}
     for threads in args.threads:
         trials = [Trial(*pair, threads, case.feed(), args.seconds) for pair in files.items()]
         results = take_turns(case.name, trials, args.rounds)
         scores[case.name, threads] = {
-            engine: Score.of(results[engine], case.model.error_of, expected)
+            engine: Score.of(results[engine], measures.get(engine) or case.model.error_of, expected)
             if engine in results
             else None
             for engine in args.engines

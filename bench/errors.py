@@ -4,10 +4,12 @@ import math
 from collections import Counter
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from inputs import Array
 
 FIRST_STEPS = 4
+FRAME = 1024
 
 
 def of_elements(output: Array, expected: Array) -> float:
@@ -33,6 +35,24 @@ def of_directions(output: Array, expected: Array) -> float:
         return math.inf
     lengths = np.linalg.norm(output, axis=-1) * np.linalg.norm(expected, axis=-1)
     return float(1 - ((output * expected).sum(axis=-1) / lengths).min())
+
+
+def of_spectra(output: Array, expected: Array) -> float:
+    """Of a sound's short-time magnitudes.
+
+    A vocoder adds up pitch into phase, so a small error shifts the later samples inaudibly.
+    """
+    if output.shape != expected.shape:
+        return math.inf
+    ours, theirs = (
+        np.abs(
+            np.fft.rfft(
+                sliding_window_view(sound.ravel(), FRAME)[:: FRAME // 4] * np.hanning(FRAME)
+            )
+        )
+        for sound in (output, expected)
+    )
+    return of_elements(ours, theirs)
 
 
 def of_first_steps(output: Array, expected: Array) -> float:

@@ -134,12 +134,61 @@ TEST(a_bank_of_filters_keeps_its_small_sums) {
     EACH_DEVICE (cpu) expect_fair_sums(&p, cpu);
 }
 
+TEST(a_row_of_one_large_element_does_not_overflow_beside_a_large_weight) {
+    static product p;
+    rng r = {2};
+    for (int k = 0; k < DEPTH; k++) {
+        for (int i = 0; i < ROWS; i++) p.a[i][k] = k == i ? 1000 : 0;
+        for (int j = 0; j < COLUMNS; j++) p.b[k][j] = random_real(&r) + (k == j ? 12.0f : 2.0f);
+    }
+    EACH_DEVICE (cpu) expect_fair_sums(&p, cpu);
+}
+
+/* ---- What else changes, and what does not ---- */
+
+static void build_rounded(net *n, const void *row, int variant) {
+    (void)row, (void)variant;
+    proa_value *x = net_input(n, SHAPE(ROWS, DEPTH));
+    for (int i = 0; i < 2; i++)
+        x = proa_unary(n->graph, PROA_TANH,
+                       proa_matmul(n->graph, x, net_weights(n, SHAPE(DEPTH, DEPTH))));
+    net_output(n, proa_unary(n->graph, PROA_CEIL, proa_affine(n->graph, x, 100, 0)));
+}
+
+TEST(what_will_be_rounded_is_not_narrowed) {
+    recipe r = {build_rounded, .has_reals = true};
+    EACH_DEVICE (cpu) {
+        proa_device fast;
+        trial *wanted = trial_compile(&r, cpu, NULL), *got = run_fast(&r, cpu, &fast, 1);
+        trial_run(wanted, 1);
+        EXPECT(has_same_bits(got, wanted), "on %s", cpu->name);
+        trial_free(wanted);
+        trial_free(got);
+    }
+}
+
+TEST(the_rough_gelu_is_near_the_true_one) {
+    enum { COUNT = 2003 };
+    static float x[COUNT] = {NAN, INFINITY, -1e30f, 1e30f}, y[COUNT];
+    for (int i = 4; i < COUNT; i++) x[i] = (float)(i - 1000) / 100;
+    EACH_DEVICE (cpu) {
+        ((const proa_isa *)cpu->context)->rough_gelu(COUNT, x, x, 0, 0, y);
+        assert_true(isnan(y[0]) && y[1] == INFINITY);
+        for (int i = 2; i < COUNT; i++)
+            EXPECT(fabs(y[i] - x[i] / 2 * erfc(-x[i] * M_SQRT1_2)) < 4e-5, "on %s, %g gives %g",
+                   cpu->name, x[i], y[i]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(layers_keep_about_eleven_bits_on_any_number_of_threads),
         cmocka_unit_test(rows_columns_and_channels_may_have_any_size),
         cmocka_unit_test(the_longest_sum_does_not_overflow),
         cmocka_unit_test(a_bank_of_filters_keeps_its_small_sums),
+        cmocka_unit_test(a_row_of_one_large_element_does_not_overflow_beside_a_large_weight),
+        cmocka_unit_test(what_will_be_rounded_is_not_narrowed),
+        cmocka_unit_test(the_rough_gelu_is_near_the_true_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -103,6 +103,29 @@ def test_boxes_of_real_pages_are_paddleocrs(peer, size, tmp_path):
     assert share_of_boxes_that_match(size, images, answers) >= 0.99
 
 
+# ---- With precision="fast" -----------------------------------------------------------------------
+
+
+@pytest.mark.parametrize(
+    ("size", "step"),
+    [
+        ("tiny", 31),
+        pytest.param("tiny", 1, marks=pytest.mark.slow),
+        pytest.param("small", 3, marks=pytest.mark.slow),
+    ],
+)
+def test_fast_adds_under_one_error_in_a_thousand_characters(size, step):
+    samples = [s for s in SAMPLES[::step] if size != "tiny" or s.language != "japanese"]
+    images, truths = zip(*(sample.render() for sample in samples), strict=True)
+    characters = sum(character_errors([], truth) for truth in truths)
+    exact, fast = (
+        sum(map(character_errors, (texts(ocr(pixels)) for pixels in images), truths))
+        for ocr in (proa.OCR(**folders(size), precision=p) for p in ("fp32", "fast"))
+    )
+    print(f"{size}: {characters} characters; {exact} errors, or {fast} with fast")
+    assert fast - exact <= characters / 1000
+
+
 # ---- Lines and seams -----------------------------------------------------------------------------
 
 

@@ -129,6 +129,13 @@ def test_quantised_minilm_stage_by_stage(from_hub, record_property):
     record_property("error", assert_agrees(loaded, feeds, answers, OP_TOLERANCE))
 
 
+def test_fast_minilm_keeps_each_embedding(from_hub):
+    path, feed = from_hub("Xenova/all-MiniLM-L6-v2/onnx/model.onnx"), sentences(3, 41)
+    fast = proa.load(path, precision="fast").run(feed)["last_hidden_state"]
+    exact = run_onnxruntime(path, [feed])[0]["last_hidden_state"]
+    assert min(map(cosine, fast.reshape(-1, 384), exact.reshape(-1, 384))) > 0.9999
+
+
 def test_quantised_minilm_loses_no_more_than_in_onnxruntime(from_hub):
     """ONNX Runtime's answers with and without its optimiser have cosines as low as 0.996."""
     exact, path = (

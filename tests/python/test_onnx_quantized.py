@@ -23,7 +23,10 @@ NETWORKS = {
         {"w": weights(32, 48, 3, 3), "b": weights(32)},
     ),
     "a strided convolution": ("y = Conv <strides = [2, 2]> (x, w)", {"w": weights(70, 48, 3, 3)}),
-    "a residual": ("a = Conv(x, w, b)  y = Add(a, x)", {"w": weights(48, 48, 1, 1), "b": weights(48)}),
+    "a residual": (
+        "a = Conv(x, w, b)  y = Add(a, x)",
+        {"w": weights(48, 48, 1, 1), "b": weights(48)},
+    ),
     "a depthwise convolution and a hardswish": (
         "a = Conv <group = 48> (x, w, b)  g = HardSigmoid(a)  y = Mul(a, g)",
         {"w": weights(48, 1, 3, 3), "b": weights(48)},

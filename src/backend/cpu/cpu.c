@@ -12,7 +12,7 @@
 static const proa_kernel *const kernels[] = {PROA_CPU_KERNELS(ROW) NULL};
 
 typedef struct chip {
-    proa_isa isa; /* fitted to this machine */
+    proa_isa isa, fast_isa; /* fitted to this machine */
     proa_traits traits;
 } chip;
 
@@ -29,8 +29,9 @@ static int chip_count;
 
 static proa_isa *add_chip(const proa_isa *isa, const char *name) {
     chip *c = &chips[chip_count++];
-    *c = (chip){
-        *isa, {sizeof(proa_traits), name, sizeof(proa_kernel), kernels, .takes_fused_nodes = true}};
+    c->isa = *isa;
+    c->traits = (proa_traits){sizeof(proa_traits), name, sizeof(proa_kernel), kernels,
+                              .takes_fused_nodes = true};
     c->isa.cache_bytes = proa_cache_bytes();
     return &c->isa;
 }
@@ -88,20 +89,27 @@ static void find_chips(void) {
 }
 #endif
 
+static void start_chips(void) {
+    find_chips();
+    for (chip *c = chips; c < chips + chip_count; c++) {
+        c->fast_isa = c->isa;
+        c->fast_isa.primitives[PROA_GELU] = c->isa.rough_gelu;
+    }
+}
+
 static chip *best_up_to(enum level cap) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_chips);
+    pthread_once(&once, start_chips);
     return &chips[proa_min(cap, chip_count - 1)];
 }
 
 static proa_code open_cpu(const proa_open_request *request, void **out_device,
                           const proa_traits **out_traits, proa_error *error) {
-    (void)request;
     const char *name = proa_environment("PROA_ISA");
     for (int i = PROA_COUNT(caps) - 1; i >= 0; i--) {
         if (name && strcasecmp(name, caps[i].name) != 0) continue;
         chip *best = best_up_to(caps[i].level);
-        *out_device = &best->isa;
+        *out_device = request->is_fast ? &best->fast_isa : &best->isa;
         *out_traits = &best->traits;
         return PROA_OK;
     }

@@ -56,8 +56,8 @@ typedef struct proa_run_of_row {
     int64_t offset, count;
 } proa_run_of_row;
 
-/* The length that a row is scaled to. An element of it plus one of b must fit an int16. */
-enum { PROA_NARROW_LENGTH = 24000 };
+/* The most that a row is scaled to. It is twice the limit on an element, of a or of b. */
+enum { PROA_NARROW_LENGTH = 32700 };
 
 /* Rounds rows to int16s, four at a time. Word k of a row holds its elements k and k + `words`. */
 typedef struct proa_narrowing {
@@ -216,6 +216,7 @@ typedef struct proa_isa {
     proa_from_points *exact_winograd_out; /* of int32s; it comes with gemm_pairs */
     void (*pool)(const proa_pooling *pooling);
     proa_primitive_loop *primitives[PROA_PRIMITIVE_COUNT]; /* NULL for the rare ones */
+    proa_primitive_loop *rough_gelu;                       /* for precision="fast" */
     void (*round_between)(int64_t count, const float *x, const proa_rounding *rounding, float *out);
     /* NULL if the plain loops are as fast. */
     const proa_typed_loops *(*typed_loops)(proa_primitive primitive);

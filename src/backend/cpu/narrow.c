@@ -25,9 +25,43 @@ struct proa_narrowed {
 
 /* ---- Choosing ---- */
 
+static bool rounds(const proa_node *node) {
+    for (int i = 0; node->chain && i < node->chain->length; i++) {
+        const proa_instruction *code = &node->chain->code[i];
+        bool is_step = code->primitive == PROA_FLOOR || code->primitive == PROA_CEIL ||
+                       code->primitive == PROA_ROUND || code->primitive == PROA_TRUNC;
+        if (is_step && proa_is_float(code->from)) return true;
+    }
+    return false;
+}
+
+/* Whether a layer leads to something that is rounded, such as the length of a sound. A small error
+ * may move that by a whole step. */
+static bool is_sensitive(proa_store *store, const proa_node *layer) {
+    const proa_node *last = NULL;
+    int ids = 0;
+    for (const proa_node *node = layer; node; node = node->next) {
+        if (rounds(node)) last = node;
+        for (int i = 0; i < node->result_count; i++)
+            ids = (int)proa_max(ids, node->results[i]->id + 1);
+    }
+    if (!last) return false;
+    bool *is_reached = PROA_NEW(&store->drafts, bool, (size_t)ids);
+    for (const proa_node *node = layer; is_reached && node != last->next; node = node->next) {
+        bool follows = node == layer;
+        for (int i = 0; i < node->operand_count; i++)
+            follows |= node->operands[i]->id < ids && is_reached[node->operands[i]->id];
+        if (follows && rounds(node)) return true;
+        for (int i = 0; i < node->result_count; i++) is_reached[node->results[i]->id] = follows;
+    }
+    return !is_reached;
+}
+
 /* The costs are of a row's products, and then of narrowing it and scaling its sums, in cycles with
  * 8 lanes. Only the fixed cost stays the same with more or fewer. */
-static form best_form(const proa_node *node, int64_t depth, int64_t columns, bool fits_bytes) {
+static form best_form(proa_preparation *preparation, int64_t depth, int64_t columns,
+                      bool fits_bytes) {
+    const proa_node *node = preparation->node;
     const proa_isa *isa = proa_isa_of(node);
     bool is_exact = proa_is_exact(node);
     int64_t size = depth * columns, plain = size / 16;
@@ -36,7 +70,9 @@ static form best_form(const proa_node *node, int64_t depth, int64_t columns, boo
             quads = isa->guard_quads ? size / 34 + rest * 3 / 2 + 20 : size / 54 + rest;
     if (!isa->gemm_pairs || !(is_exact || node->results[0]->type.place->is_fast)) pairs = plain;
     if (isa->gemm_quads && is_exact && fits_bytes && quads < proa_min(pairs, plain)) return QUADS;
-    if (pairs < plain) return PAIRS;
+    if (is_exact ? pairs < plain
+                 : pairs + pairs / 16 < plain && !is_sensitive(preparation->store, node))
+        return PAIRS;
     return !is_exact && proa_is_worth_crossing(node, depth, columns) ? CROSSED : PLAIN;
 }
 
@@ -44,7 +80,7 @@ proa_packed proa_start_weights(proa_preparation *preparation, int64_t depth, int
                                bool rows_are_adjacent) {
     const proa_node *node = preparation->node;
     if (!rows_are_adjacent ||
-        (!proa_is_exact(node) && best_form(node, depth, columns, true) == PLAIN))
+        (!proa_is_exact(node) && best_form(preparation, depth, columns, true) == PLAIN))
         return proa_packed_in_store(preparation, depth, columns);
     const proa_isa *isa = proa_isa_of(node);
     float *memory =
@@ -123,7 +159,7 @@ static void stretch_columns(const proa_packed *b, const sizes *s, const slab *to
     }
     for (int64_t j = 0; j < width; j++) {
         float stretch = fminf(fminf(0x1p30f, 0x1.fcp30f / PROA_NARROW_LENGTH / sqrtf(squares[j])),
-                              (32700 - PROA_NARROW_LENGTH) / largest[j]);
+                              PROA_NARROW_LENGTH * 0.5f / largest[j]);
         factors[j] *= stretch;
         to->column_scales[j] /= stretch;
     }
@@ -225,7 +261,7 @@ bool proa_finish_weights(proa_preparation *preparation, proa_packed *b) {
     for (int64_t j = 0; exact && j < width; j++) s.of_columns[j] = 1;
     form f = b->keeps_integers
                  ? PAIRS
-                 : best_form(preparation->node, b->depth, b->columns, exact && fits_bytes(b));
+                 : best_form(preparation, b->depth, b->columns, exact && fits_bytes(b));
     if (f == PLAIN || (!exact && !measure(b, &s, work))) return keep_plain(preparation, b);
 
     bool is_crossed = f == CROSSED;

@@ -79,6 +79,25 @@ PROA_INLINE void apply_to_all(proa_primitive primitive, int64_t count, const flo
     }
 VECTOR_PRIMITIVES(VECTOR_LOOP)
 
+static void rough_gelu(int64_t count, const float *x, const float *y, float alpha, float beta,
+                       float *out) {
+    (void)y, (void)alpha, (void)beta;
+    vector some[GELUS];
+    int64_t i = 0;
+    for (; i + GELUS * LANES <= count; i += GELUS * LANES) {
+        PROA_UNROLL
+        for (int v = 0; v < GELUS; v++) some[v] = load(x + i + v * LANES);
+        rough_gelus(some, GELUS);
+        PROA_UNROLL
+        for (int v = 0; v < GELUS; v++) store(out + i + v * LANES, some[v]);
+    }
+    for (; i < count; i += LANES) {
+        vector one = load_up_to(x + i, count - i);
+        rough_gelus(&one, 1);
+        store_up_to(out + i, one, count - i);
+    }
+}
+
 PROA_INLINE vector rounded(vector x, const proa_rounding *r) {
     x = clamp(fused(x, splat(r->before[0]), splat(r->before[1])), splat(r->least), splat(r->most));
     return fused(nearest_whole(x), splat(r->after[0]), splat(r->after[1]));

@@ -172,6 +172,24 @@ PROA_INLINE void gelus(vector *x, int count) {
     }
 }
 
+/* The same with a shorter polynomial, which ends at 0. Within 4e-5. */
+PROA_INLINE void rough_gelus(vector *x, int count) {
+    static const float root[] = {-0.0005759697f, 0.003558772f, 0.006318867f,
+                                 -0.05175305f,   -0.1673066f,  0.8408774f};
+    vector sizes[GELUS], sums[GELUS];
+    PROA_UNROLL
+    for (int v = 0; v < count; v++)
+        sizes[v] = smaller(magnitude(x[v]), splat(4.637023f)), sums[v] = splat(root[0]);
+    PROA_UNROLL
+    for (int i = count; i < count * PROA_COUNT(root); i++)
+        sums[i % count] = fused(sums[i % count], sizes[i % count], splat(root[i / count]));
+    PROA_UNROLL
+    for (int v = 0; v < count; v++) {
+        vector square = sums[v] * sums[v];
+        x[v] = fused(-(square * sizes[v]), square, larger(splat(0), x[v]));
+    }
+}
+
 PROA_INLINE vector gelu_by_tanh(vector x) {
     const float slope = (float)(M_2_SQRTPI * M_SQRT2);
     return x * sigmoid(x * POLYNOMIAL(x * x, slope * 0.044715f, slope));

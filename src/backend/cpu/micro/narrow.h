@@ -6,8 +6,8 @@ enum { FOUR = 4, GATHERED_PITCH = PROA_LONGEST_NARROW_ROW + 2 * LANES };
 typedef float four __attribute__((vector_size(FOUR * sizeof(float))));
 typedef uint32_t four_bits __attribute__((vector_size(sizeof(four))));
 
-/* Defines the sum of the lanes of each of four vectors. */
-#define SUM_OF_EACH(name, wide, narrow)                                                            \
+/* Defines what `join` makes of the lanes of each of four vectors. */
+#define FOLD_EACH(name, join, wide, narrow)                                                        \
     PROA_INLINE narrow name(const wide x[FOUR]) {                                                  \
         narrow y[FOUR], z[2];                                                                      \
         PROA_UNROLL                                                                                \
@@ -15,16 +15,27 @@ typedef uint32_t four_bits __attribute__((vector_size(sizeof(four))));
             y[r] = (narrow){x[r][0], x[r][1], x[r][2], x[r][3]};                                   \
             PROA_UNROLL                                                                            \
             for (int i = FOUR; i < LANES; i += FOUR)                                               \
-                y[r] += (narrow){x[r][i], x[r][i + 1], x[r][i + 2], x[r][i + 3]};                  \
+                y[r] = join(y[r], ((narrow){x[r][i], x[r][i + 1], x[r][i + 2], x[r][i + 3]}));     \
         }                                                                                          \
         PROA_UNROLL                                                                                \
         for (int r = 0; r < FOUR; r += 2)                                                          \
-            z[r / 2] = (narrow){y[r][0], y[r + 1][0], y[r][1], y[r + 1][1]} +                      \
-                       (narrow){y[r][2], y[r + 1][2], y[r][3], y[r + 1][3]};                       \
-        return (narrow){z[0][0], z[0][1], z[1][0], z[1][1]} +                                      \
-               (narrow){z[0][2], z[0][3], z[1][2], z[1][3]};                                       \
+            z[r / 2] = join(((narrow){y[r][0], y[r + 1][0], y[r][1], y[r + 1][1]}),                \
+                            ((narrow){y[r][2], y[r + 1][2], y[r][3], y[r + 1][3]}));               \
+        return join(((narrow){z[0][0], z[0][1], z[1][0], z[1][1]}),                                \
+                    ((narrow){z[0][2], z[0][3], z[1][2], z[1][3]}));                               \
     }
-SUM_OF_EACH(sum_of_each, vector, four)
+#define PLUS(a, b) ((a) + (b))
+FOLD_EACH(sum_of_each, PLUS, vector, four)
+
+/* The squared lengths that rows count as having. Where an element and one of b must fit an int16
+ * together, none may be over half that length, and so no lane's may. */
+#ifdef ADD_CROSSED
+FOLD_EACH(largest_of_each, _mm_max_ps, vector, four)
+#define SQUARED_LENGTHS(squares)                                                                   \
+    (four) _mm_max_ps(4 * largest_of_each(squares), sum_of_each(squares)) /* NaN if that is */
+#else
+#define SQUARED_LENGTHS sum_of_each
+#endif
 
 /* Writes `count` elements of each row, from `offset`, times the factors, and sums their squares. */
 PROA_INLINE void weigh_run(const float *const rows[FOUR], int64_t offset, int64_t count,
@@ -54,7 +65,7 @@ static bool has_whole_runs(const proa_narrowing *n) {
     return true;
 }
 
-/* Writes rows times the factors, and then zeros. Returns the sums of the squares, whose order must
+/* Writes rows times the factors, and then zeros. Returns their squared lengths, whose sums must
  * not depend on the runs, as they change with a tile's shape and so with the threads. */
 PROA_INLINE four gather_rows(const proa_narrowing *n, bool are_whole, const float *rows[FOUR],
                              float *to) {
@@ -68,7 +79,7 @@ PROA_INLINE four gather_rows(const proa_narrowing *n, bool are_whole, const floa
         weigh_run(rows, run->offset, run->count, n->factors + k, to + k, squares);
     PROA_UNROLL
     for (int r = 0; r < FOUR; r++) store(to + r * GATHERED_PITCH + k, splat(0));
-    return sum_of_each(squares);
+    return SQUARED_LENGTHS(squares);
 }
 
 /* For a row whose squares are out of range: brings it near 1, and returns by how much it was
@@ -97,7 +108,7 @@ PROA_INLINE four scale_rows(float *rows, int64_t count, four squares, float *sca
         int r = __builtin_ctz((unsigned)odd);
         float square;
         sizes[r] = rescue_row(rows + r * GATHERED_PITCH, count, &square);
-        x[r] = square;
+        x[r] = 4 * square;
     }
     x = square_root(x);
     four lengths = (four){x[0], x[1], x[2], x[3]} * (1.0f / PROA_NARROW_LENGTH);
@@ -113,7 +124,7 @@ PROA_INLINE bits pairs_at(const float *row, int64_t words, vector scale) {
 }
 
 #ifdef ADD_CROSSED
-SUM_OF_EACH(total_of_each, bits, four_bits)
+FOLD_EACH(total_of_each, PLUS, bits, four_bits)
 
 /* Adds the product of each even word with the next. */
 PROA_INLINE bits add_neighbours(bits total, bits words) {

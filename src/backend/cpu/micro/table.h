@@ -67,6 +67,7 @@ const proa_isa ISA = {
     .line_out = line_out,
     .pool = pool,
     .primitives = {VECTOR_PRIMITIVES(LOOP_ENTRY)},
+    .rough_gelu = rough_gelu,
     .round_between = round_between,
 #ifdef TYPED_LOOPS
     .typed_loops = TYPED_LOOPS,
