@@ -19,12 +19,16 @@ static inline vector multiply_by_lane(float a, vector b, vector c) {
     return c;
 }
 
-/* As in avx512.c, but a is one word in memory. It needs the dot-product extension. */
+/* As in avx512.c, but a is one word in memory. This is `sdot total.4s, b.16b, a.4b[0]`, by number,
+ * as an assembler takes its name only if the whole file may use the dot-product extension. */
 #define ADD_QUADS
 #define ADD_QUADS_AT add_byte_quads
 #define QUAD_BIAS 128
+__asm__(".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,"
+        "17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+        ".equ .Lproa_v\\n, \\n\n.endr");
 static inline integers add_byte_quads(integers total, const float *a, integers b) {
-    __asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.4b[0]"
+    __asm__(".inst 0x4F80E000 | (.Lproa_%2 << 16) | (.Lproa_%1 << 5) | .Lproa_%0"
             : "+w"(total)
             : "w"(b), "w"(*a));
     return total;
