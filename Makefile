@@ -203,7 +203,8 @@ wheel: release-venv
 	    -C cmake.define.PROA_WHEEL_LIBRARIES='$(abspath build/wheel-libraries)'
 	python release/finish_wheel.py build/wheel/raw/*.whl build/wheel build/wheel-libraries dist
 
-# Four builds in four places compile each file once.
+# Four builds in four places compile each file once. The tests of downloads and images run again, as
+# the wheel has its own libraries for those.
 test-packages: export CMAKE_C_COMPILER_LAUNCHER = ccache
 test-packages: export CCACHE_DIR ?= $(abspath build/ccache)
 test-packages: export CCACHE_BASEDIR = $(CURDIR)
@@ -211,8 +212,9 @@ test-packages: export CMAKE_ARGS = -DPROA_WERROR=ON
 test-packages: test-venv build-gcc sdist wheel
 	@scripts/install-packages debootstrap git
 	@release/make-root build/bare-root.tar python3
-	$(call install-package,build/venv)
-	build/venv/bin/pytest -q -m '' tests/python/test_install.py tests/python/test_packages.py
+	build/venv/bin/pip install --quiet --disable-pip-version-check --force-reinstall --no-deps dist/*.whl
+	build/venv/bin/pytest -q tests/python/test_install.py tests/python/test_hub.py tests/python/test_images.py
+	build/venv/bin/pytest -q -m slow tests/python/test_packages.py
 
 # ---- GPUs ----------------------------------------------------------------------------------------
 
