@@ -20,6 +20,8 @@ struct proa_narrowed {
     bool is_exact;
     float *row_scales; /* of b, and so the factors of a's elements */
     int64_t slab_count;
+    void (*narrow)(const proa_narrowing *narrowing, int64_t count, const float *const *rows);
+    void (*multiply)(const proa_gemm *gemm);
     slab slabs[];
 };
 
@@ -35,8 +37,8 @@ static bool rounds(const proa_node *node) {
     return false;
 }
 
-/* Whether a layer leads to something that is rounded, such as the length of a sound. A small error
- * may move that by a whole step. */
+/* Whether a layer leads, by way of floats, to something that is rounded, such as the length of a
+ * sound. A small error may move that by a whole step. */
 static bool is_sensitive(proa_store *store, const proa_node *layer) {
     const proa_node *last = NULL;
     int ids = 0;
@@ -52,7 +54,9 @@ static bool is_sensitive(proa_store *store, const proa_node *layer) {
         for (int i = 0; i < node->operand_count; i++)
             follows |= node->operands[i]->id < ids && is_reached[node->operands[i]->id];
         if (follows && rounds(node)) return true;
-        for (int i = 0; i < node->result_count; i++) is_reached[node->results[i]->id] = follows;
+        for (int i = 0; i < node->result_count; i++)
+            is_reached[node->results[i]->id] =
+                follows && proa_is_float(node->results[i]->type.dtype);
     }
     return !is_reached;
 }
@@ -79,6 +83,7 @@ static form best_form(proa_preparation *preparation, int64_t depth, int64_t colu
 proa_packed proa_start_weights(proa_preparation *preparation, int64_t depth, int64_t columns,
                                bool rows_are_adjacent) {
     const proa_node *node = preparation->node;
+    /* An exact product's form waits for its weights. */
     if (!rows_are_adjacent ||
         (!proa_is_exact(node) && best_form(preparation, depth, columns, true) == PLAIN))
         return proa_packed_in_store(preparation, depth, columns);
@@ -274,7 +279,10 @@ bool proa_finish_weights(proa_preparation *preparation, proa_packed *b) {
         proa_store_allocate(store, sizeof *r + (size_t)cut.pieces * sizeof(slab));
     float *bias = proa_store_allocate(store, (size_t)width * sizeof(float));
     if (!r || !bias) return false;
-    *r = (struct proa_narrowed){f, exact, s.of_rows, cut.pieces};
+    *r = (struct proa_narrowed){
+        f, exact, s.of_rows, cut.pieces, b->isa->narrow_rows, b->isa->gemm_pairs};
+    if (is_crossed) r->narrow = b->isa->balance_rows, r->multiply = b->isa->gemm_crossed;
+    if (f == QUADS) r->narrow = b->isa->quad_rows, r->multiply = b->isa->gemm_quads;
     for (int64_t i = 0; i < cut.pieces; i++) {
         r->slabs[i].rows = proa_piece(&cut, i);
         if (is_crossed   ? !proa_cross_slab(store, b, &s, &r->slabs[i])
@@ -283,9 +291,8 @@ bool proa_finish_weights(proa_preparation *preparation, proa_packed *b) {
             return false;
     }
     memcpy(bias, b->bias, (size_t)width * sizeof(float));
-    *b = (proa_packed){b->isa,           b->depth, b->columns,
-                       r->slabs->panels, bias,     .keeps_integers = b->keeps_integers,
-                       .narrowed = r};
+    b->panels = r->slabs->panels, b->bias = bias;
+    b->is_draft = false, b->narrowed = r;
     return true;
 }
 
@@ -364,10 +371,7 @@ static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t i
                                 .scales = scales};
     for (int64_t piece = 0; piece < cut.pieces; piece++) {
         proa_range part = proa_piece(&cut, piece);
-        (is_crossed ? isa->balance_rows
-         : r->form == PAIRS
-             ? isa->narrow_rows
-             : isa->quad_rows)(&narrowing, part.count, (const float *const *)p->a + part.first);
+        r->narrow(&narrowing, part.count, (const float *const *)p->a + part.first);
         if (s->limits) isa->guard_quads(&narrowing, part.count, &guard);
         proa_gemm g = proa_gemm_of(p, part, index == r->slab_count - 1);
         g.a = rows;
@@ -383,9 +387,7 @@ static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t i
                 b->keeps_integers || !s->column_scales ? NULL : s->column_scales + columns.first;
             g.bias = index ? NULL : b->bias + columns.first;
             look_ahead(p, part, b, panels, panel, &g);
-            (is_crossed         ? isa->gemm_crossed
-             : r->form == PAIRS ? isa->gemm_pairs
-                                : isa->gemm_quads)(&g);
+            r->multiply(&g);
         }
     }
 }

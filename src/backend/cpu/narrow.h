@@ -1,4 +1,5 @@
-/* Products in int16, for precision="fast" and for quantised models. It needs no calibration.
+/* Products in int16 for precision="fast", which needs no calibration, and in int16 or bytes for
+ * quantised models, which need no scales.
  *
  * Rounding is fair only if the terms of a sum are of like size. So at load each row and column of b
  * is scaled to one size. In a run, each row of a takes on the sizes of b's rows, and is then scaled
