@@ -1,6 +1,8 @@
 /* <proa/step.h>: the options, the schedule, the host's part of a step, and the state as bytes. */
 #include "train/optimizer.h"
 
+#include "base/fnv.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -55,8 +57,7 @@ static proa_code keep_model_options(proa_optimizer *o, const proa_options *given
 }
 
 static void sign(proa_optimizer *o, const void *data, size_t size) {
-    for (size_t i = 0; i < size; i++) /* FNV-1a */
-        o->signature = (o->signature ^ ((const uint8_t *)data)[i]) * 0x100000001B3U;
+    o->signature = proa_fnv(o->signature, data, size);
 }
 
 static proa_code take_parameter(proa_optimizer *o, const proa_parameter *parameter,
@@ -86,7 +87,6 @@ static proa_code take_parameters(proa_optimizer *o, const proa_problem *problem,
     o->chunks = PROA_NEW(&o->heap, proa_chunk, o->chunk_count);
     o->tensors = PROA_NEW(&o->heap, proa_tensor, 2 * o->chunk_count + 1);
     if (!o->chunks || !o->tensors) return proa_fail_memory(error);
-    o->signature = 0xCBF29CE484222325U;
     sign(o, &(uint8_t){(uint8_t)o->options.method}, 1);
     for (size_t i = 0; i < o->chunk_count; i++) {
         const proa_parameter *parameter = &problem->parameters[i];

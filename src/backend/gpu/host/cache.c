@@ -5,6 +5,7 @@
 #include "base/cache.h"
 #include "base/draft.h"
 #include "base/file.h"
+#include "base/fnv.h"
 #include "base/system.h"
 
 #include <fcntl.h>
@@ -17,13 +18,6 @@
 enum { DEFAULT_MEGABYTES = 512 };
 
 static const char suffix[] = ".kernel";
-
-uint64_t proa_hash_bytes(uint64_t hash, const void *data, size_t size) {
-    static const uint64_t basis = 0xcbf29ce484222325, prime = 0x100000001b3;
-    hash ^= basis;
-    for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)data)[i]) * prime;
-    return hash ^ basis;
-}
 
 static int64_t limit_in_bytes(void) {
     const char *given = proa_environment("PROA_KERNEL_CACHE_MB");
@@ -39,8 +33,8 @@ static const char *find_folder(proa_heap *heap) {
 
 static const char *find_entry(proa_heap *heap, const char *folder, const proa_compiler *compiler,
                               const proa_gpu_source *source) {
-    uint64_t hash = proa_hash_bytes(0, compiler->identity, strlen(compiler->identity) + 1);
-    hash = proa_hash_bytes(hash, source->text, strlen(source->text));
+    uint64_t hash = proa_fnv(0, compiler->identity, strlen(compiler->identity) + 1);
+    hash = proa_fnv(hash, source->text, strlen(source->text));
     return folder ? proa_heap_printf(heap, "%s/%016" PRIx64 "%s", folder, hash, suffix) : NULL;
 }
 
@@ -53,7 +47,7 @@ static bool unpack(const proa_file *file, const char *identity, const char *text
         return false;
     size_t size = file->size - binary_at - sizeof hash;
     memcpy(&hash, file->data + binary_at + size, sizeof hash);
-    if (hash != proa_hash_bytes(0, file->data + binary_at, size)) return false;
+    if (hash != proa_fnv(0, file->data + binary_at, size)) return false;
     return proa_binary_allocate(binary, size) && memcpy(binary->data, file->data + binary_at, size);
 }
 
@@ -78,7 +72,7 @@ void proa_cache_write(const proa_compiler *compiler, const proa_gpu_source *sour
     proa_error ignored;
     const char *folder = find_folder(&heap), *path = find_entry(&heap, folder, compiler, source);
     if (path && !proa_folder_make(folder, &ignored) && !proa_draft_open(&draft, path, &ignored)) {
-        uint64_t hash = proa_hash_bytes(0, binary->data, binary->size);
+        uint64_t hash = proa_fnv(0, binary->data, binary->size);
         fwrite(compiler->identity, 1, strlen(compiler->identity) + 1, draft.stream);
         fwrite(source->text, 1, strlen(source->text) + 1, draft.stream);
         fwrite(binary->data, 1, binary->size, draft.stream);

@@ -5,9 +5,6 @@
 
 #include "backend/gpu/host/compiler.h"
 
-/* FNV-1a, continued from `hash`, which starts as 0. */
-uint64_t proa_hash_bytes(uint64_t hash, const void *data, size_t size);
-
 bool proa_cache_read(const proa_compiler *compiler, const proa_gpu_source *source,
                      proa_binary *out_binary);
 void proa_cache_write(const proa_compiler *compiler, const proa_gpu_source *source,

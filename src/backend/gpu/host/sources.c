@@ -1,6 +1,7 @@
 #include "backend/gpu/host/sources.h"
 
 #include "backend/gpu/host/cache.h"
+#include "base/fnv.h"
 
 #include <proa/gpu.h>
 #include <stdatomic.h>
@@ -8,7 +9,7 @@
 
 static const proa_gpu_function *add_source(proa_gpu *gpu, const proa_gpu_source *source) {
     proa_sources *sources = (proa_sources *)gpu;
-    uint64_t hash = proa_hash_bytes(0, source->text, strlen(source->text));
+    uint64_t hash = proa_fnv(0, source->text, strlen(source->text));
     for (size_t i = 0; i < sources->count; i++) {
         const proa_gpu_function *other = sources->functions[i];
         if (other->hash == hash && strcmp(other->source.text, source->text) == 0) return other;

@@ -4,6 +4,7 @@
 #include "backend/gpu/host/stream.h"
 #include "backend/gpu/libraries/contest.h"
 #include "backend/gpu/templates.h"
+#include "base/fnv.h"
 #include "base/system.h"
 #include "graph/run.h"
 
@@ -51,8 +52,7 @@ static void print_key(FILE *out, const proa_contest *c) {
     const proa_window *w = &node->attrs.conv.window;
     fprintf(out, "%s (%zu bytes) against proa %s (%016" PRIx64 ") on %s: ", c->library->name,
             proa_library_size(c->library->symbol), PROA_VERSION,
-            proa_hash_bytes(0, proa_template_product, strlen(proa_template_product)),
-            c->use->chip->name);
+            proa_fnv(0, proa_template_product, strlen(proa_template_product)), c->use->chip->name);
     proa_node_print_label(out, node);
     int64_t numbers[] = {node->operand_count,  node->operands[1]->is_constant,
                          items->is_transposed, items->is_fast,
