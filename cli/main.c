@@ -52,12 +52,15 @@ static status act_on_local_model(const command *cmd, arguments args) {
 
 static status perform(const command *cmd, int argc, char **argv) {
     arguments args;
+    share_complaints(cmd->bit & (OCR | TRAIN));
     status result = parse_arguments(cmd, argc, argv, &args);
     if (!result && args.help)
         print_command_help(cmd);
     else if (!result)
         result = cmd->bit & LOADING && args.model ? act_on_local_model(cmd, args) : cmd->act(&args);
-    if (result == MISUSED) fprintf(stderr, "Try 'proa %s --help'.\n", cmd->name);
+    share_complaints(false);
+    if (result == MISUSED && !was_left_to_another_rank())
+        fprintf(stderr, "Try 'proa %s --help'.\n", cmd->name);
     free(args.sources);
     return result;
 }

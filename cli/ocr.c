@@ -172,6 +172,7 @@ static status read_planned(const arguments *args, document_list *list, ocr_resul
     TRY(load_models(args, &all.ocr));
     /* No result may be older than another rank's record of the options. */
     if (!(all.result = begin_results(results)) && !(all.result = meet_ranks())) {
+        share_complaints(false); /* a bad file is its own rank's affair */
         int64_t skipped = 0;
         while ((size_t)skipped < list->count && list->files[skipped].is_skipped) skipped++;
         all.bar = proa_progress_start("Reading", skipped, (int64_t)list->count);

@@ -1,15 +1,39 @@
 #include "status.h"
 
+#include <proa/job.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+static bool is_shared, is_hushed;
+
+void share_complaints(bool shares) {
+    is_shared = shares;
+}
+
+bool was_left_to_another_rank(void) {
+    return is_hushed;
+}
+
+static void tell(const char *message) {
+    fprintf(stderr, "proa: %s\n", message);
+    is_hushed = false;
+}
+
 void complain(const char *format, ...) {
     va_list values;
     va_start(values, format);
-    fputs("proa: ", stderr);
-    vfprintf(stderr, format, values);
-    fputc('\n', stderr);
+    proa_job job;
+    if (is_shared && !proa_job_join(&job, NULL) && job.size > 1) {
+        proa_error cause = {PROA_BAD_INPUT};
+        vsnprintf(cause.message, sizeof cause.message, format, values);
+        is_hushed = true;
+        proa_job_tell(&cause, tell);
+    } else {
+        fputs("proa: ", stderr);
+        vfprintf(stderr, format, values);
+        fputc('\n', stderr);
+    }
     va_end(values);
 }
 

@@ -18,6 +18,10 @@ typedef enum status { DONE, FAILED, MISUSED } status;
 /* Prints a line on standard error. */
 void complain(const char *format, ...) PRINTF_LIKE;
 
+/* While the ranks of a job keep in step, a complaint that several make is printed by one. */
+void share_complaints(bool shares);
+bool was_left_to_another_rank(void);
+
 #define FAIL(...) (complain(__VA_ARGS__), FAILED)
 #define MISUSE(...) (complain(__VA_ARGS__), MISUSED)
 #define FAIL_WITH(error)                                                                           \

@@ -35,6 +35,11 @@ PROA_API PROA_NODISCARD proa_code proa_job_leave(proa_error *error);
  * call this instead, the job goes on. A run of a model with collectives calls it when it fails. */
 PROA_API void proa_job_fail(const proa_error *cause);
 
+/* For a program that prints its errors; every rank that gets one must call it. As proa_job_fail,
+ * and it calls `tell` on just one of the ranks that share a cause. It returns once all are told,
+ * since mpirun ends every rank as soon as one exits with a failure. */
+PROA_API void proa_job_tell(const proa_error *cause, void (*tell)(const char *message));
+
 /* With `count` elements in a part, and n ranks:   from      to */
 typedef enum proa_collective {
     PROA_ALL_REDUCE,     /*                        a part    all the ranks' parts, combined */

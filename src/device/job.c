@@ -4,6 +4,7 @@
  * the same lines, and so reach the same verdict. */
 #include "device/job.h"
 
+#include "base/fnv.h"
 #include "base/launcher.h"
 #include "base/system.h"
 #include "device/plugins.h"
@@ -17,7 +18,8 @@
 enum { DEFAULT_TIMEOUT_S = 120, LONGEST_TIMEOUT_S = 1000000 };
 
 typedef struct intent {
-    char text[96];
+    char text[88];
+    uint64_t cause; /* the hash of a failure's message */
 } intent;
 
 static const intent failing = {"an error"}, leaving = {"its end"};
@@ -35,6 +37,7 @@ static struct {
     group host; /* the devices' follow it */
     intent *roll;
     proa_error fault; /* that ended it */
+    bool is_cut_off;  /* so that not even a fault can be shared */
     atomic_bool is_busy;
 } job;
 
@@ -45,6 +48,7 @@ static proa_code give_up(const group *g, proa_code code, proa_error *error) {
     if (!code) return PROA_OK;
     proa_accuse("collectives", g->table.name, code, error);
     job.fault = *error;
+    job.is_cut_off = true;
     if (job.host.table.leave) job.host.table.leave(job.host.handle, false, &(proa_error){PROA_OK});
     return error->code;
 }
@@ -98,7 +102,7 @@ static proa_code find_group(const proa_device *device, group **out_group, proa_e
 /* ---- The roll call ---- */
 
 static bool says(int rank, const intent *what) {
-    return memcmp(&job.roll[rank], what, sizeof *what) == 0;
+    return memcmp(job.roll[rank].text, what->text, sizeof what->text) == 0;
 }
 
 static proa_code share_cause(int rank, const proa_error *cause, proa_error *error) {
@@ -112,7 +116,9 @@ static proa_code share_cause(int rank, const proa_error *cause, proa_error *erro
 /* `cause` is NULL unless this rank is failing. */
 static proa_code call_roll(const intent *mine, const proa_error *cause, proa_error *error) {
     if (job.fault.code) return (*error = job.fault).code;
-    proa_exchange x = {PROA_ALL_GATHER, PROA_U8, sizeof *mine, mine, job.roll};
+    intent line = *mine;
+    if (cause) line.cause = proa_fnv(0, cause->message, strlen(cause->message));
+    proa_exchange x = {PROA_ALL_GATHER, PROA_U8, sizeof line, &line, job.roll};
     PROA_TRY(exchange_on(&job.host, NULL, x, error));
     int size = job.facts.size, other = 0, failed = 0;
     while (other < size && says(other, mine)) other++;
@@ -239,6 +245,37 @@ void proa_job_fail(const proa_error *cause) {
     proa_job_end_run(PROA_DEVICE_ERROR, &error);
 }
 
+static bool is_like_mine(int rank) {
+    return memcmp(&job.roll[rank], &job.roll[job.facts.rank], sizeof(intent)) == 0;
+}
+
+/* By the last roll, each cause is told by the first rank that had it. If none was failing they were
+ * out of step, and rank 0 tells of that. */
+static void tell_if_first(const proa_error *cause, void (*tell)(const char *message)) {
+    int rank = job.facts.rank, failures = 0, alike = 0, earlier = 0;
+    for (int other = 0; other < job.facts.size; other++) {
+        failures += says(other, &failing);
+        alike += is_like_mine(other);
+        earlier += other < rank && is_like_mine(other);
+    }
+    if (failures ? earlier || !says(rank, &failing) : rank > 0) return;
+    proa_error text = *cause;
+    if (failures && alike < job.facts.size) proa_wrap(&text, "rank %d", rank);
+    tell(text.message);
+}
+
+void proa_job_tell(const proa_error *cause, void (*tell)(const char *message)) {
+    proa_job_fail(cause);
+    if (job.facts.size < 2 || job.is_cut_off || job.process != proa_process_id()) {
+        tell(cause->message);
+        return;
+    }
+    tell_if_first(cause, tell);
+    int32_t nothing = 0;
+    exchange_on(&job.host, NULL, (proa_exchange){PROA_ALL_REDUCE, PROA_I32, 1, &nothing, &nothing},
+                &(proa_error){PROA_OK});
+}
+
 static proa_code exchange_on_host(const proa_exchange *x, proa_error *error) {
     PROA_TRY(proa_check_exchange(x, job.facts.size, error));
     if (x->count && (!x->from || !x->to))
@@ -260,6 +297,7 @@ static proa_code leave_together(proa_error *error) {
         if (g->table.leave) PROA_TRY(ASK(g, error, leave, g->handle, true));
     if (job.host.table.leave) PROA_TRY(ASK(&job.host, error, leave, job.host.handle, true));
     proa_fail(&job.fault, PROA_BAD_ARGUMENT, "this process has left the job");
+    job.is_cut_off = true;
     return PROA_OK;
 }
 

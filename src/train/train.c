@@ -50,6 +50,11 @@ static proa_code add_up(proa_tally *tally, proa_error *error) {
     return combine((double *)tally, sizeof *tally, PROA_COMBINE_SUM, error);
 }
 
+/* It alone writes files, and the others learn here whether it could. */
+static proa_code await_rank_0(proa_error *error) {
+    return combine(NULL, 0, PROA_COMBINE_SUM, error);
+}
+
 /* For the calls that fail with PROA_BAD_INPUT when numbers have blown up. */
 static proa_code with_advice(proa_code code, proa_error *error) {
     return code == PROA_BAD_INPUT ? proa_append(error, "; try a lower learning rate") : code;
@@ -271,6 +276,7 @@ static proa_code end_epoch(run *r, proa_error *error) {
 static proa_code save_progress(run *r, proa_error *error) {
     PROA_TRY(fetch_weights(r, error));
     PROA_TRY(proa_checkpoint_write(&r->state, &r->job, error));
+    PROA_TRY(await_rank_0(error));
     r->saved_step = proa_optimizer_steps(r->state.optimizer);
     r->saved_at = now();
     if (r->job.rank) return PROA_OK;
@@ -346,7 +352,7 @@ static proa_code begin(run *r, proa_error *error) {
 static proa_code finish(run *r, proa_error *error) {
     PROA_TRY(save_progress(r, error));
     if (!r->stops && !r->job.rank) PROA_TRY(proa_output_save(&r->folder, &r->trainee, error));
-    return proa_job_exchange(&(proa_exchange){PROA_ALL_REDUCE, PROA_F64}, error);
+    return await_rank_0(error);
 }
 
 static proa_code train(run *r, const char *model, const char *output, proa_error *error) {
@@ -355,7 +361,6 @@ static proa_code train(run *r, const char *model, const char *output, proa_error
     if (!go_on(r, error) && !finish(r, error)) return PROA_OK;
     proa_wrap(error, "after %" PRId64 " of %" PRId64 " steps",
               proa_optimizer_steps(r->state.optimizer), r->status.total);
-    if (r->job.rank) return error->code;
     return proa_append(error, "; the checkpoint of step %" PRId64 " is intact", r->saved_step);
 }
 

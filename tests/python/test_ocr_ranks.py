@@ -93,7 +93,7 @@ def test_a_killed_rank_ends_the_job_and_leaves_only_whole_results():
 def test_what_ranks_cannot_share(scans, words, message):
     done = mpirun(2, *each_with(words))
     assert done.returncode != 0
-    assert message in done.stderr
+    assert done.stderr.count(message) == 1
     assert not Path("out").exists()
 
 

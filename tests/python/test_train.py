@@ -528,7 +528,23 @@ def test_a_fault_that_one_rank_finds_ends_them_all(lines, tmp_path):
         2, COMMAND, "train", LINE_READER, "--data", data / "list.txt", "-o", tmp_path / "o"
     )
     assert done.returncode == 1
-    assert "list.txt, line 2: " in done.stderr
+    assert done.stderr.count("list.txt, line 2: ") == 1
+    assert "proa: rank 1: 1 of the 20 rows" in done.stderr
+
+
+@needs_mpi
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--learning-rate", 1e30], "proa: after 1 of 8 steps"),
+        pytest.param(["--batch", 0], "Try 'proa train --help'", marks=pytest.mark.slow),
+    ],
+)
+def test_a_fault_that_all_ranks_find_is_told_once(lines, tmp_path, words, message):
+    usual = [COMMAND, "train", LINE_READER, "--data", lines, "-o", tmp_path, *BRIEFLY]
+    done = mpirun(3, *usual, *words)
+    assert done.returncode != 0
+    assert done.stderr.count("proa: ") == done.stderr.count(message) == 1
 
 
 @needs_mpi
