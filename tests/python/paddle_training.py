@@ -5,10 +5,12 @@ one. Batch norms keep their stored statistics, and the last softmax is left to t
 """
 
 import json
+import struct
 from functools import partial
 from itertools import pairwise
 
 import paddle
+from paddle.base.proto.framework_pb2 import VarType
 from paddle.nn import functional as F
 
 
@@ -115,13 +117,13 @@ def _loss(logits, labels):
 
 
 class Trainer:
-    """SGD with momentum, for batches that have the shapes of `batch`."""
+    """SGD with momentum, for batches that have the shapes and dtypes of `batch`."""
 
     def __init__(self, folder, batch, rate, *, static=False, onednn=False, folds=False):
         program = json.loads((folder / "inference.json").read_text())["program"]
         self._ops = program["regions"][0]["blocks"][0]["ops"]
         self._folds = folds
-        stored = _stored_weights(folder)
+        stored = {name: x.astype(batch[0].dtype) for name, x in _stored_weights(folder).items()}
         paddle.set_flags({"FLAGS_use_onednn": onednn, "FLAGS_use_mkldnn": onednn})
         self._executor = None
         if not static:
@@ -145,7 +147,8 @@ class Trainer:
             name, is_trained = op["A"][3], op["O"]["%"] not in statistics
             first = paddle.nn.initializer.Assign(stored[name])
             attr = paddle.ParamAttr(initializer=first, trainable=is_trained)
-            self.weights[name] = paddle.create_parameter(stored[name].shape, "float32", attr=attr)
+            shape, dtype = stored[name].shape, stored[name].dtype.name
+            self.weights[name] = paddle.create_parameter(shape, dtype, attr=attr)
             trained += [self.weights[name]] * is_trained
         self._optimizer = paddle.optimizer.Momentum(rate, 0.9, trained)
 
@@ -174,3 +177,19 @@ def gradients(folder, batch):
     trainer = Trainer(folder, batch, 0.0)
     trainer.backward(*batch)
     return {name: x.grad.numpy() for name, x in trainer.weights.items() if x.grad is not None}
+
+
+def write_in_float64(folder, out):
+    program = (folder / "inference.json").read_text()
+    (out / "inference.json").write_text(program.replace("t_f32", "t_f64"))
+    with open(out / "inference.pdiparams", "wb") as file:
+        for _, x in sorted(_stored_weights(folder).items()):
+            kind = VarType.TensorDesc(data_type=VarType.FP64, dims=x.shape).SerializeToString()
+            file.write(struct.pack("<16xi", len(kind)) + kind + x.astype("float64").tobytes())
+
+
+def slopes(name, x, attributes):
+    """The gradient of the sum of what a function of paddle.nn.functional gives."""
+    x = paddle.to_tensor(x, stop_gradient=False)
+    getattr(F, name)(x, **attributes).sum().backward()
+    return x.grad.numpy()

@@ -3,6 +3,7 @@
 tests/c/test_gradients.c checks each rule against finite differences.
 """
 
+import shutil
 from functools import partial
 
 import numpy as np
@@ -195,47 +196,97 @@ def trainer():
         yield child
 
 
-@needs_models
+def max_pool2d(x, kernel_size, stride, padding):
+    window = {"stride_size": stride, "padding_size": padding * 2}
+    return proa.ops.pool2d(x, kernel_size, pool_type="max", **window)
+
+
 @pytest.mark.parametrize(
-    ("name", "size", "labels"),
+    ("name", "attributes"),
     [
-        ("PP-LCNet_x0_25_textline_ori", (80, 160), [1, 0]),
-        pytest.param("PP-OCRv5_mobile_rec", (48, 120), [[5, 9], [7, 7]], marks=pytest.mark.slow),
+        ("relu", {}),
+        ("relu6", {}),
+        ("hardswish", {}),
+        ("hardsigmoid", {"slope": 0.25, "offset": 0.5}),
+        ("max_pool2d", {"kernel_size": [3, 3], "stride": [2, 2], "padding": [1, 1]}),
     ],
 )
-def test_gradients_agree_with_paddle(trainer, name, size, labels):
-    """Rounding puts a pixel on the wrong side of a corner in some batches. A fault shows in all."""
-    weights, errors = proa.Weights(MODELS / name), []
+def test_corners_and_ties_go_as_in_paddle(trainer, name, attributes):
+    x = np.random.default_rng(0).integers(-4, 8, (2, 19, 7, 9)).astype(np.float32)
+    op = max_pool2d if name == "max_pool2d" else getattr(proa.ops, name)
+    actual = proa.grad(partial(op, **attributes))(x)
+    np.testing.assert_allclose(actual, trainer.slopes(name, x, attributes), atol=1e-6)
+
+
+# In float32, rounding puts a pixel on the other side of a hardswish's corner in about every second
+# batch, in Paddle too, and that moves a gradient by up to 2e-2. So the rules are checked in
+# float64, and the fast kernels on the same model with swishes.
+
+
+def in_float64(trainer, name, folder):
+    trainer.write_in_float64(MODELS / name, folder)
+    return MODELS / name, folder, np.float64
+
+
+def with_swishes(_trainer, name, folder):
+    program = (MODELS / name / "inference.json").read_text()
+    (folder / "inference.json").write_text(program.replace('"1.hardswish"', '"1.swish"'))
+    shutil.copy(MODELS / name / "inference.pdiparams", folder)
+    return folder, folder, np.float32
+
+
+def as_saved(_trainer, name, _folder):
+    return MODELS / name, MODELS / name, np.float32
+
+
+CLASSIFIER = "PP-LCNet_x0_25_textline_ori", (80, 160), [1, 0]
+RECOGNIZER = "PP-OCRv5_mobile_rec", (48, 64), [[5, 9], [7, 7]]
+
+
+@needs_models
+@pytest.mark.parametrize(
+    ("name", "size", "labels", "form", "seeds", "limit"),
+    [
+        (*CLASSIFIER, with_swishes, 3, 1e-4),
+        pytest.param(*CLASSIFIER, in_float64, 2, 1e-6, marks=pytest.mark.slow),
+        pytest.param(*RECOGNIZER, with_swishes, 2, 2e-3, marks=pytest.mark.slow),
+        pytest.param(*RECOGNIZER, in_float64, 1, 1e-6, marks=pytest.mark.slow),
+    ],
+)
+def test_gradients_agree_with_paddle(trainer, tmp_path, name, size, labels, form, seeds, limit):
+    theirs, ours, dtype = form(trainer, name, tmp_path)
+    weights = proa.Weights(ours)
     gradients = proa.grad(partial(mean_loss, weights))
-    for seed in range(3):
-        batch = grainy(LINES, 2, size, seed), np.array(labels)
-        expected = trainer.gradients(MODELS / name, batch)
-        actual = gradients(weights.parameters(), *batch)
+    for seed in range(seeds):
+        x, y = grainy(LINES, 2, size, seed), np.array(labels)
+        expected = trainer.gradients(theirs, (x.astype(np.float64), y))
+        actual = gradients(weights.parameters(), x.astype(dtype), y)
         assert actual.keys() == expected.keys()
         # A lone scale's gradient is a sum that may nearly cancel, so those are compared together.
         scalars = [key for key in expected if expected[key].size == 1]
-        groups = [scalars, *([key] for key in expected if key not in scalars)]
-        stacks = [
-            [np.array([g[key] for key in keys]) for g in (actual, expected)] for keys in groups
-        ]
-        errors.append([error_of(*pair) for pair in stacks])
-    assert np.min(errors, 0).max() < 1e-3
+        for keys in [scalars, *([key] for key in expected if key not in scalars)]:
+            pair = (np.array([g[key] for key in keys], np.float64) for g in (actual, expected))
+            assert error_of(*pair) < limit, keys
+
+
+LINE_ANGLES = "PP-LCNet_x0_25_textline_ori", LINES, (80, 160)
+PAGE_ANGLES = "PP-LCNet_x1_0_doc_ori", WHOLE_PAGES, (224, 224)
 
 
 @needs_models
 @pytest.mark.parametrize(
-    ("name", "pictures", "size", "rate", "steps"),
+    ("name", "pictures", "size", "form", "rate", "steps", "limit"),
     [
-        ("PP-LCNet_x0_25_textline_ori", LINES, (80, 160), 1e-6, 10),
-        pytest.param(
-            "PP-LCNet_x1_0_doc_ori", WHOLE_PAGES, (224, 224), 1e-5, 50, marks=pytest.mark.slow
-        ),
+        (*LINE_ANGLES, as_saved, 1e-6, 10, 1e-3),
+        pytest.param(*PAGE_ANGLES, as_saved, 1e-5, 50, 1e-3, marks=pytest.mark.slow),
+        pytest.param(*PAGE_ANGLES, with_swishes, 1e-4, 50, 2e-5, marks=pytest.mark.slow),
     ],
 )
-def test_training_follows_paddle(trainer, name, pictures, size, rate, steps, record_property):
-    """At much higher rates, a change in the weights' last bits parts two runs by more than this."""
+def test_training_follows_paddle(trainer, tmp_path, name, pictures, size, form, rate, steps, limit):
+    """With corners and a rate of 1e-4, Paddle in float32 parts from itself in float64 by 3%."""
     batches = [(grainy(pictures, 3, size, step), np.array([1, 0, 1])) for step in range(steps)]
-    weights = proa.Weights(MODELS / name)
+    theirs, ours, _ = form(trainer, name, tmp_path)
+    weights = proa.Weights(ours)
 
     def loss(builder, parameters):
         x = builder.input("x", "float32", [None, 3, *size])
@@ -243,10 +294,9 @@ def test_training_follows_paddle(trainer, name, pictures, size, rate, steps, rec
 
     optimizer = proa.Optimizer(loss, weights.parameters(), "momentum", rate)
     actual = [optimizer.step(*batch).loss for batch in batches]
-    expected = trainer.losses(MODELS / name, batches, rate)
-    record_property("error", np.abs(np.divide(actual, expected) - 1).max())
+    expected = trainer.losses(theirs, batches, rate)
     assert expected[-1] < 0.9 * expected[0]
-    np.testing.assert_allclose(actual, expected, 1e-3)
+    np.testing.assert_allclose(actual, expected, limit)
 
 
 @needs_models
