@@ -161,6 +161,24 @@ def export_collectives(legacy, folder):
     return folder / "legacy.pdmodel"
 
 
+def export_old_collectives(combining, folder):
+    """The same by Paddle 2's names, most of which Paddle 3 no longer writes."""
+    program = framework_pb2.ProgramDesc.FromString(export_collectives(True, folder).read_bytes())
+    names = {
+        "all_reduce": f"c_allreduce_{combining}",
+        "reduce_scatter": "c_reducescatter",
+        "all_gather": "c_allgather",
+        "broadcast": "c_broadcast",
+    }
+    for op in (op for op in program.blocks[0].ops if op.type in names):
+        op.type, op.inputs[0].parameter, op.outputs[0].parameter = names[op.type], "X", "Out"
+        for attribute in [a for a in op.attrs if a.name == "reduce_type"]:
+            op.attrs.remove(attribute)
+        op.attrs.add(name="use_calc_stream", type=framework_pb2.BOOLEAN, b=True)
+    (folder / f"{combining}.pdmodel").write_bytes(program.SerializeToString())
+    return folder / f"{combining}.pdmodel"
+
+
 def export_loop_of_collectives(folder):
     """Its reduction is the same in each turn, and nothing reads the loop's result."""
 

@@ -187,11 +187,12 @@ def succeed(folder):
 
 
 def run_programs(*programs):
-    """Those of exporting.export_collectives."""
+    """Those of exporting.export_collectives; or old ones, which are named for how they combine."""
     job = proa.job()
     parts = draw(np.random.default_rng(4), "float32", (4, 3))
     for program in programs:
-        wanted = [combined(parts, "float32", "max"), *answers(parts, "float32")[1:]]
+        combining = Path(program).stem if Path(program).stem in COMBININGS else "max"
+        wanted = [combined(parts, "float32", combining), *answers(parts, "float32")[1:]]
         assert_same(proa.load(program)(parts[job.rank]), wanted)
 
 

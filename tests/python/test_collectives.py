@@ -89,6 +89,7 @@ def test_an_application_may_start_and_end_mpi_itself():
 @needs_mpi
 def test_paddles_programs(paddle, tmp_path):
     programs = [paddle.export_collectives(legacy, tmp_path) for legacy in (False, True)]
+    programs += [paddle.export_old_collectives(name, tmp_path) for name in rank_cases.COMBININGS]
     done = run_on_ranks(2, rank_cases.run_programs, *programs)
     assert done.returncode == 0, done.stderr
     with pytest.raises(proa.ModelError, match="it is for 2 ranks, and the job has 1"):
