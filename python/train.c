@@ -55,21 +55,20 @@ static PyObject *train(PyObject *Py_UNUSED(module), PyObject *arguments) {
     proa_train_options t = PROA_TRAIN_OPTIONS_INIT;
     watcher w = {.step = -1};
     long long seed, warmup;
-    int adds_classes, method, shards, dtype, resumes;
+    int adds_classes, method, shards, resumes;
     if (!PyArg_ParseTuple(
-            arguments, "yyO&pO(yO&dO&O&O&ps)(iiiL)(idLddpi)(pd)", &model, &output, parse_options,
+            arguments, "yyO&pO(yO&dO&O&O&ps)(iiiL)(idLddpO&)(pd)", &model, &output, parse_options,
             &options, &w.shows_progress, &w.on_step, &t.data, parse_optional_path, &t.validation,
             &t.validation_share, parse_optional_path, &t.images, parse_optional_path, &t.dictionary,
             parse_optional_path, &t.classes, &adds_classes, &t.freeze, &t.epochs, &t.batch,
             &t.max_width, &seed, &method, &t.learning_rate, &warmup, &t.weight_decay, &t.clip_norm,
-            &shards, &dtype, &resumes, &t.checkpoint_seconds))
+            &shards, parse_dtype, &t.gradient_dtype, &resumes, &t.checkpoint_seconds))
         return NULL;
     t.add_classes = adds_classes;
     t.seed = seed;
     t.method = (proa_method)method;
     t.warmup_steps = warmup;
     t.shard = shards;
-    t.gradient_dtype = (proa_dtype)dtype;
     t.resume = resumes;
     t.report = watch;
     t.user = &w;

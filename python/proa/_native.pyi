@@ -141,7 +141,7 @@ def train(
     on_step: Callable[[int, int, _Score], None] | None,
     data: tuple[bytes, bytes | None, float, bytes | None, bytes | None, bytes | None, bool, str],
     order: tuple[int, int, int, int],
-    method: tuple[int, float, int, float, float, bool, int],
+    method: tuple[int, float, int, float, float, bool, str],
     checkpoints: tuple[bool, float],
     /,
 ) -> tuple[list[tuple[_Score | None, _Score | None]], tuple[int, int, int, int, int, int, int]]: ...

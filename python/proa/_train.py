@@ -10,9 +10,7 @@ from proa._settings import Names, Path, Precision, Target, encoded, gather, join
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-# Each has its number in the C API.
-_METHODS = {"adamw": 0, "sgd": 1}
-_DTYPES = {"float16": 9, "bfloat16": 10, "float32": 11}
+_METHODS = ("adamw", "sgd")  # in the order of proa_method
 
 
 class Score(NamedTuple):
@@ -83,6 +81,8 @@ def train(
     """
     if epochs == 0 or learning_rate == 0 or (warmup or 0) < 0:
         raise ArgumentError("epochs and learning_rate cannot be 0, nor warmup negative")
+    if optimizer not in _METHODS:
+        raise ArgumentError(f"optimizer must be adamw or sgd, not {optimizer!r}")
 
     def tell(step: int, steps: int, score: tuple[float, float, float]) -> None:
         if on_step:
@@ -106,13 +106,13 @@ def train(
         ),
         (epochs or 0, batch, max_width, seed),
         (
-            _number_of("optimizer", optimizer, _METHODS),
+            _METHODS.index(optimizer),
             learning_rate or 0,
             -1 if warmup is None else warmup,
             weight_decay,
             clip,
             shard,
-            _number_of("gradient_dtype", gradient_dtype, _DTYPES),
+            gradient_dtype,
         ),
         (resume, checkpoint_every),
     )
@@ -122,9 +122,3 @@ def train(
 
 def _optional(path: Path | None) -> bytes | None:
     return None if path is None else encoded(path)
-
-
-def _number_of(option: str, name: str, choices: dict[str, int]) -> int:
-    if name not in choices:
-        raise ArgumentError(f"{option} must be one of {', '.join(choices)}, not {name!r}")
-    return choices[name]
