@@ -69,6 +69,11 @@ proa_code proa_build_loss(const proa_problem *problem, proa_builder *builder,
                      proa_form_name(type.form), proa_dtype_name(type.dtype));
 }
 
+static bool is_spread_number(const proa_value *gradient) {
+    const proa_value *spread = proa_value_operand(gradient, "broadcast", 0);
+    return spread && !proa_value_type(spread).rank;
+}
+
 static proa_code survey(proa_optimizer *o, const proa_problem *problem, proa_builder *builder,
                         finding *findings, proa_error *error) {
     proa_value **parameters = PROA_NEW(&o->heap, proa_value *, o->chunk_count), *loss;
@@ -77,9 +82,11 @@ static proa_code survey(proa_optimizer *o, const proa_problem *problem, proa_bui
         parameters[i] = proa_add_chunk_input(builder, &o->chunks[i], i);
     PROA_TRY(proa_build_loss(problem, builder, parameters, &loss, error));
     proa_values gradients = proa_builder_grad(builder, loss, parameters, o->chunk_count);
-    for (size_t i = 0; i < gradients.count; i++)
+    for (size_t i = 0; i < gradients.count; i++) {
         findings[i] = (finding){i, proa_value_order(gradients.items[i]),
                                 proa_value_type(gradients.items[i]).form != PROA_DENSE};
+        o->chunks[i].is_idle = is_spread_number(gradients.items[i]);
+    }
     return proa_builder_status(builder, error);
 }
 

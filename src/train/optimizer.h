@@ -30,6 +30,7 @@ typedef struct proa_chunk {
     int64_t count, offset;
     int64_t position; /* the elements of the parameters that are listed before it */
     struct proa_bucket *bucket;
+    bool is_idle; /* its gradient is zeros, whatever the inputs */
 } proa_chunk;
 
 /* Parameters whose gradients travel together. A table, whose gradient is SelectedRows, has a bucket

@@ -1,6 +1,7 @@
 #include "train/parameters.h"
 
 #include "train/formulas.h"
+#include "train/optimizer.h"
 
 #include <fnmatch.h>
 #include <math.h>
@@ -140,8 +141,15 @@ proa_code proa_parameters_optimize(proa_parameters *parameters, const proa_step_
     if (!trains_classes && proa_count_new_classes(&p->trainee->classes))
         return proa_fail(error, PROA_BAD_ARGUMENT,
                          "new classes cannot be learnt while the last layer is frozen");
-    return proa_optimizer_create(&(proa_problem){list, p->count, build_loss, p}, options,
-                                 model_options, out_optimizer, error);
+    PROA_TRY(proa_optimizer_create(&(proa_problem){list, p->count, build_loss, p}, options,
+                                   model_options, out_optimizer, error));
+    for (size_t i = 0; i < p->count; i++)
+        if ((*out_optimizer)->chunks[i].is_idle)
+            return proa_fail(error, PROA_UNSUPPORTED,
+                             "%s: no gradient reaches the weight '%s', as happens in a quantized "
+                             "model; start from the float model, or freeze that weight",
+                             p->trainee->path, list[i].name);
+    return PROA_OK;
 }
 
 proa_code proa_parameters_fetch(const proa_parameters *parameters, const proa_optimizer *optimizer,

@@ -230,6 +230,24 @@ def test_an_onnx_model_is_saved_as_onnx(tmp_path):
         proa.train(source, data, tmp_path / "grown", add_classes=True, **BRIEF)
 
 
+def test_a_weight_behind_rounding_is_refused_unless_it_is_frozen(tmp_path):
+    text = """net (float[N,3,16,16] x) => (float[N,3] y) <float step = {0.1}> {
+        features = Conv(x, filters)
+        bytes = QuantizeLinear(features, step)
+        rounded = DequantizeLinear(bytes, step)
+        means = GlobalAveragePool(rounded)
+        flat = Flatten(means)
+        y = MatMul(flat, head)
+    }"""
+    weights = {"filters": np.ones((8, 3, 1, 1), np.float32), "head": np.eye(8, 3, dtype=np.float32)}
+    source = cases.write_classifier_settings(tmp_path / "model", COLOURS)
+    onnx.save(parse(text, **weights), source / "model.onnx")
+    data, out = cases.write_patches(tmp_path / "data", COLOURS, 6), tmp_path / "out"
+    with pytest.raises(proa.UnsupportedError, match="no gradient reaches the weight 'filters'"):
+        proa.train(source, data, out, **BRIEF)
+    assert proa.train(source, data, out, freeze="filters", **BRIEF).trained_weights == 24
+
+
 @pytest.mark.parametrize(
     ("freeze", "moved"),
     [
