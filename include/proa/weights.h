@@ -22,7 +22,8 @@ typedef struct proa_weight {
     const char *name;
     proa_tensor tensor; /* a copy, whose elements the caller may change if it is trainable */
     /* A float32 or float64 that the model computes with. A batch norm's statistics are not, nor are
-     * sizes and scales of shapes, nor in ONNX single numbers, which hold the ops' own constants. */
+     * sizes and scales of shapes, masks that hold infinities, nor in ONNX single numbers, which
+     * hold the ops' own constants. */
     bool is_trainable;
     int class_axis; /* in the last layer, the axis that has an entry for each class; else -1 */
 } proa_weight;

@@ -9,6 +9,7 @@
 #include "import/translate.h"
 #include "ops/support.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -108,6 +109,13 @@ static void find_last_layer(proa_weights *w, int64_t classes) {
 
 /* ---- Opening ---- */
 
+/* A mask of attention is stored like a weight, and a step would turn its infinities into NaN. */
+static bool has_infinity(const proa_tensor *tensor) {
+    for (int64_t i = elements_of(tensor, 0); i--;)
+        if (isinf(proa_real_at(tensor->dtype, tensor->data, i))) return true;
+    return false;
+}
+
 static proa_code keep_weight(proa_weights *w, const proa_source *source, entry *e,
                              proa_error *error) {
     proa_tensor *tensor = &e->declaration->tensor;
@@ -116,7 +124,7 @@ static proa_code keep_weight(proa_weights *w, const proa_source *source, entry *
     if (!(tensor->data = copy_of(w, tensor->data, bytes_of(tensor))))
         return proa_fail_memory(error);
     bool is_trainable = (tensor->dtype == PROA_F32 || tensor->dtype == PROA_F64) &&
-                        e->first_use != SIZE_MAX && !e->is_setting &&
+                        e->first_use != SIZE_MAX && !e->is_setting && !has_infinity(tensor) &&
                         (w->program.holds_weights ? e->home && elements_of(tensor, 0) > 1
                                                   : elements_of(tensor, 0) > 0);
     e->weight = (proa_weight){e->declaration->name, *tensor, is_trainable, -1};

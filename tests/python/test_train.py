@@ -230,6 +230,21 @@ def test_an_onnx_model_is_saved_as_onnx(tmp_path):
         proa.train(source, data, tmp_path / "grown", add_classes=True, **BRIEF)
 
 
+def test_a_mask_of_infinities_is_no_weight(tmp_path):
+    text = """net (float[N,3,16,16] x) => (float[N,3] y) {
+        means = GlobalAveragePool(x)
+        flat = Flatten(means)
+        masked = Add(flat, mask)
+        shares = Softmax(masked)
+        y = MatMul(shares, head)
+    }"""
+    weights = {"mask": np.float32([0, 0, -np.inf]), "head": np.eye(3, dtype=np.float32) * 2}
+    source = cases.write_classifier_settings(tmp_path / "model", COLOURS)
+    onnx.save(parse(text, **weights), source / "model.onnx")
+    data = cases.write_patches(tmp_path / "data", COLOURS, 6)
+    assert proa.train(source, data, tmp_path / "out", **BRIEF).trained_weights == 9
+
+
 def test_a_weight_behind_rounding_is_refused_unless_it_is_frozen(tmp_path):
     text = """net (float[N,3,16,16] x) => (float[N,3] y) <float step = {0.1}> {
         features = Conv(x, filters)
