@@ -38,16 +38,18 @@ proa_code proa_builder_status(const proa_builder *builder, proa_error *error) {
     return error->code;
 }
 
+static const char *copy_of(proa_graph *graph, const char *text) {
+    if (!graph || !text) return NULL;
+    const char *copy = proa_heap_printf(&graph->heap, "%s", text);
+    return copy ? copy : proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+}
+
 void proa_builder_set_label(proa_builder *builder, const char *label) {
-    builder->label =
-        label && builder->graph ? proa_heap_printf(&builder->graph->heap, "%s", label) : NULL;
+    builder->label = copy_of(builder->graph, label);
 }
 
 void proa_builder_set_stream(proa_builder *builder, const char *name) {
-    proa_graph *graph = builder->graph;
-    if (!graph) return;
-    graph->stream = name ? proa_heap_printf(&graph->heap, "%s", name) : NULL;
-    if (name && !graph->stream) proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    if (builder->graph) builder->graph->stream = copy_of(builder->graph, name);
 }
 
 /* The graph, with `what` as the origin of all that follows; or NULL if nothing can be added. */

@@ -1,8 +1,8 @@
 /* Lists the devices and the engines, and the plug-ins that do not load. The list is made as JSON,
  * and the text is printed from that. */
 #include "api/devices.h"
-#include "api/text.h"
 #include "base/json.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -11,6 +11,7 @@ enum { MOST_DEVICES = 1024 /* of one kind */ };
 typedef struct inventory {
     json_t *devices, *engines, *collectives, *faults, *absent;
     json_t *seen; /* the names of drivers so far */
+    proa_error failure;
 } inventory;
 
 /* ---- Traits ---- */
@@ -30,7 +31,7 @@ static json_t *ops_json(const proa_listed_op *rows) {
         proa_dtypes dtypes = 0;
         for (const proa_listed_op *other = rows; other->name; other++)
             if (strcmp(other->name, row->name) == 0) dtypes |= other->dtypes;
-        json_object_set_new(ops, row->name, dtypes_json(dtypes));
+        ops = proa_json_with(ops, row->name, dtypes_json(dtypes));
     }
     return ops;
 }
@@ -52,8 +53,8 @@ static json_t *kernels_json(const proa_kernel *const *rows) {
 static json_t *borrowed_json(const proa_traits *traits) {
     json_t *borrowed = json_object();
     for (size_t i = 0; i < traits->borrowed_count; i++)
-        json_object_set_new(borrowed, proa_dtype_name(traits->borrowed[i].dtype),
-                            json_string(proa_dtype_name(traits->borrowed[i].as)));
+        borrowed = proa_json_with(borrowed, proa_dtype_name(traits->borrowed[i].dtype),
+                                  json_string(proa_dtype_name(traits->borrowed[i].as)));
     return borrowed;
 }
 
@@ -66,6 +67,12 @@ static json_t *device_json(const char *name, const char *path, const proa_traits
 }
 
 /* ---- Plug-ins ---- */
+
+/* What the system fails to do says nothing of a device, so it fails the whole listing. */
+static bool succeeds(inventory *list, proa_code code, const proa_error *why) {
+    if (code == PROA_NO_MEMORY || code == PROA_IO_ERROR) list->failure = *why;
+    return !code;
+}
 
 static void add_fault(inventory *list, const char *path, const proa_error *fault) {
     list->faults =
@@ -94,7 +101,7 @@ static void add_driver(inventory *list, const char *path, const proa_driver *the
     proa_adopt_table(&driver, sizeof driver, theirs, 0);
     int count = 1;
     proa_error why = {PROA_OK};
-    if (driver.count && driver.count(&count, &why)) count = path ? 1 : 0;
+    if (driver.count && !succeeds(list, driver.count(&count, &why), &why)) count = path ? 1 : 0;
     if (!count && !path)
         list->absent =
             proa_json_appended(list->absent, json_pack("{s:s, s:o}", "name", driver.name, "reason",
@@ -117,7 +124,7 @@ static bool is_new(inventory *list, const char *kind, const char *name) {
     char key[256];
     snprintf(key, sizeof key, "%s %s", kind, name);
     if (json_object_get(list->seen, key)) return false;
-    json_object_set_new_nocheck(list->seen, key, json_true());
+    list->seen = proa_json_with(list->seen, key, json_true());
     return true;
 }
 
@@ -129,14 +136,14 @@ static bool add_plugin(void *user, const char *path, const proa_plugin *plugin,
         add_fault(list, path, fault);
         return false;
     }
-    proa_error ignored;
+    proa_error why;
     for (const proa_driver *const *row = plugin->drivers, *found; row && *row; row++)
-        if (!proa_find_driver(&proa_built_in, (*row)->name, &found, &ignored) && found == *row &&
-            is_new(list, "device", found->name))
+        if (succeeds(list, proa_find_driver(&proa_built_in, (*row)->name, &found, &why), &why) &&
+            found == *row && is_new(list, "device", found->name))
             add_driver(list, path, found);
     for (const proa_engine *const *row = plugin->engines, *found; row && *row; row++)
-        if (!proa_find_engine(&proa_built_in, (*row)->name, &found, &ignored) && found == *row &&
-            is_new(list, "engine", found->name))
+        if (succeeds(list, proa_find_engine(&proa_built_in, (*row)->name, &found, &why), &why) &&
+            found == *row && is_new(list, "engine", found->name))
             add_engine(list, path, found);
     if (plugin->collectives && is_new(list, "collectives", ""))
         list->collectives = proa_json_appended(list->collectives,
@@ -217,6 +224,8 @@ proa_code proa_list_devices(bool as_json, char **out_text, proa_error *error) {
     inventory list = {json_array(), json_array(), json_array(),
                       json_array(), json_array(), json_object()};
     proa_code code = proa_each_plugin(&proa_built_in, NULL, add_plugin, &list, error);
+    if (!code && list.failure.code) code = (*error = list.failure).code;
+    if (!code && !list.seen) code = proa_fail_memory(error);
     json_decref(list.seen);
     json_t *root =
         json_pack("{s:o, s:o, s:o, s:o, s:o}", "devices", list.devices, "engines", list.engines,

@@ -1,8 +1,8 @@
 /* Joins the stages: files, import, passes and plan. */
 #include "api/model.h"
 
-#include "api/text.h"
 #include "backend/gpu/host/offline.h"
+#include "base/text.h"
 #include "exec/context.h"
 #include "ops/sparse.h"
 #include "passes/passes.h"

@@ -1,8 +1,7 @@
 /* Says where each step of a model runs, and why. */
 #include "api/model.h"
-#include "api/text.h"
-
-#include <jansson.h>
+#include "base/json.h"
+#include "base/text.h"
 
 typedef struct tally {
     int steps[PROA_SIDES], uploads, downloads, layout_changes;
@@ -79,13 +78,12 @@ static void print_table(FILE *out, const proa_model *model) {
     fprintf(out, "weights  %.2f MB on the device\n", (double)plan->store.weights_size / 1e6);
 }
 
-/* A name in a model need not be UTF-8, which JSON cannot hold; it is then null. */
 static json_t *describe_step(const proa_plan *plan, const proa_step *step) {
-    return json_pack("{s:s, s:s, s:s, s:s, s:o?, s:s?, s:o?}", "place", place_of(plan, step), "op",
+    return json_pack("{s:s, s:s, s:s, s:s, s:o, s:s?, s:o}", "place", place_of(plan, step), "op",
                      step->label, "kernel", kernel_of(step), "dtype",
                      proa_dtype_name(step->node->results[0]->type.dtype), "from",
-                     json_string(step->node->origin), "why", step->node->why, "stream",
-                     json_string(stream_of(plan, step)));
+                     proa_json_text(step->node->origin), "why", step->node->why, "stream",
+                     proa_json_text(stream_of(plan, step)));
 }
 
 static proa_code print_json(FILE *out, const proa_model *model, proa_error *error) {

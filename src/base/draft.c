@@ -32,7 +32,7 @@ proa_code proa_draft_open(proa_draft *draft, const char *path, proa_error *error
     struct stat status;
     bool exists = !stat(path, &status), is_special = exists && !S_ISREG(status.st_mode);
     bool is_link = exists && !is_special && !lstat(path, &status) && S_ISLNK(status.st_mode);
-    *draft = (proa_draft){.path = is_link ? realpath(path, NULL) : strdup(path)};
+    *draft = (proa_draft){.path = is_link ? realpath(path, NULL) : strdup(path), .is_new = !exists};
     if (draft->path) draft->stream = is_special ? fopen(path, "wbe") : open_temporary(draft);
     if (draft->stream) return PROA_OK;
     proa_code code = proa_fail_errno(path, error);
@@ -46,12 +46,22 @@ proa_code proa_draft_sync(proa_draft *draft, proa_error *error) {
     return failed ? proa_fail_errno(draft->path, error) : PROA_OK;
 }
 
-proa_code proa_draft_publish(proa_draft *draft, proa_error *error) {
+proa_code proa_draft_lead(proa_draft *draft, proa_error *error) {
     bool failed = ferror(draft->stream);
     failed |= fclose(draft->stream) != 0;
     draft->stream = NULL;
     failed = failed || (draft->temporary && rename(draft->temporary, draft->path));
-    proa_code code = failed ? proa_fail_errno(draft->path, error) : PROA_OK;
+    draft->is_published = !failed;
+    return failed ? proa_fail_errno(draft->path, error) : PROA_OK;
+}
+
+void proa_draft_settle(proa_draft *draft, proa_code outcome) {
+    if (outcome && draft->is_published && draft->is_new) unlink(draft->path);
+    proa_draft_discard(draft);
+}
+
+proa_code proa_draft_publish(proa_draft *draft, proa_error *error) {
+    proa_code code = proa_draft_lead(draft, error);
     proa_draft_discard(draft);
     return code;
 }

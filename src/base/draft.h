@@ -10,6 +10,7 @@ typedef struct proa_draft {
     FILE *stream;
     char *path;
     char *temporary; /* NULL if the path is a pipe or a device, which is written directly */
+    bool is_new, is_published;
 } proa_draft;
 
 proa_code proa_draft_open(proa_draft *draft, const char *path, proa_error *error);
@@ -21,5 +22,10 @@ proa_code proa_draft_sync(proa_draft *draft, proa_error *error);
  * zeroed draft is harmless. */
 proa_code proa_draft_publish(proa_draft *draft, proa_error *error);
 void proa_draft_discard(proa_draft *draft);
+
+/* For files that belong together. The first is published by leading, and ended by settling, once
+ * the outcome of the rest is known. If they failed it is removed, unless it replaced another. */
+proa_code proa_draft_lead(proa_draft *draft, proa_error *error);
+void proa_draft_settle(proa_draft *draft, proa_code outcome);
 
 #endif

@@ -16,6 +16,10 @@ proa_code proa_fail_errno(const char *path, proa_error *error) {
     return proa_fail(error, code, "%s: %s", path, strerror(errno));
 }
 
+proa_code proa_blame_memory(proa_code code, proa_error *error) {
+    return code && errno == ENOMEM ? proa_fail_memory(error) : code;
+}
+
 static proa_code map(proa_file *file, int descriptor, proa_error *error) {
     struct stat status;
     if (fstat(descriptor, &status)) return proa_fail_errno(file->name, error);
@@ -87,6 +91,7 @@ void proa_file_close(proa_file *file) {
 
 const char *proa_path_absolute(proa_heap *heap, const char *path) {
     char *folder = *path == '/' ? NULL : getcwd(NULL, 0);
+    if (*path != '/' && !folder && errno == ENOMEM) return NULL;
     const char *whole =
         proa_heap_printf(heap, "%s%s%s", folder ? folder : "", folder ? "/" : "", path);
     free(folder);
@@ -120,6 +125,26 @@ proa_code proa_folder_list(const char *path, proa_heap *heap, proa_listing *list
     if (!names) return proa_fail_memory(error);
     *listing = (proa_listing){names, (size_t)count};
     return PROA_OK;
+}
+
+bool proa_is_system_fault(proa_code code) {
+    return code == PROA_NO_MEMORY ||
+           (code == PROA_IO_ERROR && (errno == EMFILE || errno == ENFILE || errno == EIO));
+}
+
+proa_code proa_file_try_open(proa_file *file, const char *path, proa_error *error) {
+    proa_error fault;
+    errno = 0;
+    proa_code code = proa_file_open(file, path, &fault);
+    return proa_is_system_fault(code) ? (*error = fault).code : PROA_OK;
+}
+
+proa_code proa_folder_try_list(const char *path, proa_heap *heap, proa_listing *listing,
+                               proa_error *error) {
+    proa_error fault;
+    *listing = (proa_listing){0};
+    proa_code code = proa_folder_list(path, heap, listing, &fault);
+    return proa_is_system_fault(code) ? (*error = fault).code : PROA_OK;
 }
 
 proa_code proa_folder_make(const char *path, proa_error *error) {

@@ -43,10 +43,24 @@ typedef struct proa_listing {
 proa_code proa_folder_list(const char *path, proa_heap *heap, proa_listing *listing,
                            proa_error *error);
 
+/* Whether a call failed for want of memory or descriptors, or on a bad disk, and so says nothing of
+ * its path. Clear errno before the call. */
+bool proa_is_system_fault(proa_code code);
+
+/* For what a caller can do without. If the path cannot be read, these leave nothing open and
+ * nothing listed. They fail only by a fault of the system. */
+proa_code proa_file_try_open(proa_file *file, const char *path, proa_error *error);
+proa_code proa_folder_try_list(const char *path, proa_heap *heap, proa_listing *listing,
+                               proa_error *error);
+
 /* Makes a folder and those above it, as far as they are missing. */
 proa_code proa_folder_make(const char *path, proa_error *error);
 
 /* Says "<path>: <what errno means>". */
 proa_code proa_fail_errno(const char *path, proa_error *error);
+
+/* Few libraries tell a failed allocation from bad input, but it leaves ENOMEM. Clear errno before
+ * calling one, and pass the outcome through this. */
+proa_code proa_blame_memory(proa_code code, proa_error *error);
 
 #endif

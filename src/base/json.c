@@ -1,15 +1,18 @@
 #include "base/json.h"
 
+#include "base/utf8.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 json_t *proa_json_text(const char *text) {
-    json_t *json = text ? json_string(text) : json_null();
-    char *ascii = json || !text ? NULL : strdup(text);
-    if (!ascii) return json;
+    if (!text) return json_null();
+    if (proa_is_utf8(text)) return json_string(text);
+    char *ascii = strdup(text);
+    if (!ascii) return NULL;
     for (char *c = ascii; *c; c++)
         if (*c & 0x80) *c = '?';
-    json = json_string(ascii);
+    json_t *json = json_string(ascii);
     free(ascii);
     return json;
 }
@@ -17,5 +20,11 @@ json_t *proa_json_text(const char *text) {
 json_t *proa_json_appended(json_t *array, json_t *item) {
     if (!json_array_append_new(array, item)) return array;
     json_decref(array);
+    return NULL;
+}
+
+json_t *proa_json_with(json_t *object, const char *key, json_t *item) {
+    if (!json_object_set_new_nocheck(object, key, item)) return object;
+    json_decref(object);
     return NULL;
 }

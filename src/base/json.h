@@ -7,7 +7,8 @@
 /* JSON must be UTF-8, which a path or a damaged name need not be. NULL gives null. */
 json_t *proa_json_text(const char *text);
 
-/* Takes over both values, and passes on a failure to make either. */
+/* These take over both values, and pass on a failure to make either. */
 json_t *proa_json_appended(json_t *array, json_t *item);
+json_t *proa_json_with(json_t *object, const char *key, json_t *item);
 
 #endif

@@ -1,13 +1,18 @@
 #include "base/library.h"
 
+#include "base/file.h"
+
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 proa_code proa_library_open(const char *name, void **out_library, proa_error *error) {
+    errno = 0;
     if ((*out_library = dlopen(name, RTLD_NOW | RTLD_LOCAL))) return PROA_OK;
+    if (errno == ENOMEM) return proa_fail_errno(name, error); /* dlerror may give another cause */
     const char *cause = dlerror(); /* it may be about another library, which this one needs */
     proa_fail(error, PROA_DEVICE_ERROR, "%s", cause);
     return strstr(cause, name) ? error->code : proa_wrap(error, "%s", name);

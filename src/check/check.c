@@ -1,5 +1,5 @@
 /* The conformance suite, and the check of one model. */
-#include "api/text.h"
+#include "base/text.h"
 #include "check/cases.h"
 #include "check/compare.h"
 #include "check/transport.h"

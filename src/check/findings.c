@@ -2,7 +2,7 @@
 
 #include "graph/graph.h"
 
-#include <jansson.h>
+#include "base/json.h"
 
 typedef struct proa_finding {
     proa_outcome outcome;
@@ -48,9 +48,9 @@ static bool print_json(FILE *out, const proa_findings *findings, const char *sub
     bool is_whole = true;
     for (size_t i = 0; i < findings->count && is_whole; i++) {
         const finding *f = &findings->items[i];
-        is_whole = !json_array_append_new(checks, json_pack("{s:s, s:s, s:o?}", "name", f->name,
+        is_whole = !json_array_append_new(checks, json_pack("{s:s, s:s, s:o}", "name", f->name,
                                                             "outcome", outcome_names[f->outcome],
-                                                            "detail", json_string(f->detail)));
+                                                            "detail", proa_json_text(f->detail)));
     }
     json_t *root = json_pack("{s:s, s:b, s:o}", "device", subject, "passed",
                              !findings->counts[PROA_FAILED], "checks", checks);

@@ -49,57 +49,59 @@ typedef struct path_list {
     size_t count;
 } path_list;
 
-static bool add_path(path_list *list, const char *path) {
+static proa_code add_path(path_list *list, const char *path, proa_error *error) {
     const char **paths =
         path ? proa_heap_grow(&list->heap, list->paths, list->count, sizeof path) : NULL;
     if (paths) (list->paths = paths)[list->count++] = path;
-    return paths;
+    return paths ? PROA_OK : proa_fail_memory(error);
 }
 
 /* What is no folder that can be read is taken for a file, and loading it will say what is wrong. */
-static bool add_place(path_list *list, const char *place) {
+static proa_code add_place(path_list *list, const char *place, proa_error *error) {
     proa_listing listing;
-    proa_error error = {PROA_IO_ERROR};
-    if (proa_path_kind_of(place) != PROA_PATH_FOLDER ||
-        proa_folder_list(place, &list->heap, &listing, &error))
-        return error.code != PROA_NO_MEMORY &&
-               add_path(list, proa_path_absolute(&list->heap, place));
+    PROA_TRY(proa_folder_try_list(place, &list->heap, &listing, error));
+    if (!listing.names) return add_path(list, proa_path_absolute(&list->heap, place), error);
     for (size_t i = 0; i < listing.count; i++) {
         const char *suffix = strrchr(listing.names[i], '.');
-        if (suffix && strcmp(suffix, ".so") == 0 &&
-            !add_path(list, proa_heap_printf(&list->heap, "%s/%s", place, listing.names[i])))
-            return false;
+        if (!suffix || strcmp(suffix, ".so") != 0) continue;
+        const char *path = proa_heap_printf(&list->heap, "%s/%s", place, listing.names[i]);
+        PROA_TRY(add_path(list, path, error));
     }
-    return true;
+    return PROA_OK;
 }
 
-static bool list_plugins(path_list *list) {
+static proa_code list_plugins(path_list *list, proa_error *error) {
     const char *given = proa_environment("PROA_PLUGIN_PATH");
     char *places = proa_heap_printf(&list->heap, "%s", given ? given : "");
-    if (!places) return false;
+    if (!places) return proa_fail_memory(error);
     for (const char *place; (place = strsep(&places, ":"));)
-        if (*place && !add_place(list, place)) return false;
+        if (*place) PROA_TRY(add_place(list, place, error));
     const char *own = proa_heap_printf(&list->heap, "%s/proa-plugins", proa_library_folder());
-    return own && (proa_path_kind_of(own) != PROA_PATH_FOLDER || add_place(list, own));
+    if (!own) return proa_fail_memory(error);
+    return proa_path_kind_of(own) == PROA_PATH_FOLDER ? add_place(list, own, error) : PROA_OK;
 }
 
 proa_code proa_each_plugin(const proa_plugin *built_in, const char *likely,
                            proa_plugin_visitor *visit, void *user, proa_error *error) {
     if (visit(user, NULL, built_in, NULL)) return PROA_OK;
     path_list list = {0};
-    bool has_memory = list_plugins(&list), is_done = !has_memory;
+    proa_code code = list_plugins(&list, error);
+    bool is_done = false;
     for (int round = 0; round < 2; round++)
-        for (size_t i = 0; i < list.count && !is_done; i++) {
+        for (size_t i = 0; i < list.count && !code && !is_done; i++) {
             const char *path = list.paths[i];
             bool is_likely = likely && strstr(strrchr(path, '/'), likely);
             if (is_likely != (round == 0)) continue;
             proa_plugin plugin = {0};
             proa_error fault;
             bool loads = !load(path, &plugin, &fault);
-            is_done = visit(user, path, loads ? &plugin : NULL, loads ? NULL : &fault);
+            if (!loads && fault.code == PROA_NO_MEMORY)
+                code = (*error = fault).code;
+            else
+                is_done = visit(user, path, loads ? &plugin : NULL, loads ? NULL : &fault);
         }
     proa_heap_free(&list.heap);
-    return has_memory ? PROA_OK : proa_fail_memory(error);
+    return code;
 }
 
 /* ---- Finding by name ---- */

@@ -1,7 +1,5 @@
 #include "import/protobuf.h"
 
-#include <jansson.h>
-
 typedef struct parser {
     proa_heap *heap;
     size_t budget;
@@ -57,10 +55,4 @@ bool proa_read_field(const uint8_t *data, size_t at, size_t end, proa_field *f) 
     f->payload = at;
     f->end = at + size;
     return size <= end - at;
-}
-
-bool proa_is_utf8(const char *text) {
-    json_t *string = json_string(text);
-    json_decref(string);
-    return string != NULL;
 }

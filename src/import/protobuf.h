@@ -22,7 +22,4 @@ typedef struct proa_field {
 /* Reads the one that starts at `at`. Returns false if it is malformed or passes `end`. */
 bool proa_read_field(const uint8_t *data, size_t at, size_t end, proa_field *f);
 
-/* The parser does not check its strings. */
-bool proa_is_utf8(const char *text);
-
 #endif

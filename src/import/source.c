@@ -11,21 +11,22 @@ typedef struct folder {
     proa_listing listing;
 } folder;
 
-static proa_code open_in(folder *in, const char *name, proa_file *file, proa_error *error) {
-    const char *path = proa_heap_printf(&in->heap, "%s%s", in->prefix, name);
-    return path ? proa_file_open(file, path, error) : proa_fail_memory(error);
+static const char *path_in(folder *in, const char *name) {
+    return name ? proa_heap_printf(&in->heap, "%s%s", in->prefix, name) : NULL;
 }
 
 /* Settings such as config.json lie beside programs. A damaged file stays a candidate, so that
  * reading it can say what is wrong. */
-static bool is_other_json(folder *in, const char *name) {
+static proa_code judge(folder *in, const char *name, bool *out_is_candidate, proa_error *error) {
     static const char key[] = "\"base_code\"";
-    proa_file file = {0};
-    open_in(in, name, &file, &(proa_error){0});
-    bool is_other = file.data && proa_format_of(&file) == PROA_FORMAT_JSON &&
-                    !memmem(file.data, file.size, key, sizeof key - 1);
+    const char *path = path_in(in, name);
+    if (!path) return proa_fail_memory(error);
+    proa_file file;
+    PROA_TRY(proa_file_try_open(&file, path, error));
+    *out_is_candidate = !file.data || proa_format_of(&file) != PROA_FORMAT_JSON ||
+                        memmem(file.data, file.size, key, sizeof key - 1);
     proa_file_close(&file);
-    return is_other;
+    return PROA_OK;
 }
 
 /* Returns NULL after an error. */
@@ -37,7 +38,9 @@ static const char *choose_only_program(folder *in, proa_error *error) {
     size_t count = 0;
     for (size_t i = 0; i < in->listing.count; i++) {
         const char *candidate = in->listing.names[i];
-        if (!proa_has_program_extension(candidate) || is_other_json(in, candidate)) continue;
+        bool is_candidate = proa_has_program_extension(candidate);
+        if (is_candidate && judge(in, candidate, &is_candidate, error)) return NULL;
+        if (!is_candidate) continue;
         name = candidate;
         proa_append(&several, "%s %s", count++ ? "," : "", name);
     }
@@ -51,10 +54,10 @@ static const char *choose_only_program(folder *in, proa_error *error) {
 
 static proa_code open_pair(folder *in, const char *program, proa_source *source,
                            proa_error *error) {
-    PROA_TRY(open_in(in, program, &source->program, error));
-    const char *name = proa_weights_name(&in->listing, program, &in->heap);
-    const char *path = name ? proa_heap_printf(&in->heap, "%s%s", in->prefix, name) : NULL;
-    if (!path) return proa_fail_memory(error);
+    const char *program_path = path_in(in, program);
+    const char *path = path_in(in, proa_weights_name(&in->listing, program, &in->heap));
+    if (!program_path || !path) return proa_fail_memory(error);
+    PROA_TRY(proa_file_open(&source->program, program_path, error));
     if (proa_path_kind_of(path)) return proa_file_open(&source->weights, path, error);
     source->weights.name = strdup(path);
     return source->weights.name ? PROA_OK : proa_fail_memory(error);
@@ -75,8 +78,8 @@ static proa_code open_file_or_prefix(folder *in, const char *path, proa_source *
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     in->prefix = proa_heap_printf(&in->heap, "%.*s", (int)(name - path), path);
     if (!in->prefix) return proa_fail_memory(error);
-    /* A file can be read in a folder that cannot be listed, so this may fail. */
-    proa_folder_list(slash ? in->prefix : ".", &in->heap, &in->listing, &(proa_error){0});
+    /* A file can be read in a folder that cannot be listed. */
+    PROA_TRY(proa_folder_try_list(slash ? in->prefix : ".", &in->heap, &in->listing, error));
     const char *prefixed = proa_path_kind_of(path) ? NULL : proa_find_program(&in->listing, name);
     return open_pair(in, prefixed ? prefixed : name, source, error);
 }

@@ -141,6 +141,7 @@ static proa_code describe(summary *s, proa_report report, FILE *out, proa_error 
     if (!graph) return proa_fail_memory(error);
     proa_build_graph(s->source, &s->program, graph, &s->problem);
     proa_graph_free(graph);
+    if (s->problem.code == PROA_NO_MEMORY) return (*error = s->problem).code;
     if (report == PROA_REPORT_JSON) return print_json(out, s, error);
     print_text(out, s);
     return PROA_OK;

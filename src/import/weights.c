@@ -285,7 +285,9 @@ static proa_code check_classes(proa_weights *w, size_t count, proa_error *error)
     if (!graph) return proa_fail_memory(error);
     proa_translate(&w->program, graph);
     bool fits = count_classes(graph) == (int64_t)count;
+    bool has_run_out = graph->error.code == PROA_NO_MEMORY;
     proa_graph_free(graph);
+    if (has_run_out) return proa_fail_memory(error);
     if (fits) return PROA_OK;
     return proa_fail(error, PROA_UNSUPPORTED, "%s: its number of classes is fixed in the program",
                      w->file.name);
@@ -359,9 +361,9 @@ proa_code proa_weights_save(const proa_weights *weights, const char *folder, pro
     error = PROA_ERROR_OR_SPARE(error);
     proa_draft drafts[2] = {0};
     proa_code code = write_drafts(weights, folder, drafts, error);
-    for (int i = 0; i < 2; i++) {
-        if (!code && drafts[i].stream) code = proa_draft_publish(&drafts[i], error);
-        proa_draft_discard(&drafts[i]);
-    }
+    if (!code && drafts[0].stream) code = proa_draft_lead(&drafts[0], error);
+    if (!code) code = proa_draft_publish(&drafts[1], error);
+    proa_draft_discard(&drafts[1]);
+    proa_draft_settle(&drafts[0], code);
     return code;
 }

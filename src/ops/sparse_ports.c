@@ -168,6 +168,7 @@ proa_value *proa_add_any_input(proa_graph *graph, const proa_port *port) {
 
     const char *origin = graph->origin;
     graph->origin = proa_heap_printf(&graph->heap, "input '%s'", port->name);
+    if (!graph->origin) proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
     proa_dim *dims[PROA_MAX_RANK];
     for (int axis = proa_dims_of(graph, sizes, dims); axis--;) {
         if (port->shape[axis] < 0) continue;

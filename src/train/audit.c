@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,7 @@ typedef struct verdict {
     proa_code code;
     proa_error error;
     bool is_own; /* every rank looks for the images, but only one decodes them */
+    bool is_system_fault;
     uint32_t crc;
 } verdict;
 
@@ -48,8 +50,10 @@ static void check_images(void *user, int64_t index, int seat) {
     (void)seat;
     audit *a = user;
     verdict *v = &a->verdicts[index];
+    errno = 0;
     for (size_t i = 0; !v->code && i < v->row.image_count; i++)
         v->code = check_image(a->trainee, v->row.images[i], v);
+    v->is_system_fault = proa_is_system_fault(v->code);
 }
 
 static proa_code note(audit *a, verdict *v, proa_error *error) {
@@ -58,7 +62,7 @@ static proa_code note(audit *a, verdict *v, proa_error *error) {
         a->hash += proa_scramble(place + proa_crc(v->crc, v->row.label, strlen(v->row.label)));
     if (!v->code) return PROA_OK;
     proa_blame_row(&v->row, &v->error);
-    if (v->code == PROA_NO_MEMORY || !v->row.line) return (*error = v->error).code;
+    if (v->is_system_fault || !v->row.line) return (*error = v->error).code;
     size_t size = strlen(a->listing.message) + strlen(v->error.message);
     bool fits = a->listed < LISTED_FAULTS && size + LONGEST_FAULT < sizeof a->listing.message;
     if (a->listed == a->faults && (fits || !a->listed)) {

@@ -1,5 +1,6 @@
 #include "train/classes.h"
 
+#include "base/utf8.h"
 #include "vision/ocr/text.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "train/lines.h"
 
 #include "base/file.h"
-#include "vision/ocr/dictionary.h"
+#include "base/utf8.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -20,7 +20,7 @@ static int take_byte(proa_text_lines *lines) {
     return byte;
 }
 
-/* Reads the next line that is not blank. Returns false at the end. */
+/* Reads the next line that is not blank. Returns false at the end, or on an error. */
 static bool take_line(proa_text_lines *lines, line *out) {
     for (int byte = 0; byte != EOF;) {
         bool is_blank = true;
@@ -38,6 +38,7 @@ static bool take_line(proa_text_lines *lines, line *out) {
             lines->place.offset--;
         }
         lines->place.number++;
+        if (ferror(lines->stream)) return false; /* or half a line would pass for a whole one */
         if (!is_blank) return true;
     }
     return false;
@@ -96,10 +97,12 @@ proa_code proa_text_lines_read(proa_text_lines *lines, int64_t index, proa_heap 
                                char **out_text, int64_t *out_number, proa_error *error) {
     line found;
     struct stat status;
-    if (fstat(fileno(lines->stream), &status) || status.st_size != lines->size ||
-        time_of_change(&status) != lines->changed || !find_line(lines, index, &found))
-        return proa_fail(error, PROA_IO_ERROR, "%s: it has changed, or can no longer be read",
-                         lines->path);
+    if (fstat(fileno(lines->stream), &status)) return proa_fail_errno(lines->path, error);
+    if (status.st_size != lines->size || time_of_change(&status) != lines->changed ||
+        !find_line(lines, index, &found))
+        return ferror(lines->stream)
+                   ? proa_fail_errno(lines->path, error)
+                   : proa_fail(error, PROA_IO_ERROR, "%s: it has changed", lines->path);
     *out_number = found.place.number;
     if (found.size > LONGEST_LINE)
         return proa_fail(error, PROA_BAD_INPUT, "the line is over %d bytes long", LONGEST_LINE);

@@ -155,11 +155,14 @@ static proa_code write_settings(const proa_trainee *trainee, proa_draft *draft, 
                                 "  name: CTCLabelDecode\n";
     proa_file file = trainee->settings_file;
     if (!file.data) file = (proa_file){.data = (const uint8_t *)usual, strlen(usual)};
+    errno = 0;
     if (trainee->settings_list_classes && !proa_has_other_classes(trainee))
         fwrite(file.data, 1, file.size, draft->stream);
     else if (!write_with_classes(&file, &trainee->classes, draft->stream))
-        return proa_fail(error, PROA_UNSUPPORTED, "%s: the classes cannot be written into it",
-                         draft->path);
+        return errno == ENOMEM
+                   ? proa_fail_errno(draft->path, error)
+                   : proa_fail(error, PROA_UNSUPPORTED, "%s: the classes cannot be written into it",
+                               draft->path);
     return proa_draft_sync(draft, error);
 }
 
@@ -170,8 +173,8 @@ proa_code proa_output_save(const proa_output_folder *folder, const proa_trainee 
     proa_draft draft;
     PROA_TRY(proa_draft_open(&draft, folder->settings, error));
     proa_code code = write_settings(trainee, &draft, error);
+    if (!code) code = proa_draft_lead(&draft, error); /* without it, the model would be misread */
     if (!code) code = proa_weights_save(trainee->weights, folder->path, error);
-    if (!code) code = proa_draft_publish(&draft, error);
-    proa_draft_discard(&draft);
+    proa_draft_settle(&draft, code);
     return code;
 }

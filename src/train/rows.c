@@ -1,7 +1,8 @@
 #include "train/rows.h"
 
+#include "base/json_tree.h"
+
 #include <inttypes.h>
-#include <jansson.h>
 #include <string.h>
 
 static proa_code add_image(const proa_label_list *list, const char *name, proa_heap *heap,
@@ -19,14 +20,15 @@ static proa_code add_image(const proa_label_list *list, const char *name, proa_h
 /* A path, or a JSON list of them. */
 static proa_code add_images(const proa_label_list *list, const char *field, proa_heap *heap,
                             proa_row *row, proa_error *error) {
-    json_t *names = *field == '[' ? json_loads(field, 0, NULL) : NULL;
-    if (!names) return add_image(list, field, heap, row, error);
+    proa_json_tree tree = {0};
+    if (*field == '[') PROA_TRY(proa_json_parse(&tree, field, strlen(field), 0, error));
+    const json_t *names = tree.root;
     proa_code code;
-    do
-        code = add_image(list, json_string_value(json_array_get(names, row->image_count)), heap,
-                         row, error);
-    while (!code && row->image_count < json_array_size(names));
-    json_decref(names);
+    do {
+        const char *name = json_string_value(json_array_get(names, row->image_count));
+        code = add_image(list, names ? name : field, heap, row, error);
+    } while (!code && row->image_count < json_array_size(names));
+    proa_json_tree_free(&tree);
     return code;
 }
 

@@ -142,8 +142,8 @@ proa_code proa_yaml_read_beside(const char *model, proa_heap *heap, const proa_y
     *out_root = NULL;
     const char *folder = proa_model_folder(model, heap);
     if (!folder) return proa_fail_memory(error);
-    proa_listing listing = {0};
-    proa_folder_list(folder, heap, &listing, &(proa_error){0}); /* loading the model will say why */
+    proa_listing listing; /* if the folder is missing, loading the model will say so */
+    PROA_TRY(proa_folder_try_list(folder, heap, &listing, error));
     for (size_t i = 0; i < listing.count; i++) {
         const char *name = listing.names[i];
         if (strcasecmp(name, "inference.yml") != 0 && strcasecmp(name, "inference.yaml") != 0)

@@ -21,7 +21,7 @@ void proa_gpu_start(proa_gpu_writer *w, proa_preparation *preparation, int threa
     *w = (proa_gpu_writer){
         preparation, preparation->node, preparation->device, preparation->store->dims,
         threads,     .lanes = 1,        .lane_axis = -1};
-    w->has_failed = !(w->out = open_memstream(&w->text, &w->length));
+    w->has_failed = proa_text_start(&w->text, &(proa_error){0});
     proa_gpu_define(w, "THREADS", threads);
     proa_gpu_define(w, "RANK", proa_max(w->node->results[0]->type.rank, 1));
 }
@@ -31,7 +31,7 @@ void proa_gpu_start(proa_gpu_writer *w, proa_preparation *preparation, int threa
 void proa_gpu_print(proa_gpu_writer *w, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    w->has_failed = w->has_failed || vfprintf(w->out, format, arguments) < 0;
+    w->has_failed = w->has_failed || vfprintf(w->text.out, format, arguments) < 0;
     va_end(arguments);
 }
 
@@ -326,20 +326,20 @@ static void print_entry(proa_gpu_writer *w, const char *name) {
 }
 
 static const proa_gpu_function *add_source(const proa_gpu_writer *w, const char *name,
-                                           const char *const *templates) {
-    char *text = NULL;
-    size_t length;
-    FILE *out = open_memstream(&text, &length);
-    if (!out) return NULL;
+                                           const char *own_part, const char *const *templates) {
+    proa_text source;
+    proa_error error;
+    if (proa_text_start(&source, &error)) return NULL;
+    FILE *out = source.out;
     proa_gpu_print_dialect(out, w->gpu->dialect);
     fprintf(out, "\n%s\n", proa_template_prelude);
     if (w->uses_scalars) fprintf(out, "%s\n%s\n", proa_template_scalars, proa_template_terms);
-    fputs(w->text, out);
+    fputs(own_part, out);
     for (; *templates; templates++) fprintf(out, "\n%s", *templates);
-    bool is_whole = !ferror(out);
-    is_whole &= fclose(out) == 0 && text;
+    char *text;
+    if (proa_text_finish(&source, PROA_OK, &text, &error)) return NULL;
     const proa_gpu_function *function =
-        is_whole ? w->gpu->add_source(w->gpu, &(proa_gpu_source){name, text, w->threads}) : NULL;
+        w->gpu->add_source(w->gpu, &(proa_gpu_source){name, text, w->threads});
     free(text);
     return function;
 }
@@ -348,9 +348,10 @@ const proa_gpu_program *proa_gpu_finish(proa_gpu_writer *w, const char *name,
                                         const char *const *templates) {
     NAMED(entry, "proa_%s", name);
     print_entry(w, entry);
-    w->has_failed |= !w->out || fclose(w->out) != 0 || !w->text;
-    const proa_gpu_function *function = w->has_failed ? NULL : add_source(w, entry, templates);
-    free(w->text);
+    char *text;
+    proa_text_finish(&w->text, w->has_failed ? PROA_NO_MEMORY : PROA_OK, &text, &(proa_error){0});
+    const proa_gpu_function *function = text ? add_source(w, entry, text, templates) : NULL;
+    free(text);
     size_t bytes = (size_t)w->count * sizeof *w->bindings;
     proa_gpu_program *program =
         function ? proa_store_allocate(w->preparation->store, sizeof *program + bytes) : NULL;

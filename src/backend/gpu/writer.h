@@ -5,6 +5,7 @@
 #define PROA_BACKEND_GPU_WRITER_H
 
 #include "backend/gpu/program.h"
+#include "base/text.h"
 
 enum { PROA_GPU_THREADS = 256, PROA_GPU_LANES = 4, PROA_GPU_NAME_SIZE = 32 };
 
@@ -18,9 +19,7 @@ typedef struct proa_gpu_writer {
     int lanes, lane_axis;   /* the adjacent elements that a thread takes, and along which axis */
     proa_dim *groups;       /* that a launch needs, unless it chooses its own */
     bool uses_scalars, may_fail, has_failed;
-    FILE *out;
-    char *text;
-    size_t length;
+    proa_text text;
     int count;
     proa_gpu_binding bindings[PROA_GPU_MOST_ARGUMENTS];
     struct {

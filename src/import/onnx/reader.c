@@ -1,5 +1,6 @@
 /* Reads an ONNX model into a program. Local functions are inlined, and the names inside them and
  * inside subgraphs get a suffix, so that each name in the program means one thing. */
+#include "base/utf8.h"
 #include "import/call.h"
 #include "import/onnx/messages.h"
 #include "import/protobuf.h"

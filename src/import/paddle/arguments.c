@@ -1,10 +1,10 @@
 /* The kinds of argument that many of Paddle's ops have. */
+#include "base/json_tree.h"
 #include "import/paddle/paddle.h"
 #include "import/paddle/shorthand.h"
 #include "ops/control.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <string.h>
 
 /* PIR names a dtype, and the legacy form numbers it. Either may leave it undefined. */
@@ -25,10 +25,15 @@ proa_dtype proa_pd_dtype(proa_call *call, proa_dtype fallback) {
 static double parse_number(proa_call *call, const char *text) {
     double number;
     if (proa_paddle_nonfinite(text, &number)) return number;
-    json_t *json = json_loads(text, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
-    if (!json_is_number(json)) PROA_INVALID(call, "'%s' is not a number", text);
-    number = json_number_value(json);
-    json_decref(json);
+    proa_json_tree tree = {0};
+    proa_error error;
+    if (proa_json_parse(&tree, text, strlen(text), JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL,
+                        &error))
+        proa_graph_fail(call->graph, error.code, "%s", error.message);
+    else if (!json_is_number(tree.root))
+        PROA_INVALID(call, "'%s' is not a number", text);
+    number = json_number_value(tree.root);
+    proa_json_tree_free(&tree);
     return number;
 }
 

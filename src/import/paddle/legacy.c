@@ -1,4 +1,5 @@
 /* Reads the protobuf program of Paddle 1 and 2. */
+#include "base/utf8.h"
 #include "import/paddle/paddle.h"
 #include "import/protobuf.h"
 

@@ -1,9 +1,10 @@
 /* Reads the JSON program of Paddle 3. Its versions differ only in the width of some attributes and
  * in whether others are present, so they are all read alike. */
+#include "base/json_tree.h"
 #include "import/format.h"
 #include "import/paddle/paddle.h"
 
-#include <jansson.h>
+#include <errno.h>
 #include <string.h>
 
 enum { NEWEST_VERSION = 4 };
@@ -300,13 +301,13 @@ static proa_code read_main_ops(reader *r, const proa_file *file, size_t *begin, 
     *begin = at;
     for (size_t index = 0; !take(file, &at, ']'); index++) {
         if (index && !take(file, &at, ',')) return damaged(r, what);
-        json_error_t report;
-        json_t *op = json_loadb((const char *)file->data + at, file->size - at,
-                                JSON_DISABLE_EOF_CHECK, &report);
-        proa_code code = op ? read_op_tree(r, op, index, 0, 0) : damaged(r, what);
-        json_decref(op);
+        proa_json_tree op = {0};
+        PROA_TRY(proa_json_parse(&op, file->data + at, file->size - at, JSON_DISABLE_EOF_CHECK,
+                                 r->error));
+        proa_code code = op.root ? read_op_tree(r, op.root, index, 0, 0) : damaged(r, what);
+        proa_json_tree_free(&op);
         if (code) return code;
-        at += (size_t)report.position;
+        at += (size_t)op.report.position;
     }
     *end = at - 1;
     return PROA_OK;
@@ -330,7 +331,6 @@ static proa_code read_header(reader *r, json_t *root) {
 }
 
 static proa_code fail_syntax(reader *r, const json_error_t *fault, size_t size) {
-    if (json_error_code(fault) == json_error_out_of_memory) return proa_fail_memory(r->error);
     bool is_cut = (size_t)fault->position == size;
     return proa_fail(r->error, PROA_BAD_MODEL, "%s at line %d, column %d: %s",
                      is_cut ? "truncated or invalid JSON" : "invalid JSON", fault->line,
@@ -344,10 +344,12 @@ static proa_code read_frame(reader *r, const proa_file *file, size_t begin, size
     if (!text) return proa_fail_memory(r->error);
     memcpy(text, file->data, begin);
     memcpy(text + begin, file->data + end, file->size - end);
-    json_error_t fault;
-    json_t *root = json_loadb(text + skip, size - skip, 0, &fault);
-    proa_code code = root ? read_header(r, root) : fail_syntax(r, &fault, size - skip);
-    json_decref(root);
+    proa_json_tree frame = {0};
+    PROA_TRY(proa_json_parse(&frame, text + skip, size - skip, 0, r->error));
+    errno = 0; /* unpacking allocates too */
+    proa_code code = frame.root ? proa_blame_memory(read_header(r, frame.root), r->error)
+                                : fail_syntax(r, &frame.report, size - skip);
+    proa_json_tree_free(&frame);
     return code;
 }
 
@@ -356,6 +358,6 @@ proa_code proa_read_pir(const proa_file *file, proa_program *program, proa_error
     size_t begin = 0, end = 0;
     if (!read_main_ops(&r, file, &begin, &end) && !read_frame(&r, file, begin, end)) return PROA_OK;
     /* The whole file gives true line numbers, and may show a deeper cause such as its version. */
-    read_frame(&r, file, 0, 0);
+    if (error->code != PROA_NO_MEMORY) read_frame(&r, file, 0, 0);
     return error->code;
 }

@@ -2,6 +2,7 @@
  * no names and no count, so each record's type is all that shows it to belong to the program. */
 #include "import/format.h"
 #include "import/paddle/paddle.h"
+#include "import/protobuf.h"
 
 #include "schema.pb-c.h"
 
@@ -13,6 +14,7 @@ enum { MAX_DESCRIPTOR_BYTES = 256 };
 typedef struct cursor {
     const uint8_t *next;
     size_t left;
+    proa_heap *heap;
     proa_error *error;
 } cursor;
 
@@ -63,12 +65,12 @@ static proa_code read_header(cursor *c, proa_declaration *record) {
     PROA_TRY(read_little_endian(c, 4, &size));
     if (size > MAX_DESCRIPTOR_BYTES) return damaged(c);
     PROA_TRY(skip(c, size));
-    Proa__Tensor *tensor = proa__tensor__unpack(NULL, size, c->next - size);
+    Proa__Tensor *tensor;
+    PROA_TRY(proa_unpack(&proa__tensor__descriptor, c->next - size, size, c->heap, (void **)&tensor,
+                         c->error));
     if (!tensor) return damaged(c);
-    proa_code code = proa_paddle_set_type(record, proa_paddle_dtype_coded(tensor->dtype),
-                                          tensor->dims, tensor->n_dims, c->error);
-    proa__tensor__free_unpacked(tensor, NULL);
-    return code;
+    return proa_paddle_set_type(record, proa_paddle_dtype_coded(tensor->dtype), tensor->dims,
+                                tensor->n_dims, c->error);
 }
 
 static proa_code read_weight(cursor *c, proa_declaration *weight) {
@@ -95,7 +97,7 @@ static proa_code read_weight(cursor *c, proa_declaration *weight) {
 proa_code proa_read_weights(const proa_file *file, proa_program *program, proa_error *error) {
     if (program->weights.count && proa_format_of(file) != PROA_FORMAT_PDIPARAMS)
         return proa_fail_format(file, "a Paddle weights file", error);
-    cursor c = {file->data, file->size, error};
+    cursor c = {file->data, file->size, &program->heap, error};
     for (size_t i = 0; i < program->weights.count; i++) {
         proa_declaration *weight = &program->weights.items[i];
         if (read_weight(&c, weight)) return proa_wrap(error, "weight '%s'", weight->name);

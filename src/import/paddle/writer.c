@@ -1,12 +1,12 @@
 /* Writes Paddle's files. A program is edited as it stands, so that all that proa does not read of
  * it stays as it was. */
+#include "base/json_tree.h"
 #include "import/format.h"
 #include "import/paddle/paddle.h"
 #include "import/protobuf.h"
 
 #include "schema.pb-c.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -100,11 +100,12 @@ static void edit_json(editor *e, json_t *json, const json_t *id) {
 
 static bool write_pir(editor *e, FILE *out) {
     size_t skip = proa_bom_size(e->file);
-    json_t *root = json_loadb((const char *)e->file->data + skip, e->file->size - skip, 0, NULL);
-    if (!root) return false;
-    edit_json(e, root, NULL);
-    bool is_written = !json_dumpf(root, out, JSON_COMPACT) || ferror(out);
-    json_decref(root);
+    proa_json_tree tree = {0};
+    if (proa_json_parse(&tree, e->file->data + skip, e->file->size - skip, 0, &(proa_error){0}))
+        return false;
+    edit_json(e, tree.root, NULL);
+    bool is_written = !json_dumpf(tree.root, out, JSON_COMPACT) || ferror(out);
+    proa_json_tree_free(&tree);
     return is_written;
 }
 

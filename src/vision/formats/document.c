@@ -1,6 +1,7 @@
 /* Tells a file's format by its contents, and reads its pages. */
 #include "vision/formats/format.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -58,7 +59,9 @@ static proa_code take_options(proa_document *document, const proa_document_optio
 
 static proa_code identify(proa_document *document, proa_error *error) {
     if (!(document->format = proa_format_of(document))) return refuse(document, error);
-    if (document->format->count_pages) return document->format->count_pages(document, error);
+    errno = 0;
+    if (document->format->count_pages)
+        return proa_blame_memory(document->format->count_pages(document, error), error);
     document->page_count = 1;
     return PROA_OK;
 }
@@ -122,7 +125,9 @@ proa_code proa_document_read_page(proa_document *document, int index, proa_image
         return proa_fail(error, PROA_BAD_ARGUMENT, "%s: there is no page at index %d, of %d",
                          document->name, index, document->page_count);
     proa_raster raster = {0};
+    errno = 0;
     proa_code code = document->format->read_page(document, index, &raster, error);
+    code = proa_check_decoder_memory(proa_blame_memory(code, error), error);
     let_go_of_file(document);
     if (!code) code = proa_raster_finish(&raster, out_image, error);
     proa_raster_free(&raster);

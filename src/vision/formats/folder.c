@@ -17,12 +17,15 @@ static bool is_named_as_document(const char *name) {
     return false;
 }
 
-static bool holds_document(const char *path) {
+static proa_code visit_if_document(const char *path, proa_document_visitor *visit, void *user,
+                                   proa_error *error) {
     proa_file file;
-    if (proa_file_open(&file, path, &(proa_error){0})) return false;
-    bool is_known = proa_format_of(&(proa_document){.data = file.data, .size = file.size});
+    PROA_TRY(proa_file_try_open(&file, path, error));
+    bool is_known =
+        file.data && proa_format_of(&(proa_document){.data = file.data, .size = file.size});
     proa_file_close(&file);
-    return is_known;
+    if (is_known) visit(user, path);
+    return PROA_OK;
 }
 
 static int by_name(const void *a, const void *b) {
@@ -32,9 +35,8 @@ static int by_name(const void *a, const void *b) {
 static proa_code walk(const char *folder, proa_heap *heap, proa_document_visitor *visit, void *user,
                       proa_error *error) {
     proa_listing listing;
-    proa_code code = proa_folder_list(folder, heap, &listing, error);
-    if (code == PROA_NO_MEMORY) return code;
-    if (code) {
+    PROA_TRY(proa_folder_try_list(folder, heap, &listing, error));
+    if (!listing.names) {
         visit(user, folder);
         return PROA_OK;
     }
@@ -47,8 +49,10 @@ static proa_code walk(const char *folder, proa_heap *heap, proa_document_visitor
         struct stat status;
         if (!lstat(path, &status) && S_ISDIR(status.st_mode))
             PROA_TRY(walk(path, heap, visit, user, error));
-        else if (is_named_as_document(listing.names[i]) || holds_document(path))
+        else if (is_named_as_document(listing.names[i]))
             visit(user, path);
+        else
+            PROA_TRY(visit_if_document(path, visit, user, error));
     }
     return PROA_OK;
 }

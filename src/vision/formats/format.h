@@ -60,6 +60,11 @@ bool proa_pdf_has_broken_stream(const proa_document *document, size_t at, size_t
 proa_code proa_check_pixels(const proa_document *document, int64_t width, int64_t height,
                             proa_error *error);
 
+/* An allocator for the libraries that leave out whatever they have no memory for, such as the
+ * orientation. The check fails if it has let this thread down since the last check. */
+void *proa_decoder_realloc(void *old, size_t size);
+proa_code proa_check_decoder_memory(proa_code code, proa_error *error);
+
 /* Allocates the pixels, if there are not too many. */
 proa_code proa_raster_create(const proa_document *document, int64_t width, int64_t height,
                              int channels, proa_dtype dtype, proa_raster *out, proa_error *error);

@@ -1,11 +1,11 @@
 #include "vision/formats/libtiff.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 
 static proa_libtiff libtiff;
-static proa_error failure;
 
 /* ---- Complaints ------------------------------------------------------------------------------ */
 
@@ -20,14 +20,17 @@ PROA_PRINTF(2, 0) static void on_error(const char *module, const char *format, v
         vsnprintf(current->complaint, sizeof current->complaint, format, values);
 }
 
-/* The fax and JPEG decoders only warn when they make up pixels. */
+/* The fax and JPEG decoders only warn when they make up pixels, and so does libtiff when it has no
+ * memory for a tag. */
 PROA_PRINTF(2, 0) static void on_warning(const char *module, const char *format, va_list values) {
     if (!current && others_warnings) others_warnings(module, format, values);
+    if (current && strstr(format, "Out of memory")) current->has_run_out = true;
     if (current && module && (!strncmp(module, "Fax", 3) || !strcmp(module, "JPEGLib")))
         on_error(module, format, values);
 }
 
 proa_code proa_tiff_fail(const proa_tiff *tiff, proa_error *error) {
+    if (tiff->has_run_out) return proa_fail_memory(error);
     const char *cause = *tiff->complaint ? tiff->complaint : "its structure cannot be read";
     if (tiff->is_cut_short) cause = "it ends early";
     return proa_fail_damaged("TIFF", cause, error);
@@ -35,23 +38,33 @@ proa_code proa_tiff_fail(const proa_tiff *tiff, proa_error *error) {
 
 /* ---- The library ----------------------------------------------------------------------------- */
 
-static void *find(void *library, const char *name) {
+static void *_Atomic library;
+static const char *lacking;
+
+static void *find(const char *name) {
     void *function = dlsym(library, name);
-    if (!function) proa_fail(&failure, PROA_UNSUPPORTED, "libtiff lacks %s", name);
+    if (!function) lacking = name;
     return function;
 }
 
-static void open_once(void) {
-    void *library = dlopen(PROA_LIBTIFF, RTLD_LAZY);
-    if (!library) {
-        proa_fail(&failure, PROA_UNSUPPORTED, "reading a TIFF needs libtiff: %s", dlerror());
-        return;
-    }
-#define FIND(name) libtiff.name = find(library, "TIFF" #name);
+static void bind_once(void) {
+#define FIND(name) libtiff.name = find("TIFF" #name);
     PROA_TIFF_FUNCTIONS(FIND)
-    if (failure.code) return;
+    if (lacking) return;
     others_errors = libtiff.SetErrorHandler(on_error);
     others_warnings = libtiff.SetWarningHandler(on_warning);
+}
+
+/* Opening may fail only for now, so it is tried each time. */
+static proa_code open_library(proa_error *error) {
+    void *opened = library ? library : dlopen(PROA_LIBTIFF, RTLD_LAZY);
+    if (!opened && errno == ENOMEM) return proa_fail_memory(error);
+    if (!opened)
+        return proa_fail(error, PROA_UNSUPPORTED, "reading a TIFF needs libtiff: %s", dlerror());
+    library = opened;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, bind_once);
+    return lacking ? proa_fail(error, PROA_UNSUPPORTED, "libtiff lacks %s", lacking) : PROA_OK;
 }
 
 /* ---- A file in memory ------------------------------------------------------------------------ */
@@ -89,10 +102,8 @@ static int close_nothing(thandle_t user) {
 }
 
 proa_code proa_tiff_open(proa_tiff *tiff, const proa_document *document, proa_error *error) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, open_once);
     *tiff = (proa_tiff){&libtiff, .document = document};
-    if (failure.code) return (*error = failure).code;
+    PROA_TRY(open_library(error));
     current = tiff;
     tiff->handle = libtiff.ClientOpen("TIFF", "rm", tiff, read_bytes, refuse_write, seek,
                                       close_nothing, size_of, NULL, NULL);

@@ -37,6 +37,7 @@ typedef struct proa_tiff {
     const proa_document *document;
     uint64_t position;
     bool is_cut_short;   /* libtiff would do without a tag that lies past the end */
+    bool has_run_out;    /* of memory */
     char complaint[256]; /* libtiff's first since this was emptied; it goes on after many */
 } proa_tiff;
 

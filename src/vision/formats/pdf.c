@@ -5,6 +5,7 @@
 #include "vision/formats/format.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -74,6 +75,7 @@ static proa_code open_pdfium(const char *path, proa_error *error) {
     const char *setting = getenv("PROA_PDFIUM");
     if (setting && *setting) path = setting;
     void *library = dlopen(path ? path : "libpdfium.so", RTLD_LAZY);
+    if (!library && errno == ENOMEM) return proa_fail_memory(error);
     if (!library)
         return proa_fail(error, PROA_UNSUPPORTED,
                          "reading a PDF needs PDFium: run `pip install 'proa[pdf]'`, or set "

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <png.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* ---- Reading --------------------------------------------------------------------------------- */
@@ -27,6 +28,16 @@ static void ignore_warning(png_structp png, const char *text) {
 static void on_error(png_structp png, const char *cause) {
     proa_fail_damaged("PNG", cause, png_get_error_ptr(png));
     png_longjmp(png, 1);
+}
+
+static void *allocate(png_structp png, size_t size) {
+    (void)png;
+    return proa_decoder_realloc(NULL, size);
+}
+
+static void release(png_structp png, void *memory) {
+    (void)png;
+    free(memory);
 }
 
 static proa_code decode(png_structp png, png_infop info, const proa_document *document,
@@ -61,8 +72,8 @@ static proa_code try_decode(png_structp png, png_infop info, const proa_document
 static proa_code read_page(proa_document *document, int index, proa_raster *out,
                            proa_error *error) {
     (void)index;
-    png_structp png =
-        png_create_read_struct(PNG_LIBPNG_VER_STRING, error, on_error, ignore_warning);
+    png_structp png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, error, on_error,
+                                               ignore_warning, NULL, allocate, release);
     png_infop info = png_create_info_struct(png);
     png_set_read_fn(png, &(unread){document->data, document->size}, read_bytes);
     proa_code code = info ? try_decode(png, info, document, out, error) : proa_fail_memory(error);
@@ -87,11 +98,13 @@ proa_code proa_image_write_png(const proa_image *image, const char *path, proa_e
                      .flags = PNG_IMAGE_FLAG_FAST};
     proa_draft draft;
     PROA_TRY(proa_draft_open(&draft, path, error));
+    errno = 0;
     if (png_image_write_to_stdio(&png, draft.stream, false, image->pixels, (int32_t)image->stride,
                                  NULL))
         return proa_draft_publish(&draft, error);
-    const char *cause = ferror(draft.stream) ? strerror(errno) : png.message;
-    proa_fail(error, PROA_IO_ERROR, "%s: %s", path, cause);
+    proa_code code = ferror(draft.stream) || errno == ENOMEM
+                         ? proa_fail_errno(path, error)
+                         : proa_fail(error, PROA_IO_ERROR, "%s: %s", path, png.message);
     proa_draft_discard(&draft);
-    return PROA_IO_ERROR;
+    return code;
 }

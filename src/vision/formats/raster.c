@@ -17,6 +17,20 @@ proa_code proa_check_pixels(const proa_document *document, int64_t width, int64_
                      height, limit);
 }
 
+static _Thread_local bool has_run_out;
+
+void *proa_decoder_realloc(void *old, size_t size) {
+    void *memory = realloc(old, size);
+    has_run_out |= !memory && size;
+    return memory;
+}
+
+proa_code proa_check_decoder_memory(proa_code code, proa_error *error) {
+    if (has_run_out) code = proa_fail_memory(error);
+    has_run_out = false;
+    return code;
+}
+
 proa_code proa_raster_create(const proa_document *document, int64_t width, int64_t height,
                              int channels, proa_dtype dtype, proa_raster *out, proa_error *error) {
     PROA_TRY(proa_check_pixels(document, width, height, error));
@@ -31,6 +45,15 @@ void proa_raster_free(proa_raster *raster) {
     raster->pixels.data = NULL;
 }
 
+static void *exif_allocate(ExifLong size) {
+    void *memory = proa_decoder_realloc(NULL, size);
+    return memory ? memset(memory, 0, size) : NULL;
+}
+
+static void *exif_reallocate(void *old, ExifLong size) {
+    return proa_decoder_realloc(old, size);
+}
+
 proa_code proa_raster_read_exif(proa_raster *raster, const uint8_t *exif, size_t size,
                                 proa_error *error) {
     static const char mark[] = "Exif\0";
@@ -40,7 +63,10 @@ proa_code proa_raster_read_exif(proa_raster *raster, const uint8_t *exif, size_t
     if (!block) return proa_fail_memory(error);
     memcpy(block, mark, missing);
     memcpy(block + missing, exif, size);
-    ExifData *tags = exif_data_new_from_data(block, (unsigned)(missing + size));
+    ExifMem *memory = exif_mem_new(exif_allocate, exif_reallocate, free);
+    ExifData *tags = exif_data_new_mem(memory);
+    exif_data_load_data(tags, block, (unsigned)(missing + size));
+    exif_mem_unref(memory);
     free(block);
     if (!tags) return proa_fail_memory(error);
     const ExifEntry *tag = exif_content_get_entry(tags->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);

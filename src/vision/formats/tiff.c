@@ -147,7 +147,8 @@ static proa_code decode(proa_tiff *tiff, int index, proa_raster *out, proa_error
     out->orientation = short_tag(tiff, TIFFTAG_ORIENTATION);
     *tiff->complaint = '\0';
     PROA_TRY((has_plain_samples(tiff) ? read_plain : read_converted)(tiff, out, error));
-    return *tiff->complaint || tiff->is_cut_short ? proa_tiff_fail(tiff, error) : PROA_OK;
+    bool is_sound = !*tiff->complaint && !tiff->is_cut_short && !tiff->has_run_out;
+    return is_sound ? PROA_OK : proa_tiff_fail(tiff, error);
 }
 
 static proa_code read_page(proa_document *document, int index, proa_raster *out,

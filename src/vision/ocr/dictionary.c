@@ -1,6 +1,7 @@
 #include "vision/ocr/dictionary.h"
 
 #include "base/file.h"
+#include "base/utf8.h"
 
 #include <string.h>
 #include <strings.h>
@@ -13,20 +14,6 @@ typedef struct dictionary {
     size_t classes;
     size_t entries; /* all that have been offered, even past the last class */
 } dictionary;
-
-size_t proa_decode_utf8(const char *bytes, size_t size, uint32_t *code) {
-    const uint8_t *text = (const uint8_t *)bytes;
-    static const uint32_t least[] = {0, 1, 0x80, 0x800, 0x10000};
-    size_t length = *text < 0x80 ? 1 : *text < 0xC0 ? 0 : *text < 0xE0 ? 2 : *text < 0xF0 ? 3 : 4;
-    if (!length || length > size || *text > 0xF4) return 0;
-    *code = length == 1 ? *text : *text & 0x7Fu >> length;
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xC0) != 0x80) return 0;
-        *code = *code << 6 | (text[i] & 0x3F);
-    }
-    bool is_surrogate = *code >= 0xD800 && *code <= 0xDFFF;
-    return *code >= least[length] && *code <= 0x10FFFF && !is_surrogate ? length : 0;
-}
 
 static proa_code add_entry(dictionary *d, const char *text, size_t size, proa_error *error) {
     d->entries++;
@@ -72,15 +59,21 @@ static proa_code read_list(dictionary *d, const proa_yaml *list, proa_error *err
     return finish(d, error);
 }
 
+/* This closes it. */
+static proa_code read_open_file(dictionary *d, proa_file *file, proa_error *error) {
+    proa_code code = file->size <= MAX_BYTES
+                         ? read_lines(d, (const char *)file->data, file->size, error)
+                         : proa_fail(error, PROA_BAD_MODEL,
+                                     "a dictionary cannot be larger than %d MiB", MAX_BYTES >> 20);
+    if (code) proa_wrap(error, "%s", file->name);
+    proa_file_close(file);
+    return code;
+}
+
 static proa_code read_file(dictionary *d, const char *path, proa_error *error) {
     proa_file file;
     PROA_TRY(proa_file_open(&file, path, error));
-    proa_code code = file.size <= MAX_BYTES
-                         ? read_lines(d, (const char *)file.data, file.size, error)
-                         : proa_fail(error, PROA_BAD_MODEL,
-                                     "a dictionary cannot be larger than %d MiB", MAX_BYTES >> 20);
-    proa_file_close(&file);
-    return code ? proa_wrap(error, "%s", path) : PROA_OK;
+    return read_open_file(d, &file, error);
 }
 
 /* Notes may lie there too, so the dictionary is the one .txt file that fits. */
@@ -98,7 +91,11 @@ static proa_code read_file_beside(dictionary *d, const char *model, proa_error *
         if (!extension || strcasecmp(extension, ".txt") != 0) continue;
         const char *path = proa_heap_printf(d->heap, "%s/%s", folder, listing.names[i]);
         if (!path) return proa_fail_memory(error);
-        if (read_file(d, path, error)) continue;
+        proa_file file;
+        PROA_TRY(proa_file_try_open(&file, path, error));
+        proa_code code = file.data ? read_open_file(d, &file, error) : PROA_BAD_MODEL;
+        if (code == PROA_NO_MEMORY) return code;
+        if (code) continue;
         if (found)
             return proa_fail(error, PROA_BAD_ARGUMENT,
                              "both %s and %s fit as the dictionary; name one", found, path);

@@ -9,9 +9,6 @@ typedef struct proa_character {
     uint32_t code;    /* the first of them */
 } proa_character;
 
-/* Returns the length of the character that starts the text, or 0 if that is not UTF-8. */
-size_t proa_decode_utf8(const char *bytes, size_t size, uint32_t *code);
-
 /* Gives a character for each class of a compiled model, in its heap. Class 0 is CTC's blank. `path`
  * is the user's choice of a file, or NULL. */
 proa_code proa_dictionary_load(proa_ocr_model *model, const char *path, size_t classes,

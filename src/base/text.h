@@ -1,6 +1,6 @@
-/* Reports that the public functions hand out as text. */
-#ifndef PROA_API_TEXT_H
-#define PROA_API_TEXT_H
+/* Text that is printed into memory. open_memstream would not say when that runs out. */
+#ifndef PROA_BASE_TEXT_H
+#define PROA_BASE_TEXT_H
 
 #include "base/error.h"
 
@@ -9,9 +9,10 @@
 typedef struct proa_text {
     FILE *out;
     char *characters;
-    size_t length;
+    size_t length, room;
 } proa_text;
 
+/* The text must not move until it is finished. */
 proa_code proa_text_start(proa_text *text, proa_error *error);
 
 /* Hands the text over if `code` is PROA_OK and all was written, and else frees it. A text that was

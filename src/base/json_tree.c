@@ -1,0 +1,52 @@
+/* Jansson has one allocator for the process. This one passes every call on to the one before it,
+ * except during its own thread's parse. Then it serves the tree's heap, and so can jump out of the
+ * parser with nothing lost. */
+#include "base/json_tree.h"
+
+#include <setjmp.h>
+
+typedef struct parse {
+    proa_heap *heap;
+    jmp_buf escape;
+} parse;
+
+static _Thread_local parse *current;
+static json_malloc_t others_malloc;
+static json_free_t others_free;
+
+static void *allocate(size_t size) {
+    if (!current) return others_malloc(size);
+    void *memory = proa_heap_alloc(current->heap, 1, size);
+    if (!memory) longjmp(current->escape, 1);
+    return memory;
+}
+
+static void release(void *memory) {
+    if (!current) others_free(memory);
+}
+
+/* This early, so that a program which sets its own allocator has the last word. */
+__attribute__((constructor)) static void take_over_allocation(void) {
+    json_get_alloc_funcs(&others_malloc, &others_free);
+    json_set_alloc_funcs(allocate, release);
+}
+
+proa_code proa_json_parse(proa_json_tree *tree, const void *text, size_t size, size_t flags,
+                          proa_error *error) {
+    parse p = {&tree->heap};
+    if (setjmp(p.escape)) {
+        current = NULL;
+        proa_json_tree_free(tree);
+        return proa_fail_memory(error);
+    }
+    current = &p;
+    tree->root = json_loadb(text, size, flags, &tree->report);
+    current = NULL;
+    return PROA_OK;
+}
+
+void proa_json_tree_free(proa_json_tree *tree) {
+    if (!tree->heap.blocks) json_decref(tree->root); /* the program's allocator made it */
+    tree->root = NULL;
+    proa_heap_free(&tree->heap);
+}
