@@ -12,6 +12,8 @@
 #   make test-isa the Arm build, and old x86 CPUs, under QEMU; on Debian for x86-64
 #   make wheel    a self-contained manylinux wheel in dist/; `make sdist` is the source archive
 #   make test-packages  those two, a git URL and the installed C library, each outside this folder
+#   make test-faults  fails each allocation, file operation and thread in turn
+#   make soak     20 minutes of runs, loads and forks from eight threads
 #   make gpu-check    checks and times a GPU, from the kit that `make gpu-kit` packs; see docs/gpu.md
 #   make bench    proa beside its peers; ARGS=--help lists the options
 #   make bench-ops    single ops and fused chains beside NumPy and Paddle
@@ -178,6 +180,15 @@ test-isa: test-venv build-gcc build-aarch64
 test-random: test-venv
 	$(call install-package,build/venv)
 	PROA_RANDOM_GRAPHS=2000 build/venv/bin/pytest -q tests/python/test_random.py
+
+# Under the sanitizer each small object is an allocation, and one from each stack is failed.
+.PHONY: test-faults soak
+test-faults: build-gcc build-asan
+	cd build/gcc && bin/sweep all
+	cd build/asan && $(fixed-addresses) bin/sweep 100000
+
+soak: build-gcc
+	build/gcc/bin/soak 1200
 
 lint: test-venv build-asan
 	scripts/lint build/venv build/asan

@@ -111,6 +111,8 @@ if(TARGET onednn)
 endif()
 proa_build_plugin(spy test-plugins support/spy_plugin.c) # for tests/python/test_plugins.py
 
+add_subdirectory(faults)
+
 add_custom_target(threaded_tests)
 get_property(tests DIRECTORY PROPERTY TESTS)
 foreach(name ${tests})
