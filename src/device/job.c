@@ -274,6 +274,7 @@ void proa_job_tell(const proa_error *cause, void (*tell)(const char *message)) {
     int32_t nothing = 0;
     exchange_on(&job.host, NULL, (proa_exchange){PROA_ALL_REDUCE, PROA_I32, 1, &nothing, &nothing},
                 &(proa_error){PROA_OK});
+    if (job.fault.code) job.is_cut_off = true; /* the others may be gone by the next time */
 }
 
 static proa_code exchange_on_host(const proa_exchange *x, proa_error *error) {
