@@ -114,7 +114,7 @@ class OCR:
         self._load()
 
     def _load(self) -> None:
-        self._stamps = Stamps(self._models[:6])
+        self._stamps = Stamps(path for path in self._models if isinstance(path, bytes))
         self._native, runs = _native.create_ocr(*self._models)
         self._stages = [stage for stage, is_run in zip(_STAGES, runs, strict=True) if is_run]
 
