@@ -7,7 +7,7 @@
  * then dealt out to their pixels. */
 #include "backend/cpu/image.h"
 #include "backend/cpu/kernels.h"
-#include "backend/cpu/narrow.h"
+#include "backend/cpu/weights.h"
 
 #include <string.h>
 
@@ -47,7 +47,7 @@ static int64_t filter_size(const prepared *s) {
 }
 
 static proa_packed filter_of(const prepared *s, float *filters, int64_t group) {
-    if (s->filter.narrowed) return s->filter;
+    if (s->filter.slabs) return s->filter;
     return proa_packed_at(s->filter.isa, s->filter.depth, s->filter.columns,
                           filters + group * filter_size(s));
 }

@@ -4,7 +4,7 @@
 #ifndef PROA_BACKEND_CPU_CROSSED_H
 #define PROA_BACKEND_CPU_CROSSED_H
 
-#include "backend/cpu/narrow.h"
+#include "backend/cpu/slabs.h"
 
 enum { PROA_LONGEST_CROSSED_ROW = 384 }; /* a panel then stays in the first-level cache */
 

@@ -1,7 +1,7 @@
 /* The likeliest class of each row. Logits are made a block at a time, and used up while in cache.
  * Classes are cut into groups of a fixed size, whose tallies are joined in order. */
 #include "backend/cpu/kernels.h"
-#include "backend/cpu/narrow.h"
+#include "backend/cpu/weights.h"
 
 #include <math.h>
 

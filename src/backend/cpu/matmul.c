@@ -1,6 +1,6 @@
 /* Matrix products, and the convolutions that are no more than that: 1x1, with no padding. */
 #include "backend/cpu/kernels.h"
-#include "backend/cpu/narrow.h"
+#include "backend/cpu/weights.h"
 
 typedef struct prepared {
     proa_epilogue epilogue;

@@ -4,7 +4,7 @@
 #define PROA_BACKEND_CPU_POINTS_H
 
 #include "backend/cpu/image.h"
-#include "backend/cpu/narrow.h"
+#include "backend/cpu/weights.h"
 
 typedef struct proa_point_filters {
     proa_epilogue epilogue;

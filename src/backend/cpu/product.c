@@ -1,6 +1,6 @@
 #include "backend/cpu/product.h"
 
-#include "backend/cpu/narrow.h"
+#include "backend/cpu/slabs.h"
 
 #include <string.h>
 
@@ -90,8 +90,8 @@ proa_gemm proa_gemm_of(const proa_product *p, proa_range rows, bool is_last_slab
 }
 
 void proa_multiply(const proa_product *p, const proa_packed *b, proa_range panels) {
-    if (b->narrowed) {
-        proa_multiply_narrowed(p, b, panels);
+    if (b->slabs) {
+        proa_multiply_slabs(p, b, panels);
         return;
     }
     int64_t slab = b->depth <= DEEPEST_SLAB

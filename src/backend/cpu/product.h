@@ -9,9 +9,9 @@ typedef struct proa_packed {
     const proa_isa *isa;
     int64_t depth, columns;
     float *panels, *bias;
-    bool is_draft;       /* these three are narrow.h's */
+    bool is_draft;       /* these three are weights.h's */
     bool keeps_integers; /* an exact product's sums are stored as int32s */
-    const struct proa_narrowed *narrowed;
+    const struct proa_slabs *slabs;
 } proa_packed;
 
 /* The floats that the bias and the panels take, and the matrix in such memory. */

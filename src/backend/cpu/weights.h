@@ -1,0 +1,16 @@
+/* Chooses the form in which a product's constant weights are kept, and keeps them so. */
+#ifndef PROA_BACKEND_CPU_WEIGHTS_H
+#define PROA_BACKEND_CPU_WEIGHTS_H
+
+#include "backend/cpu/slabs.h"
+
+/* Zeroed, to be filled and then finished. Its panels are NULL if memory runs out. If the rows of a
+ * will not come in long runs of adjacent elements, the matrix is kept as it is. */
+proa_packed proa_start_weights(proa_preparation *preparation, int64_t depth, int64_t columns,
+                               bool rows_are_adjacent);
+bool proa_finish_weights(proa_preparation *preparation, proa_packed *b);
+
+/* All of that for the weights and bias of a matmul or a 1x1 convolution, which it absorbs. */
+bool proa_keep_weight_matrix(proa_preparation *preparation, proa_packed *b);
+
+#endif
