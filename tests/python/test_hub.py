@@ -152,10 +152,10 @@ def test_libcurl_is_opened_only_to_download():
     script = """if True:
         import proa, sys
         proa.load(sys.argv[1])
-        print("libcurl" in open("/proc/self/maps").read())"""
+        print("curl.so" in open("/proc/self/maps").read())"""
     assert execute(sys.executable, "-c", script, NAME).stdout == "True\n"
     assert execute(sys.executable, "-c", script, NAME).stdout == "False\n"
-    assert "libcurl" not in command("inspect", NAME, env=os.environ | {"LD_DEBUG": "files"}).stderr
+    assert "curl.so" not in command("inspect", NAME, env=os.environ | {"LD_DEBUG": "files"}).stderr
 
 
 def test_offline(hub, monkeypatch):

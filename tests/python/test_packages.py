@@ -82,7 +82,7 @@ def install(venv, *requirements, python=sys.executable):
 
 def assert_works(commands, work):
     for words in (["python", "-c", USE], ["proa", "ocr", "page.png", *OCR]):
-        done = execute(*words, cwd=work, env={"PATH": commands})
+        done = execute(*words, cwd=work, env={"PATH": str(commands)})
         assert done.stdout.splitlines() == RECEIPT
 
 
