@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { MAX_RUNS = 10000000, MAX_DPI = 2400, HELP_COLUMN = 32 };
 
@@ -29,6 +30,8 @@ enum {
     CPU_OPS,
     THREADS,
     PRECISION,
+    MAX_MEMORY,
+    TIMEOUT,
     SKIP_PASSES,
     FORMAT,
     DRAW,
@@ -154,6 +157,9 @@ static const struct flag {
      "most threads in a run (default: the CPUs available)"},
     {PRECISION, RUNNING, "precision", "MODE",
      "fp32 (default), or fast to allow narrower arithmetic"},
+    {MAX_MEMORY, RUNNING & ~TRAIN, "max-memory", "SIZE",
+     "for a load and for each run, such as 500M or 2G"},
+    {TIMEOUT, RUNNING & ~TRAIN, "timeout", "S", "seconds for a load, and for each run or page"},
     {SKIP_PASSES, LOADING, "skip-passes", "A,B", "leave these passes out, to find a fault"},
     {JSON, ANY, "json", NULL, "print the result as JSON"},
     {HELP, ANY, "help", NULL, "print this help"},
@@ -239,6 +245,20 @@ static status parse_whole(const char *option, char *text, int64_t *out) {
     char *rest = text;
     if (take_number(&rest, out) && !*rest) return DONE;
     return MISUSE("%s takes a whole number, not '%s'", option, text);
+}
+
+static status parse_size(const char *option, const char *text, size_t *out) {
+    static const char units[] = "KMGT";
+    char *rest;
+    double bytes = strtod(text, &rest);
+    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    if (unit) bytes *= (double)((int64_t)1 << 10 * (unit - units + 1));
+    if (!(bytes >= 1 && bytes < 0x1p62) ||
+        (*rest &&
+         (!unit || (rest[1] && strcasecmp(rest + 1, "B") != 0 && strcasecmp(rest + 1, "iB") != 0))))
+        return MISUSE("%s takes a size such as 500M or 2G, not '%s'", option, text);
+    *out = (size_t)bytes;
+    return DONE;
 }
 
 static status parse_method(const char *text, proa_method *out) {
@@ -346,6 +366,8 @@ static status apply_option(int key, char *value, arguments *args) {
     case SHAPE: return add_source(key, value, args);
     case RUNS: return parse_count("--runs", value, MAX_RUNS, &args->runs);
     case THREADS: return parse_count("--threads", value, PROA_MAX_THREADS, &args->options.threads);
+    case MAX_MEMORY: return parse_size("--max-memory", value, &args->options.max_memory);
+    case TIMEOUT: return parse_double("--timeout", value, 0.001, 1e9, &args->options.timeout);
     case DPI: return parse_count("--dpi", value, MAX_DPI, &args->reading.dpi);
     case MAX_PIXELS: return parse_pixels("--max-pixels", value, &args->reading.max_pixels);
     case TOP: return parse_count("--top", value, INT_MAX, &args->predicting.top);

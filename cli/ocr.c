@@ -152,6 +152,8 @@ static status load_models(const arguments *args, proa_ocr **out) {
     options.engine = args->options.engine;
     options.placement = args->options.placement;
     options.cpu_ops = args->options.cpu_ops;
+    options.max_memory = args->options.max_memory;
+    options.timeout = args->options.timeout;
     options.threads = args->options.threads;
     proa_error error;
     if (proa_hub_create_ocr(&options, args->family, (proa_hub_interrupt){0}, out, &error))

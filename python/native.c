@@ -35,7 +35,8 @@ PyObject *raise_as(proa_code code, PyObject *message) {
                                           [PROA_NO_MEMORY] = "OutOfMemoryError",
                                           [PROA_INTERNAL] = "Error",
                                           [PROA_CANCELLED] = "Error",
-                                          [PROA_DEVICE_ERROR] = "DeviceError"};
+                                          [PROA_DEVICE_ERROR] = "DeviceError",
+                                          [PROA_TIMED_OUT] = "TimedOutError"};
     PyObject *class = message ? PyObject_GetAttrString(errors_module, classes[code]) : NULL;
     if (class) PyErr_SetObject(class, message);
     Py_XDECREF(class);
@@ -119,6 +120,8 @@ typedef struct model_object {
     PyObject base;
     proa_model *model;
     pooled_context *idle;
+    size_t max_memory;
+    double timeout;
     bool inputs_on_device;
     PyObject *output_device; /* NULL if outputs are NumPy arrays */
 } model_object;
@@ -322,10 +325,16 @@ static PyObject *run_without_gil(const model_object *self, pooled_context *taken
     return raise_error(&error);
 }
 
-static PyObject *model_run(PyObject *object, PyObject *arrays) {
+static PyObject *model_run(PyObject *object, PyObject *arguments) {
     model_object *self = (model_object *)object;
+    PyObject *arrays;
+    size_t max_memory = self->max_memory;
+    double timeout = self->timeout;
+    if (!PyArg_ParseTuple(arguments, "O|O&d", &arrays, parse_size, &max_memory, &timeout))
+        return NULL;
     pooled_context *taken = take_context(self);
     if (!taken) return NULL;
+    proa_context_set_limits(taken->context, max_memory, timeout);
     PyObject *held = bind_inputs(self, arrays, taken->inputs);
     PyObject *outputs = held ? run_without_gil(self, taken) : NULL;
     give_back_context(self, taken);
@@ -335,15 +344,21 @@ static PyObject *model_run(PyObject *object, PyObject *arrays) {
 
 /* ---- Loading and inspecting ------------------------------------------------------------------ */
 
+/* A converter for "O&", to a size_t. */
+int parse_size(PyObject *given, void *out) {
+    *(size_t *)out = PyLong_AsSize_t(given);
+    return !PyErr_Occurred();
+}
+
 /* A converter for "O&", from proa._settings.Options. */
 int parse_options(PyObject *tuple, void *out) {
     proa_options *options = out;
     *options = (proa_options)PROA_OPTIONS_INIT;
     int inputs_on_device, outputs_on_device;
-    if (!PyArg_ParseTuple(tuple, "sisszsspp", &options->device, &options->threads,
+    if (!PyArg_ParseTuple(tuple, "sisszssppO&d", &options->device, &options->threads,
                           &options->precision, &options->skip_passes, &options->engine,
                           &options->placement, &options->cpu_ops, &inputs_on_device,
-                          &outputs_on_device))
+                          &outputs_on_device, parse_size, &options->max_memory, &options->timeout))
         return 0;
     options->inputs_on_device = inputs_on_device;
     options->outputs_on_device = outputs_on_device;
@@ -363,6 +378,8 @@ PyObject *wrap_model(proa_model *model, const proa_options *options) {
         return NULL;
     }
     self->model = model;
+    self->max_memory = options->max_memory;
+    self->timeout = options->timeout;
     self->inputs_on_device = options->inputs_on_device;
     /* An engine may have brought a device that the options do not name. Its chip comes last. */
     const char *shown = proa_model_device(model), *chip = strstr(shown, " (");
@@ -465,7 +482,7 @@ static PyObject *locate(PyObject *Py_UNUSED(module), PyObject *model) {
 /* ---- The module, whose signatures are in _native.pyi ----------------------------------------- */
 
 static PyMethodDef model_methods[] = {{"describe", model_describe, METH_NOARGS, NULL},
-                                      {"run", model_run, METH_O, NULL},
+                                      {"run", model_run, METH_VARARGS, NULL},
                                       {"memory", model_memory, METH_NOARGS, NULL},
                                       {"placement", model_placement, METH_NOARGS, NULL},
                                       {"trim", model_trim, METH_NOARGS, NULL},

@@ -30,6 +30,7 @@ bool has_signal_raised(void *user);
 PyObject *describe_port(const proa_port *port);
 PyObject *bind_input(const proa_port *port, PyObject *given, proa_tensor *out);
 PyObject *allocate_array(const proa_tensor *type, void **out_data);
+int parse_size(PyObject *given, void *out);
 int parse_options(PyObject *tuple, void *out);
 int parse_optional_path(PyObject *given, void *out);
 PyObject *wrap_model(proa_model *model, const proa_options *options);

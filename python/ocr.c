@@ -12,13 +12,14 @@ static void free_ocr(PyObject *capsule) {
 static PyObject *create_ocr(PyObject *Py_UNUSED(module), PyObject *arguments) {
     proa_ocr_options options = PROA_OCR_OPTIONS_INIT;
     proa_ocr_family family;
-    if (!PyArg_ParseTuple(arguments, "O&O&O&O&O&O&zzsiszss", parse_optional_path, &options.detector,
-                          parse_optional_path, &options.recognizer, parse_optional_path,
-                          &options.page_classifier, parse_optional_path, &options.line_classifier,
-                          parse_optional_path, &options.unwarper, parse_optional_path,
-                          &options.dictionary, &family.size, &family.language, &options.device,
-                          &options.threads, &options.precision, &options.engine, &options.placement,
-                          &options.cpu_ops))
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O&O&O&zzsiszssO&d", parse_optional_path,
+                          &options.detector, parse_optional_path, &options.recognizer,
+                          parse_optional_path, &options.page_classifier, parse_optional_path,
+                          &options.line_classifier, parse_optional_path, &options.unwarper,
+                          parse_optional_path, &options.dictionary, &family.size, &family.language,
+                          &options.device, &options.threads, &options.precision, &options.engine,
+                          &options.placement, &options.cpu_ops, parse_size, &options.max_memory,
+                          &options.timeout))
         return NULL;
 
     proa_ocr *ocr;

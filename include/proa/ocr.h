@@ -38,6 +38,8 @@ typedef struct proa_ocr_options {
     const char *device, *precision;           /* as in proa_options */
     int threads;                              /* most threads in one read */
     const char *engine, *placement, *cpu_ops; /* as in proa_options */
+    size_t max_memory;                        /* for each model's load, and each of its runs */
+    double timeout;                           /* for each model's load, and each read */
 } proa_ocr_options;
 
 #define PROA_OCR_OPTIONS_INIT                                                                      \

@@ -42,10 +42,11 @@ typedef enum proa_code {
     PROA_BAD_MODEL,    /* a model is damaged, or its files do not belong together */
     PROA_UNSUPPORTED,  /* a valid model needs an op or attribute that proa lacks */
     PROA_BAD_INPUT,    /* an input's name, dtype, shape or data does not fit the model */
-    PROA_NO_MEMORY,
-    PROA_INTERNAL,    /* a fault in proa */
-    PROA_CANCELLED,   /* see proa_context_set_interrupt */
-    PROA_DEVICE_ERROR /* a device, an engine or a plug-in is missing, unfit, or has failed */
+    PROA_NO_MEMORY,    /* the system, a device or the caller's budget refused it */
+    PROA_INTERNAL,     /* a fault in proa */
+    PROA_CANCELLED,    /* see proa_context_set_interrupt */
+    PROA_DEVICE_ERROR, /* a device, an engine or a plug-in is missing, unfit, or has failed */
+    PROA_TIMED_OUT     /* see proa_options */
 } proa_code;
 
 /* A call that can fail returns a code and, on failure, fills in the caller's proa_error. The
@@ -111,10 +112,14 @@ typedef struct proa_options {
     const char *placement;
     const char *cpu_ops; /* ops that stay on the CPU, joined by commas, such as "pool,sigmoid" */
     bool inputs_on_device, outputs_on_device; /* their `data` is then an address on the device */
+    /* The most bytes and seconds for the load, and again for each run; by default there is no
+     * limit. docs/security.md says what is counted. */
+    size_t max_memory;
+    double timeout;
 } proa_options;
 
 #define PROA_OPTIONS_INIT                                                                          \
-    { sizeof(proa_options), NULL, NULL, 0, NULL, NULL, NULL, NULL, false, false }
+    { sizeof(proa_options), NULL, NULL, 0, NULL, NULL, NULL, NULL, false, false, 0, 0 }
 
 typedef struct proa_model proa_model;
 
@@ -208,6 +213,9 @@ PROA_API void proa_context_set_output_allocator(proa_context *context,
  * returns true, the run ends with PROA_CANCELLED. It should be quick. NULL restores the default. */
 PROA_API void proa_context_set_interrupt(proa_context *context, bool (*should_stop)(void *user),
                                          void *user);
+
+/* Gives later runs this budget and timeout, in place of the model's. 0 is no limit. */
+PROA_API void proa_context_set_limits(proa_context *context, size_t max_memory, double timeout);
 
 /* Has later runs use at most this many threads, in place of the model's number. */
 PROA_API void proa_context_set_threads(proa_context *context, int threads);
@@ -315,6 +323,10 @@ PROA_API void proa_builder_free(proa_builder *builder); /* with its values; NULL
 /* The first error so far, or PROA_OK. */
 PROA_API PROA_NODISCARD proa_code proa_builder_status(const proa_builder *builder,
                                                       proa_error *error);
+
+/* Limits all that follows, with the compiling, as proa_options limits a load. The options given to
+ * proa_builder_compile then limit only the runs. */
+PROA_API void proa_builder_set_limits(proa_builder *builder, size_t max_memory, double timeout);
 
 /* Names the ops that follow, in errors and profiles, as with a file and line. NULL stops that. */
 PROA_API void proa_builder_set_label(proa_builder *builder, const char *label);

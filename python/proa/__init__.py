@@ -17,6 +17,7 @@ from proa._errors import (
     InputError,
     ModelError,
     OutOfMemoryError,
+    TimedOutError,
     UnsupportedError,
 )
 from proa._images import read_image
@@ -51,6 +52,7 @@ __all__ = [
     "Score",
     "Sparse",
     "Step",
+    "TimedOutError",
     "Training",
     "UnsupportedError",
     "Value",

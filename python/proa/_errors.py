@@ -30,4 +30,8 @@ class DeviceError(Error):
 
 
 class OutOfMemoryError(Error, MemoryError):
-    """The system refused memory."""
+    """The system, a device or the caller's `max_memory` refused memory."""
+
+
+class TimedOutError(Error, TimeoutError):
+    """A load or a run took longer than the caller's `timeout`."""

@@ -31,7 +31,7 @@ def load(
     `devices()` lists the names for `device` and `engine`. `placement` is "auto", "device" to send
     the device all that it can take, or "strict" to refuse a model that needs more. `cpu_ops` names
     ops that stay on the CPU. With `inputs_on_device` or `outputs_on_device`, the model takes or
-    gives DeviceArrays.
+    gives DeviceArrays. `max_memory` (bytes) and `timeout` (seconds) limit the load, and each run.
     """
     options = gather(device, threads, precision, skip_passes, target)
     return from_source(encoded(path), options)

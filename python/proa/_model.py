@@ -12,7 +12,7 @@ from proa import _native
 from proa._devices import DeviceArray, as_array, as_memory
 from proa._errors import InputError, UnsupportedError
 from proa._files import Stamps, lasting_name
-from proa._settings import Options
+from proa._settings import Options, limits
 from proa._sparse import Form, Sparse, Storage, put_together, take_apart
 from proa._value import Value
 
@@ -58,13 +58,24 @@ class Model:
         )
         self._output_names = [port.name for port in self.outputs]
 
-    def run(self, inputs: Mapping[str, Tensor]) -> dict[str, Any]:
-        """Runs the model on inputs given by name. The outputs come in the model's order."""
+    def run(
+        self,
+        inputs: Mapping[str, Tensor],
+        *,
+        max_memory: int | None = None,
+        timeout: float | None = None,
+    ) -> dict[str, Any]:
+        """Runs the model on inputs given by name. The outputs come in the model's order.
+
+        `max_memory` and `timeout` take the place of those given to `load`, for this run.
+        """
         if not hasattr(inputs, "keys"):
             raise self._mismatch(f"a {type(inputs).__name__} in place of a dict")
         if inputs.keys() != self._input_set:
             raise self._mismatch(_listed(inputs))
-        outputs = self._run([inputs[name] for name in self._input_names])
+        max_memory, timeout = limits(max_memory, timeout)
+        chosen = max_memory or self._options.max_memory, timeout or self._options.timeout
+        outputs = self._run([inputs[name] for name in self._input_names], *chosen)
         return dict(zip(self._output_names, outputs, strict=True))
 
     def __call__(self, *inputs: Tensor) -> Any:
@@ -74,18 +85,18 @@ class Model:
         outputs = self._run(inputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def _run(self, inputs: Sequence[Tensor]) -> list[Any]:
+    def _run(self, inputs: Sequence[Tensor], *chosen_limits: Any) -> list[Any]:
         """Given a Value, the model joins its graph instead."""
         for item in inputs:
             if isinstance(item, Value):
                 return item._graph._call(self._native, inputs)
         if self._is_plain:
-            return self._native.run(list(map(as_array, self._input_names, inputs)))
+            return self._native.run(list(map(as_array, self._input_names, inputs)), *chosen_limits)
         fields = []
         for name, item, storage in zip(self._input_names, inputs, self._input_storage, strict=True):
             parts = take_apart(name, item, storage) if storage else [item]
             fields += [self._as_input(name, part) for part in parts]
-        results = iter(self._native.run(fields))
+        results = iter(self._native.run(fields, *chosen_limits))
         return [self._as_output(port.form, results) for port in self.outputs]
 
     def _as_input(self, name: str, item: Any) -> Any:

@@ -15,7 +15,10 @@ version: str
 @final
 class Model:
     def describe(self) -> tuple[list[_Port], list[_Port], list[tuple[str, str]], str, int]: ...
-    def run(self, arrays: list[Any], /) -> list[Any]: ...  # NDArrays or Memory, by the options
+    # The arrays are NDArrays or Memory, by the options.
+    def run(
+        self, arrays: list[Any], max_memory: int = ..., timeout: float = ..., /
+    ) -> list[Any]: ...
     def placement(self) -> str: ...
     def memory(self) -> int: ...
     def trim(self) -> None: ...
@@ -118,7 +121,7 @@ _OCR: TypeAlias = object
 _Line: TypeAlias = tuple[tuple[str, float, Box, int, int, bool], list[tuple[str, float, Box]]]
 
 def create_ocr(
-    *models_and_options: bytes | str | int | None,
+    *models_and_options: bytes | str | float | None,
 ) -> tuple[_OCR, tuple[int, int, int]]: ...
 def read_text(
     ocr: _OCR, image: Image, settings: tuple[float, ...], /

@@ -9,7 +9,7 @@ from proa import _native
 from proa._errors import ArgumentError, Error, FileError, InputError, UnsupportedError
 from proa._files import Stamps, lasting_name
 from proa._images import Document, Source, each_source
-from proa._settings import Names, Path, Placement, Precision, encoded, joined
+from proa._settings import Names, Path, Placement, Precision, encoded, joined, limits
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -103,6 +103,8 @@ class OCR:
         engine: str | None = None,
         placement: Placement = "auto",
         cpu_ops: Names = (),
+        max_memory: int | None = None,
+        timeout: float | None = None,
         **options: "Unpack[Options]",
     ) -> None:
         self._options = _checked(options, Options)
@@ -110,6 +112,7 @@ class OCR:
             *map(_model_name, (det, rec, page_orientation, line_orientation, unwarp)),
             None if dictionary is None else os.path.abspath(encoded(dictionary)),
             *(size, lang, device, threads or 0, precision, engine, placement, joined(cpu_ops)),
+            *limits(max_memory, timeout),
         )
         self._load()
 

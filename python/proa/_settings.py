@@ -20,6 +20,8 @@ class Target(TypedDict, total=False):
     cpu_ops: Names
     inputs_on_device: bool
     outputs_on_device: bool
+    max_memory: int | None
+    timeout: float | None
 
 
 class Options(NamedTuple):
@@ -34,6 +36,8 @@ class Options(NamedTuple):
     cpu_ops: str
     inputs_on_device: bool
     outputs_on_device: bool
+    max_memory: int
+    timeout: float
 
 
 def gather(
@@ -51,7 +55,17 @@ def gather(
         joined(target.get("cpu_ops", ())),
         target.get("inputs_on_device", False),
         target.get("outputs_on_device", False),
+        *limits(target.get("max_memory"), target.get("timeout")),
     )
+
+
+def limits(max_memory: int | None, timeout: float | None) -> tuple[int, float]:
+    """As the C API takes them, with 0 for no limit."""
+    if max_memory is not None and not 1 <= max_memory < 2**62:
+        raise ArgumentError(f"max_memory must be a positive number of bytes, not {max_memory!r}")
+    if timeout is not None and not timeout > 0:
+        raise ArgumentError(f"timeout must be a positive number of seconds, not {timeout!r}")
+    return int(max_memory or 0), timeout or 0
 
 
 def joined(names: Names) -> str:

@@ -35,7 +35,11 @@ proa_code proa_builder_status(const proa_builder *builder, proa_error *error) {
     if (!builder->graph->error.code) return PROA_OK;
     *error = builder->graph->error;
     if (error->code == PROA_BAD_MODEL && !builder->blames_file) error->code = PROA_BAD_ARGUMENT;
-    return error->code;
+    return proa_blame_budget(&builder->graph->budget, error);
+}
+
+void proa_builder_set_limits(proa_builder *builder, size_t max_memory, double timeout) {
+    if (builder->graph) proa_budget_start(&builder->graph->budget, max_memory, timeout);
 }
 
 static const char *copy_of(proa_graph *graph, const char *text) {

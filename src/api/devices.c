@@ -148,6 +148,10 @@ proa_code proa_platform_open(proa_platform *platform, const proa_options *given,
     PROA_TRY(check_op_names(options.cpu_ops, error));
     if (options.threads < 0)
         return proa_fail(error, PROA_BAD_ARGUMENT, "threads cannot be %d", options.threads);
+    if (!(options.timeout >= 0))
+        return proa_fail(error, PROA_BAD_ARGUMENT, "the timeout cannot be %g", options.timeout);
+    platform->max_memory = options.max_memory;
+    platform->timeout = options.timeout;
     platform->threads =
         options.threads ? (int)proa_min(options.threads, PROA_MAX_THREADS) : proa_default_threads();
     platform->skip_passes = options.skip_passes;

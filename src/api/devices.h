@@ -12,6 +12,8 @@ typedef struct proa_platform {
     proa_target target; /* points into this, and into the options */
     int threads;
     const char *skip_passes;
+    size_t max_memory;
+    double timeout;
 } proa_platform;
 
 /* Checks the options, which may be NULL. Close the platform even if this fails. */

@@ -24,9 +24,12 @@ static proa_code pass_on_error(const proa_graph *graph, const proa_source *sourc
 }
 
 /* The caller frees the graph, even after a failure. */
-static proa_code import(const proa_source *source, proa_graph **out_graph, proa_error *error) {
-    *out_graph = proa_graph_create();
-    return *out_graph ? proa_import(source, *out_graph, error) : proa_fail_memory(error);
+static proa_code start_graph(const proa_platform *platform, proa_graph **graph, proa_error *error) {
+    if (!*graph && !(*graph = proa_graph_create())) return proa_fail_memory(error);
+    proa_budget *budget = &(*graph)->budget;
+    if (!budget->max_bytes && !budget->deadline_ns) /* a builder may have had its own */
+        proa_budget_start(budget, platform->max_memory, platform->timeout);
+    return PROA_OK;
 }
 
 static void compile(proa_model *model, const proa_source *source) {
@@ -37,6 +40,8 @@ static void compile(proa_model *model, const proa_source *source) {
     if (proa_run_passes(graph, model->platform.skip_passes, NULL)) return;
     proa_isolate_outputs(graph);
     proa_plan_create(&model->plan, graph, &model->platform.host);
+    model->plan.max_memory = model->platform.max_memory;
+    model->plan.timeout = model->platform.timeout;
     if (source && source->is_on_disk) {
         model->stamp = proa_source_stamp(source);
         if (!(model->path = proa_path_absolute(&graph->heap, source->program.name)))
@@ -64,11 +69,15 @@ static proa_code create(proa_graph *graph, const proa_source *source, const proa
     model->plan.graph = graph;
     proa_code code = target ? proa_platform_aim(&model->platform, options, target, error)
                             : proa_platform_open(&model->platform, options, error);
-    if (!code && source) code = import(source, &model->plan.graph, error);
+    if (!code) code = start_graph(&model->platform, &model->plan.graph, error);
+    graph = model->plan.graph;
+    if (!code && source) code = proa_import(source, graph, error);
     if (!code) {
         compile(model, source);
-        code = pass_on_error(model->plan.graph, source, error);
+        code = pass_on_error(graph, source, error);
     }
+    if (code && graph) proa_blame_budget(&graph->budget, error);
+    if (graph) proa_budget_start(&graph->budget, 0, 0);
     if (code)
         proa_model_free(model);
     else
@@ -183,19 +192,18 @@ proa_code proa_context_create(const proa_model *model, proa_context **out_contex
 }
 
 static proa_code write_report(const proa_source *source, const proa_platform *platform,
-                              proa_report report, const char *after, FILE *out, proa_error *error) {
+                              proa_graph *graph, proa_report report, const char *after, FILE *out,
+                              proa_error *error) {
     if (report == PROA_REPORT_SUMMARY || report == PROA_REPORT_JSON)
-        return proa_summarise(source, report, out, error);
+        return proa_summarise(source, graph, report, out, error);
     if (report != PROA_REPORT_GRAPH && report != PROA_REPORT_DOT)
         return proa_fail(error, PROA_BAD_ARGUMENT, "%d is not a kind of report", (int)report);
-    proa_graph *graph;
-    proa_code code = import(source, &graph, error);
-    if (!code) graph->target = &platform->target;
-    if (!code && proa_run_passes(graph, platform->skip_passes, after))
-        code = pass_on_error(graph, source, error);
-    if (!code) (report == PROA_REPORT_DOT ? proa_graph_print_dot : proa_graph_print)(out, graph);
-    proa_graph_free(graph);
-    return code;
+    PROA_TRY(proa_import(source, graph, error));
+    graph->target = &platform->target;
+    if (proa_run_passes(graph, platform->skip_passes, after))
+        return pass_on_error(graph, source, error);
+    (report == PROA_REPORT_DOT ? proa_graph_print_dot : proa_graph_print)(out, graph);
+    return PROA_OK;
 }
 
 static proa_code inspect_placement(proa_source *source, const proa_options *options, bool as_json,
@@ -221,9 +229,13 @@ proa_code proa_inspect(const char *path, const proa_options *options, proa_repor
     if (!code && is_summary && (platform.target.device || platform.target.engine)) {
         code = inspect_placement(&source, options, report == PROA_REPORT_JSON, out_text, error);
     } else if (!code) {
+        proa_graph *graph = NULL;
         code = proa_text_start(&text, error);
-        if (!code) code = write_report(&source, &platform, report, after, text.out, error);
+        if (!code) code = start_graph(&platform, &graph, error);
+        if (!code) code = write_report(&source, &platform, graph, report, after, text.out, error);
+        if (code && graph) proa_blame_budget(&graph->budget, error);
         code = proa_text_finish(&text, code, out_text, error);
+        proa_graph_free(graph);
     }
     proa_platform_close(&platform);
     proa_source_close(&source);

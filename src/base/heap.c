@@ -23,7 +23,10 @@ void *proa_heap_alloc(proa_heap *heap, size_t count, size_t size) {
     bytes = (size_t)proa_round_up(proa_max((int64_t)bytes, 1), _Alignof(max_align_t));
     if (bytes > heap->room) {
         bool own_block = bytes > BLOCK_SIZE / 4;
-        struct proa_heap_block *block = calloc(1, sizeof *block + (own_block ? bytes : BLOCK_SIZE));
+        size_t block_size = sizeof(struct proa_heap_block) + (own_block ? bytes : BLOCK_SIZE);
+        if (!proa_budget_take(heap->budget, block_size)) return NULL;
+        heap->bytes += block_size;
+        struct proa_heap_block *block = calloc(1, block_size);
         if (!block) return NULL;
         block->next = heap->blocks;
         heap->blocks = block;
@@ -62,5 +65,6 @@ void proa_heap_free(proa_heap *heap) {
         heap->blocks = block->next;
         free(block);
     }
-    *heap = (proa_heap){0};
+    proa_budget_give_back(heap->budget, heap->bytes);
+    *heap = (proa_heap){.budget = heap->budget};
 }

@@ -2,12 +2,13 @@
 #ifndef PROA_BASE_HEAP_H
 #define PROA_BASE_HEAP_H
 
-#include "base/common.h"
+#include "base/budget.h"
 
 typedef struct proa_heap {
     struct proa_heap_block *blocks;
     char *next;
-    size_t room;
+    size_t room, bytes;
+    proa_budget *budget; /* that it takes its bytes from, or NULL */
 } proa_heap;
 
 /* Zeroed memory for `count` items, which may be 0. These return NULL when memory runs out. */

@@ -143,7 +143,7 @@ static bool prepare(proa_preparation *preparation) {
     kept->cleanup = (proa_cleanup){destroy, &kept->instance, preparation->store->cleanups};
     preparation->store->cleanups = &kept->cleanup;
     preparation->state = &kept->instance;
-    proa_release_constants(partition);
+    proa_release_constants(preparation->store->budget, partition);
     return true;
 }
 

@@ -27,7 +27,8 @@ void *proa_store_allocate(proa_store *store, size_t bytes) {
         first ? (size_t)proa_min(2 * (int64_t)first->size, LARGEST_BLOCK) : SMALLEST_BLOCK;
     bool is_own = first && bytes > LARGEST_BLOCK / 4; /* the first block keeps its room */
     block->size = is_own || bytes > usual ? bytes : usual;
-    if (!(block->memory = store->host->driver.allocate(store->host->context, block->size))) {
+    if (!proa_budget_take(store->budget, block->size) ||
+        !(block->memory = store->host->driver.allocate(store->host->context, block->size))) {
         free(block);
         return NULL;
     }
@@ -41,6 +42,7 @@ void *proa_store_allocate(proa_store *store, size_t bytes) {
 void *proa_store_stage(proa_store *store, size_t bytes) {
     if (bytes > SIZE_MAX / 4 - store->weights_size) return NULL;
     bytes = (size_t)proa_round_up((int64_t)bytes + !bytes, PROA_CACHE_LINE);
+    if (!proa_budget_take(store->budget, bytes)) return NULL;
     size_t end = store->weights_size + bytes;
     if (end > store->staged_room) {
         char *larger = realloc(store->staged, end + end / 2);

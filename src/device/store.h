@@ -14,6 +14,7 @@ typedef struct proa_cleanup {
 typedef struct proa_store {
     const proa_device *host, *device; /* the second may be NULL */
     proa_dims *dims;                  /* the graph's; a run evaluates any that kernels add */
+    proa_budget *budget;
     struct proa_store_block *blocks;
     size_t used; /* of the first block */
     proa_cleanup *cleanups;

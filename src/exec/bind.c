@@ -71,7 +71,12 @@ static proa_code check_dims(proa_context *context, const proa_stage *stage, proa
         const proa_check *c = &graph->checks[stage->checks.items[i]];
         PROA_TRY(proa_check_holds(c, dims[c->a->index], dims[c->b->index], error));
     }
-    return fits ? PROA_OK : proa_fail(error, PROA_BAD_INPUT, "a size is too large");
+    if (!fits) return proa_fail(error, PROA_BAD_INPUT, "a size is too large");
+    for (int i = 0; i < stage->bulks.count; i++)
+        if (dims[stage->bulks.items[i]] > PROA_MAX_TENSOR_BYTES)
+            return proa_fail(error, PROA_BAD_INPUT, "a tensor is too large: the limit is %d TiB",
+                             (int)(PROA_MAX_TENSOR_BYTES >> 40));
+    return PROA_OK;
 }
 
 static int64_t end_of(int64_t offset, int64_t size) {
@@ -96,12 +101,6 @@ static int64_t stack_temporaries(proa_context *context, const proa_stage *stage,
         top = proa_max(top, end_of(offset, proa_buffer_size(context, index)));
     }
     return top;
-}
-
-static bool kept_buffers_fit(const proa_context *context, const proa_stage *stage) {
-    for (int i = 0; i < stage->kept.count; i++)
-        if (proa_buffer_size(context, stage->kept.items[i]) >= PROA_LARGEST_BLOCK) return false;
-    return true;
 }
 
 static int64_t largest_scratch(const proa_context *context, const proa_stage *stage, int lane) {
@@ -155,14 +154,11 @@ proa_code proa_bind_stage(proa_context *context, int index, proa_error *error) {
 
     binding->version = 0;
     PROA_TRY(check_dims(context, stage, error));
-    bool fits = kept_buffers_fit(context, stage);
-    if (fits) choose_bands(context, stage);
+    choose_bands(context, stage);
     for (int lane = 0; lane < context->plan->lane_count; lane++) {
         int64_t top = binding->scratch[lane] =
             place_bands(context, stage, stack_temporaries(context, stage, lane));
-        fits = fits && top < PROA_LARGEST_BLOCK;
-        binding->arena_size[lane] =
-            fits ? end_of(top, largest_scratch(context, stage, lane)) : PROA_LARGEST_BLOCK;
+        binding->arena_size[lane] = end_of(top, largest_scratch(context, stage, lane));
     }
     binding->basis = basis;
     binding->version = ++context->last_version;

@@ -12,6 +12,7 @@ proa_code proa_context_from_plan(const proa_plan *plan, int threads, proa_contex
     if (!c) return proa_fail_memory(error);
     c->plan = plan;
     c->threads = threads;
+    proa_context_set_limits(c, plan->max_memory, plan->timeout);
     c->run.symbols = PROA_NEW(&c->heap, int64_t, (size_t)graph->dims.symbol_count);
     c->dims = PROA_NEW(&c->heap, int64_t, (size_t)graph->dims.count);
     c->slots = PROA_NEW(&c->heap, proa_buffer_slot, (size_t)plan->buffer_count);
@@ -50,20 +51,24 @@ void proa_context_free(proa_context *context) {
     free(context);
 }
 
-static void release_block(const proa_context *context, proa_block *block) {
+static void release_block(proa_context *context, proa_block *block) {
+    proa_budget_give_back(&context->run.budget, block->size);
     proa_device_release(context->plan->places[block->side], block->memory, block->size);
     *block = (proa_block){.side = block->side};
 }
 
-proa_code proa_reserve_block(const proa_context *context, proa_block *block, int64_t size,
+proa_code proa_reserve_block(proa_context *context, proa_block *block, int64_t size,
                              proa_error *error) {
     if (block->memory && (size_t)size <= block->size) return PROA_OK;
     release_block(context, block);
     const proa_device *device = context->plan->places[block->side];
     void *memory;
-    if (size >= PROA_LARGEST_BLOCK || proa_device_allocate(device, (size_t)size, &memory, NULL))
+    if (!proa_budget_take(&context->run.budget, (size_t)size)) return proa_fail_memory(error);
+    if (size >= PROA_LARGEST_BLOCK || proa_device_allocate(device, (size_t)size, &memory, NULL)) {
+        proa_budget_give_back(&context->run.budget, (size_t)size);
         return proa_fail(error, PROA_NO_MEMORY, "out of memory: these inputs need %.0f MB on %s",
                          (double)size / 1e6, device->name);
+    }
     block->memory = memory;
     block->size = (size_t)size;
     return PROA_OK;
@@ -79,11 +84,12 @@ void proa_context_trim(proa_context *context) {
 }
 
 size_t proa_context_memory(const proa_context *context) {
-    size_t total = proa_run_memory(&context->run);
-    for (int lane = 0; lane < context->plan->lane_count; lane++)
-        total += context->arenas[lane].size;
-    for (int i = 0; i < context->plan->buffer_count; i++) total += context->slots[i].block.size;
-    return total;
+    return context->run.budget.bytes;
+}
+
+void proa_context_set_limits(proa_context *context, size_t max_memory, double timeout) {
+    context->max_memory = max_memory;
+    context->timeout = timeout;
 }
 
 void proa_context_set_threads(proa_context *context, int threads) {

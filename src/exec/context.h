@@ -61,6 +61,8 @@ struct proa_context {
     proa_output_allocator *allocate_output;
     bool (*should_stop)(void *user);
     void *allocator_user, *interrupt_user;
+    size_t max_memory, lent_bytes; /* the second are this run's outputs in the caller's memory */
+    double timeout;
     int64_t start_ns;
     bool is_profiling, has_outputs, has_timings;
 };
@@ -80,7 +82,7 @@ proa_code proa_context_from_plan(const proa_plan *plan, int threads, proa_contex
                                  proa_error *error);
 
 /* Makes a block hold at least `size` bytes. What it held is lost if it grows. */
-proa_code proa_reserve_block(const proa_context *context, proa_block *block, int64_t size,
+proa_code proa_reserve_block(proa_context *context, proa_block *block, int64_t size,
                              proa_error *error);
 
 /* Checks the inputs, and binds stage 0 to their shapes. */

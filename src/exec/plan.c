@@ -1,6 +1,5 @@
 #include "exec/plan.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { SMALL_CONSTANT = 4096, MOST_WAYS = 16, MOST_ABSORBED = 32 };
@@ -57,11 +56,31 @@ static void locate_ports(proa_plan *plan, const proa_region *region, const proa_
     }
 }
 
+/* Has runs check what the graph could not: that no size is negative, and no tensor too large. A
+ * dim's bounds tighten once it is listed, so that most are listed once. */
+static void limit_size(proa_plan *plan, int stage, const proa_type *type) {
+    proa_graph *graph = plan->graph;
+    proa_dims *dims = &graph->dims;
+    proa_dim *bulk = proa_dim_constant(dims, (int64_t)proa_dtype_size(type->dtype));
+    for (int axis = 0; axis < type->rank; axis++) {
+        proa_dim *size = type->dims[axis];
+        bulk = proa_dim_mul(dims, bulk, proa_dim_max(dims, size, dims->one));
+        if (size->least < 0)
+            proa_add_check(graph, (proa_check){PROA_AT_LEAST, size, dims->zero, graph->origin,
+                                               "a size is negative", stage});
+    }
+    if (bulk->most <= PROA_MAX_TENSOR_BYTES) return;
+    proa_add_index(graph, &plan->stages[stage].bulks, bulk->index);
+    if (bulk->stage == stage) bulk->most = PROA_MAX_TENSOR_BYTES;
+}
+
 static void locate_step(proa_plan *plan, int stage, int step, const proa_value **path) {
     const proa_node *node = plan->steps[step].node;
     int arrays = node->operand_count + node->result_count;
     plan->most_arrays = (int)proa_max(plan->most_arrays, arrays);
+    plan->graph->origin = node->origin;
     for (int i = 0; i < arrays; i++) {
+        if (!node->region_count) limit_size(plan, stage, &proa_node_value(node, i)->type);
         proa_buffer *buffer = locate(plan, proa_node_value(node, i), path);
         if (buffer->first_step < 0) buffer->first_step = step, buffer->stage = stage;
         if (buffer->stage != stage || node->region_count) keep(buffer);
@@ -81,6 +100,7 @@ static void find_buffers(proa_plan *plan) {
     for (int stage = 0; stage <= graph->dims.last_stage; stage++)
         for (int i = 0; i < plan->stages[stage].step_count; i++)
             locate_step(plan, stage, plan->stages[stage].first_step + i, path);
+    graph->origin = NULL;
     locate_ports(plan, &graph->body, path);
     for (int i = 0; i < plan->buffer_count; i++) {
         proa_stage *stage = &plan->stages[plan->buffers[i].stage];
@@ -102,10 +122,8 @@ static const char *make_label(proa_graph *graph, const proa_node *node) {
     return label;
 }
 
-static void free_if_unused(proa_value *value) {
-    if (value->uses) return;
-    free(value->data);
-    value->data = NULL;
+static void free_if_unused(proa_graph *graph, proa_value *value) {
+    if (!value->uses) proa_free_elements(&graph->budget, value);
 }
 
 /* Small constants, such as biases, outlive their packing so that twins can be told by them. */
@@ -215,7 +233,7 @@ static void add_step(proa_plan *plan, const proa_node *node) {
     for (int i = 0; i < proa_min(node->operand_count, MOST_ABSORBED); i++) {
         if (!(step->absorbed >> i & 1) || !node->operands[i]->is_constant) continue;
         node->operands[i]->uses--;
-        if (!is_small(node->operands[i])) free_if_unused(node->operands[i]);
+        if (!is_small(node->operands[i])) free_if_unused(plan->graph, node->operands[i]);
     }
 }
 
@@ -263,8 +281,7 @@ static void stage_constant(proa_plan *plan, proa_value *constant) {
     else
         proa_graph_fail(plan->graph, PROA_NO_MEMORY, "out of memory");
     plan->buffers[buffer].staged = plan->store.last_staged;
-    free(constant->data);
-    constant->data = NULL;
+    proa_free_elements(&plan->graph->budget, constant);
 }
 
 static proa_code load_device(proa_plan *plan, const proa_device *device, proa_error *error) {
@@ -281,9 +298,11 @@ static proa_code load_device(proa_plan *plan, const proa_device *device, proa_er
 
 proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device *host) {
     const proa_device *device = graph->target ? graph->target->device : NULL;
-    *plan = (proa_plan){graph, {host, device}, .store = {host, device, &graph->dims}};
+    *plan =
+        (proa_plan){graph, {host, device}, .store = {host, device, &graph->dims, &graph->budget}};
+    plan->store.drafts.budget = &graph->budget;
     for (proa_value *value = graph->constants; value; value = value->next_constant)
-        free_if_unused(value);
+        free_if_unused(graph, value);
     plan->steps = proa_graph_alloc(graph, (size_t)graph->value_count, sizeof *plan->steps);
     plan->packers = proa_graph_alloc(graph, (size_t)graph->value_count, sizeof(proa_step *));
     plan->stages =

@@ -89,6 +89,7 @@ typedef struct proa_stage {
     int before;     /* the stage that is always passed last before this one, or -1 */
     unsigned joins; /* a bit for each lane that the host waits for after the last kernel */
     proa_indices dims, checks, kept;
+    proa_indices bulks;       /* the dims that PROA_MAX_TENSOR_BYTES limits */
     proa_indices temporaries; /* each after those beneath it */
 } proa_stage;
 
@@ -107,7 +108,9 @@ typedef struct proa_plan {
     int buffer_count;
     proa_location *locations;  /* by value id */
     const proa_step **packers; /* likewise: the last step to have packed these weights */
-    int64_t band_bytes;        /* of the largest image in a cascade */
+    size_t max_memory;         /* these two are for each run, as in proa_options */
+    double timeout;
+    int64_t band_bytes; /* of the largest image in a cascade */
 } proa_plan;
 
 /* Takes the graph, which has been through the passes. Free the plan even if this fails. Errors are

@@ -10,7 +10,14 @@
 
 static proa_code run_region(proa_context *context, const proa_region *region);
 
+static proa_code time_out(proa_context *context) {
+    proa_error late;
+    proa_fail_late(&context->run.budget, &late);
+    return proa_abandon_run(context, &late);
+}
+
 static proa_code poll_interrupt(proa_context *context) {
+    if (proa_is_late(&context->run.budget)) return time_out(context);
     if (!context->should_stop || !context->should_stop(context->interrupt_user)) return PROA_OK;
     static const proa_error cancelled = {PROA_CANCELLED, "the run was cancelled"};
     return proa_abandon_run(context, &cancelled);
@@ -28,9 +35,11 @@ char *proa_address_of(const proa_context *context, const proa_value *value) {
     return address ? address + offset : context->arenas[proa_side_of(context->plan, value)].memory;
 }
 
-/* In a loop sizes often creep up, so past stage 0 a block at least doubles. */
+/* In a loop sizes often creep up, so past stage 0 a block at least doubles. Under a budget,
+ * nothing is taken to spare. */
 static proa_code reserve(proa_context *context, int stage, proa_block *block, int64_t size) {
-    if (stage && (size_t)size > block->size) size = proa_max(size, 2 * (int64_t)block->size);
+    if (stage && !context->max_memory && (size_t)size > block->size)
+        size = proa_max(size, 2 * (int64_t)block->size);
     return proa_reserve_block(context, block, size, context->run.error);
 }
 
@@ -49,13 +58,33 @@ static proa_code place_kept(proa_context *context, int stage, int index) {
     *tensor = (proa_tensor){.dtype = type->dtype, .rank = type->rank};
     for (int axis = 0; axis < type->rank; axis++)
         tensor->shape[axis] = context->dims[type->dims[axis]->index];
-    if (context->allocate_output)
+    if (context->allocate_output) {
+        if (!proa_budget_take(&context->run.budget, (size_t)size))
+            return proa_fail_memory(context->run.error);
+        context->lent_bytes += (size_t)size;
         slot->address = context->allocate_output(context->allocator_user, (size_t)buffer->output,
                                                  tensor, (size_t)size);
+    }
     if ((tensor->data = slot->address)) return PROA_OK;
     return proa_fail(context->run.error, PROA_NO_MEMORY, "there is no memory for output '%s' on %s",
                      context->plan->graph->body.outputs[buffer->output].name,
                      context->plan->places[buffer->side]->name);
+}
+
+/* What earlier runs left must not count against this one, so it goes if it might be in the way. */
+static void make_room(proa_context *context) {
+    const proa_plan *plan = context->plan;
+    double bytes = (double)proa_context_memory(context);
+    for (int lane = 0; lane < plan->lane_count; lane++)
+        bytes += (double)proa_max(
+            context->bindings->arena_size[lane] - (int64_t)context->arenas[lane].size, 0);
+    for (int i = 0; i < plan->stages->kept.count; i++) {
+        int buffer = plan->stages->kept.items[i];
+        bytes += (double)proa_max(
+            proa_buffer_size(context, buffer) - (int64_t)context->slots[buffer].block.size, 0);
+    }
+    if (bytes > (double)context->max_memory || plan->graph->dims.last_stage)
+        proa_context_trim(context);
 }
 
 static proa_code enter_stage(proa_context *context, int index) {
@@ -66,7 +95,8 @@ static proa_code enter_stage(proa_context *context, int index) {
         /* A slightly smaller input can be cut into larger tiles, so a new arena has spare scratch.
          */
         int64_t size = binding->arena_size[lane];
-        if ((size_t)size > context->arenas[lane].size) size += size - binding->scratch[lane];
+        if (!context->max_memory && (size_t)size > context->arenas[lane].size)
+            size += size - binding->scratch[lane];
         PROA_TRY(reserve(context, index, &context->arenas[lane], size));
     }
     for (int i = 0; i < stage->temporaries.count; i++) {
@@ -246,6 +276,7 @@ static proa_code run_model(proa_context *context, const proa_tensor *inputs, siz
         context->slots[buffer].address = inputs[i].data;
         if (update >= 0) context->outputs[update] = inputs[i];
     }
+    if (context->max_memory) make_room(context);
     return run_region(context, body);
 }
 
@@ -258,12 +289,16 @@ proa_code proa_run(proa_context *context, const proa_tensor *inputs, size_t inpu
                    proa_error *error) {
     context->run.error = PROA_ERROR_OR_SPARE(error);
     context->run.has_failed = false;
+    proa_budget_start(&context->run.budget, context->max_memory, context->timeout);
     if (context->is_profiling) {
         memset(context->timings, 0, (size_t)context->plan->step_count * sizeof *context->timings);
         context->start_ns = proa_now_ns();
     }
     proa_code code =
         (context->plan->has_collectives ? run_in_job : run_model)(context, inputs, input_count);
+    if (code) proa_blame_budget(&context->run.budget, context->run.error);
+    proa_budget_give_back(&context->run.budget, context->lent_bytes);
+    context->lent_bytes = 0;
     proa_run_reset(&context->run, true);
     /* Some symbols may be newer than their stage's dims. All other stages rest on the first. */
     if (code) context->bindings[0].version = 0;

@@ -11,7 +11,7 @@ const proa_primitive_info proa_primitives[PROA_PRIMITIVE_COUNT] = {
 
 proa_graph *proa_graph_create(void) {
     proa_graph *graph = calloc(1, sizeof *graph);
-    if (graph) graph->region = &graph->body;
+    if (graph) graph->region = &graph->body, graph->heap.budget = &graph->budget;
     if (!graph || !proa_dims_init(&graph->dims, &graph->heap, &graph->error)) return graph;
     proa_graph_free(graph);
     return NULL;
@@ -39,8 +39,15 @@ static void *allocated(proa_graph *graph, void *memory) {
     return memory ? memory : proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
 }
 
+bool proa_graph_goes_on(proa_graph *graph) {
+    if (!graph->error.code && proa_is_late(&graph->budget))
+        proa_fail_late(&graph->budget, &graph->error);
+    return !graph->error.code;
+}
+
 void *proa_graph_alloc(proa_graph *graph, size_t count, size_t size) {
-    return graph->error.code ? NULL : allocated(graph, proa_heap_alloc(&graph->heap, count, size));
+    if (!proa_graph_goes_on(graph)) return NULL;
+    return allocated(graph, proa_heap_alloc(&graph->heap, count, size));
 }
 
 void *proa_graph_grow(proa_graph *graph, void *items, int count, size_t size) {
@@ -100,7 +107,23 @@ bool proa_is_packed(proa_graph *graph, const proa_value *value, proa_layout layo
 
 /* ---- Values ---- */
 
+/* As far as its sizes are known. The executor checks the others. */
+static void check_size(proa_graph *graph, const proa_type *type) {
+    double bytes = (double)proa_dtype_size(type->dtype);
+    for (int axis = 0; axis < type->rank; axis++) {
+        if (!proa_dim_is_constant(type->dims[axis])) continue;
+        int64_t size = type->dims[axis]->number;
+        if (size < 0 || size > PROA_MAX_DIM)
+            proa_graph_fail(graph, PROA_BAD_MODEL, "a dim is %" PRId64, size);
+        bytes *= (double)proa_max(size, 1);
+    }
+    if (bytes > (double)PROA_MAX_TENSOR_BYTES)
+        proa_graph_fail(graph, PROA_BAD_MODEL, "a tensor is too large: the limit is %d TiB",
+                        (int)(PROA_MAX_TENSOR_BYTES >> 40));
+}
+
 proa_value *proa_add_value(proa_graph *graph, const proa_type *type) {
+    if (type->kind == PROA_KIND_DENSE) check_size(graph, type);
     proa_value *value = proa_graph_alloc(graph, 1, sizeof *value);
     if (!value) return NULL;
     value->type = *type;
@@ -182,17 +205,27 @@ void proa_add_metadata(proa_graph *graph, const proa_metadata *entry) {
     entries[graph->metadata_count++] = copy;
 }
 
+static size_t static_bytes(const proa_type *type) {
+    return (size_t)proa_static_count(type) * proa_dtype_size(type->dtype);
+}
+
+void proa_free_elements(proa_budget *budget, proa_value *constant) {
+    if (constant->data) proa_budget_give_back(budget, static_bytes(&constant->type));
+    free(constant->data);
+    constant->data = NULL;
+}
+
 static proa_value *add_constant(proa_graph *graph, const proa_type *type, bool with_data) {
-    size_t bytes;
-    int64_t count = proa_static_count(type);
-    if (count < 0 || __builtin_mul_overflow(count, proa_dtype_size(type->dtype), &bytes))
+    if (proa_static_count(type) < 0)
         return proa_graph_fail(graph, PROA_BAD_MODEL, "a constant is too large");
     proa_value *value = proa_add_value(graph, type);
     if (!value) return NULL;
     value->is_constant = true;
     value->next_constant = graph->constants;
     graph->constants = value;
-    if (with_data) value->data = allocated(graph, malloc(bytes ? bytes : 1));
+    size_t bytes = static_bytes(type);
+    if (with_data && proa_budget_take(&graph->budget, bytes)) value->data = malloc(bytes + !bytes);
+    if (with_data) allocated(graph, value->data);
     return graph->error.code ? NULL : value;
 }
 
@@ -207,9 +240,7 @@ proa_value *proa_add_constant(proa_graph *graph, const char *name, const proa_te
     proa_value *value = add_constant(graph, &type, tensor->data != NULL);
     if (!value) return NULL;
     value->name = name;
-    if (tensor->data)
-        memcpy(value->data, tensor->data,
-               (size_t)proa_static_count(&type) * proa_dtype_size(type.dtype));
+    if (tensor->data) memcpy(value->data, tensor->data, static_bytes(&type));
     return value;
 }
 
@@ -286,7 +317,7 @@ void proa_unlink_node(proa_region *region, proa_node *node) {
 
 void proa_each_region(proa_graph *graph, void (*visit)(proa_graph *graph)) {
     proa_region *region = graph->region;
-    if (!graph->error.code) visit(graph);
+    if (proa_graph_goes_on(graph)) visit(graph);
     PROA_EACH_NODE (node, region)
         for (int i = 0; i < node->region_count; i++) {
             graph->region = node->regions[i];
@@ -308,6 +339,18 @@ proa_code proa_check_holds(const proa_check *check, int64_t a, int64_t b, proa_e
     return check->origin ? proa_wrap(error, "%s", check->origin) : error->code;
 }
 
+bool proa_add_check(proa_graph *graph, proa_check check) {
+    proa_check *checks = proa_graph_grow(graph, graph->checks, graph->check_count, sizeof *checks);
+    if (!checks) return false;
+    graph->checks = checks;
+    checks[graph->check_count++] = check;
+    /* What a branch requires of an outer dim need not hold outside it. */
+    proa_dim *a = check.a, *b = check.b;
+    if (check.relation == PROA_AT_LEAST && b->least <= a->most && a->stage == check.stage)
+        a->least = proa_max(a->least, b->least);
+    return true;
+}
+
 bool proa_require(proa_graph *graph, proa_dim *a, proa_relation relation, proa_dim *b,
                   const char *what) {
     int stage = (int)proa_max(graph->region->stage, proa_max(a->stage, b->stage));
@@ -321,13 +364,5 @@ bool proa_require(proa_graph *graph, proa_dim *a, proa_relation relation, proa_d
     if (a == b || (relation == PROA_AT_LEAST && a->least >= b->most) ||
         (relation == PROA_EQUAL_OR_ONE && proa_dim_is(a, 1)))
         return true;
-
-    proa_check *checks = proa_graph_grow(graph, graph->checks, graph->check_count, sizeof *checks);
-    if (!checks) return false;
-    graph->checks = checks;
-    checks[graph->check_count++] = check;
-    /* What a branch requires of an outer dim need not hold outside it. */
-    if (relation == PROA_AT_LEAST && b->least <= a->most && a->stage == stage)
-        a->least = proa_max(a->least, b->least);
-    return true;
+    return proa_add_check(graph, check);
 }

@@ -54,7 +54,7 @@ struct proa_value {
     proa_region *region; /* where it was made; a constant may be used anywhere */
     bool is_constant;
     bool is_detached; /* no gradient passes through it */
-    bool is_state; /* an input that lies on the device, and that an output may overwrite */
+    bool is_state;    /* an input that lies on the device, and that an output may overwrite */
     void *data; /* a constant's elements in rows; NULL if it is unused, packed, or was not loaded */
     const proa_node *reading; /* the last node to have read its elements as dims */
     proa_value *replacement;  /* during a rewrite */
@@ -63,6 +63,9 @@ struct proa_value {
 };
 
 enum { PROA_MAX_PORTS = 4096 }; /* inputs, and likewise outputs */
+
+/* It holds for views too, and takes each 0 in a shape for 1, so no product of sizes overflows. */
+#define PROA_MAX_TENSOR_BYTES ((int64_t)1 << 44)
 
 typedef struct proa_output {
     const char *name;
@@ -132,6 +135,7 @@ typedef struct proa_check {
 /* Building keeps the first error. After it every call does nothing and returns NULL, and NULL is
  * a valid operand, so a caller may build a whole expression and look at `error` once. */
 typedef struct proa_graph {
+    proa_budget budget; /* for all that building and compiling it takes */
     proa_heap heap;
     proa_error error;
     proa_dims dims;
@@ -154,6 +158,9 @@ void proa_graph_free(proa_graph *graph);
 /* Records an error that starts with the current origin, unless there is one. Returns NULL. */
 void *proa_graph_fail(proa_graph *graph, proa_code code, const char *format, ...) PROA_PRINTF(3, 4);
 
+/* Whether work may go on: there is no error, and the deadline, which makes one, has not passed. */
+bool proa_graph_goes_on(proa_graph *graph);
+
 /* Zeroed memory that lives as long as the graph. Running out is the graph's error. */
 void *proa_graph_alloc(proa_graph *graph, size_t count, size_t size);
 
@@ -170,6 +177,9 @@ proa_value *proa_add_constant(proa_graph *graph, const char *name, const proa_te
 
 /* A constant whose elements the caller then writes. The type's dims must be constants. */
 proa_value *proa_add_blank_constant(proa_graph *graph, const proa_type *type);
+
+/* Frees a constant's elements, if it has them, and gives them back to its graph's budget. */
+void proa_free_elements(proa_budget *budget, proa_value *constant);
 
 /* Copies `model`, infers its result's type and inserts it. Most callers want ops/build.h. */
 proa_value *proa_add_node(proa_graph *graph, const proa_node *model);
@@ -188,6 +198,7 @@ void proa_each_region(proa_graph *graph, void (*visit)(proa_graph *graph));
  * text that says what is wrong, such as "the channels differ". Returns false after any error. */
 bool proa_require(proa_graph *graph, proa_dim *a, proa_relation relation, proa_dim *b,
                   const char *what);
+bool proa_add_check(proa_graph *graph, proa_check check); /* as it is, for any stage */
 proa_code proa_check_holds(const proa_check *check, int64_t a, int64_t b, proa_error *error);
 
 /* ---- Types and storage ---- */

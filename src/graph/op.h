@@ -42,6 +42,10 @@ void proa_launch_fail(const proa_launch *launch, const char *format, ...) PROA_P
 /* The same, for any other cause. */
 void proa_launch_raise(const proa_launch *launch, const proa_error *cause);
 
+/* Whether the run's deadline has passed, which fails it. A kernel whose work may be far more than
+ * the memory that it touches asks often, from any thread, and may then stop at once. */
+bool proa_launch_is_late(const proa_launch *launch);
+
 static inline int64_t proa_dim_value(const proa_launch *launch, const proa_dim *dim) {
     return proa_dim_is_constant(dim) ? dim->number : launch->dims[dim->index];
 }

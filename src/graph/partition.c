@@ -1,16 +1,13 @@
 #include "graph/partition.h"
 
 #include <limits.h>
-#include <stdlib.h>
 
-void proa_release_constants(const proa_partition *partition) {
+void proa_release_constants(proa_budget *budget, const proa_partition *partition) {
     for (int n = 0; n < partition->subgraph.node_count; n++) {
         const proa_node *node = partition->subgraph.nodes[n];
         for (int i = 0; i < node->operand_count; i++) {
             proa_value *operand = node->operands[i];
-            if (!operand->is_constant || --operand->uses) continue;
-            free(operand->data);
-            operand->data = NULL;
+            if (operand->is_constant && !--operand->uses) proa_free_elements(budget, operand);
         }
     }
 }

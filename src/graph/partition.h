@@ -23,6 +23,6 @@ static inline const proa_partition *proa_partition_of(const proa_node *node) {
 }
 
 /* Gives up its uses of constants, and frees those that have no other. */
-void proa_release_constants(const proa_partition *partition);
+void proa_release_constants(proa_budget *budget, const proa_partition *partition);
 
 #endif

@@ -11,8 +11,9 @@ struct proa_run_block {
 };
 
 static bool add_block(proa_run_state *run, size_t size) {
+    if (!proa_budget_take(&run->budget, size)) return false;
     struct proa_run_block *block = malloc(sizeof *block + size);
-    if (!block) return false;
+    if (!block) return proa_budget_give_back(&run->budget, size), false;
     *block = (struct proa_run_block){run->blocks, size, 0};
     run->blocks = block;
     return true;
@@ -22,10 +23,6 @@ static size_t size_of_blocks(const proa_run_state *run) {
     size_t total = 0;
     for (const struct proa_run_block *b = run->blocks; b; b = b->next) total += b->size;
     return total;
-}
-
-size_t proa_run_memory(const proa_run_state *run) {
-    return size_of_blocks(run) + run->workspace_size;
 }
 
 void *proa_run_allocate(const proa_launch *launch, size_t bytes) {
@@ -42,6 +39,7 @@ void *proa_run_allocate(const proa_launch *launch, size_t bytes) {
 
 static void release_workspace(proa_run_state *run) {
     if (run->workspace) proa_memory_release(run->workspace, run->workspace_size);
+    proa_budget_give_back(&run->budget, run->workspace_size);
     run->workspace = NULL;
     run->workspace_size = 0;
 }
@@ -51,7 +49,9 @@ void *proa_run_workspace(const proa_launch *launch, size_t bytes) {
     bytes += !bytes;
     if (bytes <= run->workspace_size) return run->workspace;
     release_workspace(run);
-    if ((run->workspace = proa_memory_allocate(bytes))) run->workspace_size = bytes;
+    if (!proa_budget_take(&run->budget, bytes)) return NULL;
+    run->workspace_size = bytes;
+    if (!(run->workspace = proa_memory_allocate(bytes))) release_workspace(run);
     return run->workspace;
 }
 
@@ -66,6 +66,7 @@ void proa_run_reset(proa_run_state *run, bool keep) {
         next = run->blocks->next;
         free(run->blocks);
     }
+    proa_budget_give_back(&run->budget, total);
     if (keep && total) add_block(run, total);
 }
 
@@ -73,6 +74,15 @@ void proa_launch_raise(const proa_launch *launch, const proa_error *cause) {
     if (atomic_exchange(&launch->run->has_failed, true)) return;
     *launch->run->error = *cause;
     proa_wrap(launch->run->error, "%s", launch->node->origin);
+}
+
+bool proa_launch_is_late(const proa_launch *launch) {
+    if (!launch->run || !proa_is_late(&launch->run->budget)) return false;
+    if (launch->run->has_failed) return true;
+    proa_error cause;
+    proa_fail_late(&launch->run->budget, &cause);
+    proa_launch_raise(launch, &cause);
+    return true;
 }
 
 void proa_launch_fail(const proa_launch *launch, const char *format, ...) {

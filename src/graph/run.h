@@ -9,6 +9,7 @@
 struct proa_run_state {
     proa_error *error;
     atomic_bool has_failed;
+    proa_budget budget; /* all of a context's working memory is taken from it */
     int64_t *symbols;
     bool symbols_changed;
     struct proa_run_block *blocks; /* the newest first */
@@ -36,6 +37,5 @@ void *proa_run_workspace(const proa_launch *launch, size_t bytes);
 
 /* Forgets what was allocated. The memory stays for the next run if `keep`. */
 void proa_run_reset(proa_run_state *run, bool keep);
-size_t proa_run_memory(const proa_run_state *run);
 
 #endif

@@ -99,7 +99,7 @@ proa_code proa_build_with_weights(const proa_source *source, proa_program *progr
 }
 
 proa_code proa_import(const proa_source *source, proa_graph *graph, proa_error *error) {
-    proa_program program = {0};
+    proa_program program = {.heap.budget = &graph->budget};
     proa_code code = proa_read_program(source, &program, error);
     if (!code) code = proa_build_with_weights(source, &program, graph, error);
     proa_program_free(&program);
@@ -120,7 +120,7 @@ static proa_code connect(proa_program *program, proa_graph *graph, proa_values i
 
 proa_code proa_import_call(const proa_source *source, proa_graph *graph, proa_values inputs,
                            bool with_metadata, proa_values *outputs, proa_error *error) {
-    proa_program program = {.hides_metadata = !with_metadata};
+    proa_program program = {.heap.budget = &graph->budget, .hides_metadata = !with_metadata};
     proa_code code = proa_read_program(source, &program, error);
     if (!code)
         code = blame(&source->program, connect(&program, graph, inputs, outputs, error), error);

@@ -31,8 +31,8 @@ proa_values proa_import_op(proa_graph *graph, const char *name, const proa_arg *
 /* Whether any format, or the builder, has an op of this name. */
 bool proa_can_import(const char *name);
 
-/* Writes PROA_REPORT_SUMMARY or PROA_REPORT_JSON. */
-proa_code proa_summarise(const proa_source *source, proa_report report, FILE *out,
-                         proa_error *error);
+/* Writes PROA_REPORT_SUMMARY or PROA_REPORT_JSON. It tries to fill the empty graph. */
+proa_code proa_summarise(const proa_source *source, proa_graph *graph, proa_report report,
+                         FILE *out, proa_error *error);
 
 #endif

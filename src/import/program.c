@@ -33,6 +33,7 @@ proa_code proa_set_declared_type(proa_declaration *declaration, const char *type
 }
 
 proa_code proa_program_add_op(proa_program *program, const proa_program_op *op, proa_error *error) {
+    if (proa_is_late(program->heap.budget)) return proa_fail_late(program->heap.budget, error);
     program->ops = proa_heap_grow(&program->heap, program->ops, program->op_count, sizeof *op);
     if (!program->ops) return proa_fail_memory(error);
     proa_program_block *block = &program->blocks[op->block];

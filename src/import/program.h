@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 
-/* With these, the time and memory that any file can take are bounded. docs/models.md lists them. */
+/* docs/security.md lists these. */
 enum {
     PROA_MAX_PROGRAM_BYTES = 128 << 20,
     PROA_MAX_NESTING = 32,     /* of control flow */

@@ -133,24 +133,23 @@ static proa_code print_json(FILE *out, const summary *s, proa_error *error) {
     return failed ? proa_fail_memory(error) : PROA_OK;
 }
 
-static proa_code describe(summary *s, proa_report report, FILE *out, proa_error *error) {
+static proa_code describe(summary *s, proa_graph *graph, proa_report report, FILE *out,
+                          proa_error *error) {
     PROA_TRY(proa_read_program(s->source, &s->program, error));
     measure_weights(s);
     /* Only translation can tell whether the attributes and dtypes are supported. */
-    proa_graph *graph = proa_graph_create();
-    if (!graph) return proa_fail_memory(error);
     proa_build_graph(s->source, &s->program, graph, &s->problem);
-    proa_graph_free(graph);
-    if (s->problem.code == PROA_NO_MEMORY) return (*error = s->problem).code;
+    if (s->problem.code == PROA_NO_MEMORY || s->problem.code == PROA_TIMED_OUT)
+        return (*error = s->problem).code;
     if (report == PROA_REPORT_JSON) return print_json(out, s, error);
     print_text(out, s);
     return PROA_OK;
 }
 
-proa_code proa_summarise(const proa_source *source, proa_report report, FILE *out,
-                         proa_error *error) {
-    summary s = {.source = source};
-    proa_code code = describe(&s, report, out, error);
+proa_code proa_summarise(const proa_source *source, proa_graph *graph, proa_report report,
+                         FILE *out, proa_error *error) {
+    summary s = {.source = source, .program.heap.budget = &graph->budget};
+    proa_code code = describe(&s, graph, report, out, error);
     proa_program_free(&s.program);
     return code;
 }

@@ -512,7 +512,8 @@ static const char *stream_of(translation *t, const proa_program_op *op, const ch
 
 static void translate_block(translation *t, const proa_program_block *block) {
     const char *outer = t->graph->stream;
-    for (size_t i = 0, at = block->first_op; i < block->op_count && !t->graph->error.code; i++) {
+    for (size_t i = 0, at = block->first_op; i < block->op_count && proa_graph_goes_on(t->graph);
+         i++) {
         t->graph->stream = stream_of(t, &t->program->ops[at], outer);
         translate_op(t, &t->program->ops[at]);
         at = t->program->ops[at].next;

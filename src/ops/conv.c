@@ -87,6 +87,7 @@ static void run_conv(const proa_launch *launch) {
     for (int axis = 2; axis < x->rank; axis++) taps[axis] = filter->shape[axis];
 
     PROA_EACH_INDEX (out, y->rank, y->shape) {
+        if (proa_launch_is_late(launch)) return;
         int64_t channel = out.at[1], first = channel / outputs * inputs;
         int64_t in[PROA_MAX_RANK] = {out.at[0], first};
         int64_t weights = forward

@@ -34,10 +34,11 @@ bool proa_evaluate(proa_graph *graph, const proa_node *node, proa_dtype dtype,
     for (int i = 0; i < count; i++)
         arrays[i] = packed_array(&node->operands[i]->type, dtype, operands[i]);
     arrays[count] = packed_array(&node->results[0]->type, dtype, result);
-    proa_run_state run = {.error = &(proa_error){PROA_OK, ""}};
+    proa_run_state run = {.error = &(proa_error){PROA_OK, ""}, .budget = graph->budget};
     if (proa_array_count(&arrays[count]))
         proa_run_reference(&(proa_launch){node, arrays, arrays + count, .threads = 1, .run = &run});
     free(arrays);
+    if (!proa_graph_goes_on(graph)) return false;
     return !run.has_failed; /* a branch that is never taken may hold a node that would fail */
 }
 

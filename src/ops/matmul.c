@@ -77,6 +77,7 @@ static void infer_matmul(proa_graph *graph, proa_node *node, proa_type *result) 
 static void run_matmul(const proa_launch *launch) {
     const proa_array *y = launch->results;
     PROA_EACH_INDEX (out, y->rank, y->shape) {
+        if (proa_launch_is_late(launch)) return;
         int64_t column = out.at[y->rank - 1], offset = proa_offset(y, out.at);
         if (proa_is_float(y->dtype))
             proa_store(y, offset, dot(launch, out, column) + proa_load_bias(launch, column));
@@ -132,6 +133,7 @@ static void run_attention(const proa_launch *launch) {
     const proa_array *v = &launch->operands[2], *y = launch->results;
     int64_t keys = v->shape[v->rank - 2];
     PROA_EACH_INDEX (out, y->rank, y->shape) {
+        if (proa_launch_is_late(launch)) return;
         double largest = -INFINITY, total = 0, sum = 0;
         for (int64_t key = 0; key < keys; key++) largest = fmax(largest, score(launch, out, key));
         proa_index value = out;
@@ -176,6 +178,7 @@ static void run_likeliest(const proa_launch *launch) {
     const proa_array *b = &launch->operands[1], *y = launch->results;
     int64_t classes = b->shape[b->rank - 1];
     PROA_EACH_INDEX (out, y->rank, y->shape) {
+        if (proa_launch_is_late(launch)) return;
         int64_t best = 0;
         double largest = -INFINITY, total = 0;
         for (int64_t column = 0; column < classes; column++) {

@@ -64,6 +64,7 @@ static void run_pool(const proa_launch *launch) {
     const proa_array *x = launch->operands, *y = launch->results;
     bool is_max = proa_pool_reduction(launch->node) == PROA_REDUCE_MAX;
     PROA_EACH_INDEX (out, y->rank, y->shape) {
+        if (proa_launch_is_late(launch)) return;
         proa_cells cells[PROA_MAX_SPATIAL];
         int64_t counts[PROA_MAX_SPATIAL] = {0};
         double divisor = 1, result = !is_max ? 0 : x->dtype == PROA_F32 ? -FLT_MAX : -DBL_MAX;

@@ -158,7 +158,7 @@ static void run_recur(const proa_launch *launch) {
             set(&s, s.memory, unit,
                 operand_at(&s, PROA_RECUR_MEMORY, (int64_t[PROA_MAX_RANK]){s.sequence, unit}));
         }
-        for (int64_t i = 0; i < length; i++) {
+        for (int64_t i = 0; i < length && !proa_launch_is_late(launch); i++) {
             s.time = launch->node->attrs.recur.reverse ? length - 1 - i : i;
             take_step(&s);
         }

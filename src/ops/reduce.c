@@ -107,9 +107,11 @@ static number total_of(const proa_launch *launch, const split *s, const proa_ind
                        int64_t reduction) {
     proa_dtype dtype = launch->results->dtype;
     number total = empty_total(dtype, reduction), count;
-    PROA_EACH_INDEX (inner, launch->results->rank, s->inner)
+    PROA_EACH_INDEX (inner, launch->results->rank, s->inner) {
+        if (proa_launch_is_late(launch)) break; /* a broadcast may have any number of terms */
         total = apply(proa_reducing_primitive(reduction), dtype, total,
                       load_term(launch, outer, &inner));
+    }
     proa_set_real(widest_like(dtype), &count, 0, s->inner_count);
     return reduction == PROA_REDUCE_MEAN ? apply(PROA_DIVIDE, dtype, total, count) : total;
 }
@@ -194,7 +196,7 @@ static void run_arg_reduce(const proa_launch *launch) {
     int64_t axis = launch->node->attrs.scan.axis, stride = x->strides[axis];
     PROA_EACH_INDEX (outer, y->rank, y->shape) {
         int64_t start = proa_offset(x, outer.at), best = scanned_index(launch, 0);
-        for (int64_t steps = 1; steps < x->shape[axis]; steps++) {
+        for (int64_t steps = 1; steps < x->shape[axis] && !proa_launch_is_late(launch); steps++) {
             int64_t i = scanned_index(launch, steps);
             if (beats(x->dtype, launch->node->attrs.scan.reduction,
                       load_number(x, start + i * stride), load_number(x, start + best * stride)))

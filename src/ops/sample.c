@@ -37,6 +37,7 @@ static void run_resample(const proa_launch *launch) {
     const proa_array *x = launch->operands, *first = x + 1, *weights = x + 2, *y = launch->results;
     int64_t axis = launch->node->attrs.axis, taps = weights->shape[1], length = x->shape[axis];
     PROA_EACH_INDEX (out, y->rank, y->shape) {
+        if (proa_launch_is_late(launch)) return;
         proa_index in = out;
         int64_t start = proa_load_index(first, proa_offset(first, &out.at[axis]));
         double sum = 0;
@@ -236,7 +237,7 @@ static void run_roi_align(const proa_launch *launch) {
     const proa_array *x = launch->operands, *y = launch->results;
     PROA_EACH_INDEX (out, 4, y->shape) {
         proa_roi roi;
-        if (!proa_read_roi(launch, out.at[0], &roi)) return;
+        if (proa_launch_is_late(launch) || !proa_read_roi(launch, out.at[0], &roi)) return;
         double sum = 0, most = -INFINITY, count = (double)(roi.samples[0] * roi.samples[1]);
         PROA_EACH_INDEX (sample, 2, roi.samples) {
             proa_taps rows = proa_roi_taps(launch, &roi, 0, out.at[2], sample.at[0]);

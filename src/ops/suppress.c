@@ -62,6 +62,7 @@ static void run_suppress(const proa_launch *launch) {
         float allowed = *(const float *)launch->operands[2].data;
         int64_t room = proa_dim_value(launch, attrs->boxes.most_kept);
         for (int64_t box = 0; box < result->shape[2]; box++) {
+            if (proa_launch_is_late(launch)) return;
             bool stays = room > 0 && is_live(launch, group, box);
             for (int64_t better = 0; stays && better < box; better++) {
                 if (!*(uint8_t *)of_box(result, group, better)) continue;
@@ -97,6 +98,7 @@ static void run_fade(const proa_launch *launch) {
     const proa_attrs *attrs = &launch->node->attrs;
     PROA_EACH_INDEX (group, 2, result->shape) {
         for (int64_t box = 0; box < result->shape[2]; box++) {
+            if (proa_launch_is_late(launch)) return;
             float worst = 0;
             for (int64_t better = 0; better < box && is_live(launch, group, box); better++)
                 if (is_live(launch, group, better))
@@ -104,6 +106,7 @@ static void run_fade(const proa_launch *launch) {
             *(float *)of_box(result, group, box) = worst;
         }
         for (int64_t box = result->shape[2] - 1; box >= 0; box--) {
+            if (proa_launch_is_late(launch)) return;
             float least = 1;
             for (int64_t better = 0; better < box && is_live(launch, group, box); better++) {
                 if (!is_live(launch, group, better)) continue;

@@ -64,8 +64,9 @@ static proa_value *find_twin(proa_graph *graph, proa_node *node, void *state) {
 }
 
 void proa_merge_common_subexpressions(proa_graph *graph) {
-    size_t size = 2;
-    while (size < 2 * (size_t)graph->value_count) size *= 2;
+    size_t size = 2, count = 0;
+    PROA_EACH_NODE (node, graph->region) count++;
+    while (size < 2 * count) size *= 2;
     node_set set = {calloc(size, sizeof(proa_node *)), size - 1};
     if (set.slots)
         proa_rewrite(graph, find_twin, &set);

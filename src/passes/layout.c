@@ -408,12 +408,7 @@ static void overwrite_an_operand(proa_graph *graph, const usage *usages, const p
     }
 }
 
-static void write_in_place(proa_graph *graph) {
-    usage *usages = calloc((size_t)graph->value_count + 1, sizeof *usages);
-    if (!usages) {
-        proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
-        return;
-    }
+static void write_in_place(proa_graph *graph, usage *usages) {
     for (int i = 0; i < graph->region->output_count; i++) {
         const proa_output *output = &graph->region->outputs[i];
         usages[output->value->id] = (usage){
@@ -445,10 +440,16 @@ static void write_in_place(proa_graph *graph) {
         for (int i = 0; i < node->operand_count; i++)
             usages[node->operands[i]->id].uses_by_node = 0;
     }
-    free(usages);
+    proa_region *region = graph->region;
+    PROA_EACH_NODE (node, region)
+        for (int i = 0; i < node->region_count; i++) {
+            graph->region = node->regions[i];
+            write_in_place(graph, usages);
+        }
+    graph->region = region;
 }
 
-void proa_assign_layouts(proa_graph *graph) {
+static void apply_rules(proa_graph *graph) {
     PROA_EACH_NODE (node, graph->region) {
         graph->cursor = node;
         graph->origin = node->origin;
@@ -456,5 +457,14 @@ void proa_assign_layouts(proa_graph *graph) {
     }
     graph->cursor = NULL;
     isolate_outputs(graph);
-    if (!graph->error.code) write_in_place(graph);
+}
+
+/* It does all regions at once, so that they share one table of the values. */
+void proa_assign_layouts(proa_graph *graph) {
+    if (graph->region != &graph->body) return;
+    proa_each_region(graph, apply_rules);
+    usage *usages = calloc((size_t)graph->value_count + 1, sizeof *usages);
+    if (!usages) proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    if (usages && !graph->error.code) write_in_place(graph, usages);
+    free(usages);
 }

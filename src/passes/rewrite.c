@@ -4,7 +4,6 @@
 #include "passes/passes.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 bool proa_is_dead(const proa_node *node) {
@@ -16,12 +15,11 @@ bool proa_is_dead(const proa_node *node) {
 void proa_remove_node(proa_graph *graph, proa_node *node) {
     proa_unlink_node(graph->region, node);
     for (; node; node = node->next) { /* `next` now joins the nodes that wait to be released */
-        if (proa_partition_of(node)) proa_release_constants(node->attrs.partition);
+        if (proa_partition_of(node)) proa_release_constants(&graph->budget, node->attrs.partition);
         for (int i = 0; i < node->operand_count; i++) {
             proa_value *operand = node->operands[i];
             if (--operand->uses) continue;
-            free(operand->data);
-            operand->data = NULL;
+            proa_free_elements(&graph->budget, operand);
             if (!operand->producer || !proa_is_dead(operand->producer)) continue;
             proa_unlink_node(graph->region, operand->producer);
             operand->producer->next = node->next;
@@ -35,7 +33,8 @@ static void update(proa_value **use) {
 }
 
 void proa_rewrite(proa_graph *graph, proa_rule *rule, void *state) {
-    for (proa_node *node = graph->region->first, *next; node && !graph->error.code; node = next) {
+    for (proa_node *node = graph->region->first, *next; node && proa_graph_goes_on(graph);
+         node = next) {
         for (int i = 0; i < node->operand_count; i++) update(&node->operands[i]);
         next = node->next;
         proa_value *result = node->results[0];

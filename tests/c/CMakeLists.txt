@@ -79,7 +79,7 @@ add_library(log_plugin MODULE support/log_plugin.c) # for tests/python/test_stre
 target_include_directories(log_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
 
 # libproa-vision hides the parts of the pipeline that this looks into, so they are compiled again.
-set(ocr_parts base/error.c base/heap.c base/system.c
+set(ocr_parts base/budget.c base/error.c base/heap.c base/system.c
   vision/ocr/boxes.c vision/ocr/feed.c vision/ocr/geometry.c vision/ocr/large.c
   vision/ocr/order.c vision/ocr/tiles.c vision/resample.c)
 list(TRANSFORM ocr_parts PREPEND ${PROJECT_SOURCE_DIR}/src/)

@@ -129,7 +129,8 @@ static void run(const proa_launch *launch) {
     proa_fill_offsets(launch->scratch, j.depth, matrix_strides(&j, QUERIES)[1]);
     proa_fill_offsets((void *)((char *)launch->scratch + j.key_offsets), j.keys, 1);
     for (int seat = 0; seat < j.scratch.threads; seat++) j.packed_heads[seat] = -1;
-    proa_parallel_sums(j.scratch.threads, j.grid.rows / j.rows.length * j.rows.pieces, task, &j);
+    proa_parallel_sums(launch, j.scratch.threads, j.grid.rows / j.rows.length * j.rows.pieces, task,
+                       &j);
 }
 
 const proa_kernel proa_cpu_attention = {"attention",

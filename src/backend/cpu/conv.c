@@ -342,7 +342,7 @@ static void run(const proa_launch *launch) {
     }
     fill_offsets(j.state, &j.window, offsets_at(&j, 0));
     fill_offsets(j.state, &j.x, offsets_at(&j, j.image_offsets_at));
-    proa_parallel_sums(j.scratch.threads, j.tile_count, task, &j);
+    proa_parallel_sums(launch, j.scratch.threads, j.tile_count, task, &j);
 }
 
 static bool prepare(proa_preparation *p) {

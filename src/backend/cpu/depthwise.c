@@ -125,7 +125,7 @@ static void run(const proa_launch *launch) {
         j.weights = memset(launch->scratch, 0, j.scratch.shared);
         pack(launch->node, launch, launch->scratch);
     }
-    proa_parallel_sums(j.scratch.threads, j.tile_count, task, &j);
+    proa_parallel_sums(launch, j.scratch.threads, j.tile_count, task, &j);
 }
 
 static bool prepare(proa_preparation *p) {

@@ -126,7 +126,7 @@ static void run(const proa_launch *launch) {
     float *weights = memset(launch->scratch, 0, j.scratch.shared);
     for (int64_t phase = 0, across = j.window.stride[1]; phase < j.phases; phase++)
         pack_phase(&j, phase / across, phase % across, weights + phase * j.phase_size);
-    proa_parallel_sums(j.scratch.threads, j.tile_count, task, &j);
+    proa_parallel_sums(launch, j.scratch.threads, j.tile_count, task, &j);
 }
 
 static bool accepts(const proa_node *node) {

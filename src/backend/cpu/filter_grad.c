@@ -198,9 +198,9 @@ static void run_product(const proa_launch *launch) {
     plan_product(&j, launch);
     proa_fill_offsets((void *)((char *)launch->scratch + j.offsets_at), DEPTH, pitch_of(&j));
     int64_t parts = j.groups * j.inputs.pieces;
-    proa_parallel_sums(j.scratch.threads, j.chunks.pieces * parts * j.outputs.pieces,
+    proa_parallel_sums(launch, j.scratch.threads, j.chunks.pieces * parts * j.outputs.pieces,
                        multiply_chunk, &j);
-    proa_parallel_sums(j.scratch.threads, parts, store_inputs, &j);
+    proa_parallel_sums(launch, j.scratch.threads, parts, store_inputs, &j);
 }
 
 const proa_kernel proa_cpu_filter_grad = {"filter_grad",
@@ -278,7 +278,8 @@ static void run_depthwise(const proa_launch *launch) {
     job j;
     plan_depthwise(&j, launch);
     memset((char *)launch->scratch + j.zeros_at, 0, j.scratch.shared - j.zeros_at);
-    proa_parallel_sums(j.scratch.threads, j.chunks.pieces * j.outputs.pieces, correlate_chunk, &j);
+    proa_parallel_sums(launch, j.scratch.threads, j.chunks.pieces * j.outputs.pieces,
+                       correlate_chunk, &j);
     const float *totals = add_chunks(&j, (proa_range){0, j.chunk_size});
     int64_t lanes = j.isa->lanes;
     for (int64_t first = 0; first < j.groups; first += lanes)

@@ -115,7 +115,8 @@ static void run(const proa_launch *launch) {
     plan(&j, launch);
     const proa_array *x = &launch->operands[0];
     proa_fill_offsets(launch->scratch, j.weights->depth, x->strides[x->rank - 1]);
-    proa_parallel_sums(j.scratch.threads, j.groups * j.rows.pieces, task, &j);
+    proa_parallel_sums(launch, j.scratch.threads, j.groups * j.rows.pieces, task, &j);
+    if (proa_launch_is_late(launch)) return;
     for (int64_t row = 0; row < j.grid.rows; row++) finish_row(&j, row);
 }
 

@@ -105,8 +105,8 @@ static void run(const proa_launch *launch) {
     for (int64_t group = 0; group < j.groups; group++)
         for (int64_t c = 0; c < j.x.channels; c++)
             *offset++ = group * j.dilation * j.memory.widths[0] + c;
-    proa_parallel_sums(j.memory.scratch.threads, j.y.batch * j.y.size[0] * j.blocks.pieces, task,
-                       &j);
+    proa_parallel_sums(launch, j.memory.scratch.threads, j.y.batch * j.y.size[0] * j.blocks.pieces,
+                       task, &j);
 }
 
 /* The polynomial of some taps at each point, over the product of its distances from the others. */

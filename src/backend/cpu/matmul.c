@@ -125,7 +125,8 @@ static void run(const proa_launch *launch) {
     job j;
     plan(&j, launch);
     proa_fill_offsets(launch->scratch, j.b.depth, j.a_step);
-    proa_parallel_sums(j.scratch.threads, j.batches * j.rows.pieces * j.panels.pieces, task, &j);
+    proa_parallel_sums(launch, j.scratch.threads, j.batches * j.rows.pieces * j.panels.pieces, task,
+                       &j);
 }
 
 static prepared *prepare_epilogue(proa_preparation *p) {

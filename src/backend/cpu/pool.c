@@ -11,7 +11,8 @@ static void run_rows(const proa_launch *launch, proa_task *task) {
     job j = {launch, proa_image_of(launch->operands), proa_image_of(launch->results)};
     double cycles =
         (double)(proa_array_count(launch->operands) + proa_array_count(launch->results)) / 4;
-    proa_parallel_for(proa_threads_for(launch, cycles), j.y.batch * j.y.size[0], task, &j);
+    proa_parallel_in_time(launch, proa_threads_for(launch, cycles), j.y.batch * j.y.size[0], task,
+                          &j);
 }
 
 /* The op's own spatial axis for y or x, or -1 for the y that a line lacks. */

@@ -89,7 +89,7 @@ static void multiply(job *j, const proa_packed *matrix) {
     j->rows = proa_cut_at_most(j->batch, PROA_ROW_GRANULE, PROA_MOST_ROWS);
     j->panels = proa_cut_at_most(proa_panel_count(matrix), j->isa->row_panels, matrix->columns);
     proa_cut_for_threads(&j->panels, j->rows.pieces, threads);
-    proa_parallel_sums(threads, j->rows.pieces * j->panels.pieces, multiply_part, j);
+    proa_parallel_sums(j->launch, threads, j->rows.pieces * j->panels.pieces, multiply_part, j);
 }
 
 /* One sequence at one step. */
@@ -256,7 +256,7 @@ static void run(const proa_launch *launch) {
     for (; j.step < longest; j.step++)
         for (int part = 0; part < (j.weights.late.columns ? 2 : 1); part++) {
             multiply(&j, part ? &j.weights.late : &j.weights.early);
-            proa_parallel_sums(threads, j.batch, run_cell, &j);
+            proa_parallel_sums(launch, threads, j.batch, run_cell, &j);
         }
 }
 

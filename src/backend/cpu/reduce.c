@@ -43,7 +43,7 @@ static void run_rows(const proa_launch *launch) {
     int threads = proa_threads_for(launch, (double)count);
     j.rows = proa_cut_at_most(count / j.length, 1, BLOCK / j.length);
     proa_cut_for_threads(&j.rows, 1, threads);
-    proa_parallel_sums(threads, j.rows.pieces, normalise, &j);
+    proa_parallel_sums(launch, threads, j.rows.pieces, normalise, &j);
 }
 
 static bool is_along_rows(const proa_node *node) {

@@ -266,6 +266,7 @@ static void align_box(void *user, int64_t box, int seat) {
                         x->strides[1],
                         .y_strides = {0, y->strides[1]}};
     PROA_EACH_INDEX (bin, 2, y->shape + 2) {
+        if (proa_launch_is_late(launch)) return;
         proa_range rows = add_shares(launch, &roi, 0, bin.at[0], shares[0]);
         proa_range columns = add_shares(launch, &roi, 1, bin.at[1], shares[1]);
         blend.taps = 0;
@@ -294,7 +295,7 @@ static size_t roi_scratch_size(const proa_launch *launch) {
 
 static void run_roi_align(const proa_launch *launch) {
     roi_job j = plan_rois(launch);
-    proa_parallel_for(j.scratch.threads, launch->results->shape[0], align_box, &j);
+    proa_parallel_in_time(launch, j.scratch.threads, launch->results->shape[0], align_box, &j);
 }
 
 const proa_kernel proa_cpu_resample = {"resample",

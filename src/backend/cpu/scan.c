@@ -143,8 +143,9 @@ static void run(const proa_launch *launch) {
     j.columns = proa_cut_at_most(j.grid.sizes[0], 1, are_near ? WIDEST : far_walks);
     j.tasks = proa_cut_at_most(j.grid.rows * j.columns.pieces, 1,
                                TASK / (proa_longest_piece(&j.columns) * length));
-    proa_parallel_for(proa_threads_for(launch, (double)proa_array_count(launch->operands) / 2),
-                      j.tasks.pieces, task, &j);
+    proa_parallel_in_time(launch,
+                          proa_threads_for(launch, (double)proa_array_count(launch->operands) / 2),
+                          j.tasks.pieces, task, &j);
 }
 
 static bool is_sum(const proa_node *node) {

@@ -50,7 +50,7 @@ static void run(const proa_launch *launch) {
               .prefetches_below = is_large ? in[3].shape[0] - PROA_SPARSE_LEAD : 0},
              proa_cut_at_most(rows, 1,
                               proa_ceil_div(rows, threads > 1 ? threads * PIECES_PER_THREAD : 1))};
-    proa_parallel_for(threads, j.rows.pieces, multiply_rows, &j);
+    proa_parallel_in_time(launch, threads, j.rows.pieces, multiply_rows, &j);
 }
 
 const proa_kernel proa_cpu_sparse_matmul = {"sparse_matmul", PROA_LAYOUT_ROWS,   PROA_ANY_DTYPE,

@@ -35,7 +35,7 @@ static void weigh_class(void *user, int64_t group, int seat) {
         better.fields[i] = proa_seat_scratch(launch, &j->scratch, seat, j->fields[i]);
 
     int64_t at[PROA_MAX_RANK] = {group / result->shape[1], group % result->shape[1]};
-    for (; at[2] < result->shape[2]; at[2]++) {
+    for (; at[2] < result->shape[2] && !proa_launch_is_late(launch); at[2]++) {
         bool stays =
             better.count < room && ((const uint8_t *)is_live->data)[proa_offset(is_live, at)];
         float box[PROA_BOX_FIELDS] = {0}, factor = 1;
@@ -66,8 +66,8 @@ static size_t scratch_size(const proa_launch *launch) {
 
 static void run(const proa_launch *launch) {
     job j = plan(launch);
-    proa_parallel_for(j.scratch.threads, launch->results->shape[0] * launch->results->shape[1],
-                      weigh_class, &j);
+    proa_parallel_in_time(launch, j.scratch.threads,
+                          launch->results->shape[0] * launch->results->shape[1], weigh_class, &j);
 }
 
 const proa_kernel proa_cpu_suppress = {"suppress",

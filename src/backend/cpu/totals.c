@@ -253,7 +253,7 @@ static void run(const proa_launch *launch) {
     }
     job j;
     plan(&j, launch);
-    proa_parallel_for(j.scratch.threads, j.tasks.pieces, total_blocks, &j);
+    proa_parallel_in_time(launch, j.scratch.threads, j.tasks.pieces, total_blocks, &j);
     if (j.blocks.pieces > 1) total_partials(&j);
 }
 

@@ -181,7 +181,8 @@ static void run(const proa_launch *launch) {
     job j;
     plan(&j, launch);
     proa_fill_offsets(launch->scratch, ((const proa_point_filters *)launch->state)->depth, 1);
-    proa_parallel_sums(j.memory.scratch.threads, j.patches.pieces * j.panels.pieces, task, &j);
+    proa_parallel_sums(launch, j.memory.scratch.threads, j.patches.pieces * j.panels.pieces, task,
+                       &j);
 }
 
 static void taps_to_points(const proa_taps *taps, int step, bool is_exact, proa_taps *points) {

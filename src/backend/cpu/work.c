@@ -1,6 +1,7 @@
 #include "backend/cpu/work.h"
 
 #include "base/float_mode.h"
+#include "graph/run.h"
 
 /* Below this, handing work to another core costs more than it saves. */
 enum { CYCLES_PER_THREAD = 8000 };
@@ -13,10 +14,30 @@ int proa_threads_for(const proa_launch *launch, double cycles) {
     return useful >= launch->threads ? launch->threads : useful < 1 ? 1 : (int)useful;
 }
 
-void proa_parallel_sums(int threads, int64_t count, proa_task *task, void *user) {
+typedef struct timed_tasks {
+    const proa_launch *launch;
+    proa_task *task;
+    void *user;
+} timed_tasks;
+
+static void run_if_in_time(void *user, int64_t index, int seat) {
+    const timed_tasks *t = user;
+    if (!proa_launch_is_late(t->launch)) t->task(t->user, index, seat);
+}
+
+void proa_parallel_in_time(const proa_launch *launch, int threads, int64_t count, proa_task *task,
+                           void *user) {
+    if (!launch->run || !launch->run->budget.deadline_ns)
+        proa_parallel_for(threads, count, task, user);
+    else if (!proa_launch_is_late(launch))
+        proa_parallel_for(threads, count, run_if_in_time, &(timed_tasks){launch, task, user});
+}
+
+void proa_parallel_sums(const proa_launch *launch, int threads, int64_t count, proa_task *task,
+                        void *user) {
     proa_float_mode mode = proa_get_float_mode();
     proa_set_float_mode(mode | PROA_FLUSH_SUBNORMALS);
-    proa_parallel_for(threads, count, task, user);
+    proa_parallel_in_time(launch, threads, count, task, user);
     proa_set_float_mode(mode);
 }
 

@@ -12,9 +12,14 @@ static inline const proa_isa *proa_isa_of(const proa_node *node) {
 /* The launch's threads, or fewer if it would take one only about this many cycles. */
 int proa_threads_for(const proa_launch *launch, double cycles);
 
-/* proa_parallel_for, with subnormal numbers taken as zero. They are common in trained weights, too
+/* proa_parallel_for, but tasks are left out once the run is late. */
+void proa_parallel_in_time(const proa_launch *launch, int threads, int64_t count, proa_task *task,
+                           void *user);
+
+/* The same, with subnormal numbers taken as zero. They are common in trained weights, too
  * small to matter in a sum, and a hundred times slower on some CPUs. */
-void proa_parallel_sums(int threads, int64_t count, proa_task *task, void *user);
+void proa_parallel_sums(const proa_launch *launch, int threads, int64_t count, proa_task *task,
+                        void *user);
 
 typedef struct proa_range {
     int64_t first, count;

@@ -4,7 +4,6 @@
 #include "import/onnx/messages.h"
 #include "import/protobuf.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -77,11 +76,13 @@ proa_code proa_onnx_parse(const proa_file *file, proa_heap *heap, Onnx__Model **
         return proa_fail(error, PROA_UNSUPPORTED,
                          "apart from its raw data, the model is larger than the limit of %d MiB",
                          PROA_MAX_PROGRAM_BYTES >> 20);
-    if (!(written.data = malloc(measured.size + 1))) return proa_fail_memory(error);
+    proa_heap scratch = {.budget = heap->budget};
+    if (!(written.data = PROA_NEW(&scratch, uint8_t, measured.size)))
+        return proa_fail_memory(error);
     proa_code code = put_message(&written, model, 0, file->size, 0);
     if (!code)
         code = proa_unpack(model, written.data, written.size, heap, (void **)out_model, error);
-    free(written.data);
+    proa_heap_free(&scratch);
     if (code || (*out_model && (*out_model)->graph)) return code;
     return proa_fail(error, PROA_BAD_MODEL,
                      "the file is truncated or damaged, or is not an ONNX model");

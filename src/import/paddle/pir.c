@@ -301,7 +301,7 @@ static proa_code read_main_ops(reader *r, const proa_file *file, size_t *begin, 
     *begin = at;
     for (size_t index = 0; !take(file, &at, ']'); index++) {
         if (index && !take(file, &at, ',')) return damaged(r, what);
-        proa_json_tree op = {0};
+        proa_json_tree op = {.heap.budget = r->heap->budget};
         PROA_TRY(proa_json_parse(&op, file->data + at, file->size - at, JSON_DISABLE_EOF_CHECK,
                                  r->error));
         proa_code code = op.root ? read_op_tree(r, op.root, index, 0, 0) : damaged(r, what);
@@ -344,7 +344,7 @@ static proa_code read_frame(reader *r, const proa_file *file, size_t begin, size
     if (!text) return proa_fail_memory(r->error);
     memcpy(text, file->data, begin);
     memcpy(text + begin, file->data + end, file->size - end);
-    proa_json_tree frame = {0};
+    proa_json_tree frame = {.heap.budget = r->heap->budget};
     PROA_TRY(proa_json_parse(&frame, text + skip, size - skip, 0, r->error));
     errno = 0; /* unpacking allocates too */
     proa_code code = frame.root ? proa_blame_memory(read_header(r, frame.root), r->error)
@@ -358,6 +358,6 @@ proa_code proa_read_pir(const proa_file *file, proa_program *program, proa_error
     size_t begin = 0, end = 0;
     if (!read_main_ops(&r, file, &begin, &end) && !read_frame(&r, file, begin, end)) return PROA_OK;
     /* The whole file gives true line numbers, and may show a deeper cause such as its version. */
-    if (error->code != PROA_NO_MEMORY) read_frame(&r, file, 0, 0);
+    if (error->code != PROA_NO_MEMORY && error->code != PROA_TIMED_OUT) read_frame(&r, file, 0, 0);
     return error->code;
 }

@@ -56,6 +56,7 @@ proa_code proa_ocr_model_compile(proa_ocr_model *model, const proa_ocr_network *
                                  const proa_options *options, proa_error *error) {
     proa_builder *builder;
     PROA_TRY(proa_builder_create(&builder, error));
+    proa_builder_set_limits(builder, options->max_memory, options->timeout);
     const char *mode = proa_yaml_text(proa_yaml_find(model->steps, "DecodeImage.img_mode"), NULL);
     model->takes_bgr = mode ? !strcmp(mode, "BGR") : network->takes_bgr;
     model->resizes = is_gpu(options->device);

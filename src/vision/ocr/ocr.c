@@ -16,6 +16,7 @@ struct proa_ocr {
     proa_classifier page_classifier, line_classifier;
     proa_ocr_model unwarper;
     int threads;
+    double timeout;
 };
 
 /* ---- Loading --------------------------------------------------------------------------------- */
@@ -65,6 +66,8 @@ static proa_code load(proa_ocr *ocr, const proa_ocr_options *given, proa_error *
     l.options.engine = given->engine;
     l.options.placement = given->placement;
     l.options.cpu_ops = given->cpu_ops;
+    l.options.max_memory = given->max_memory;
+    l.options.timeout = ocr->timeout = given->timeout;
     l.options.threads = ocr->threads =
         given->threads ? (int)proa_min(given->threads, PROA_MAX_THREADS) : proa_default_threads();
     proa_parallel_for(ocr->threads, STAGES, load_task, &l);
@@ -150,6 +153,7 @@ typedef struct job {
     proa_ocr *ocr;
     proa_ocr_settings settings;
     proa_runner runner;
+    proa_budget budget;
     proa_heap heaps[PROA_MAX_THREADS];
     proa_view page;      /* the image, turned and then flattened */
     int turns;           /* by which it was */
@@ -280,6 +284,12 @@ static proa_code run(job *j, result *r, proa_error *error) {
     return write_page(j, r) ? PROA_OK : proa_fail_memory(error);
 }
 
+static bool should_stop(void *user) {
+    const job *j = user;
+    return proa_is_late(&j->budget) ||
+           (j->settings.should_stop && j->settings.should_stop(j->settings.user));
+}
+
 proa_code proa_ocr_read(proa_ocr *ocr, const proa_image *image, const proa_ocr_settings *settings,
                         proa_ocr_page **out_page, proa_error *error) {
     error = PROA_ERROR_OR_SPARE(error);
@@ -287,12 +297,14 @@ proa_code proa_ocr_read(proa_ocr *ocr, const proa_image *image, const proa_ocr_s
     job j = {ocr};
     PROA_TRY(read_settings(settings, &j.settings, error));
     PROA_TRY(check_image(image, error));
-    j.runner = (proa_runner){0, ocr->threads, j.settings.should_stop, j.settings.user};
+    j.runner = (proa_runner){0, ocr->threads, should_stop, &j};
+    proa_budget_start(&j.budget, 0, ocr->timeout);
     j.page = proa_view_of(image);
     result *r = calloc(1, sizeof *r);
     if (!r) return proa_fail_memory(error);
     r->page = (proa_ocr_page){image->width, image->height};
     proa_code code = run(&j, r, error);
+    if (code == PROA_CANCELLED && proa_is_late(&j.budget)) code = proa_fail_late(&j.budget, error);
     proa_image_free(&j.flat.image);
     for (int i = 0; i < PROA_MAX_THREADS; i++) proa_heap_free(&j.heaps[i]);
     if (code)

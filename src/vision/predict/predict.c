@@ -59,6 +59,8 @@ static proa_code load(proa_predictor *p, const char *path, const proa_options *o
                          "a predictor's inputs and outputs are the host's");
     PROA_TRY(proa_model_load(path, options, &p->model, error));
     PROA_TRY(proa_recipe_read(path, &p->heap, &p->recipe, error));
+    size_t affordable = options ? options->max_memory / (3 * sizeof(float)) : 0;
+    if (affordable) p->recipe.max_pixels = proa_min(p->recipe.max_pixels, (int64_t)affordable);
     if (proa_items_check(&p->recipe, p->model, error) || find_roles(p, error))
         return proa_wrap(error, "%s", path);
     return PROA_OK;

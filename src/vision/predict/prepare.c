@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_PIXELS = 64000000 }; /* in what any step makes */
-
-static proa_code check_size(int64_t width, int64_t height, proa_error *error) {
-    if (width * height <= MAX_PIXELS) return PROA_OK;
+static proa_code check_size(const proa_prepared *out, int64_t width, int64_t height,
+                            proa_error *error) {
+    if (width * height <= out->max_pixels) return PROA_OK;
     return proa_fail(error, PROA_BAD_INPUT,
-                     "the model would be given %" PRId64 "x%" PRId64 " pixels, and the limit is %d",
-                     width, height, MAX_PIXELS);
+                     "the model would be given %" PRId64 "x%" PRId64
+                     " pixels, and the limit is %" PRId64,
+                     width, height, out->max_pixels);
 }
 
 /* ---- Steps on bytes -------------------------------------------------------------------------- */
@@ -21,11 +21,6 @@ typedef struct picture {
     proa_view view;
     proa_image owned; /* what the view shows, once a step has made a new image */
 } picture;
-
-static proa_code make_image(int width, int height, proa_image *out, proa_error *error) {
-    PROA_TRY(check_size(width, height, error));
-    return proa_image_create(width, height, out, error);
-}
 
 static void replace(picture *p, proa_image image) {
     proa_image_free(&p->owned);
@@ -75,13 +70,15 @@ static proa_code resize(picture *p, const proa_step *step, const proa_step *next
     out->shape[1] = (float)resizing.width;
 
     proa_image image;
-    PROA_TRY(make_image(kept.width, kept.height, &image, error));
+    PROA_TRY(check_size(out, kept.width, kept.height, error));
+    PROA_TRY(proa_image_create(kept.width, kept.height, &image, error));
     proa_code code = proa_resize_with(step->filter, &p->view, &resizing, &image, error);
     replace(p, image);
     return code;
 }
 
-static proa_code put_on_black(picture *p, const proa_step *step, proa_error *error) {
+static proa_code put_on_black(picture *p, const proa_step *step, const proa_prepared *out,
+                              proa_error *error) {
     int width = step->width, height = step->height;
     double scale = fmax(p->view.width, p->view.height) / width;
     double x = p->view.width / 2.0, y = p->view.height / 2.0;
@@ -93,7 +90,8 @@ static proa_code put_on_black(picture *p, const proa_step *step, proa_error *err
         y = floor(y);
     }
     proa_image image;
-    PROA_TRY(make_image(width, height, &image, error));
+    PROA_TRY(check_size(out, width, height, error));
+    PROA_TRY(proa_image_create(width, height, &image, error));
     proa_frame frame = {x - scale * width / 2, y - scale * height / 2, scale, 0, 0, scale};
     proa_zoom_to_bgr(&p->view, &frame, &image);
     replace(p, image);
@@ -103,7 +101,7 @@ static proa_code put_on_black(picture *p, const proa_step *step, proa_error *err
 /* ---- Steps on floats ------------------------------------------------------------------------- */
 
 static proa_code make_planes(int width, int height, proa_prepared *out, proa_error *error) {
-    PROA_TRY(check_size(width, height, error));
+    PROA_TRY(check_size(out, width, height, error));
     float *planes = calloc(3 * (size_t)width * (size_t)height, sizeof *planes);
     if (!planes) return proa_fail_memory(error);
     out->planes = planes;
@@ -164,7 +162,7 @@ static proa_code take_steps(const proa_recipe *recipe, picture *p, proa_prepared
         if (step->kind == PROA_STEP_CROP)
             PROA_TRY(crop(p, step, error));
         else if (step->kind == PROA_STEP_LETTERBOX || step->kind == PROA_STEP_CENTRE)
-            PROA_TRY(put_on_black(p, step, error));
+            PROA_TRY(put_on_black(p, step, out, error));
         else
             PROA_TRY(resize(p, step, step + 1 < end ? step + 1 : NULL, out, error));
     }
@@ -180,7 +178,8 @@ static proa_code take_steps(const proa_recipe *recipe, picture *p, proa_prepared
 
 proa_code proa_prepare(const proa_recipe *recipe, const proa_image *image, proa_prepared *out,
                        proa_error *error) {
-    *out = (proa_prepared){.shape = {(float)image->height, (float)image->width}};
+    *out = (proa_prepared){.max_pixels = recipe->max_pixels,
+                           .shape = {(float)image->height, (float)image->width}};
     picture p = {.view = proa_view_of(image)};
     proa_code code = take_steps(recipe, &p, out, error);
     proa_image_free(&p.owned);

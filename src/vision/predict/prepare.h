@@ -7,6 +7,7 @@
 typedef struct proa_prepared {
     float *planes; /* 3 x height x width; the caller frees them, even after a failure */
     int width, height;
+    int64_t max_pixels;
     float shape[2], scale[2]; /* y and x: the size that the image was resized to, and the factor */
 } proa_prepared;
 

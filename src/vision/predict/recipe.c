@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { MAX_SIDE = 16384 };
+enum { MAX_SIDE = 16384, MAX_STEPS = 32, MAX_PIXELS = 64000000 };
 
 /* ---- Values ---------------------------------------------------------------------------------- */
 
@@ -241,7 +241,8 @@ static proa_code read_objects(const proa_yaml *root, proa_recipe *recipe, proa_e
 
 static proa_code read_recipe(const proa_yaml *root, proa_heap *heap, proa_recipe *recipe,
                              proa_error *error) {
-    *recipe = (proa_recipe){has(root, "Preprocess"), .top = INT_MAX, .threshold = -INFINITY};
+    *recipe = (proa_recipe){has(root, "Preprocess"), .top = INT_MAX, .threshold = -INFINITY,
+                            .max_pixels = MAX_PIXELS};
     const proa_yaml *post = proa_yaml_find(root, "PostProcess");
     const proa_yaml *list =
         proa_yaml_find(root, recipe->is_detector ? "Preprocess" : "PreProcess.transform_ops");
@@ -255,6 +256,8 @@ static proa_code read_recipe(const proa_yaml *root, proa_heap *heap, proa_recipe
     if (labels && !labels->is_null && (labels->text || (labels->count && labels->items->key)))
         return proa_fail(error, PROA_BAD_MODEL, "'label_list' must be a list");
 
+    if (list->count > MAX_STEPS)
+        return proa_fail(error, PROA_UNSUPPORTED, "it has over %d steps", MAX_STEPS);
     if (!(recipe->steps = PROA_NEW(heap, proa_step, list->count))) return proa_fail_memory(error);
     for (size_t i = 0; i < list->count; i++) PROA_TRY(read_step(recipe, &list->items[i], error));
     return PROA_OK;

@@ -34,6 +34,7 @@ typedef struct proa_recipe {
     const proa_yaml *labels; /* a list, or NULL */
     int top;
     float threshold;
+    int64_t max_pixels; /* in what any step makes */
 } proa_recipe;
 
 /* Reads the inference.yml beside a model. The recipe lives in `heap`. */
