@@ -7,6 +7,7 @@ project(proa VERSION ${version} DESCRIPTION "Runs PaddlePaddle models" LANGUAGES
 option(PROA_WERROR "Treat warnings as errors" OFF)
 option(PROA_BUILD_TESTS "Build the C tests, which need cmocka" OFF)
 option(PROA_BUILD_EXAMPLES "Build the examples, which need libpng" ON)
+option(PROA_FUZZ "Build the fuzzers, which need clang" OFF)
 set(PROA_SANITIZE "" CACHE STRING "A list for -fsanitize, such as address,undefined")
 set(PROA_WHEEL_LIBRARIES "" CACHE PATH "For `make wheel`: the folder of its own libcurl and libtiff")
 
@@ -28,6 +29,10 @@ endif()
 if(PROA_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/c)
+endif()
+
+if(PROA_BUILD_TESTS OR PROA_FUZZ)
+  add_subdirectory(fuzz)
 endif()
 
 if(SKBUILD)

@@ -22,3 +22,9 @@ if(PROA_SANITIZE)
     -fsanitize=${PROA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${PROA_SANITIZE})
 endif()
+
+# Tracing comparisons would halve the speed, and the fuzzers' mutator has no use for it.
+if(PROA_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp,stack-depth
+    -fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/fuzz/uncounted.txt)
+endif()
