@@ -152,7 +152,7 @@ static void run_scatter(const proa_launch *launch) {
     PROA_EACH_INDEX (index, updates.rank, updates.shape) {
         const char *source = proa_element(&updates, proa_offset(&updates, index.at));
         char *target = picked(launch, &picking, result, index.at);
-        if (!target) return;
+        if (!target || proa_launch_is_late(launch)) return;
         combine(launch->node->attrs.pick.update, x->dtype, target, source);
     }
 }

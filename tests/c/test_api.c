@@ -122,7 +122,7 @@ TEST(bad_inputs_are_refused_and_the_context_lives_on) {
         {{pixels, PROA_F32, 4, {1, 3, 32, -8}}, PROA_BAD_INPUT, "negative"},
         {{pixels, PROA_F32, 4, {1, 3, 32, 0}}, PROA_BAD_INPUT, "smaller than the window"},
         {{pixels, PROA_F32, 4, {huge, 3, 32, huge}}, PROA_BAD_INPUT, "too large"},
-        {{pixels, PROA_F32, 4, {huge, 3, 32, 64}}, PROA_NO_MEMORY, "out of memory"},
+        {{pixels, PROA_F32, 4, {huge, 3, 32, 64}}, PROA_BAD_INPUT, "the limit is 16 TiB"},
         {{NULL, PROA_F32, 4, {1, 3, 32, 8}}, PROA_BAD_INPUT, "NULL"},
         {{(char *)pixels + 1, PROA_F32, 4, {1, 3, 32, 8}}, PROA_BAD_INPUT, "not aligned"},
     };

@@ -86,7 +86,7 @@ TEST(a_bad_size_in_the_data_fails_only_that_run) {
                 {-1, PROA_BAD_INPUT, "negative"},
                 {-1, PROA_BAD_INPUT, "negative"},
                 {1e30f, PROA_BAD_INPUT, "too large"},
-                {1e8f, PROA_NO_MEMORY, "out of memory"},
+                {1e8f, PROA_BAD_INPUT, "the limit is 16 TiB"},
                 {0, PROA_OK, ""},
                 {3, PROA_OK, ""}};
     trial *t = trial_compile(&(recipe){.build = build_sized_by_data}, best_device(), NULL);

@@ -13,8 +13,9 @@ typedef struct proa_block {
 typedef void proa_block_task(const void *user, const proa_block *block);
 
 /* With one thread, and whole rows allowed, the elements come in order. */
-void proa_each_block(const proa_grid *grid, int threads, int64_t most_rows, int64_t most_columns,
-                     proa_block_task *task, const void *user);
+void proa_each_block(const proa_launch *launch, const proa_grid *grid, int threads,
+                     int64_t most_rows, int64_t most_columns, proa_block_task *task,
+                     const void *user);
 
 /* A block's first element, in an array that is not stretched. */
 static inline void *proa_block_corner(const proa_grid *grid, int array, const proa_block *block) {

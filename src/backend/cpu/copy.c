@@ -113,7 +113,7 @@ void proa_copy_array(const proa_launch *launch, const proa_array *to, const proa
     proa_grid_finish(grid, true);
 
     if (start_interleaving(&j)) {
-        proa_each_block(grid, proa_threads_for(launch, (double)proa_array_count(to) / 4),
+        proa_each_block(launch, grid, proa_threads_for(launch, (double)proa_array_count(to) / 4),
                         grid->rows, grid->sizes[0], interleave_block, &j);
         return;
     }
@@ -132,7 +132,7 @@ void proa_copy_array(const proa_launch *launch, const proa_array *to, const proa
         rows = area / columns;
     }
     double cycles = (double)proa_array_count(to) * (turns ? 1 : 0.25);
-    proa_each_block(grid, proa_threads_for(launch, cycles), rows, columns, copy_block, &j);
+    proa_each_block(launch, grid, proa_threads_for(launch, cycles), rows, columns, copy_block, &j);
 }
 
 static void run_copy(const proa_launch *launch) {

@@ -180,7 +180,7 @@ static void move(job *j, const proa_picking *picking, const proa_array *listed,
     double cycles = (double)proa_array_count(listed) * (moves_rows ? 0.25 : 3);
     int threads =
         j->motion == READ ? proa_threads_for(j->launch, cycles) : 1; /* updates have an order */
-    proa_each_block(grid, threads, MOST_OFFSETS, grid->sizes[0],
+    proa_each_block(j->launch, grid, threads, MOST_OFFSETS, grid->sizes[0],
                     moves_rows             ? move_rows
                     : can_read_directly(j) ? read_singly
                                            : move_singly,

@@ -82,8 +82,8 @@ static void run_resample(const proa_launch *launch) {
     int64_t most[] = {j.grid.sizes[0], j.grid.sizes[1]};
     most[along] = MOST_ENTRIES / j.taps;
     double cycles = (double)proa_array_count(y) * (double)j.taps * (along ? 0.25 : 1);
-    proa_each_block(&j.grid, proa_threads_for(launch, cycles), most[1], most[0], resample_block,
-                    &j);
+    proa_each_block(launch, &j.grid, proa_threads_for(launch, cycles), most[1], most[0],
+                    resample_block, &j);
 }
 
 static bool has_wide_indices(const proa_node *node) {
@@ -205,8 +205,8 @@ static void run_sample(const proa_launch *launch) {
     proa_grid_finish(&j.grid, true);
     double cycles =
         (double)proa_array_count(&result) * (double)j.taps * (5 + (double)image.shape[1] / 4);
-    proa_each_block(&j.grid, proa_threads_for(launch, cycles), j.grid.rows, MOST_ENTRIES / j.taps,
-                    sample_block, &j);
+    proa_each_block(launch, &j.grid, proa_threads_for(launch, cycles), j.grid.rows,
+                    MOST_ENTRIES / j.taps, sample_block, &j);
 }
 
 /* ---- roi_align ---- */

@@ -113,6 +113,8 @@ static void walk(const job *j, int64_t row, proa_range columns) {
     bool has_vectors = x->dtype == PROA_F32 || x->dtype == PROA_I32 || x->dtype == PROA_I64;
     if (node->op == &proa_op_accumulate)
         walkers[x->dtype].add_up(&w);
+    else if (!w.x_step) /* all are the same element, and a broadcast may have any number */
+        for (int64_t i = 0; i < w.count; i++) ((int64_t *)w.y)[i * w.y_stride] = index_after(&w, 0);
     else if (has_vectors && w.x_step == 1 && w.length >= SHORTEST_RUN && !node->attrs.scan.reverse)
         find_in_rows(proa_isa_of(node), x->dtype, &w);
     else

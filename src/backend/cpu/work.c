@@ -18,19 +18,24 @@ typedef struct timed_tasks {
     const proa_launch *launch;
     proa_task *task;
     void *user;
+    int64_t first;
 } timed_tasks;
 
 static void run_if_in_time(void *user, int64_t index, int seat) {
     const timed_tasks *t = user;
-    if (!proa_launch_is_late(t->launch)) t->task(t->user, index, seat);
+    if (!proa_launch_is_late(t->launch)) t->task(t->user, t->first + index, seat);
 }
 
 void proa_parallel_in_time(const proa_launch *launch, int threads, int64_t count, proa_task *task,
                            void *user) {
-    if (!launch->run || !launch->run->budget.deadline_ns)
+    enum { AT_ONCE = 1 << 16 }; /* even to leave out billions would take long */
+    if (!launch->run || !launch->run->budget.deadline_ns) {
         proa_parallel_for(threads, count, task, user);
-    else if (!proa_launch_is_late(launch))
-        proa_parallel_for(threads, count, run_if_in_time, &(timed_tasks){launch, task, user});
+        return;
+    }
+    timed_tasks t = {launch, task, user};
+    for (; t.first < count && !proa_launch_is_late(launch); t.first += AT_ONCE)
+        proa_parallel_for(threads, proa_min(count - t.first, AT_ONCE), run_if_in_time, &t);
 }
 
 void proa_parallel_sums(const proa_launch *launch, int threads, int64_t count, proa_task *task,
