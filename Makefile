@@ -14,6 +14,7 @@
 #   make test-packages  those two, a git URL and the installed C library, each outside this folder
 #   make test-faults  fails each allocation, file operation and thread in turn
 #   make soak     20 minutes of runs, loads and forks from eight threads
+#   make fuzz     each fuzzer for FUZZ_SECONDS; TARGETS=onnx picks one. See docs/security.md
 #   make gpu-check    checks and times a GPU, from the kit that `make gpu-kit` packs; see docs/gpu.md
 #   make bench    proa beside its peers; ARGS=--help lists the options
 #   make bench-ops    single ops and fused chains beside NumPy and Paddle
@@ -28,13 +29,15 @@
 .PHONY: all demo demo-train test test-c test-python test-models test-random bench bench-shapes bench-ops
 .PHONY: test-isa test-gpu-kernels test-ocr test-drop-in bench-ocr docs lint format clean
 .PHONY: build-tools arm-tools python-tools test-tools test-venv bench-venv peers-venv
-.PHONY: gpu-check gpu-kit bench-train
+.PHONY: gpu-check gpu-kit bench-train fuzz
 .PHONY: sdist wheel test-packages release-venv
 .NOTPARALLEL:
 
 PYTHON ?= python3
 MODELS ?= ../shared/models
 DEVICE ?= cuda
+TARGETS ?= pir legacy onnx weights settings labels npy checkpoint
+FUZZ_SECONDS ?= 600
 
 all: build-release
 
@@ -104,13 +107,15 @@ build-gcc: settings = $(checked) -DCMAKE_C_COMPILER=gcc
 build-asan: settings = $(sanitized) -DPROA_SANITIZE=address,undefined
 build-tsan: settings = $(sanitized) -DPROA_SANITIZE=thread
 build-tsan: targets = --target threaded_tests
+build-fuzz: settings = $(sanitized) -DPROA_SANITIZE=address,undefined -DPROA_FUZZ=ON
+build-fuzz: targets = --target fuzzers
 build-aarch64: settings = $(checked) -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake \
     -DCMAKE_SYSROOT=$(abspath build/aarch64-root)
 
-.PHONY: build-release build-gcc build-asan build-tsan build-aarch64
+.PHONY: build-release build-gcc build-asan build-tsan build-fuzz build-aarch64
 build-aarch64: arm-tools
-build-gcc build-asan build-tsan: test-tools
-build-release build-gcc build-asan build-tsan build-aarch64: build-%: build-tools
+build-gcc build-asan build-tsan build-fuzz: test-tools
+build-release build-gcc build-asan build-tsan build-fuzz build-aarch64: build-%: build-tools
 	cmake -S . -B build/$* -G Ninja --log-level=WARNING $(settings)
 	cmake --build build/$* $(targets)
 
@@ -189,6 +194,14 @@ test-faults: build-gcc build-asan
 
 soak: build-gcc
 	build/gcc/bin/soak 1200
+
+fuzz: test-venv build-fuzz
+	$(call install-package,build/venv)
+	test -d build/corpus/weights || build/venv/bin/python fuzz/seeds.py build/corpus
+	for target in $(TARGETS); do \
+	    $(fixed-addresses) fuzz/run build/fuzz build/corpus $$target \
+	        -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
 
 lint: test-venv build-asan
 	scripts/lint build/venv build/asan

@@ -31,6 +31,7 @@ proa_add_fuzzer(checkpoint SOURCES training.c LIBRARIES proa_vision z FINDS chec
 proa_add_fuzzer(npy LIBRARIES proa FINDS npy
   SOURCES ${cli}/npy.c ${cli}/status.c ${src}/base/budget.c ${src}/base/draft.c ${src}/base/error.c
     ${src}/base/file.c ${src}/base/heap.c)
+target_include_directories(fuzz_npy PRIVATE ${cli})
 proa_add_fuzzer(labels LIBRARIES proa_vision PkgConfig::jansson FINDS labels
   SOURCES training.c ${src}/train/lines.c ${src}/train/rows.c ${src}/base/utf8.c ${src}/base/budget.c
     ${src}/base/error.c ${src}/base/file.c ${src}/base/heap.c)
@@ -40,6 +41,6 @@ add_library(fuzz_mutator OBJECT mutate.c wire.c)
 target_include_directories(fuzz_mutator SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/src/import)
 target_link_libraries(fuzz_mutator PRIVATE proa_core)
 if(PROA_FUZZ)
-  target_compile_options(fuzz_mutator PRIVATE -fno-sanitize=all)
+  target_compile_options(fuzz_mutator PRIVATE -fno-sanitize=address,undefined)
   target_link_libraries(fuzz_model PRIVATE fuzz_mutator)
 endif()

@@ -94,8 +94,24 @@ static json_t *odd_number(const json_t *old) {
     }
 }
 
+/* PIR has one key for the names of ops and those of types. */
+static bool names_type(const json_t *value) {
+    return json_is_string(value) && strstr(json_string_value(value), ".t_");
+}
+
 static json_t *copy_of_like(json_t *donor, place p) {
-    return json_deep_copy(pick(donor, (search){1U << json_typeof(p.value), p.key}).value);
+    json_t *like = NULL;
+    for (int tries = 0; tries < 8 && (!like || names_type(like) != names_type(p.value)); tries++)
+        like = pick(donor, (search){1U << json_typeof(p.value), p.key}).value;
+    return json_deep_copy(like);
+}
+
+/* A change to one of these mostly gets a program refused before any op sees it. */
+static bool is_dull(const char *key) {
+    static const char *const keys[] = {"%", "N", "kind", "name", "ir_version", "index", "parent"};
+    for (int i = 0; key && i < PROA_COUNT(keys); i++)
+        if (!strcmp(key, keys[i])) return true;
+    return false;
 }
 
 static void change(json_t *tree, json_t *donor) {
@@ -112,7 +128,9 @@ static void change(json_t *tree, json_t *donor) {
                     {INSERT, {OBJECTS, 0, true}}, {MERGE, {OBJECTS}}};
     size_t choice = below(PROA_COUNT(own));
     int action = (tree == donor ? own : borrowed)[choice].action;
-    place p = pick(tree, (tree == donor ? own : borrowed)[choice].where);
+    search where = (tree == donor ? own : borrowed)[choice].where;
+    place p = pick(tree, where);
+    for (int tries = 0; tries < 3 && is_dull(p.key); tries++) p = pick(tree, where);
     if (!p.value) return;
     json_t *value = action == RENUMBER ? odd_number(p.value)
                     : action == REMOVE ? NULL

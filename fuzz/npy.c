@@ -1,7 +1,7 @@
 /* A .npy file, as the command reads it. What it takes must come back the same once written. */
 #include "fuzz.h"
 
-#include "../cli/npy.h"
+#include "npy.h"
 
 #include <stdlib.h>
 #include <string.h>

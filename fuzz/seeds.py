@@ -29,6 +29,7 @@ from onnx_tools import parse  # noqa: E402
 
 LARGEST = 12_000  # bytes
 RANDOM_NETWORKS = 60
+SPARSE_CASES = "unary binary conversions coalesce cast softmax products transpose"
 
 
 def needed(ops: list[Any], wanted: set[Any], reads: Any, writes: Any) -> list[Any]:
@@ -51,11 +52,27 @@ def values_in(tree: Any) -> Iterator[dict[str, Any]]:
             yield from values_in(item)
 
 
+def trimmed(tree: Any) -> Any:
+    """Without the layouts of types, and the tags of plain attributes."""
+    if isinstance(tree, list):
+        return [trimmed(item) for item in tree]
+    if not isinstance(tree, dict):
+        return tree
+    tree, tag = {key: trimmed(item) for key, item in tree.items()}, str(tree.get("#"))
+    if tag == "0.t_dtensor":
+        del tree["D"][2:]
+    if tag in ("1.data", "1.feed"):
+        tree["A"] = [a for a in tree["A"] if a["N"] == "name"]
+    if tag[1:4] == ".a_" and tag not in ("1.a_scalar", "0.a_c64", "0.a_c128"):
+        del tree["#"]
+    return tree
+
+
 def pir_seed(program: Any, ops: list[Any]) -> bytes:
     import seeding
 
     program = {"base_code": program["base_code"], "program": {"regions": [{"blocks": [{}]}]}}
-    program["program"]["regions"][0]["blocks"][0]["ops"] = copy.deepcopy(ops)
+    program["program"]["regions"][0]["blocks"][0]["ops"] = trimmed(ops)
     for op in seeding.pir_ops(program["program"]):
         op.pop("OA", None)
         if op["#"] != "p":
@@ -128,8 +145,9 @@ def legacy_seeds(path: Path, is_whole: bool) -> Iterator[bytes]:
 
 def paddle_programs(folder: Path) -> Iterator[tuple[Path, bool]]:
     """Each with whether it must stay whole. The next one overwrites it."""
-    import exporting
     import paddle
+
+    import exporting
     import random_paddle
     import sparse_cases
     from exporting import api_table, box_cases, control_cases, op_cases, signal_cases, view_cases
@@ -157,9 +175,8 @@ def paddle_programs(folder: Path) -> Iterator[tuple[Path, bool]]:
         case = random_paddle.Case(random_paddle.Network(seed).main)
         exporting._save_static(case, folder / "case")
         yield folder / "case.json", False
-    x = np.eye(6, dtype=np.float32)
-    for name in "unary binary conversions coalesce cast softmax products transpose".split():
-        sparse_cases.export(name, folder / "case", x, x)
+    for name in SPARSE_CASES.split():
+        sparse_cases._save(folder / "case", getattr(sparse_cases, name), [6, 6])
         yield folder / "case.json", False
     sparse_cases.export_selected_rows(folder / "case")
     yield folder / "case.json", False
