@@ -15,6 +15,7 @@
 #define ZIP_MAGIC "PK\3\4"
 
 enum { MAGIC_SIZE = sizeof MAGIC - 1, MAX_HEADER = 65535, DATA_ALIGNMENT = 64 };
+enum { FIRST_ROOM = 1 << 20 };
 
 static const char native_order = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>';
 
@@ -33,13 +34,29 @@ typedef struct reader {
     bool swapped, fortran_order;
 } reader;
 
-static status read_part(reader *r, const char *part, void *into, size_t size) {
-    size_t found = fread(into, 1, size, r->file);
+static status check_part(reader *r, const char *part, size_t size, size_t found) {
     if (ferror(r->file)) return FAIL("%s: %s", r->path, strerror(errno));
     if (found < size)
         return FAIL("%s: the file is cut short: its %s needs %zu bytes, and %zu remain", r->path,
                     part, size, found);
     return DONE;
+}
+
+static status read_part(reader *r, const char *part, void *into, size_t size) {
+    return check_part(r, part, size, fread(into, 1, size, r->file));
+}
+
+/* Memory grows with what has come, since a header may claim any size, and a pipe has none. */
+static status read_data(reader *r, size_t bytes, void **data) {
+    size_t found = 0, room = 0;
+    do {
+        room = bytes - room > room + FIRST_ROOM ? 2 * room + FIRST_ROOM : bytes;
+        char *larger = realloc(*data, room + !room);
+        if (!larger) return FAIL("%s: no memory for its %zu bytes of data", r->path, bytes);
+        *data = larger;
+        found += fread(larger + found, 1, room - found, r->file);
+    } while (found == room && room < bytes);
+    return check_part(r, "data", bytes, found);
 }
 
 static status read_header(reader *r, char header[MAX_HEADER + 1]) {
@@ -134,9 +151,7 @@ static status read_array(reader *r, proa_tensor *out) {
     proa_error error;
     size_t bytes;
     if (proa_tensor_bytes(out, &bytes, &error)) return FAIL("%s: %s", r->path, error.message);
-    if (!(out->data = malloc(bytes ? bytes : 1)))
-        return FAIL("%s: no memory for its %zu bytes of data", r->path, bytes);
-    TRY(read_part(r, "data", out->data, bytes));
+    TRY(read_data(r, bytes, &out->data));
     if (r->swapped) swap_bytes(out, bytes);
     if (r->fortran_order) make_row_major(out, bytes);
     return DONE;
