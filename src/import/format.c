@@ -32,6 +32,12 @@ proa_format proa_format_of(const proa_file *file) {
     return PROA_FORMAT_OTHER;
 }
 
+bool proa_are_bools(const uint8_t *bytes, size_t count) {
+    uint8_t bits = 0;
+    for (size_t i = 0; i < count; i++) bits |= bytes[i];
+    return bits <= 1;
+}
+
 /* What people end up with in place of a model. */
 static const struct {
     size_t at;

@@ -23,4 +23,7 @@ size_t proa_bom_size(const proa_file *file);
 /* The first place from `at` on that is not white space. */
 size_t proa_skip_space(const proa_file *file, size_t at);
 
+/* Whether each byte is 0 or 1, as kernels take a bool to be. */
+bool proa_are_bools(const uint8_t *bytes, size_t count);
+
 #endif

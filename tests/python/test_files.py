@@ -282,3 +282,12 @@ def test_costly_bytes_are_refused_quickly():
         with pytest.raises(proa.ModelError):
             proa.load_bytes(program)
         assert time.process_time() - start < 2
+
+
+def test_a_bool_weight_must_be_0_or_1(tree, contents):
+    flag = {"%": 999, "TT": {"#": "0.t_dtensor", "D": [{"#": "0.t_bool"}, [], "NCHW", [], 0]}}
+    ops_of(tree).insert(0, {"#": "p", "A": [0, 1, 1, "0"], "O": flag})
+    program, header = json.dumps(tree).encode(), bytes(16) + b"\2\0\0\0\x08\0"
+    proa.load_bytes(program, header + b"\1" + contents["pdiparams"])
+    with pytest.raises(proa.ModelError, match="weight '0': a bool is neither 0 nor 1"):
+        proa.load_bytes(program, header + b"\2" + contents["pdiparams"])

@@ -1,4 +1,5 @@
 /* ONNX's dtypes, and the many ways in which it stores a tensor. */
+#include "import/format.h"
 #include "import/onnx/messages.h"
 
 #include <errno.h>
@@ -61,8 +62,8 @@ static proa_code point_at(proa_declaration *weight, const uint8_t *data, size_t 
     size_t bytes;
     PROA_TRY(measure(weight, &bytes, error));
     if (size != bytes) return malformed(weight, "its data does not fit its shape", error);
-    for (size_t i = 0; weight->tensor.dtype == PROA_BOOL && i < size; i++)
-        if (data[i] > 1) return malformed(weight, "a bool is neither 0 nor 1", error);
+    if (weight->tensor.dtype == PROA_BOOL && !proa_are_bools(data, size))
+        return malformed(weight, "a bool is neither 0 nor 1", error);
     weight->tensor.data = (void *)data;
     return PROA_OK;
 }

@@ -90,8 +90,10 @@ static proa_code read_weight(cursor *c, proa_declaration *weight) {
                          proa_declared_type(weight).text, proa_declared_type(&record).text);
     size_t bytes;
     if (proa_tensor_bytes(tensor, &bytes, c->error)) return c->error->code = PROA_BAD_MODEL;
-    tensor->data = (void *)c->next;
-    return skip(c, bytes);
+    const uint8_t *data = tensor->data = (void *)c->next;
+    PROA_TRY(skip(c, bytes));
+    if (tensor->dtype != PROA_BOOL || proa_are_bools(data, bytes)) return PROA_OK;
+    return proa_fail(c->error, PROA_BAD_MODEL, "a bool is neither 0 nor 1");
 }
 
 proa_code proa_read_weights(const proa_file *file, proa_program *program, proa_error *error) {
