@@ -34,7 +34,7 @@ proa_add_fuzzer(npy LIBRARIES proa FINDS npy
 target_include_directories(fuzz_npy PRIVATE ${cli})
 proa_add_fuzzer(labels LIBRARIES proa_vision PkgConfig::jansson FINDS labels
   SOURCES training.c ${src}/train/lines.c ${src}/train/rows.c ${src}/base/utf8.c ${src}/base/budget.c
-    ${src}/base/error.c ${src}/base/file.c ${src}/base/heap.c)
+    ${src}/base/error.c ${src}/base/file.c ${src}/base/heap.c ${src}/base/json_tree.c)
 
 # It is built with the tests too, so that it is checked with them.
 add_library(fuzz_mutator OBJECT mutate.c wire.c)

@@ -15,7 +15,7 @@ add_library(proa_vision SHARED
   ocr/large.c ocr/lines.c ocr/model.c ocr/ocr.c ocr/order.c ocr/recognizer.c ocr/text.c
   ocr/tiles.c ocr/unwarper.c
   predict/filters.c predict/items.c predict/predict.c predict/prepare.c predict/recipe.c
-  ../base/budget.c ../base/draft.c ../base/error.c ../base/file.c ../base/heap.c ../base/utf8.c)
+  ../base/budget.c ../base/draft.c ../base/error.c ../base/file.c ../base/heap.c)
 add_library(proa::vision ALIAS proa_vision)
 set_target_properties(proa_vision PROPERTIES
   OUTPUT_NAME proa-vision EXPORT_NAME vision INSTALL_RPATH $ORIGIN)
