@@ -6,7 +6,8 @@ pkg_check_modules(curl REQUIRED libcurl>=7.61) # for its header; libcurl.c opens
 
 add_library(proa_hub STATIC
   cache.c choose.c download.c hash.c http.c libcurl.c ocr.c progress.c pull.c repository.c
-  ../base/budget.c ../base/draft.c ../base/error.c ../base/file.c ../base/heap.c ../import/names.c)
+  ../base/budget.c ../base/draft.c ../base/error.c ../base/file.c ../base/heap.c
+  ../base/json_tree.c ../import/names.c)
 target_include_directories(proa_hub PUBLIC .. ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(proa_hub SYSTEM PRIVATE ${curl_INCLUDE_DIRS})
 target_compile_definitions(proa_hub PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)

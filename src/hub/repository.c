@@ -1,7 +1,7 @@
 /* Asks the hub what a repository holds. Nothing that it says is trusted to be a file name. */
+#include "base/json_tree.h"
 #include "hub/http.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,9 +49,10 @@ static proa_code read_page(proa_pull *pull, const char **url,
                            proa_code (*read)(proa_pull *pull, json_t *answer)) {
     page answer = {.body.take = take_text, .error = pull->error};
     proa_code code = proa_http_get(pull, *url, &answer.body);
-    json_t *json = code ? NULL : json_loadb(answer.text, (size_t)answer.body.size, 0, NULL);
-    if (!code) code = json ? read(pull, json) : fail_answer(pull);
-    json_decref(json);
+    proa_json_tree json = {0};
+    if (!code) code = proa_json_parse(&json, answer.text, (size_t)answer.body.size, 0, pull->error);
+    if (!code) code = json.root ? read(pull, json.root) : fail_answer(pull);
+    proa_json_tree_free(&json);
     free(answer.text);
     *url = answer.body.next_page;
     return code;
