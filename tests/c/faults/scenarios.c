@@ -56,6 +56,10 @@ static proa_code build(const scenario *s, proa_model **out_model) {
     proa_value *two = proa_builder_constant(b, &(proa_tensor){&(float){2}, PROA_F32});
     y = binary(b, "multiply", unary(b, "log", y), two);
     proa_builder_output(b, "y", y);
+    proa_builder_output(b, "waves",
+                        OP(b, "fft_r2c", OPERAND(x), INTEGER("axes", 3),
+                           {"normalization", .text = "backward"}, INTEGER("forward", 1),
+                           INTEGER("onesided", 1)));
     proa_builder_output(b, "slope", proa_builder_grad(b, y, &x, 1).items[0]);
     proa_options options = options_of(s);
     proa_code code = proa_builder_compile(b, &options, out_model, &error);

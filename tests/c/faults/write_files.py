@@ -57,7 +57,7 @@ def write_paddle_models() -> None:
     settings = classifier_settings(steps, name="CTCLabelDecode", character_dict=["a", "א"])
     exporting.export_trainee("recognizer", False, made("recognizer"))
     write_folder(exporting.export_trainee("recognizer", True, made("legacy")), None, settings)
-    (FILES / "recognizer" / "characters.txt").write_text("a\nb\n")
+    (FILES / "recognizer" / "characters.txt").write_text("א\nב\n", "utf-8")
     (FILES / "recognizer" / "notes.txt").write_text("This is no dictionary.\n")
 
 
