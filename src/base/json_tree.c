@@ -17,7 +17,7 @@ static json_free_t others_free;
 static void *allocate(size_t size) {
     if (!current) return others_malloc(size);
     void *memory = proa_heap_alloc(current->heap, 1, size);
-    if (!memory) longjmp(current->escape, 1);
+    if (!memory || proa_is_late(current->heap->budget)) longjmp(current->escape, 1);
     return memory;
 }
 
@@ -37,7 +37,8 @@ proa_code proa_json_parse(proa_json_tree *tree, const void *text, size_t size, s
     if (setjmp(p.escape)) {
         current = NULL;
         proa_json_tree_free(tree);
-        return proa_fail_memory(error);
+        const proa_budget *budget = tree->heap.budget;
+        return proa_is_late(budget) ? proa_fail_late(budget, error) : proa_fail_memory(error);
     }
     current = &p;
     tree->root = json_loadb(text, size, flags, &tree->report);

@@ -15,8 +15,8 @@ typedef struct proa_json_tree {
     proa_heap heap;
 } proa_json_tree;
 
-/* `tree` starts zeroed. Bad syntax is no failure: it leaves the root NULL, and a report. After a
- * failure there is nothing to free. */
+/* `tree` starts zeroed, but for any budget of its heap. Bad syntax is no failure: it leaves the
+ * root NULL, and a report. After a failure there is nothing to free. */
 proa_code proa_json_parse(proa_json_tree *tree, const void *text, size_t size, size_t flags,
                           proa_error *error);
 void proa_json_tree_free(proa_json_tree *tree);
