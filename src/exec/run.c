@@ -35,6 +35,12 @@ char *proa_address_of(const proa_context *context, const proa_value *value) {
     return address ? address + offset : context->arenas[proa_side_of(context->plan, value)].memory;
 }
 
+static int64_t bytes_of(const proa_context *context, const proa_type *type) {
+    int64_t bytes = (int64_t)proa_dtype_size(type->dtype);
+    for (int axis = 0; axis < type->rank; axis++) bytes *= context->dims[type->dims[axis]->index];
+    return bytes;
+}
+
 /* In a loop sizes often creep up, so past stage 0 a block at least doubles. Under a budget,
  * nothing is taken to spare. */
 static proa_code reserve(proa_context *context, int stage, proa_block *block, int64_t size) {
@@ -85,6 +91,22 @@ static void make_room(proa_context *context) {
     }
     if (bytes > (double)context->max_memory || plan->graph->dims.last_stage)
         proa_context_trim(context);
+}
+
+/* A broadcast takes no memory, but a kernel's time goes by its size all the same. */
+static proa_code afford_broadcasts(proa_context *context, const proa_node *node) {
+    for (int i = 0; i < node->operand_count; i++) {
+        const proa_value *x = node->operands[i];
+        int64_t bytes = bytes_of(context, &x->type);
+        const proa_buffer *buffer = &context->plan->buffers[context->plan->locations[x->id].buffer];
+        if ((size_t)bytes <= context->max_memory || bytes <= context->dims[buffer->bytes->index])
+            continue;
+        proa_error cause;
+        context->run.budget.wanted_bytes = (size_t)bytes;
+        proa_fail(&cause, PROA_NO_MEMORY, "%s: a broadcast is too large", node->origin);
+        return proa_abandon_run(context, &cause);
+    }
+    return PROA_OK;
 }
 
 static proa_code enter_stage(proa_context *context, int index) {
@@ -151,9 +173,7 @@ static proa_code copy_if_updated(proa_context *context, const proa_region *body,
                      *first = body->owner->operands[1 + index];
     proa_buffer_slot *slot = proa_slot_of(context, body->inputs[index]);
     if (next == body->inputs[index] || proa_slot_of(context, next) != slot) return PROA_OK;
-    int64_t size = (int64_t)proa_dtype_size(first->type.dtype);
-    for (int axis = 0; axis < first->type.rank; axis++)
-        size *= context->dims[first->type.dims[axis]->index];
+    int64_t size = bytes_of(context, &first->type);
     PROA_TRY(reserve(context, body->stage, &slot->block, size));
     const char *before = slot->address;
     slot->address = slot->block.memory;
@@ -224,6 +244,7 @@ static void count_launch(proa_context *context, int index, int64_t start) {
 static proa_code run_step(proa_context *context, int index, int stage) {
     const proa_step *step = &context->plan->steps[index];
     PROA_TRY(poll_interrupt(context));
+    if (context->max_memory) PROA_TRY(afford_broadcasts(context, step->node));
     if (step->waits.count) PROA_TRY(proa_await_events(context, step));
     int64_t start = context->is_profiling ? proa_rehearsed_now_ns() : 0;
     launch_kernel(context, step, stage);

@@ -97,7 +97,7 @@ void proa_set_layout(proa_graph *graph, proa_value *value, proa_layout layout) {
 }
 
 bool proa_is_packed(proa_graph *graph, const proa_value *value, proa_layout layout) {
-    proa_dim *strides[PROA_MAX_RANK];
+    proa_dim *strides[PROA_MAX_RANK] = {0};
     packed_strides(graph, &value->type, layout, strides);
     for (int axis = 0; axis < value->type.rank; axis++)
         if (value->storage.strides[axis] != strides[axis] && value->type.dims[axis]->most > 1)

@@ -499,7 +499,11 @@ bool proa_build_while(proa_graph *graph, proa_value *condition, proa_block_build
     for (int i = 0; i < l.count; i++)
         if (l.firsts[i]) l.types[i] = l.firsts[i]->type;
     int first_check = graph->check_count;
+    /* A value restarts once or twice, and each of its dims opens once. */
+    int64_t tries = ((int64_t)l.count + 1) * (2 * PROA_MAX_RANK + 4);
     for (bool again = true; again;) {
+        if (!tries--)
+            proa_graph_fail(graph, PROA_UNSUPPORTED, "the types of a loop's values never settle");
         if (graph->error.code) return false;
         build_body(graph, &l, build, user);
         proa_code code = graph->error.code;

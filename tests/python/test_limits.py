@@ -56,6 +56,12 @@ PAST_A_LIMIT = {
     "'pads' has 1048577": lambda: graph(
         "y = MaxPool <kernel_shape = [1], pads = [1048577, 0]> (x)", "float[1, 1, 1] x"
     ),
+    "never settle": lambda: graph(
+        "y, z = Loop <body = b (int64 i, bool c, float[] p, int64[] q)"
+        " => (bool c, float[] q, float[] p) {}> (n, yes, x, n)",
+        n=3,
+        yes=True,
+    ),
     "more than 262144 tensors": lambda: graph(
         " ".join(f"h{i} = Sum({', '.join(['x'] * 4096)})" for i in range(40)) + " y = Abs(x)"
     ),
@@ -176,6 +182,9 @@ ENDLESS = {
     "product": on_a_wide_image("y = MatMul(w, w)", shape=(4096, 4096)),
     "plain product": on_a_wide_image("y = MatMul(w, w)", DOUBLES, (2048, 2048)),
     "pool": on_a_wide_image(POOL),
+    "pool along one line": on_a_wide_image(
+        "n = Neg(w)  y = MaxPool <kernel_shape = [1000000]> (n)", shape=(1, 1, 2_000_000)
+    ),
     "plain pool": on_a_wide_image(POOL, DOUBLES),
     "convolution": on_a_wide_image("f = Expand(t, k)  y = Conv(w, f)", k=[1, 1, 200, 200]),
     "sum": on_a_wide_image("y = ReduceSum(w)", shape=(2**18, 2**18)),
@@ -202,6 +211,13 @@ def test_a_run_ends_at_its_timeout(name):
 def test_the_place_of_a_maximum_among_repeats_is_found_at_once(last):
     model = on_a_wide_image(f"y = ArgMax <select_last_index = {last}> (w)", shape=(2**40,))
     assert load(model)(np.ones(1, "f")).item() == last * (2**40 - 1)
+
+
+def test_a_broadcast_is_held_to_the_budget_but_an_input_is_not():
+    model = load(on_a_wide_image("y = Conv(w, w)", shape=(1, 1, 2**20, 2**20)), max_memory=MIB)
+    with pytest.raises(proa.OutOfMemoryError, match=f"a broadcast is too large.* budget is {MIB}"):
+        model(np.ones(1, "f"))
+    assert load(graph("y = ReduceSum(x)"), max_memory=MIB)(np.ones(MIB, "f")) == MIB
 
 
 def test_a_model_is_usable_after_a_timeout():

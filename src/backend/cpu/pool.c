@@ -33,6 +33,8 @@ typedef struct run_of_columns {
 } run_of_columns;
 
 static bool extend_run(run_of_columns *run, proa_cells next) {
+    enum { MOST_CELLS = 1 << 16 }; /* in a run, so that a deadline is seen between them */
+    if (run->count * next.count > MOST_CELLS) return false;
     int64_t distance = next.first - run->cells.first;
     if (next.count != run->cells.count || next.divisor != run->cells.divisor ||
         (run->count > 1 && distance != run->count * run->step))
@@ -55,6 +57,7 @@ static void pool_row(void *user, int64_t index, int seat) {
                       .is_max = proa_pool_reduction(j->launch->node) == PROA_REDUCE_MAX};
     for (int64_t column = 0; column < j->y.size[1]; column += run++->count) {
         const proa_cells *across = &run->cells;
+        if (proa_launch_is_late(j->launch)) return;
         p.more_pixels = run->count - 1;
         p.x_step = run->step * j->x.strides[1];
         p.counts[1] = across->count;
