@@ -23,11 +23,16 @@ static const struct feed {
     {{3, 0, 17, 0, 5, 1, 1, 1, 1, 1}, {0, 0, 0, 0, 1, 1, 1}},
 };
 
+static proa_tensor shaped(const proa_port *port, const int64_t *sizes) {
+    proa_tensor input = {.dtype = port->dtype, .rank = port->rank};
+    for (int axis = 0; axis < port->rank; axis++)
+        input.shape[axis] = port->shape[axis] < 0 ? sizes[axis] : port->shape[axis];
+    return input;
+}
+
 static bool make_input(const proa_port *port, const struct feed *feed, size_t *room,
                        proa_tensor *input) {
-    *input = (proa_tensor){.dtype = port->dtype, .rank = port->rank};
-    for (int axis = 0; axis < port->rank; axis++)
-        input->shape[axis] = port->shape[axis] < 0 ? feed->sizes[axis] : port->shape[axis];
+    *input = shaped(port, feed->sizes);
     size_t bytes;
     if (proa_tensor_bytes(input, &bytes, NULL) || bytes > *room) return false;
     *room -= bytes;
@@ -60,11 +65,40 @@ static proa_code run(const proa_model *model, proa_context *context, const struc
     return code;
 }
 
+static bool always(void *unused) {
+    (void)unused;
+    return true;
+}
+
+/* A run that stops before its first layer reads no data, but has planned each kernel's work. */
+static void plan_vast_runs(const proa_model *model, proa_context *context) {
+    static const int64_t sizes[][PROA_MAX_RANK] = {{1, 3, 1 << 18, 1 << 18, 1},
+                                                   {1LL << 33, 1, 4, 4, 1},
+                                                   {1, 1LL << 33, 4, 4, 1},
+                                                   {1, 1, 3, 1LL << 36, 1},
+                                                   {1 << 19, 1 << 19, 1, 1, 1}};
+    static max_align_t nothing;
+    proa_context_set_interrupt(context, always, NULL);
+    proa_context_set_threads(context, 5);
+    for (int i = 0; i < PROA_COUNT(sizes); i++) {
+        proa_tensor inputs[MOST_INPUTS];
+        size_t count = 0;
+        for (const proa_port *port;
+             count < MOST_INPUTS && (port = proa_model_input(model, count));) {
+            inputs[count] = shaped(port, sizes[i]);
+            inputs[count++].data = &nothing;
+        }
+        proa_error error;
+        fuzz_accept(proa_run(context, inputs, count, &error), &error);
+    }
+}
+
 static void run_each_feed(const proa_model *model) {
     proa_context *context;
     if (proa_context_create(model, &context, NULL)) return;
     for (int i = 0; i < PROA_COUNT(feeds); i++)
         if (run(model, context, &feeds[i]) == PROA_TIMED_OUT) break;
+    plan_vast_runs(model, context);
     proa_context_trim(context);
     fuzz_require(!proa_context_memory(context), "the budget has lost count");
     proa_context_free(context);
@@ -105,8 +139,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size % 16 < 2) describe(&source);
     proa_model *model;
     proa_error error;
-    if (fuzz_accept(proa_model_create(NULL, &source, &fuzz_options, &model, &error), &error))
-        return 0;
+    proa_options options = fuzz_options;
+    options.precision = size % 8 == 5 ? "fast" : NULL;
+    if (fuzz_accept(proa_model_create(NULL, &source, &options, &model, &error), &error)) return 0;
     run_each_feed(model);
     if (size % 4 == 3) load_short_of_memory(&source, model->plan.graph->heap.bytes);
     proa_model_free(model);
