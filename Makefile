@@ -22,6 +22,7 @@
 #   make bench-collectives  fused buckets beside a call for each tensor, over TCP
 #   make bench-train  a training step beside Paddle's
 #   make docs     writes docs/ops.md again, after a change to the ops
+#   make abi      accepts additions to the public headers; see docs/install.md
 #   make lint     the static checks alone
 #   make format   rewrites the sources as `make lint` wants them
 #   make clean
@@ -30,7 +31,7 @@
 .PHONY: test-isa test-gpu-kernels test-ocr test-drop-in bench-ocr docs lint format clean
 .PHONY: build-tools arm-tools python-tools test-tools test-venv bench-venv peers-venv
 .PHONY: gpu-check gpu-kit bench-train fuzz
-.PHONY: sdist wheel test-packages release-venv
+.PHONY: abi sdist wheel test-packages release-venv
 .NOTPARALLEL:
 
 PYTHON ?= python3
@@ -57,6 +58,9 @@ test: test-c test-python lint
 
 docs:
 	$(PYTHON) scripts/list_ops.py > docs/ops.md
+
+abi: test-tools
+	$(PYTHON) scripts/abi.py --accept $(ARGS)
 
 clean:
 	rm -rf build dist
