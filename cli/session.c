@@ -1,13 +1,6 @@
 #include "session.h"
 
 #include <stdlib.h>
-#include <time.h>
-
-double now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
 
 static status load(session *s, const arguments *args, missing_inputs missing) {
     proa_error error;

@@ -2,6 +2,7 @@
 #ifndef PROA_CLI_SESSION_H
 #define PROA_CLI_SESSION_H
 
+#include "base/clock.h"
 #include "inputs.h"
 
 typedef struct session {
@@ -19,6 +20,8 @@ status with_session(const arguments *args, missing_inputs missing,
 
 status session_run(session *s);
 
-double now_ms(void);
+static inline double now_ms(void) {
+    return 1e3 * proa_now_seconds();
+}
 
 #endif

@@ -95,12 +95,6 @@ int64_t proa_cache_bytes(void) {
     return known;
 }
 
-int64_t proa_now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 const char *proa_environment(const char *name) {
     const char *value = getenv(name);
     return value && *value ? value : NULL;

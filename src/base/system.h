@@ -2,6 +2,7 @@
 #ifndef PROA_BASE_SYSTEM_H
 #define PROA_BASE_SYSTEM_H
 
+#include "base/clock.h"
 #include "base/common.h"
 
 /* Memory aligned to a cache line. Large blocks come straight from the system, on huge pages where
@@ -17,7 +18,6 @@ void proa_unlock(void);
 /* What one core can count on in its second-level cache. */
 int64_t proa_cache_bytes(void);
 
-int64_t proa_now_ns(void);
 void proa_sleep_ms(int ms);
 
 /* NULL if the variable is unset or empty. */

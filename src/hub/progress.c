@@ -1,19 +1,14 @@
 #include "hub/progress.h"
 
+#include "base/clock.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { MAX_NAME = 28, MAX_BAR = 30 };
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
 
 static int terminal_width(void) {
     struct winsize size;
@@ -34,7 +29,7 @@ static int write_figures(const proa_progress *bar, double share, char *out, size
 }
 
 static void draw(proa_progress *bar) {
-    bar->drawn = now();
+    bar->drawn = proa_now_seconds();
     double share = bar->total ? (double)bar->done / (double)bar->total : 1;
     char figures[96], filled[MAX_BAR + 1] = "", line[MAX_NAME + MAX_BAR + sizeof figures + 8];
     int used = write_figures(bar, share, figures, sizeof figures);
@@ -50,13 +45,14 @@ static void draw(proa_progress *bar) {
 }
 
 proa_progress proa_progress_start(const char *name, int64_t done, int64_t total) {
-    return (proa_progress){name, done, done, total, now(), .is_shown = isatty(STDERR_FILENO)};
+    return (proa_progress){
+        name, done, done, total, proa_now_seconds(), .is_shown = isatty(STDERR_FILENO)};
 }
 
 void proa_progress_move(proa_progress *bar, int64_t done) {
     if (done < bar->done) bar->first = 0; /* it has started over */
     bar->done = done;
-    if (bar->is_shown && now() - bar->drawn > 0.1) draw(bar);
+    if (bar->is_shown && proa_now_seconds() - bar->drawn > 0.1) draw(bar);
 }
 
 void proa_progress_end(proa_progress *bar) {

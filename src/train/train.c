@@ -1,4 +1,5 @@
 /* The loop behind <proa/train.h>. */
+#include "base/clock.h"
 #include "train/audit.h"
 #include "train/checkpoint.h"
 #include "train/output.h"
@@ -8,7 +9,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { MOST_EPOCHS = 10000, MOST_BATCH = 65536, NARROWEST = 16, WIDEST = 16384 };
 
@@ -33,12 +33,6 @@ typedef struct run {
     bool wants_stop; /* this rank's caller does */
     bool stops;      /* all ranks know that one does */
 } run;
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
 
 static proa_code combine(double *numbers, size_t bytes, proa_combining how, proa_error *error) {
     proa_exchange exchange = {PROA_ALL_REDUCE, PROA_F64, bytes / sizeof *numbers,
@@ -278,7 +272,7 @@ static proa_code save_progress(run *r, proa_error *error) {
     PROA_TRY(proa_checkpoint_write(&r->state, &r->job, error));
     PROA_TRY(await_rank_0(error));
     r->saved_step = proa_optimizer_steps(r->state.optimizer);
-    r->saved_at = now();
+    r->saved_at = proa_now_seconds();
     if (r->job.rank) return PROA_OK;
     return proa_draw_curve(r->state.history, r->options.epochs, r->folder.curve, error);
 }
@@ -313,7 +307,7 @@ static proa_code take_step(run *r, int64_t step, proa_batch *batch, proa_error *
     enum { WIDTH, STOPS, SAVES };
     double plan[] = {[WIDTH] = batch->width,
                      [STOPS] = r->wants_stop,
-                     [SAVES] = now() - r->saved_at >= r->options.checkpoint_seconds};
+                     [SAVES] = proa_now_seconds() - r->saved_at >= r->options.checkpoint_seconds};
     PROA_TRY(combine(plan, sizeof plan, PROA_COMBINE_MAX, error));
     if ((r->stops = plan[STOPS] > 0)) return PROA_OK;
     PROA_TRY(learn(r, batch, (int)plan[WIDTH], step, error));
@@ -343,7 +337,7 @@ static proa_code begin(run *r, proa_error *error) {
     if (!is_resumed) return save_progress(r, error);
     int64_t step = r->saved_step = proa_optimizer_steps(r->state.optimizer);
     int64_t unvalidated = step / r->data.steps_per_epoch + 1 - r->state.history->epoch_count;
-    r->saved_at = now();
+    r->saved_at = proa_now_seconds();
     if (step >= 0 && step <= r->status.total && unvalidated >= 0 && unvalidated <= 1)
         return PROA_OK;
     return proa_fail(error, PROA_BAD_INPUT, "the checkpoint's steps and epochs do not agree");
