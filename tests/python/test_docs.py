@@ -35,6 +35,7 @@ NOT_RUN = {
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
 OPS = ROOT / "docs" / "ops.md"
+MAKEFILE = (ROOT / "Makefile").read_text()
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.DOTALL | re.MULTILINE)
 
 
@@ -188,6 +189,20 @@ def test_links(page):
         target = page.parent / path if path else page
         assert target.exists(), link
         assert not anchor or anchors(target).count(anchor) == 1, link
+
+
+@pages_with()
+def test_make_targets(page):
+    rules = re.findall(r"^([\w -]+):", MAKEFILE, re.MULTILINE)
+    named = re.findall(r"`make ([a-z][\w-]*)", prose(page))
+    named += [name for line, _ in commands(page) for name in re.findall(r"^make (\w\S*)", line)]
+    assert set(named) <= set(" ".join(rules).split())
+
+
+def test_the_readme_installs_the_libraries_that_make_does():
+    (libraries,) = re.findall(r"^libraries = ((?:.*\\\n)*.*)", MAKEFILE, re.MULTILINE)
+    (line,) = [line for line, _ in commands(ROOT / "README.md") if "apt install" in line]
+    assert set(libraries.split()) <= set(line.split())
 
 
 def test_the_readme_leads_to_every_page():
