@@ -7,6 +7,7 @@
 #include "ops/math.h"
 #include "ops/sparse.h"
 #include "ops/vision.h"
+#include "passes/gradients.h"
 
 /* ---- Operands ---- */
 
@@ -181,6 +182,29 @@ static void build_pools(proa_specimen *s) {
         proa_attrs attrs = {.adaptive_pool = {{dim(s, i % 2 ? 3 : 1), dim(s, 1 + i % 2)}, i / 2}};
         output(s, proa_build(s->graph, &proa_op_adaptive_pool, &images[i % 2], 1, &attrs));
     }
+}
+
+/* Of the sum of the squares of y. */
+static void output_gradients(proa_specimen *s, proa_value *y, proa_value *const *by, size_t count) {
+    proa_value *gradients[2];
+    y = proa_binary(s->graph, PROA_MULTIPLY, y, y);
+    if (y && proa_add_gradients(s->graph, y, by, count, gradients))
+        for (size_t i = 0; i < count; i++) output(s, gradients[i]);
+}
+
+static void build_gradients(proa_specimen *s) {
+    proa_value *operands[2] = {input(s, SHAPE(-2, 16, -9, -11))};
+    proa_window window = square(s, 3, 2, 1, 1);
+    for (int64_t groups = 1; groups <= 16; groups *= 16) {
+        operands[1] = input(s, SHAPE(16, 16 / groups, 3, 3));
+        proa_attrs attrs = {.conv = {window, groups}};
+        output_gradients(s, proa_build(s->graph, &proa_op_conv, operands, 2, &attrs), operands, 2);
+    }
+    proa_attrs attrs = {.pool = {window, {dim(s, 0), dim(s, 0)}, PROA_REDUCE_MAX}};
+    output_gradients(s, proa_build(s->graph, &proa_op_pool, operands, 1, &attrs), operands, 1);
+    attrs = (proa_attrs){.adaptive_pool = {{dim(s, 3), dim(s, 2)}, PROA_REDUCE_MEAN}};
+    output_gradients(s, proa_build(s->graph, &proa_op_adaptive_pool, operands, 1, &attrs), operands,
+                     1);
 }
 
 static void build_resize(proa_specimen *s) {
@@ -398,6 +422,7 @@ const proa_case proa_cases[] = {
     {"conv", build_conv, FLOATS},
     {"conv_transpose", build_conv_transpose, FLOATS},
     {"pools", build_pools, FLOATS},
+    {"gradients", build_gradients, PROA_DTYPE(PROA_F32)},
     {"resize", build_resize, FLOATS},
     {"pyramid", build_pyramid, PROA_DTYPE(PROA_F32)},
     {"sampling", build_sampling, FLOATS},

@@ -57,7 +57,7 @@ static level phase_of(level l, int phase) {
     for (int axis = 0; axis < 2; axis++) {
         int64_t odd = l.is_odd[axis] = phase >> !axis & 1, first = (l.before[axis] + odd) % 2;
         l.image.size[axis] = (l.image.size[axis] - first + 1) / 2;
-        if (l.image.size[axis]) l.image.data += first * l.image.strides[axis];
+        if (l.image.data && l.image.size[axis]) l.image.data += first * l.image.strides[axis];
         l.image.strides[axis] *= 2;
         l.before[axis] = (l.before[axis] + odd + first) / 2;
     }
