@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.18...3.31)
 
 file(STRINGS include/proa/proa.h version_line REGEX "^#define PROA_VERSION ")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
-project(proa VERSION ${version} DESCRIPTION "Runs PaddlePaddle models" LANGUAGES C)
+project(proa VERSION ${version} DESCRIPTION "Runs PaddlePaddle and ONNX models" LANGUAGES C)
 
 option(PROA_WERROR "Treat warnings as errors" OFF)
 option(PROA_BUILD_TESTS "Build the C tests, which need cmocka" OFF)

@@ -32,7 +32,9 @@
 .PHONY: build-tools arm-tools python-tools test-tools test-venv bench-venv peers-venv
 .PHONY: gpu-check gpu-kit bench-train fuzz
 .PHONY: abi sdist wheel test-packages release-venv
+ifeq ($(MAKELEVEL),0) # two targets must not install packages at once
 .NOTPARALLEL:
+endif
 
 PYTHON ?= python3
 MODELS ?= ../shared/models
@@ -54,7 +56,9 @@ demo-train: test-venv
 	rm -rf build/demo-train
 	build/venv/bin/python examples/fine_tune.py "$(recognizer)" build/demo-train
 
-test: test-c test-python lint
+# Two steps run at a time, so that one that cannot use every core leaves none idle.
+test: test-tools
+	$(MAKE) --jobs 2 --output-sync --no-print-directory test-python test-c lint
 
 docs:
 	$(PYTHON) scripts/list_ops.py > docs/ops.md
@@ -142,6 +146,7 @@ export UBSAN_OPTIONS = exitcode=99:print_stacktrace=1
 # The package is the same objects as build/gcc, so the tests compile them once.
 test-c test-python: export CMAKE_C_COMPILER_LAUNCHER = ccache
 test-c test-python: export CCACHE_DIR = $(abspath build/ccache)
+build-asan build-tsan: export CMAKE_C_COMPILER_LAUNCHER =
 pytest = build/venv/bin/pytest -q --numprocesses $(shell nproc) --maxprocesses 8 --dist loadfile
 
 test-c: build-gcc build-asan build-tsan
@@ -149,7 +154,7 @@ test-c: build-gcc build-asan build-tsan
 	cd build/asan && $(ctest)
 	cd build/tsan && $(ctest) --label-regex threads
 
-test-python: test-venv peers-venv build-gcc build-asan
+test-python: build-gcc test-venv peers-venv build-asan
 	CMAKE_ARGS=-DPROA_WERROR=ON $(call install-package,build/venv)
 	$(pytest)
 	PROA_COMMAND=build/asan/bin/proa $(fixed-addresses) \

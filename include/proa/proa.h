@@ -1,5 +1,5 @@
-/* proa: runs PaddlePaddle and ONNX models. This header is the whole C API, and its comments are the
- * reference.
+/* proa: runs PaddlePaddle and ONNX models. This header is the core of the C API, and its comments
+ * are the reference.
  *
  *     proa_error error;
  *     proa_model *model;

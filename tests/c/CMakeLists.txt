@@ -10,7 +10,10 @@ target_include_directories(proa_test_support PUBLIC .)
 target_link_libraries(proa_test_support PUBLIC proa_core PkgConfig::cmocka)
 target_compile_definitions(proa_test_support PUBLIC
   LINE_READER="${PROJECT_SOURCE_DIR}/examples/line_reader")
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(PROA_SANITIZE STREQUAL "thread") # every instruction set shares work in the same way
+  target_compile_definitions(proa_test_support PRIVATE BEST_SET_ALONE)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_definitions(proa_test_support PRIVATE SIMULATES_AVX512)
   target_sources(proa_test_support PRIVATE support/simulated_avx512.c)
   # Vectors wider than the baseline's registers are slow to optimise, and have no settled ABI.
   set_source_files_properties(support/simulated_avx512.c PROPERTIES

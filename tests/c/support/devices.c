@@ -34,11 +34,15 @@ const proa_device *reference_device(void) {
 }
 
 const proa_device *cpu_devices(void) {
+#ifdef BEST_SET_ALONE
+    static const char *const caps[] = {"avx512"};
+#else
     static const char *const caps[] = {"baseline", "avx2", "avx512"};
+#endif
     static proa_device devices[PROA_COUNT(caps) + 2];
     if (devices->name[0]) return devices;
     int count = 0;
-#ifdef __x86_64__
+#ifdef SIMULATES_AVX512
     static proa_isa simulated;
     simulated = simulated_avx512;
     simulated.gemm_pairs = simulated.dot_pairs;
