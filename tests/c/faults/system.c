@@ -181,6 +181,14 @@ REPLACE(int, pthread_create,
     return fails(THREADS) ? EAGAIN : start_thread(thread, options, work, user);
 }
 
+/* AddressSanitizer calls this as a thread starts, and cannot do without it. */
+REPLACE(int, pthread_getattr_np, (pthread_t thread, pthread_attr_t *out)) {
+    is_exempt = true;
+    int result = ORIGINAL(pthread_getattr_np)(thread, out);
+    is_exempt = false;
+    return result;
+}
+
 /* ---- Holdings ---- */
 
 static int count_entries(const char *path) {
