@@ -9,6 +9,7 @@ import copy
 import hashlib
 import io
 import json
+import re
 import sys
 import tempfile
 import warnings
@@ -163,7 +164,9 @@ def paddle_programs(folder: Path) -> Iterator[tuple[Path, bool]]:
     for name in control_cases.CASES:
         yield exporting.export_control_case(name, True, folder), True
     for name in box_cases.CASES:
-        yield exporting.export_box_case(name, folder), True
+        yield (program := exporting.export_box_case(name, folder)), True
+        if name.startswith(("multiclass_nms3", "matrix_nms", "roi_align", "yolo_box")):
+            yield exporting.translate_to_pir(program), True
     for name in view_cases.CASES | view_cases.SPECIAL_CASES:
         yield exporting.export_view_case(name, folder), True
     for name in signal_cases.CASES:
@@ -236,6 +239,42 @@ def onnx_seeds(folder: Path) -> Iterator[bytes]:
     yield from (onnx_seed(model) for model, _ in test_onnx_graphs.CASES.values())
     for seed in range(0, 2 * RANDOM_NETWORKS, 2):
         yield onnx_seed(onnx.load(random_onnx.export_and_run(seed, folder)[0]))
+
+
+# ---- Rules that no case has ----
+
+
+def with_op_renamed(target: str, seed: bytes, old: str, new: str) -> bytes:
+    from paddle.base.proto.framework_pb2 import ProgramDesc
+
+    if target == "pir":
+        return seed.replace(f'"1.{old}"'.encode(), f'"1.{new}"'.encode())
+    tree = (ProgramDesc if target == "legacy" else onnx.ModelProto).FromString(seed)
+    for op in tree.blocks[0].ops if target == "legacy" else []:
+        op.type = new if op.type == old else op.type
+    for node in tree.graph.node if target == "onnx" else []:
+        if node.op_type == old.rpartition(".")[2]:
+            node.domain, _, node.op_type = new.rpartition(".")
+    return bytes(tree.SerializeToString())
+
+
+def stand_ins(target: str, seeds: list[bytes]) -> Iterator[bytes]:
+    """Each takes the place of an op that has the same translator, or else of a sum."""
+    table = HERE.parent / "src/import" / ("onnx" if target == "onnx" else "paddle") / "rules.def"
+    name = {"pir": r'"(\S+)", "\S*"', "legacy": r'"\S*", "(\S+)"', "onnx": r'"(\S+)"'}[target]
+    translators = dict(re.findall(rf"^RULE\({name},\s+(\w+)", table.read_text(), re.MULTILINE))
+    seeds = sorted(seeds, key=len)
+
+    def smallest_with(op: str) -> bytes | None:
+        word, key = op.rpartition(".")[2].encode(), b"\x1a" if target == "legacy" else b"\x22"
+        mark = b'.%s"' % word if target == "pir" else key + bytes([len(word)]) + word
+        return next((seed for seed in seeds if mark in seed), None)
+
+    found = {op: seed for op in translators if (seed := smallest_with(op))}
+    total = {"pir": "add", "legacy": "elementwise_add", "onnx": "Add"}[target]
+    for op in translators.keys() - found.keys():
+        like = next((other for other in found if translators[other] == translators[op]), total)
+        yield with_op_renamed(target, found[like], like, op)
 
 
 # ---- Other files ----
@@ -325,8 +364,11 @@ def all_seeds(scratch: Path) -> Iterator[tuple[str, bytes]]:
     yield from (("npy", seed) for seed in npy_seeds())
     yield from (("labels", seed.encode()) for seed in LABELS)
     yield "checkpoint", bytes(30)
-    yield from (("onnx", seed) for seed in onnx_seeds(scratch))
-    yield from paddle_seeds(scratch)
+    models = [*(("onnx", seed) for seed in onnx_seeds(scratch)), *paddle_seeds(scratch)]
+    yield from models
+    for target in "pir", "legacy", "onnx":
+        own = [seed for kind, seed in models if kind == target and len(seed) <= LARGEST]
+        yield from ((target, seed) for seed in stand_ins(target, own))
 
 
 def write_seeds(folder: Path) -> None:
