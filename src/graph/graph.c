@@ -277,7 +277,7 @@ bool proa_infer(proa_graph *graph, proa_node *node, proa_type *result) {
 proa_value *proa_add_node(proa_graph *graph, const proa_node *model) {
     if (graph->error.code) return NULL;
     proa_node draft = *model;
-    proa_type type;
+    proa_type type = {0};
     if (!proa_infer(graph, &draft, &type)) return NULL;
 
     size_t count = (size_t)draft.operand_count;
