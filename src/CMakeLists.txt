@@ -10,7 +10,7 @@ add_library(proa_core OBJECT
   device/device.c device/host.c device/kernels.c device/plugins.c device/store.c
   exec/bind.c exec/context.c exec/memory_plan.c exec/plan.c exec/profile.c exec/run.c
   exec/bands.c exec/cascades.c exec/stream_plan.c exec/streams.c
-  graph/dim.c graph/graph.c graph/print.c graph/run.c graph/verify.c
+  graph/bulk.c graph/dim.c graph/graph.c graph/print.c graph/run.c graph/verify.c
   ops/build.c ops/conv.c ops/fold.c ops/map.c ops/matmul.c ops/move.c ops/pool.c ops/reduce.c
   graph/advice.c ops/array.c ops/control.c
   ops/support.c

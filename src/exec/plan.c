@@ -1,5 +1,7 @@
 #include "exec/plan.h"
 
+#include "graph/bulk.h"
+
 #include <string.h>
 
 enum { SMALL_CONSTANT = 4096, MOST_WAYS = 16, MOST_ABSORBED = 32 };
@@ -61,10 +63,9 @@ static void locate_ports(proa_plan *plan, const proa_region *region, const proa_
 static void limit_size(proa_plan *plan, int stage, const proa_type *type) {
     proa_graph *graph = plan->graph;
     proa_dims *dims = &graph->dims;
-    proa_dim *bulk = proa_dim_constant(dims, (int64_t)proa_dtype_size(type->dtype));
+    proa_dim *bulk = proa_bulk_of(graph, type);
     for (int axis = 0; axis < type->rank; axis++) {
         proa_dim *size = type->dims[axis];
-        bulk = proa_dim_mul(dims, bulk, proa_dim_max(dims, size, dims->one));
         if (size->least < 0)
             proa_add_check(graph, (proa_check){PROA_AT_LEAST, size, dims->zero, graph->origin,
                                                "a size is negative", stage});

@@ -463,13 +463,6 @@ static void share(translation *t, variable_list *shared, variable *v) {
         fail_memory(t);
 }
 
-static void check_size(translation *t) {
-    if (t->graph->value_count + t->listed_tensors > PROA_MAX_TENSORS ||
-        t->translated_ops > 4 * (int64_t)PROA_MAX_TENSORS)
-        proa_graph_fail(t->graph, PROA_UNSUPPORTED, "the program has more than %d tensors",
-                        PROA_MAX_TENSORS);
-}
-
 static void translate_op(translation *t, const proa_program_op *op) {
     proa_graph *graph = t->graph;
     graph->origin = proa_heap_printf(&graph->heap, "%s %s", op->type, first_result(op));
@@ -499,8 +492,9 @@ static void translate_op(translation *t, const proa_program_op *op) {
         if (shared->count > call.shared_count && graph->error.code == PROA_INTERNAL)
             graph->error.code = PROA_OK;
     } while (shared->count > call.shared_count);
-    t->translated_ops++;
-    check_size(t);
+    if (graph->value_count + t->listed_tensors > PROA_MAX_TENSORS ||
+        ++t->translated_ops > 4 * (int64_t)PROA_MAX_TENSORS)
+        PROA_REFUSE(&call, "the program has more than %d tensors", PROA_MAX_TENSORS);
     if (graph->error.code) return;
     if (t->program->observe) t->program->observe(t->program->observer, &call, value);
     write_results(t, &call, value);
@@ -575,7 +569,6 @@ void proa_call_block(proa_call *call, size_t index, proa_value *const *arguments
                      proa_value **results) {
     translation *t = call->translation;
     const proa_program_block *block = proa_call_block_at(call, index);
-    check_size(t); /* a loop's body is built many times, and may have no ops */
     if (t->depth == PROA_MAX_NESTING)
         PROA_REFUSE(call, "blocks are nested more than %d deep", PROA_MAX_NESTING);
     if (block && block->arguments.count && !arguments) PROA_INVALID(call, "a branch has arguments");

@@ -501,8 +501,10 @@ bool proa_build_while(proa_graph *graph, proa_value *condition, proa_block_build
     int first_check = graph->check_count;
     /* A value restarts once or twice, and each of its dims opens once. */
     int64_t tries = ((int64_t)l.count + 1) * (2 * PROA_MAX_RANK + 4);
+    enum { MOST_VALUES = 1 << 19 }; /* in all the tries, which is more than a program may have */
+    int first_value = graph->value_count;
     for (bool again = true; again;) {
-        if (!tries--)
+        if (!tries-- || graph->value_count - first_value > MOST_VALUES)
             proa_graph_fail(graph, PROA_UNSUPPORTED, "the types of a loop's values never settle");
         if (graph->error.code) return false;
         build_body(graph, &l, build, user);

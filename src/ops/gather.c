@@ -1,4 +1,5 @@
 /* Reading and writing the elements that tensors of indices pick. */
+#include "graph/bulk.h"
 #include "ops/gradients.h"
 #include "ops/indexing.h"
 #include "ops/support.h"
@@ -142,6 +143,7 @@ static void infer_scatter(proa_graph *graph, proa_node *node, proa_type *result)
         !infer_picked(graph, node, 2, &part))
         return;
     proa_require_broadcast(graph, node->operands[1], &part);
+    proa_require_bulk(graph, &part);
 }
 
 static void run_scatter(const proa_launch *launch) {

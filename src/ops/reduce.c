@@ -1,4 +1,5 @@
 /* Reductions, and the normalisations that are built on them. */
+#include "graph/bulk.h"
 #include "ops/gradients.h"
 #include "ops/loops.h"
 #include "ops/support.h"
@@ -124,10 +125,12 @@ static double reduce(const proa_launch *launch, const split *s, const proa_index
 /* ---- reduce ---- */
 
 static void infer_reduce(proa_graph *graph, proa_node *node, proa_type *result) {
-    if (node->chain)
+    if (node->chain) {
         proa_op_map.infer(graph, node, result);
-    else
+        proa_require_bulk(graph, result);
+    } else {
         proa_require_numbers(graph, node);
+    }
     if (node->attrs.reduce.axes >> result->rank)
         proa_graph_fail(graph, PROA_BAD_MODEL, "an axis to be reduced is out of range");
     for (int axis = 0; axis < result->rank; axis++)

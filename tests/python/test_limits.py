@@ -88,6 +88,12 @@ def test_a_size_from_data_has_the_same_limit(shape):
         load(graph(body, f"int64[{len(shape)}] x"))(np.array(shape))
 
 
+def test_so_do_the_terms_of_a_fused_sum():
+    body = "t = Transpose(x)  square = Add(x, t)  y = ReduceSum(square)"
+    with pytest.raises(proa.InputError, match="too large"):
+        load(graph(body, "float[N, 1] x"))(np.zeros((2**22, 1), "f"))
+
+
 def test_a_recipe_has_a_limit_on_steps(tmp_path):
     settings = predict_models.classifier_settings([("CropImage", {})] * 33, Topk={"topk": 1})
     with pytest.raises(proa.UnsupportedError, match="over 32 steps"):
