@@ -1,5 +1,7 @@
 """Fixtures that several test files share."""
 
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("oracle", "six_kinds")
@@ -46,3 +48,9 @@ def each_isa(request, monkeypatch):
 def record_property(record_property):
     """Figures cross from one process to another, which NumPy's numbers cannot."""
     return lambda name, figure: record_property(name, str(figure))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def hear_ctrl_c():
+    """A shell starts its background jobs deaf to it, and the tests that send it would never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
