@@ -1,12 +1,11 @@
 """The processes that mpirun started."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from proa import _native
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """This process's place among the ranks, in all and on its own machine.
 
     `threads` is its share of that machine's CPUs.
