@@ -1,6 +1,7 @@
 """Ops as functions."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,11 @@ from proa import _native
 from proa._builder import Builder
 from proa._value import graph_of, traced_graph
 
-NAMES = frozenset(filter(str.isidentifier, _native.Builder.op_names()))
+
+@cache
+def names() -> frozenset[str]:
+    """Listing them takes longer than loading a small model."""
+    return frozenset(filter(str.isidentifier, _native.Builder.op_names()))
 
 
 class _Op:
@@ -40,12 +45,19 @@ class _Op:
 
 
 class Ops:
-    """Has an attribute for each op."""
+    """Takes any attribute for an op's name."""
 
     def __init__(self, prefix: str = "") -> None:
         self._prefix = prefix
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name not in NAMES:
-            raise AttributeError(f"there is no op named {name!r}")
         return _Op(self._prefix + name)
+
+
+class KnownOps(Ops):
+    """Has an attribute for each op, and no others."""
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in names():
+            raise AttributeError(f"there is no op named {name!r}")
+        return super().__getattr__(name)

@@ -9,12 +9,12 @@ from typing import Any
 
 from proa import _ops
 
-paddle = _ops.Ops("paddle.")
+paddle = _ops.KnownOps("paddle.")
 
 
 def __getattr__(name: str) -> Callable[..., Any]:
-    return _ops.Ops().__getattr__(name)
+    return _ops.KnownOps().__getattr__(name)
 
 
 def __dir__() -> list[str]:
-    return [*_ops.NAMES, "paddle"]
+    return [*_ops.names(), "paddle"]
