@@ -23,6 +23,7 @@ class Model:
     error_of: Callable[[Array, Array], float] = errors.of_elements
     fast_error_of: Callable[[Array, Array], float] | None = None  # for `fast`, if it differs
     is_quantised: bool = False
+    made_from: "Model | None" = None  # by ONNX Runtime's static quantiser
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,13 @@ LCNET = Model("lcnet", "PP-LCNet", "PP-LCNet_x1_0_doc_ori", "orientation/rapid_o
 MOBILENET = Model("mobilenet-v3", "MobileNetV3 large", "vision:mobilenet_v3_large")
 SHUFFLENET = Model("shufflenet-v2", "ShuffleNetV2", "vision:shufflenet_v2_x1_0")
 RESNET = Model("resnet-50", "ResNet-50", "vision:resnet50")
+RESNET_INT8 = Model(
+    "resnet-50-int8",
+    "ResNet-50 in int8",
+    error_of=errors.of_directions,
+    is_quantised=True,
+    made_from=RESNET,
+)
 VIT = Model("vit", "ViT-B/16", "vision:vit_base")
 YOLOE = Model("pp-yoloe", "PP-YOLOE+", "exported/PP-YOLOE+", error_of=errors.of_detections)
 DETR = Model("rt-detr-l", "RT-DETR-L", "exported/RT-DETR-L", error_of=errors.of_detections)
@@ -129,6 +137,7 @@ def wide_cases() -> list[Case]:
         Case(MOBILENET, PHOTOS, "batch"),
         Case(SHUFFLENET, PHOTOS, "batch"),
         Case(RESNET, PHOTOS, "batch"),
+        Case(RESNET_INT8, PHOTO),
         Case(VIT, PHOTO),
         Case(DETR, partial(scene, 640, with_shape=True)),
         Case(SLANET, partial(pages, 1, 488, 488)),

@@ -4,7 +4,7 @@ The engines take turns for several rounds, so that a noisy spell falls on all of
 each keeps its best median. Only ratios from one run mean anything. A peer that cannot run a case
 shows a dash; one that answers wrongly is named, and its time still counts.
 
-A run that leaves out no case, engine or thread count rewrites its part of docs/performance.md.
+A run of every case, with the usual engines and threads, rewrites its part of docs/performance.md.
 """
 
 import argparse
@@ -18,7 +18,8 @@ from pathlib import Path
 import numpy as np
 
 from cases import Case, drawn_cases, usual_cases, wide_cases
-from engines import COMMAND, TIMED
+from commits import package_of
+from engines import COMMAND, OTHER, TIMED
 from from_tests import ROOT
 from inputs import Array
 from models import CACHE, find_model
@@ -26,19 +27,20 @@ from page import write_page
 from report import Row, Score, print_report
 from trial import Trial, run_apart, take_turns
 
-QUANTISED_ENGINES = ["proa", COMMAND, "onnxruntime"]
+QUANTISED_ENGINES = ["proa", COMMAND, OTHER, "onnxruntime"]
 QUANTISED_TOLERANCE = 1e-2
 
 
 def parse_arguments() -> argparse.Namespace:
     cases = [case.name for case in usual_cases() + drawn_cases(0) + wide_cases()]
-    engines, threads = list(TIMED), [1, 2]
+    engines, threads = [engine for engine in TIMED if engine != OTHER], [1, 2]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=Path, required=True, help="holds the Paddle models")
     parser.add_argument("--wide", action="store_true", help="adds larger models, and more sizes")
     parser.add_argument("--cases", nargs="+", choices=cases, metavar="CASE", help=" ".join(cases))
     parser.add_argument("--seed", type=int, default=0, help="of the drawn shapes (default: 0)")
     parser.add_argument("--engines", nargs="+", choices=engines, default=engines)
+    parser.add_argument("--against", metavar="COMMIT", help="adds that commit as an engine")
     parser.add_argument("--threads", nargs="+", type=int, default=threads, help="default: 1 2")
     parser.add_argument("--rounds", type=int, default=2, help="default: 2")
     parser.add_argument("--seconds", type=float, default=0.3, help="of each turn (default: 0.3)")
@@ -47,6 +49,8 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if min(args.rounds, *args.threads) < 1:
         parser.error("--rounds and --threads must be at least 1")
+    if args.against:
+        args.engines = [*args.engines, OTHER]
     if not (args.page or args.cases) and (args.engines, args.threads) == (engines, threads):
         args.page = ROOT / "docs" / "performance.md"
     return args
@@ -88,12 +92,19 @@ def files_by_engine(case: Case, args: argparse.Namespace) -> dict[str, Path]:
 
 
 def compare(
-    case: Case, files: dict[str, Path], expected: Array, args: argparse.Namespace
+    case: Case,
+    files: dict[str, Path],
+    packages: dict[str, Path],
+    expected: Array,
+    args: argparse.Namespace,
 ) -> dict[tuple[str, int], Row]:
     scores: dict[tuple[str, int], Row] = {}
     measures = {"proa-fast": case.model.fast_error_of}
     for threads in args.threads:
-        trials = [Trial(*pair, threads, case.feed(), args.seconds) for pair in files.items()]
+        trials = [
+            Trial(engine, file, threads, case.feed(), args.seconds, package=packages.get(engine))
+            for engine, file in files.items()
+        ]
         results = take_turns(case.name, trials, args.rounds)
         scores[case.name, threads] = {
             engine: Score.of(results[engine], measures.get(engine) or case.model.error_of, expected)
@@ -114,6 +125,8 @@ def is_wrong(case: Case, engine: str, score: Score | None) -> bool:
 def remarks(args: argparse.Namespace, wrong: dict[str, list[str]]) -> str:
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     options = f"{'--wide ' * args.wide}--rounds {args.rounds} --seconds {args.seconds}"
+    if args.against:
+        options += f" --against {args.against}"
     lines = [
         f'This is `make bench ARGS="{options} --seed {args.seed}"`,',
         f"on {named[1] if named else platform.machine()}.",
@@ -127,6 +140,7 @@ def remarks(args: argparse.Namespace, wrong: dict[str, list[str]]) -> str:
 
 def main() -> None:
     args = parse_arguments()
+    packages = {OTHER: package_of(args.against)} if args.against else {}
     ready = [
         (case, files_by_engine(case, args), expected_output(case, args.models))
         for case in chosen_cases(args)
@@ -136,7 +150,7 @@ def main() -> None:
     scores: dict[tuple[str, int], Row] = {}
     wrong: dict[str, list[str]] = {}
     for case, files, expected in ready:
-        rows = compare(case, files, expected, args)
+        rows = compare(case, files, packages, expected, args)
         scores |= rows
         for engine in files:
             if any(is_wrong(case, engine, row[engine]) for row in rows.values()):

@@ -107,10 +107,12 @@ class Engine:
 
 
 COMMAND = "proa-c"  # command.py runs it, in place of its loader
+OTHER = "proa-other"  # another commit
 TIMED = {
     "proa": Engine("proa", "native", load_proa, title="proa"),
     COMMAND: Engine("proa", "native", load_proa, title="From C"),
     "proa-fast": Engine("proa", "native", partial(load_proa, precision="fast"), 5e-2, "`fast`"),
+    OTHER: Engine("proa", "native", load_proa, title="The other commit"),
     "paddle": Engine("paddle", "paddle", load_paddle, title="Paddle"),
     "onnxruntime": Engine("onnxruntime", "onnx", load_onnxruntime, title="ONNX Runtime"),
     "openvino": Engine("openvino", "onnx", load_openvino, title="OpenVINO"),

@@ -12,9 +12,6 @@ from trial import QUIET_ENVIRONMENT
 
 CACHE = ROOT / "build" / "bench" / "models"
 
-EXPORT = (
-    f"import runpy; runpy.run_path({str(ROOT / 'bench/classifiers.py')!r}, run_name='__main__')"
-)
 CONVERT_TO_ONNX = """
 import paddle2onnx, sys
 paddle2onnx.export(*sys.argv[1:], opset_version=17, optimize_tool=None)
@@ -36,12 +33,12 @@ def find_model(model: Model, format: Format, models: Path) -> Path | None:
             return mnn_model(model, models)
 
 
-def make_once(target: Path, script: str, *arguments: object) -> Path | None:
-    """The log that a script leaves keeps it from being tried again, if it made nothing."""
+def make_once(target: Path, *arguments: object) -> Path | None:
+    """Runs Python. The log that it leaves keeps it from being tried again, if it made nothing."""
     log = target.with_name(target.name + ".log")
     if not log.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
-        command = [sys.executable, "-c", script, *map(str, arguments)]
+        command = [sys.executable, *map(str, arguments)]
         done = subprocess.run(command, env=QUIET_ENVIRONMENT, capture_output=True)
         log.write_bytes(done.stdout + done.stderr)
     if target.exists():
@@ -56,7 +53,7 @@ def paddle_model(model: Model, models: Path) -> Path | None:
     if model.paddle.startswith("vision:"):
         program = CACHE / model.name / "exported" / "inference.json"
         name = model.paddle.removeprefix("vision:")
-        made = make_once(program, EXPORT, name, program.with_suffix(""))
+        made = make_once(program, ROOT / "bench/classifiers.py", name, program.with_suffix(""))
         return made and seeded_copy(made, CACHE / model.name)
     folder = models / model.paddle
     if not folder.is_dir():
@@ -86,12 +83,15 @@ def onnx_model(model: Model, models: Path) -> Path | None:
         return hub_file(model.onnx)
     if model.onnx:
         return Path(wheels.wheel_file(wheels.OCR_WHEEL, model.onnx))
+    target = CACHE / f"{model.name}.onnx"
+    if model.made_from:
+        source = onnx_model(model.made_from, models)
+        return source and make_once(target, ROOT / "bench/quantiser.py", source, target)
     folder = paddle_model(model, models)
     if not folder:
         return None
-    target = CACHE / f"{model.name}.onnx"
     files = folder / "inference.json", folder / "inference.pdiparams", target
-    return make_once(target, CONVERT_TO_ONNX, *files)
+    return make_once(target, "-c", CONVERT_TO_ONNX, *files)
 
 
 def hub_file(address: str) -> Path:
@@ -111,4 +111,4 @@ def mnn_model(model: Model, models: Path) -> Path | None:
 
 def converted_to_mnn(source: Path, target: Path) -> Path | None:
     files = "--framework", "ONNX", "--modelFile", source, "--MNNModel", target
-    return make_once(target, CONVERT_TO_MNN, *files)
+    return make_once(target, "-c", CONVERT_TO_MNN, *files)

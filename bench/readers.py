@@ -6,15 +6,16 @@ whether RapidOCR keeps its "own_sizes".
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from engines import Engine, Feed, Run
 from from_tests import peers
 
 
-def load_proa(det: Path, threads: int, feed: Feed) -> Run:
+def load_proa(det: Path, threads: int, feed: Feed, **options: Any) -> Run:
     import proa
 
-    ocr = proa.OCR(det=det, rec=feed["rec"], threads=threads)
+    ocr = proa.OCR(det=det, rec=feed["rec"], threads=threads, **options)
     return lambda: [line.text for page in ocr.pages(feed["file"]) for line in page.lines]
 
 
@@ -48,6 +49,7 @@ def load_rapidocr(engine: str, det: Path, threads: int, feed: Feed) -> Run:
 
 READERS = {
     "proa": Engine("proa", "onnx", load_proa),
+    "proa-fast": Engine("proa", "onnx", partial(load_proa, precision="fast")),
     "paddleocr/paddle": Engine("paddleocr", "paddle", partial(load_paddleocr, "paddle")),
     "paddleocr/ort": Engine("paddleocr", "onnx", partial(load_paddleocr, "onnxruntime")),
     "rapidocr/paddle": Engine("rapidocr", "paddle", partial(load_rapidocr, "paddle")),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
+from engines import OTHER
 from inputs import Array
 from trial import Result
 
@@ -54,6 +55,7 @@ def speedups(row: Row) -> dict[str, float]:
         FASTEST: (fastest, times.get("proa")),
         FAST: (fastest, times.get("proa-fast")),
         "vs paddle": (times.get("paddle"), times.get("proa")),
+        "vs other": (times.get(OTHER), times.get("proa")),
     }
     return {name: theirs / own for name, (theirs, own) in pairs.items() if theirs and own}
 

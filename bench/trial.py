@@ -37,6 +37,7 @@ class Trial:
     seconds: float
     fewest_runs: int = 2  # after the first; if there is none, the first is timed
     reads: bool = False  # the engine is an OCR pipeline
+    package: Path | None = None  # a folder that holds the engine, ahead of what is installed
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,15 @@ def run_apart(trial: Trial) -> Result:
 
     PaddleOCR and RapidOCR have a venv of their own, and borrow the engines from this one.
     """
-    python = peers.PYTHON if trial.reads and trial.engine != "proa" else sys.executable
+    python = peers.PYTHON if trial.reads and READERS[trial.engine].is_peer else sys.executable
     with tempfile.TemporaryDirectory() as folder:
         exchange = Path(folder, "trial")
         exchange.write_bytes(pickle.dumps(vars(trial)))
         try:
             child = subprocess.run(
                 [python, __file__, exchange, *site.getsitepackages()],
-                env=QUIET_ENVIRONMENT,
+                env=QUIET_ENVIRONMENT
+                | ({"PYTHONPATH": str(trial.package)} if trial.package else {}),
                 capture_output=True,
                 timeout=trial.seconds + PATIENCE_SECONDS,
             )
