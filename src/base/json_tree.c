@@ -1,6 +1,7 @@
 /* Jansson has one allocator for the process. This one passes every call on to the one before it,
- * except during its own thread's parse. Then it serves the tree's heap, and so can jump out of the
- * parser with nothing lost. */
+ * except while its own thread parses or frees a tree. Then it serves the tree's heap, and so can
+ * jump out of the parser with nothing lost. Jansson keeps its address for good, so a library that
+ * holds this file is linked with -z nodelete. */
 #include "base/json_tree.h"
 
 #include <setjmp.h>
@@ -46,8 +47,13 @@ proa_code proa_json_parse(proa_json_tree *tree, const void *text, size_t size, s
     return PROA_OK;
 }
 
+/* A program may have put its own allocator in front of this one, or in its place. Either way that
+ * must see each block freed. */
 void proa_json_tree_free(proa_json_tree *tree) {
-    if (!tree->heap.blocks) json_decref(tree->root); /* the program's allocator made it */
+    parse p = {&tree->heap};
+    current = &p;
+    json_decref(tree->root);
+    current = NULL;
     tree->root = NULL;
     proa_heap_free(&tree->heap);
 }

@@ -100,6 +100,14 @@ target_compile_definitions(test_optimizer PRIVATE _GNU_SOURCE)
 target_link_libraries(test_optimizer PRIVATE proa_vision PkgConfig::cmocka m)
 add_test(NAME optimizer COMMAND test_optimizer)
 
+add_executable(test_jansson test_jansson.c)
+target_include_directories(test_jansson PRIVATE . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(test_jansson PRIVATE LIBPROA="$<TARGET_FILE:proa>"
+  $<TARGET_PROPERTY:proa_test_support,INTERFACE_COMPILE_DEFINITIONS>)
+target_link_libraries(test_jansson PRIVATE PkgConfig::cmocka PkgConfig::jansson ${CMAKE_DL_LIBS})
+add_dependencies(test_jansson proa)
+add_test(NAME jansson COMMAND test_jansson)
+
 proa_build_plugin(engine_plugin test-engines support/engine_plugin.c)
 target_compile_definitions(test_engines PRIVATE
   PLUGIN_PATH="$<TARGET_FILE:engine_plugin>:$<TARGET_FILE:xpu-sim>")
