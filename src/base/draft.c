@@ -28,16 +28,26 @@ static FILE *open_temporary(proa_draft *draft) {
     }
 }
 
-proa_code proa_draft_open(proa_draft *draft, const char *path, proa_error *error) {
+static bool is_link(const char *path) {
     struct stat status;
-    bool exists = !stat(path, &status), is_special = exists && !S_ISREG(status.st_mode);
-    bool is_link = exists && !is_special && !lstat(path, &status) && S_ISLNK(status.st_mode);
-    *draft = (proa_draft){.path = is_link ? realpath(path, NULL) : strdup(path), .is_new = !exists};
+    return !lstat(path, &status) && S_ISLNK(status.st_mode);
+}
+
+proa_code proa_draft_open(proa_draft *draft, const char *path, proa_error *error) {
+    struct stat old;
+    bool exists = !stat(path, &old), is_special = exists && !S_ISREG(old.st_mode);
+    bool replaces = exists && !is_special;
+    *draft = (proa_draft){.path = replaces && is_link(path) ? realpath(path, NULL) : strdup(path),
+                          .is_new = !exists};
     if (draft->path) draft->stream = is_special ? fopen(path, "wbe") : open_temporary(draft);
-    if (draft->stream) return PROA_OK;
-    proa_code code = proa_fail_errno(path, error);
-    proa_draft_discard(draft);
-    return code;
+    if (!draft->stream) {
+        proa_code code = proa_fail_errno(path, error);
+        proa_draft_discard(draft);
+        return code;
+    }
+    /* A private file stays so. This fails only where the file system keeps no such bits. */
+    if (replaces) fchmod(fileno(draft->stream), old.st_mode & ACCESSPERMS);
+    return PROA_OK;
 }
 
 proa_code proa_draft_sync(proa_draft *draft, proa_error *error) {

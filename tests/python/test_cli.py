@@ -223,6 +223,15 @@ def test_a_failed_write_keeps_the_old_file():
     assert file.read_bytes() == before
 
 
+def test_a_replaced_output_keeps_its_permissions():
+    command("run", LINE_READER, "-i", "line.npy", "-o", "out")
+    [output] = Path("out").iterdir()
+    output.write_bytes(b"")
+    output.chmod(0o600)
+    command("run", LINE_READER, "-i", "line.npy", "-o", "out")
+    assert output.stat().st_size and output.stat().st_mode & 0o777 == 0o600
+
+
 def test_a_file_in_place_of_the_output_folder():
     assert "line.npy" in complaint("run", LINE_READER, "-i", "line.npy", "-o", "line.npy", status=1)
 
