@@ -128,7 +128,8 @@ void proa_builder_update(proa_builder *builder, proa_value *state, proa_value *v
 
 proa_values proa_builder_op(proa_builder *builder, const char *name, const proa_arg *args,
                             size_t arg_count) {
-    proa_graph *graph = begin(builder, name);
+    proa_graph *graph = begin(builder, name ? name : "op");
+    if (graph) expect(graph, name, "it needs a name");
     for (size_t i = 0; graph && i < arg_count; i++)
         if (args[i].values) are_own(graph, args[i].values, args[i].count);
     if (!graph || graph->error.code) return nothing;

@@ -147,7 +147,12 @@ proa_code proa_folder_try_list(const char *path, proa_heap *heap, proa_listing *
     return proa_is_system_fault(code) ? (*error = fault).code : PROA_OK;
 }
 
+proa_code proa_require_folder_name(const char *path, proa_error *error) {
+    return *path ? PROA_OK : proa_fail(error, PROA_BAD_ARGUMENT, "a folder's name is empty");
+}
+
 proa_code proa_folder_make(const char *path, proa_error *error) {
+    PROA_TRY(proa_require_folder_name(path, error));
     char *folder;
     if (asprintf(&folder, "%s/", path) < 0) return proa_fail_memory(error);
     proa_code code = PROA_OK;

@@ -53,6 +53,9 @@ proa_code proa_file_try_open(proa_file *file, const char *path, proa_error *erro
 proa_code proa_folder_try_list(const char *path, proa_heap *heap, proa_listing *listing,
                                proa_error *error);
 
+/* Refuses an empty one, which with a file's name joined to it would mean the root. */
+proa_code proa_require_folder_name(const char *path, proa_error *error);
+
 /* Makes a folder and those above it, as far as they are missing. */
 proa_code proa_folder_make(const char *path, proa_error *error);
 

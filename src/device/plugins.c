@@ -90,7 +90,7 @@ proa_code proa_each_plugin(const proa_plugin *built_in, const char *likely,
     for (int round = 0; round < 2; round++)
         for (size_t i = 0; i < list.count && !code && !is_done; i++) {
             const char *path = list.paths[i];
-            bool is_likely = likely && strstr(strrchr(path, '/'), likely);
+            bool is_likely = likely && strstr(basename(path), likely);
             if (is_likely != (round == 0)) continue;
             proa_plugin plugin = {0};
             proa_error fault;

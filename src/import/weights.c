@@ -326,6 +326,7 @@ proa_code proa_weights_set_classes(proa_weights *weights, const int64_t *sources
 
 static proa_code start_file(const proa_weights *w, const char *folder, const char *name,
                             proa_draft *draft, proa_error *error) {
+    PROA_TRY(proa_require_folder_name(folder, error));
     char *path;
     if (asprintf(&path, "%s/%s", folder, name) < 0) return proa_fail_memory(error);
     proa_code code =

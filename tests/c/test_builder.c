@@ -89,6 +89,15 @@ TEST(the_first_error_is_kept) {
     proa_builder_free(b);
 }
 
+TEST(an_op_needs_a_name) {
+    proa_builder *b = new_builder();
+    assert_int_equal(proa_builder_op(b, NULL, NULL, 0).count, 0);
+    proa_error error;
+    assert_int_equal(proa_builder_status(b, &error), PROA_BAD_ARGUMENT);
+    expect_error(&error, PROA_BAD_ARGUMENT, "it needs a name");
+    proa_builder_free(b);
+}
+
 TEST(a_value_of_another_builder_is_refused) {
     proa_builder *b = new_builder(), *other = new_builder();
     proa_builder_output(b, "y", matrix_input(other));
@@ -208,6 +217,7 @@ int main(void) {
         cmocka_unit_test(a_built_model_runs),
         cmocka_unit_test(an_input_may_follow_a_size_that_depends_on_data),
         cmocka_unit_test(the_first_error_is_kept),
+        cmocka_unit_test(an_op_needs_a_name),
         cmocka_unit_test(a_value_of_another_builder_is_refused),
         cmocka_unit_test(every_op_takes_or_refuses_any_operands),
         cmocka_unit_test(every_op_takes_or_refuses_sparse_operands),

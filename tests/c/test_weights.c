@@ -113,6 +113,8 @@ TEST(classes_keep_their_odds_when_others_come_and_go) {
     assert_int_equal(proa_weights_open(folder, &weights, &error), PROA_OK);
     assert_int_not_equal(proa_weights_save(weights, folder, &error), PROA_OK);
     expect_error(&error, PROA_BAD_ARGUMENT, "the model's own file");
+    assert_int_not_equal(proa_weights_save(weights, "", &error), PROA_OK);
+    expect_error(&error, PROA_BAD_ARGUMENT, "name is empty");
     proa_weights_free(weights);
     remove_file(folder, "inference.json");
     remove_file(folder, "inference.pdiparams");
