@@ -176,8 +176,7 @@ proa_code proa_platform_aim(proa_platform *platform, const proa_options *given, 
     options.device = options.engine = NULL;
     PROA_TRY(proa_platform_open(platform, &options, error));
     platform->target.device = &platform->device;
-    bool is_fast = options.precision && strcmp(options.precision, "fast") == 0;
-    return proa_offline_start(&platform->device, target, is_fast, error);
+    return proa_offline_start(&platform->device, target, platform->host.is_fast, error);
 }
 
 void proa_platform_close(proa_platform *platform) {

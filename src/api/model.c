@@ -23,8 +23,7 @@ static proa_code pass_on_error(const proa_graph *graph, const proa_source *sourc
     return proa_wrap(error, "%s", source->program.name);
 }
 
-/* The caller frees the graph, even after a failure. */
-static proa_code start_graph(const proa_platform *platform, proa_graph **graph, proa_error *error) {
+proa_code proa_start_graph(const proa_platform *platform, proa_graph **graph, proa_error *error) {
     if (!*graph && !(*graph = proa_graph_create())) return proa_fail_memory(error);
     proa_budget *budget = &(*graph)->budget;
     if (!budget->max_bytes && !budget->deadline_ns) /* a builder may have had its own */
@@ -32,16 +31,22 @@ static proa_code start_graph(const proa_platform *platform, proa_graph **graph, 
     return PROA_OK;
 }
 
+proa_code proa_lower(proa_plan *plan, const proa_platform *platform, const char *last_pass) {
+    proa_graph *graph = plan->graph;
+    graph->target = &platform->target;
+    graph->origin = graph->stream = NULL;
+    PROA_TRY(proa_run_passes(graph, platform->skip_passes, last_pass));
+    proa_isolate_outputs(graph);
+    PROA_TRY(proa_plan_create(plan, graph, &platform->host));
+    plan->max_memory = platform->max_memory;
+    plan->timeout = platform->timeout;
+    return PROA_OK;
+}
+
 static void compile(proa_model *model, const proa_source *source) {
     proa_graph *graph = model->plan.graph;
     const proa_region *body = &graph->body;
-    graph->target = &model->platform.target;
-    graph->origin = graph->stream = NULL;
-    if (proa_run_passes(graph, model->platform.skip_passes, NULL)) return;
-    proa_isolate_outputs(graph);
-    proa_plan_create(&model->plan, graph, &model->platform.host);
-    model->plan.max_memory = model->platform.max_memory;
-    model->plan.timeout = model->platform.timeout;
+    if (proa_lower(&model->plan, &model->platform, NULL)) return;
     if (source && source->is_on_disk) {
         model->stamp = proa_source_stamp(source);
         if (!(model->path = proa_path_absolute(&graph->heap, source->program.name)))
@@ -49,11 +54,12 @@ static void compile(proa_model *model, const proa_source *source) {
     }
     model->inputs = proa_graph_alloc(graph, (size_t)body->input_count, sizeof(proa_port));
     model->outputs = proa_graph_alloc(graph, (size_t)body->output_count, sizeof(proa_port));
-    for (int i = 0; model->outputs && i < body->input_count; i++)
+    if (!model->outputs) return;
+    for (int i = 0; i < body->input_count; i++)
         model->inputs[i] = proa_port_of(body->inputs[i]->name, &body->inputs[i]->type);
-    for (int i = 0; model->outputs && i < body->output_count; i++)
+    for (int i = 0; i < body->output_count; i++)
         model->outputs[i] = proa_port_of(body->outputs[i].name, &body->outputs[i].value->type);
-    for (const proa_port_group *group = graph->groups; model->outputs && group; group = group->next)
+    for (const proa_port_group *group = graph->groups; group; group = group->next)
         for (int i = group->first; i < group->end; i++)
             (group->is_output ? model->outputs : model->inputs)[i].whole = &group->whole;
 }
@@ -69,7 +75,7 @@ static proa_code create(proa_graph *graph, const proa_source *source, const proa
     model->plan.graph = graph;
     proa_code code = target ? proa_platform_aim(&model->platform, options, target, error)
                             : proa_platform_open(&model->platform, options, error);
-    if (!code) code = start_graph(&model->platform, &model->plan.graph, error);
+    if (!code) code = proa_start_graph(&model->platform, &model->plan.graph, error);
     graph = model->plan.graph;
     if (!code && source) code = proa_import(source, graph, error);
     if (!code) {
@@ -231,7 +237,7 @@ proa_code proa_inspect(const char *path, const proa_options *options, proa_repor
     } else if (!code) {
         proa_graph *graph = NULL;
         code = proa_text_start(&text, error);
-        if (!code) code = start_graph(&platform, &graph, error);
+        if (!code) code = proa_start_graph(&platform, &graph, error);
         if (!code) code = write_report(&source, &platform, graph, report, after, text.out, error);
         if (code && graph) proa_blame_budget(&graph->budget, error);
         code = proa_text_finish(&text, code, out_text, error);

@@ -17,6 +17,14 @@ struct proa_model {
 proa_code proa_model_create(proa_graph *graph, const proa_source *source,
                             const proa_options *options, proa_model **out_model, proa_error *error);
 
+/* Makes the graph if it is NULL, and puts it under the platform's limits. The caller frees it, even
+ * after a failure. */
+proa_code proa_start_graph(const proa_platform *platform, proa_graph **graph, proa_error *error);
+
+/* Takes the plan's graph through the passes, up to `last_pass` if that is not NULL, and plans it.
+ * Errors are the graph's. */
+proa_code proa_lower(proa_plan *plan, const proa_platform *platform, const char *last_pass);
+
 static inline uint64_t proa_source_stamp(const proa_source *source) {
     return source->program.stamp * 31 + source->weights.stamp;
 }

@@ -22,7 +22,7 @@ static proa_code start(checker *c, const proa_options *options, proa_error *erro
     PROA_TRY(proa_platform_open(&c->platform, options, error));
     if (options) c->options = *options;
     c->device = c->platform.target.device ? c->platform.target.device : &c->platform.host;
-    c->looseness = c->options.precision && strcmp(c->options.precision, "fast") == 0 ? 100 : 1;
+    c->looseness = c->platform.host.is_fast ? 100 : 1;
     return PROA_OK;
 }
 

@@ -1,10 +1,11 @@
 /* Values are matched by the ids that they had before any pass. In a loop, the first turn counts. */
 #include "check/compare.h"
 
+#include "api/model.h"
 #include "base/numbers.h"
 #include "check/guarded.h"
 #include "exec/context.h"
-#include "passes/passes.h"
+#include "graph/partition.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -134,27 +135,18 @@ static void list_values(subject *who, const proa_region *region) {
     }
 }
 
-static proa_code build(session *s, subject *who, proa_error *error) {
-    proa_graph *graph = who->plan.graph = proa_graph_create();
-    if (!graph) return proa_fail_memory(error);
-    PROA_TRY(s->comparison->build(s->comparison->user, graph, error));
+static proa_code compile(session *s, subject *who, const char *last_pass, proa_error *error) {
+    PROA_TRY(proa_start_graph(&who->platform, &who->plan.graph, error));
+    proa_graph *graph = who->plan.graph;
+    if (s->comparison->build(s->comparison->user, graph, error))
+        return proa_blame_budget(&graph->budget, error);
     who->original_count = graph->value_count;
     if (!(who->originals = PROA_NEW(&s->heap, proa_value *, (size_t)graph->value_count)))
         return proa_fail_memory(error);
     list_values(who, &graph->body);
-    return PROA_OK;
-}
-
-static proa_code compile(subject *who, const char *last_pass, proa_error *error) {
-    proa_graph *graph = who->plan.graph;
-    graph->target = &who->platform.target;
-    graph->origin = NULL;
-    if (!proa_run_passes(graph, who->platform.skip_passes, last_pass)) {
-        proa_isolate_outputs(graph);
-        proa_plan_create(&who->plan, graph, &who->platform.host);
-    }
+    proa_lower(&who->plan, &who->platform, last_pass);
     *error = graph->error;
-    return error->code;
+    return proa_blame_budget(&graph->budget, error);
 }
 
 static proa_code compile_for_cpu(session *s, proa_error *error) {
@@ -162,10 +154,11 @@ static proa_code compile_for_cpu(session *s, proa_error *error) {
     proa_options options = PROA_OPTIONS_INIT;
     options.skip_passes = "fuse"; /* so that every layer's result is stored */
     options.threads = s->comparison->options->threads;
+    options.max_memory = s->comparison->options->max_memory;
+    options.timeout = s->comparison->options->timeout;
     PROA_TRY(proa_platform_open(&s->cpu.platform, &options, error));
     if (s->comparison->is_strict) s->cpu.platform.host.traits.kernels = no_kernels;
-    PROA_TRY(build(s, &s->cpu, error));
-    return compile(&s->cpu, s->comparison->is_strict ? "import" : NULL, error);
+    return compile(s, &s->cpu, s->comparison->is_strict ? "import" : NULL, error);
 }
 
 static proa_code compile_for_device(session *s, proa_error *error) {
@@ -176,8 +169,7 @@ static proa_code compile_for_device(session *s, proa_error *error) {
     if (s->comparison->kernels)
         (platform->target.device ? &platform->device : &platform->host)->traits.kernels =
             s->comparison->kernels;
-    PROA_TRY(build(s, &s->device, error));
-    return compile(&s->device, NULL, error);
+    return compile(s, &s->device, NULL, error);
 }
 
 /* ---- Matching values ---- */
@@ -207,7 +199,7 @@ static proa_code match_values(session *s, proa_error *error) {
             int id = s->counterparts[node->results[i]->id];
             if (id >= 0) s->expected[id].dtype = PROA_DTYPE_COUNT;
         }
-        bool is_checked = target->engine ? strcmp(node->op->name, "engine") == 0
+        bool is_checked = target->engine ? node->op == &proa_op_engine
                                          : step->side == PROA_DEVICE || !target->device;
         if (!step->kernel || !is_checked || node->op == &proa_op_transfer) continue;
         s->comparison->step_count++;

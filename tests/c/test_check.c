@@ -56,10 +56,30 @@ TEST(each_planted_fault_is_named) {
     expect_verdict("flawed", true, true, "results agree with the CPU's; it ran 2 steps");
 }
 
+TEST(a_models_check_keeps_to_the_budget) {
+    static float line[3 * 32 * 4000];
+    proa_tensor input = {line, PROA_F32, 4, {1, 3, 32, 4000}};
+    static const struct {
+        size_t budget;
+        const char *words;
+    } cases[] = {{1024, "the budget is 1024"}, {2000000, "the budget is 2000000"}}; /* load; run */
+    EACH_ROW (c, cases) {
+        proa_options options = PROA_OPTIONS_INIT;
+        options.max_memory = c->budget;
+        proa_error error;
+        char *text;
+        bool passed;
+        assert_true(
+            proa_check_model(LINE_READER, &options, &input, 1, false, &text, &passed, &error));
+        expect_error(&error, PROA_NO_MEMORY, c->words);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_cpu_passes),
         cmocka_unit_test(each_planted_fault_is_named),
+        cmocka_unit_test(a_models_check_keeps_to_the_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
