@@ -233,7 +233,7 @@ proa_code proa_list_devices(bool as_json, char **out_text, proa_error *error) {
     proa_text text = {0};
     if (!code) code = root ? proa_text_start(&text, error) : proa_fail_memory(error);
     if (!code && !as_json) print_inventory(text.out, &list);
-    if (!code && as_json && json_dumpf(root, text.out, 0)) code = proa_fail_memory(error);
+    if (!code && as_json) code = proa_json_print(text.out, json_incref(root), error);
     json_decref(root);
     return proa_text_finish(&text, code, out_text, error);
 }

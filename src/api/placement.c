@@ -90,18 +90,15 @@ static proa_code print_json(FILE *out, const proa_model *model, proa_error *erro
     const proa_plan *plan = &model->plan;
     tally t = count_steps(plan);
     json_t *steps = json_array();
-    bool is_whole = true;
-    for (int i = 0; i < plan->step_count && is_whole; i++)
-        is_whole = !json_array_append_new(steps, describe_step(plan, &plan->steps[i]));
-    json_t *root = json_pack("{s:s, s:i, s:i, s:i, s:i, s:i, s:i, s:i, s:I, s:o}", "device",
-                             proa_model_device(model), "host_ops", t.steps[PROA_HOST], "device_ops",
-                             t.steps[PROA_DEVICE], "uploads", t.uploads, "downloads", t.downloads,
-                             "layout_changes", t.layout_changes, "streams", count_streams(plan),
-                             "events", plan->event_count, "weight_bytes",
-                             (json_int_t)plan->store.weights_size, "steps", steps);
-    is_whole = is_whole && root && !json_dumpf(root, out, 0);
-    json_decref(root);
-    return is_whole ? PROA_OK : proa_fail_memory(error);
+    for (int i = 0; i < plan->step_count; i++)
+        steps = proa_json_appended(steps, describe_step(plan, &plan->steps[i]));
+    json_t *root = json_pack(
+        "{s:o, s:i, s:i, s:i, s:i, s:i, s:i, s:i, s:I, s:o}", "device",
+        proa_json_text(proa_model_device(model)), "host_ops", t.steps[PROA_HOST], "device_ops",
+        t.steps[PROA_DEVICE], "uploads", t.uploads, "downloads", t.downloads, "layout_changes",
+        t.layout_changes, "streams", count_streams(plan), "events", plan->event_count,
+        "weight_bytes", (json_int_t)plan->store.weights_size, "steps", steps);
+    return proa_json_print(out, root, error);
 }
 
 proa_code proa_model_placement(const proa_model *model, bool as_json, char **out_text,

@@ -28,3 +28,9 @@ json_t *proa_json_with(json_t *object, const char *key, json_t *item) {
     json_decref(object);
     return NULL;
 }
+
+proa_code proa_json_print(FILE *out, json_t *report, proa_error *error) {
+    bool is_whole = report && !json_dumpf(report, out, 0);
+    json_decref(report);
+    return is_whole ? PROA_OK : proa_fail_memory(error);
+}

@@ -1,5 +1,6 @@
 #include "base/system.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -72,18 +73,25 @@ void proa_sleep_ms(int ms) {
     nanosleep(&(struct timespec){ms / 1000, ms % 1000 * 1000000L}, NULL);
 }
 
+/* The number that is `index`th in one of the kernel's files, or 0 if there is none (or it is
+ * "max"). */
+static int64_t read_number(const char *path, int index) {
+    FILE *file = fopen(path, "re");
+    if (!file) return 0;
+    char line[64], *next = fgets(line, sizeof line, file);
+    fclose(file);
+    int64_t number = 0;
+    for (int i = 0; next && i <= index; i++) number = strtoll(next, &next, 10);
+    return number;
+}
+
 /* 0 if the system does not say. */
 static int64_t second_level_bytes(void) {
 #ifdef _SC_LEVEL2_CACHE_SIZE /* glibc has it, but knows the answer on x86 alone */
     long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
     if (bytes > 0) return bytes;
 #endif
-    char kib[16] = "";
-    FILE *file = fopen("/sys/devices/system/cpu/cpu0/cache/index2/size", "re");
-    if (!file) return 0;
-    bool is_read = fgets(kib, sizeof kib, file);
-    fclose(file);
-    return is_read ? 1024 * strtoll(kib, NULL, 10) : 0;
+    return 1024 * read_number("/sys/devices/system/cpu/cpu0/cache/index2/size", 0);
 }
 
 int64_t proa_cache_bytes(void) {
@@ -100,17 +108,10 @@ const char *proa_environment(const char *name) {
     return value && *value ? value : NULL;
 }
 
-/* The number that is `index`th in a cgroup file, or 0 if there is none (or it is "max"). */
 static int64_t read_cgroup(const char *group, const char *name, int index) {
-    char path[1200], line[64] = "";
+    char path[PATH_MAX];
     snprintf(path, sizeof path, "/sys/fs/cgroup%s/%s", group, name);
-    FILE *file = fopen(path, "re");
-    if (!file) return 0;
-    char *next = fgets(line, sizeof line, file);
-    fclose(file);
-    int64_t number = 0;
-    for (int i = 0; next && i <= index; i++) number = strtoll(next, &next, 10);
-    return number;
+    return read_number(path, index);
 }
 
 static int64_t cap_by_quota(int64_t cpus, int64_t quota, int64_t period) {

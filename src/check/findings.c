@@ -43,25 +43,22 @@ static void print_text(FILE *out, const proa_findings *findings, const char *sub
     fputc('\n', out);
 }
 
-static bool print_json(FILE *out, const proa_findings *findings, const char *subject) {
+static json_t *findings_json(const proa_findings *findings, const char *subject) {
     json_t *checks = json_array();
-    bool is_whole = true;
-    for (size_t i = 0; i < findings->count && is_whole; i++) {
+    for (size_t i = 0; i < findings->count; i++) {
         const finding *f = &findings->items[i];
-        is_whole = !json_array_append_new(checks, json_pack("{s:s, s:s, s:o}", "name", f->name,
-                                                            "outcome", outcome_names[f->outcome],
-                                                            "detail", proa_json_text(f->detail)));
+        checks = proa_json_appended(
+            checks, json_pack("{s:o, s:s, s:o}", "name", proa_json_text(f->name), "outcome",
+                              outcome_names[f->outcome], "detail", proa_json_text(f->detail)));
     }
-    json_t *root = json_pack("{s:s, s:b, s:o}", "device", subject, "passed",
-                             !findings->counts[PROA_FAILED], "checks", checks);
-    is_whole = is_whole && root && !json_dumpf(root, out, 0);
-    json_decref(root);
-    return is_whole;
+    return json_pack("{s:o, s:b, s:o}", "device", proa_json_text(subject), "passed",
+                     !findings->counts[PROA_FAILED], "checks", checks);
 }
 
 proa_code proa_print_findings(FILE *out, const proa_findings *findings, const char *subject,
                               bool as_json, proa_error *error) {
-    if (!as_json) print_text(out, findings, subject);
-    bool is_whole = !findings->lacks_memory && (!as_json || print_json(out, findings, subject));
-    return is_whole ? PROA_OK : proa_fail_memory(error);
+    if (findings->lacks_memory) return proa_fail_memory(error);
+    if (as_json) return proa_json_print(out, findings_json(findings, subject), error);
+    print_text(out, findings, subject);
+    return PROA_OK;
 }
