@@ -183,6 +183,15 @@ def test_a_tile_full_of_small_print_loses_no_line(size, is_dark):
     np.testing.assert_allclose(found, lengths, atol=1.5 * size)
 
 
+def test_faint_and_lone_text_on_grainy_paper_is_in_a_tile(tiny):
+    sheet = Sheet(900, 700, 26)
+    for x, y, text in [(40, 40, "Pier 42"), (600, 300, "Harbour"), (100, 620, "17")]:
+        sheet.write(x, y, text)
+    grain = np.random.default_rng(0).normal(0, 2, (700, 900, 1))
+    pixels = np.uint8(200 + sheet.pixels() / 255 * 24 + grain)
+    assert texts(tiny(pixels, pixel_budget=LEAST_BUDGET)) == sheet.lines
+
+
 def test_letters_taller_than_a_tile(tiny):
     sheet = Sheet(2000, 1600, 600)
     sheet.write(60, 20, "SALE")

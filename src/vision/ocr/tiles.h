@@ -12,7 +12,7 @@ enum {
 
 typedef struct proa_tile {
     proa_window seen; /* by the detector */
-    proa_window kept; /* of its answer. No two overlap, and only blank paper is in none */
+    proa_window kept; /* of its answer. No two overlap, and only paper and specks are in none */
     /* A detector weighs all that it sees, and finds no lines in print that fills its view. So it
      * also sees this many rows of the colour of one of the page's pixels: at most as many again. */
     int blank_rows;
