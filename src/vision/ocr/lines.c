@@ -6,6 +6,9 @@ static const float TALL = 1.5f; /* height over width, from which a line runs dow
 
 static const double MOST_ASPECT_IN_HAND = 134; /* two of the recognizer's widest pieces */
 
+/* The work that a thread does on a line that it shares, beside that on a line of its own. */
+static const double SHARING_YIELD = 0.75;
+
 /* Scores of readings. */
 static const float SURE = 0.998f, DOUBTFUL = 0.8f, POOR = 0.5f, CLEARLY_BETTER = 0.05f;
 
@@ -188,11 +191,12 @@ static proa_code recognize_all(crew *c) {
     for (size_t first = 0, end; first < c->count; first = end) {
         double longest = aspect_of(c->queue[first]), wave = 0;
         double room = MOST_ASPECT_IN_HAND / fmin(longest, MOST_ASPECT_IN_HAND / 2);
-        if (fmin(room, left / longest / 2) >= c->runner->threads)
+        if (fmin(room, left / longest / SHARING_YIELD) >= c->runner->threads)
             return work_through(c, recognize, first, c->count, c->runner->threads);
         for (end = first; end < c->count && aspect_of(c->queue[end]) > longest / 2; end++)
             wave += aspect_of(c->queue[end]);
-        PROA_TRY(work_through(c, recognize, first, end, fmin(room, wave / longest / 2)));
+        PROA_TRY(
+            work_through(c, recognize, first, end, fmin(room, wave / longest / SHARING_YIELD)));
         left -= wave;
     }
     return PROA_OK;
