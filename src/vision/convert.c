@@ -46,12 +46,20 @@ static const uint8_t *narrow_row(const rows *from, int y) {
     return from->scratch;
 }
 
+/* As most rows of a screenshot or a cut-out are. */
+static bool is_all_opaque_or_clear(const uint8_t *alpha, int64_t width, int64_t step) {
+    for (int64_t x = 1; x < width; x++)
+        if (alpha[x * step] != *alpha) return false;
+    return *alpha == OPAQUE || !*alpha;
+}
+
 /* Adds up, by brightness, the pixels that will be seen against the backdrop. */
 static void weigh_edges(const rows *from, int64_t weights[256]) {
     enum { REACH = 4 }; /* past the outline of a letter */
     int64_t width = from->pixels->width, step = from->pixels->channels, green = step == 4;
     for (int y = 0; y < from->pixels->height; y++) {
         const uint8_t *row = narrow_row(from, y), *alpha = row + step - 1;
+        if (is_all_opaque_or_clear(alpha, width, step)) continue;
         for (int64_t x = 0; x < width; x++) {
             const uint8_t *pixel = row + x * step;
             int around =
@@ -86,8 +94,12 @@ PROA_INLINE void convert_row(const uint8_t *restrict in, uint8_t *restrict out, 
                              int channels, unsigned backdrop) {
     for (size_t x = 0; x < width; x++, in += channels, out += 3) {
         unsigned alpha = channels % 2 ? OPAQUE : in[channels - 1];
-        for (int c = 0; c < 3; c++)
-            out[c] = (in[channels > 2 ? c : 0] * alpha + backdrop * (OPAQUE - alpha) + 127) / 255;
+        for (int c = 0; c < 3; c++) {
+            unsigned own = in[channels > 2 ? c : 0];
+            out[c] = alpha == OPAQUE ? own
+                     : alpha         ? (own * alpha + backdrop * (OPAQUE - alpha) + 127) / 255
+                                     : backdrop;
+        }
     }
 }
 

@@ -26,6 +26,12 @@ proa_view proa_view_turned(proa_view view, int anticlockwise_turns) {
     return view;
 }
 
+static uint32_t pixel_word(const uint8_t *pixel) {
+    uint16_t low;
+    memcpy(&low, pixel, sizeof low);
+    return low | (uint32_t)pixel[2] << 16;
+}
+
 /* ---- Bilinear resizing ----------------------------------------------------------------------- */
 
 enum { ONE = PROA_WHOLE_WEIGHT, STRIP = 512 /* the columns done at a time */ };
@@ -60,19 +66,20 @@ static void plan_strip(const proa_view *view, const proa_resizing *resizing, int
     }
 }
 
+/* A pixel is stored as one word, so `out` needs a byte to spare. */
 static void gather(const uint8_t *row, const ptrdiff_t *offsets, int count, bool swap,
                    uint8_t *restrict out) {
     for (int i = 0; i < count; i++, out += 3) {
-        const uint8_t *pixel = row + offsets[i];
-        if (!swap) memcpy(out, pixel, 3);
-        for (int c = 0; swap && c < 3; c++) out[c] = pixel[2 - c];
+        uint32_t word = pixel_word(row + offsets[i]);
+        if (swap) word = __builtin_bswap32(word) >> 8;
+        memcpy(out, &word, sizeof word);
     }
 }
 
 /* (a * (ONE - w) + b * w) / 16, in steps that fit 16-bit vectors. */
 static void stretch_row(const proa_view *view, int y, const strip *s, bool swap,
                         stretched_row *restrict row) {
-    uint8_t a[3 * STRIP], b[3 * STRIP];
+    uint8_t a[3 * STRIP + 1], b[3 * STRIP + 1];
     gather(proa_view_at(view, 0, y), s->first, s->count, swap, a);
     gather(proa_view_at(view, 0, y), s->second, s->count, swap, b);
     row->y = y;
@@ -126,9 +133,8 @@ static floats cubic_weights(float t) {
 }
 
 static uint32_t pixel_at(const proa_view *view, int64_t x, int64_t y) {
-    const uint8_t *p = proa_view_at(view, (int)proa_limit(x, 0, view->width - 1),
-                                    (int)proa_limit(y, 0, view->height - 1));
-    return p[0] | p[1] << 8 | (uint32_t)p[2] << 16;
+    return pixel_word(proa_view_at(view, (int)proa_limit(x, 0, view->width - 1),
+                                   (int)proa_limit(y, 0, view->height - 1)));
 }
 
 /* Away from the border another pixel follows in memory, so one load does. The top byte is junk. */

@@ -43,6 +43,9 @@ static void release(png_structp png, void *memory) {
 static proa_code decode(png_structp png, png_infop info, const proa_document *document,
                         proa_raster *out, proa_error *error) {
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+#ifdef PNG_IGNORE_ADLER32 /* each chunk has a checksum of its own, over far fewer bytes */
+    png_set_option(png, PNG_IGNORE_ADLER32, PNG_OPTION_ON);
+#endif
     png_read_info(png, info);
     uint32_t width = png_get_image_width(png, info), height = png_get_image_height(png, info);
     PROA_TRY(proa_check_pixels(document, width, height, error)); /* libpng allocates rows next */

@@ -51,19 +51,33 @@ static double scale_for(const proa_view *page, const proa_ocr_settings *settings
     return settings->max_side ? fmin(scale, settings->max_side / longer) : scale;
 }
 
+/* The detector's answer for a tile, on its way into the map. */
+typedef struct answer {
+    const float *probabilities;
+    const proa_tile *tile;
+    const proa_text_map *map;
+} answer;
+
+static void keep_row(void *user, int64_t index, int seat) {
+    (void)seat;
+    const answer *a = user;
+    proa_window seen = a->tile->seen, kept = a->tile->kept;
+    const float *row = a->probabilities + (kept.y - seen.y + index) * seen.width;
+    proa_text_map_write(a->map, kept.x, kept.y + (int)index, row + (kept.x - seen.x), kept.width);
+}
+
 static proa_code map_tile(proa_ocr_model *model, const proa_view *page, const proa_tile *tile,
                           const proa_runner *runner, const proa_text_map *map, proa_error *error) {
-    proa_window seen = tile->seen, kept = tile->kept;
+    proa_window seen = tile->seen;
     proa_ocr_input input = {page, map->width, map->height, seen, tile->blank_rows, tile->paper};
     proa_context *context;
     PROA_TRY(proa_ocr_model_run(model, &input, runner, &context, error));
     const proa_tensor *output = proa_context_output(context, 0);
     bool fits = output->shape[0] == 1 && output->shape[2] == seen.height + tile->blank_rows &&
                 output->shape[3] == seen.width;
-    for (int y = kept.y; fits && y < kept.y + kept.height; y++) {
-        const float *row = (const float *)output->data + (int64_t)(y - seen.y) * seen.width;
-        proa_text_map_write(map, kept.x, y, row + (kept.x - seen.x), kept.width);
-    }
+    if (fits)
+        proa_parallel_for(runner->threads, tile->kept.height, keep_row,
+                          &(answer){output->data, tile, map});
     proa_ocr_model_give_back(model, runner, context);
     if (fits) return PROA_OK;
     return proa_fail(error, PROA_BAD_MODEL, "%s: its output is not the size of its input",
@@ -93,7 +107,6 @@ static proa_code fill_map(const search *s, const proa_text_map *map, proa_tiles 
                              s->heap, out_tiles, error));
     for (size_t i = 0; i < out_tiles->count; i++)
         PROA_TRY(map_tile(model, s->page, &out_tiles->items[i], s->runner, map, error));
-    proa_ocr_model_trim(model);
     return PROA_OK;
 }
 
