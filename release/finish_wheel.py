@@ -88,9 +88,8 @@ def check_licences(sources: set[str], shared: set[str]) -> None:
     for source in sorted(sources):
         if source not in table:
             sys.exit(f"the wheel holds {source}: check its licence, and add it to {TABLE.name}")
-        if not set(table[source].split(" AND ")) <= PERMISSIVE | (
-            LESSER if source in shared else set()
-        ):
+        allowed = PERMISSIVE | LESSER if source in shared else PERMISSIVE
+        if not set(table[source].split(" AND ")) <= allowed:
             sys.exit(f"{source} is under {table[source]}, which an Apache-2.0 wheel cannot hold")
 
 

@@ -5,7 +5,7 @@ find_package(Threads REQUIRED)
 add_library(proa_core OBJECT
   api/builder.c api/device_list.c api/devices.c api/model.c api/placement.c
   base/error.c base/file.c base/heap.c base/json.c base/library.c base/pool.c base/system.c
-  base/budget.c base/rehearsal.c base/tensor.c base/text.c base/json_tree.c base/utf8.c
+  base/budget.c base/draft.c base/rehearsal.c base/tensor.c base/text.c base/json_tree.c base/utf8.c
   check/cases.c check/check.c check/compare.c check/findings.c check/guarded.c check/transport.c
   device/device.c device/host.c device/kernels.c device/plugins.c device/store.c
   exec/bind.c exec/context.c exec/memory_plan.c exec/plan.c exec/profile.c exec/run.c
@@ -41,8 +41,6 @@ target_link_libraries(proa_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_subdirectory(backend/cpu)
 add_subdirectory(backend/gpu)
-add_subdirectory(backend/gpu/host)
-add_subdirectory(backend/gpu/libraries)
 add_subdirectory(import)
 add_subdirectory(hub)
 

@@ -38,6 +38,13 @@ proa_code proa_library_bind(void *library, const proa_symbol *symbols, void *tab
     return PROA_OK;
 }
 
+proa_code proa_library_load(const char *name, const proa_symbol *symbols, void *table,
+                            proa_error *error) {
+    void *library;
+    PROA_TRY(proa_library_open(name, &library, error));
+    return proa_library_bind(library, symbols, table, error);
+}
+
 size_t proa_library_size(const void *symbol) {
     Dl_info info;
     struct stat status;

@@ -21,6 +21,10 @@ typedef struct proa_symbol {
 proa_code proa_library_bind(void *library, const proa_symbol *symbols, void *table,
                             proa_error *error);
 
+/* Opens a library, and binds it. */
+proa_code proa_library_load(const char *name, const proa_symbol *symbols, void *table,
+                            proa_error *error);
+
 /* Of the file that a symbol came from; 0 if that is not known. */
 size_t proa_library_size(const void *symbol);
 

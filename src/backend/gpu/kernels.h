@@ -17,6 +17,10 @@
 #define PROA_GPU_DECLARE(name) extern const proa_kernel proa_gpu_##name;
 PROA_GPU_KERNELS(PROA_GPU_DECLARE)
 
+/* Defines one of them. The rest of its fields follow by name. */
+#define PROA_GPU_KERNEL(id, op, dtypes, ...)                                                       \
+    const proa_kernel proa_gpu_##id = {op, PROA_LAYOUT_ANY, dtypes, .name = #id, __VA_ARGS__}
+
 #define PROA_GPU_FLOATS (PROA_DTYPE(PROA_F32) | PROA_DTYPE(PROA_F64))
 
 /* Finishes a writer, and makes its program the state that proa_gpu_run takes. */

@@ -165,18 +165,11 @@ static bool prepare_reduce(proa_preparation *preparation) {
 
 #define HALVES (PROA_DTYPE(PROA_F16) | PROA_DTYPE(PROA_BF16))
 
-const proa_kernel proa_gpu_reduce = {
-    "reduce",         PROA_LAYOUT_ANY,           PROA_ANY_DTYPE & ~HALVES,
-    .name = "reduce", .prepare = prepare_reduce, partials_size,
-    run_teams};
+PROA_GPU_KERNEL(reduce, "reduce", PROA_ANY_DTYPE & ~HALVES, .prepare = prepare_reduce,
+                .scratch_size = partials_size, .run = run_teams);
 
-const proa_kernel proa_gpu_arg_reduce = {"arg_reduce",
-                                         PROA_LAYOUT_ANY,
-                                         PROA_DTYPE(PROA_I64),
-                                         .name = "arg_reduce",
-                                         .prepare = prepare_reduce,
-                                         partials_size,
-                                         run_teams};
+PROA_GPU_KERNEL(arg_reduce, "arg_reduce", PROA_DTYPE(PROA_I64), .prepare = prepare_reduce,
+                .scratch_size = partials_size, .run = run_teams);
 
 /* ---- Normalisations ---- */
 
@@ -200,12 +193,7 @@ static bool prepare_softmax(proa_preparation *preparation) {
     return keep(&w, t, "softmax", proa_template_softmax);
 }
 
-const proa_kernel proa_gpu_softmax = {"softmax",
-                                      PROA_LAYOUT_ANY,
-                                      PROA_GPU_FLOATS,
-                                      .name = "softmax",
-                                      .prepare = prepare_softmax,
-                                      .run = run_teams};
+PROA_GPU_KERNEL(softmax, "softmax", PROA_GPU_FLOATS, .prepare = prepare_softmax, .run = run_teams);
 
 static bool prepare_layer_norm(proa_preparation *preparation) {
     const proa_node *node = preparation->node;
@@ -222,9 +210,5 @@ static bool prepare_layer_norm(proa_preparation *preparation) {
     return keep(&w, t, "layer_norm", proa_template_layer_norm);
 }
 
-const proa_kernel proa_gpu_layer_norm = {"layer_norm",
-                                         PROA_LAYOUT_ANY,
-                                         PROA_GPU_FLOATS,
-                                         .name = "layer_norm",
-                                         .prepare = prepare_layer_norm,
-                                         .run = run_teams};
+PROA_GPU_KERNEL(layer_norm, "layer_norm", PROA_GPU_FLOATS, .prepare = prepare_layer_norm,
+                .run = run_teams);

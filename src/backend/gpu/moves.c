@@ -26,8 +26,7 @@ static bool prepare_map(proa_preparation *preparation) {
     return PROA_GPU_CONCLUDE(&w, "map", proa_template_map);
 }
 
-const proa_kernel proa_gpu_map = {"map",         PROA_LAYOUT_ANY,        PROA_ANY_DTYPE,
-                                  .name = "map", .prepare = prepare_map, .run = proa_gpu_run};
+PROA_GPU_KERNEL(map, "map", PROA_ANY_DTYPE, .prepare = prepare_map, .run = proa_gpu_run);
 
 /* ---- Copies ---- */
 
@@ -68,17 +67,12 @@ static const proa_gpu_program *make_copy(proa_preparation *preparation, proa_gpu
     return PROA_GPU_FINISH(&w, "turn", proa_template_turn);
 }
 
-static void run_copy(const proa_launch *launch, const proa_gpu_program *copy) {
-    proa_gpu_launch(launch, copy, NULL, proa_dim_value(launch, copy->groups), 1);
-}
-
 static bool prepare_copy(proa_preparation *preparation) {
     const proa_node *node = preparation->node;
     return (preparation->state = make_copy(preparation, whole(node, 1), whole(node, 0)));
 }
 
-const proa_kernel proa_gpu_copy = {"copy",         PROA_LAYOUT_ANY,         PROA_ANY_DTYPE,
-                                   .name = "copy", .prepare = prepare_copy, .run = proa_gpu_run};
+PROA_GPU_KERNEL(copy, "copy", PROA_ANY_DTYPE, .prepare = prepare_copy, .run = proa_gpu_run);
 
 /* A view of all of the result, for the caller to narrow. */
 static proa_value part_of_result(const proa_preparation *preparation) {
@@ -125,12 +119,10 @@ static void run_concat(const proa_launch *launch) {
     const proa_gpu_program *const *copies = launch->state;
     for (int i = 0; i < launch->operand_count; i++)
         if (launch->node->operands[i]->storage.base != launch->node->results[0])
-            run_copy(launch, copies[i]);
+            proa_gpu_launch_whole(launch, copies[i], NULL);
 }
 
-const proa_kernel proa_gpu_concat = {
-    "concat",         PROA_LAYOUT_ANY,           PROA_ANY_DTYPE,
-    .name = "concat", .prepare = prepare_concat, .run = run_concat};
+PROA_GPU_KERNEL(concat, "concat", PROA_ANY_DTYPE, .prepare = prepare_concat, .run = run_concat);
 
 static bool prepare_put_spans(proa_preparation *preparation) {
     const proa_attrs *attrs = &preparation->node->attrs;
@@ -150,16 +142,13 @@ static bool prepare_put_spans(proa_preparation *preparation) {
 
 static void run_put_spans(const proa_launch *launch) {
     const proa_gpu_program *const *copies = launch->state;
-    if (launch->results->data != launch->operands->data) run_copy(launch, copies[0]);
-    run_copy(launch, copies[1]);
+    if (launch->results->data != launch->operands->data)
+        proa_gpu_launch_whole(launch, copies[0], NULL);
+    proa_gpu_launch_whole(launch, copies[1], NULL);
 }
 
-const proa_kernel proa_gpu_put_spans = {"put_spans",
-                                        PROA_LAYOUT_ANY,
-                                        PROA_ANY_DTYPE,
-                                        .name = "put_spans",
-                                        .prepare = prepare_put_spans,
-                                        .run = run_put_spans};
+PROA_GPU_KERNEL(put_spans, "put_spans", PROA_ANY_DTYPE, .prepare = prepare_put_spans,
+                .run = run_put_spans);
 
 /* ---- Indexing ---- */
 
@@ -183,8 +172,7 @@ static bool prepare_pad(proa_preparation *preparation) {
     return PROA_GPU_CONCLUDE(&w, "pad", proa_template_pad);
 }
 
-const proa_kernel proa_gpu_pad = {"pad",         PROA_LAYOUT_ANY,        PROA_ANY_DTYPE,
-                                  .name = "pad", .prepare = prepare_pad, .run = proa_gpu_run};
+PROA_GPU_KERNEL(pad, "pad", PROA_ANY_DTYPE, .prepare = prepare_pad, .run = proa_gpu_run);
 
 static bool prepare_gather(proa_preparation *preparation) {
     const proa_node *node = preparation->node;
@@ -217,9 +205,7 @@ static bool prepare_gather(proa_preparation *preparation) {
     return PROA_GPU_CONCLUDE(&w, "gather", proa_template_gather);
 }
 
-const proa_kernel proa_gpu_gather = {
-    "gather",         PROA_LAYOUT_ANY,           PROA_ANY_DTYPE,
-    .name = "gather", .prepare = prepare_gather, .run = proa_gpu_run};
+PROA_GPU_KERNEL(gather, "gather", PROA_ANY_DTYPE, .prepare = prepare_gather, .run = proa_gpu_run);
 
 static bool prepare_iota(proa_preparation *preparation) {
     proa_gpu_writer w;
@@ -228,5 +214,4 @@ static bool prepare_iota(proa_preparation *preparation) {
     return PROA_GPU_CONCLUDE(&w, "iota", proa_template_iota);
 }
 
-const proa_kernel proa_gpu_iota = {"iota",         PROA_LAYOUT_ANY,         PROA_DTYPE(PROA_I64),
-                                   .name = "iota", .prepare = prepare_iota, .run = proa_gpu_run};
+PROA_GPU_KERNEL(iota, "iota", PROA_DTYPE(PROA_I64), .prepare = prepare_iota, .run = proa_gpu_run);

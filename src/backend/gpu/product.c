@@ -2,6 +2,7 @@
 #include "backend/gpu/kernels.h"
 #include "backend/gpu/tiles.h"
 #include "base/numbers.h"
+#include "ops/math.h"
 
 enum { ROW_TILES, COLUMN_TILES, SPLITS, SPLIT_STEPS, GIVEN_COUNT };
 
@@ -236,8 +237,7 @@ static bool prepare_product(proa_preparation *preparation) {
     p->rows = count_of(dims, &p->row_axes);
     p->batch = p->is_conv ? proa_dim_constant(dims, node->attrs.conv.groups)
                           : count_of(dims, &p->batch_axes);
-    p->uses_tensor_cores = gpu->is_fast && gpu->capability >= AMPERE &&
-                           !(p->is_conv ? node->attrs.conv.is_exact : node->attrs.matmul.is_exact);
+    p->uses_tensor_cores = gpu->is_fast && gpu->capability >= AMPERE && !proa_is_exact(node);
     if (p->has_weights && !pack_weights(preparation, p)) return false;
 
     p->set = survey(gpu, p);
@@ -288,17 +288,15 @@ static bool suits_tiles(const proa_node *node) {
            (groups == 1 || filter->dims[0]->number / groups * filter->dims[1]->number > 4);
 }
 
-const proa_kernel proa_gpu_tiled_matmul = {
-    "matmul", PROA_LAYOUT_ANY, PROA_DTYPE(PROA_F32), 1,          "tiled_matmul",
-    NULL,     prepare_product, partials_size,        run_product};
+PROA_GPU_KERNEL(tiled_matmul, "matmul", PROA_DTYPE(PROA_F32), .priority = 1,
+                .prepare = prepare_product, .scratch_size = partials_size, .run = run_product);
 
-const proa_kernel proa_gpu_tiled_conv = {
-    "conv",      PROA_LAYOUT_ANY, PROA_DTYPE(PROA_F32), 1,          "tiled_conv",
-    suits_tiles, prepare_product, partials_size,        run_product};
+PROA_GPU_KERNEL(tiled_conv, "conv", PROA_DTYPE(PROA_F32), .priority = 1, .accepts = suits_tiles,
+                .prepare = prepare_product, .scratch_size = partials_size, .run = run_product);
 
-const proa_kernel proa_gpu_tiled_conv_transpose = {
-    "conv_transpose", PROA_LAYOUT_ANY, PROA_DTYPE(PROA_F32), 1,          "tiled_conv_transpose",
-    suits_tiles,      prepare_product, partials_size,        run_product};
+PROA_GPU_KERNEL(tiled_conv_transpose, "conv_transpose", PROA_DTYPE(PROA_F32), .priority = 1,
+                .accepts = suits_tiles, .prepare = prepare_product, .scratch_size = partials_size,
+                .run = run_product);
 
 /* ---- Other dtypes ---- */
 
@@ -316,9 +314,5 @@ static bool prepare_plain_matmul(proa_preparation *preparation) {
     return PROA_GPU_CONCLUDE(&w, "plain_matmul", proa_template_plain_matmul);
 }
 
-const proa_kernel proa_gpu_plain_matmul = {"matmul",
-                                           PROA_LAYOUT_ANY,
-                                           PROA_ANY_DTYPE,
-                                           .name = "plain_matmul",
-                                           .prepare = prepare_plain_matmul,
-                                           .run = proa_gpu_run};
+PROA_GPU_KERNEL(plain_matmul, "matmul", PROA_ANY_DTYPE, .prepare = prepare_plain_matmul,
+                .run = proa_gpu_run);

@@ -82,7 +82,11 @@ void proa_gpu_launch(const proa_launch *launch, const proa_gpu_program *program,
     if (code) proa_the_host.fail(launch, code, error.message);
 }
 
+void proa_gpu_launch_whole(const proa_launch *launch, const proa_gpu_program *program,
+                           const int64_t *givens) {
+    proa_gpu_launch(launch, program, givens, proa_dim_value(launch, program->groups), 1);
+}
+
 void proa_gpu_run(const proa_launch *launch) {
-    const proa_gpu_program *program = launch->state;
-    proa_gpu_launch(launch, program, NULL, proa_dim_value(launch, program->groups), 1);
+    proa_gpu_launch_whole(launch, launch->state, NULL);
 }

@@ -37,7 +37,11 @@ typedef struct proa_gpu_program {
 void proa_gpu_launch(const proa_launch *launch, const proa_gpu_program *program,
                      const int64_t *givens, int64_t groups, int64_t splits);
 
-/* The `run` of a kernel whose state is a program that knows its groups and needs no givens. */
+/* The same, with the groups that the program asked for. */
+void proa_gpu_launch_whole(const proa_launch *launch, const proa_gpu_program *program,
+                           const int64_t *givens);
+
+/* The `run` of a kernel whose state is such a program, and needs no givens. */
 void proa_gpu_run(const proa_launch *launch);
 
 #endif

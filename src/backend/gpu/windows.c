@@ -50,19 +50,11 @@ static bool prepare_plain_conv(proa_preparation *preparation) {
     return PROA_GPU_CONCLUDE(&w, "plain_conv", proa_template_window, proa_template_plain_conv);
 }
 
-const proa_kernel proa_gpu_plain_conv = {"conv",
-                                         PROA_LAYOUT_ANY,
-                                         PROA_GPU_FLOATS,
-                                         .name = "plain_conv",
-                                         .prepare = prepare_plain_conv,
-                                         .run = proa_gpu_run};
+PROA_GPU_KERNEL(plain_conv, "conv", PROA_GPU_FLOATS, .prepare = prepare_plain_conv,
+                .run = proa_gpu_run);
 
-const proa_kernel proa_gpu_plain_conv_transpose = {"conv_transpose",
-                                                   PROA_LAYOUT_ANY,
-                                                   PROA_GPU_FLOATS,
-                                                   .name = "plain_conv_transpose",
-                                                   .prepare = prepare_plain_conv,
-                                                   .run = proa_gpu_run};
+PROA_GPU_KERNEL(plain_conv_transpose, "conv_transpose", PROA_GPU_FLOATS,
+                .prepare = prepare_plain_conv, .run = proa_gpu_run);
 
 /* The outputs of a thread, and the most cells of a line that it may hold for them. */
 enum { STRIP = 4, LONGEST_SPAN = 24 };
@@ -114,9 +106,8 @@ static bool prepare_depthwise(proa_preparation *preparation) {
     return PROA_GPU_CONCLUDE(&w, "depthwise", proa_template_window, proa_template_depthwise);
 }
 
-const proa_kernel proa_gpu_depthwise = {
-    "conv",      PROA_LAYOUT_ANY, PROA_DTYPE(PROA_F32), 2,
-    "depthwise", is_depthwise,    prepare_depthwise,    .run = proa_gpu_run};
+PROA_GPU_KERNEL(depthwise, "conv", PROA_DTYPE(PROA_F32), .priority = 2, .accepts = is_depthwise,
+                .prepare = prepare_depthwise, .run = proa_gpu_run);
 
 /* ---- Pools ---- */
 
@@ -145,13 +136,11 @@ static bool prepare_pool(proa_preparation *preparation) {
     return PROA_GPU_CONCLUDE(&w, "pool", proa_template_pool);
 }
 
-const proa_kernel proa_gpu_pool = {
-    "pool", PROA_LAYOUT_ANY,    PROA_GPU_FLOATS, 0,
-    "pool", has_countable_taps, prepare_pool,    .run = proa_gpu_run};
+PROA_GPU_KERNEL(pool, "pool", PROA_GPU_FLOATS, .accepts = has_countable_taps,
+                .prepare = prepare_pool, .run = proa_gpu_run);
 
-const proa_kernel proa_gpu_adaptive_pool = {"adaptive_pool",         PROA_LAYOUT_ANY,
-                                            PROA_GPU_FLOATS,         .name = "adaptive_pool",
-                                            .prepare = prepare_pool, .run = proa_gpu_run};
+PROA_GPU_KERNEL(adaptive_pool, "adaptive_pool", PROA_GPU_FLOATS, .prepare = prepare_pool,
+                .run = proa_gpu_run);
 
 /* ---- Resizing and sampling ---- */
 
@@ -166,16 +155,13 @@ static bool prepare_resize(proa_preparation *preparation) {
 }
 
 static void run_resize(const proa_launch *launch) {
-    const proa_gpu_program *program = launch->state;
     int64_t ratios[PROA_MAX_SPATIAL] = {0};
     for (int i = 0; i < launch->results->rank - 2; i++)
         ratios[i] = (int32_t)proa_bits_of(proa_nearest_ratio(launch, i));
-    proa_gpu_launch(launch, program, ratios, proa_dim_value(launch, program->groups), 1);
+    proa_gpu_launch_whole(launch, launch->state, ratios);
 }
 
-const proa_kernel proa_gpu_resize = {
-    "resize",         PROA_LAYOUT_ANY,           PROA_GPU_FLOATS,
-    .name = "resize", .prepare = prepare_resize, .run = run_resize};
+PROA_GPU_KERNEL(resize, "resize", PROA_GPU_FLOATS, .prepare = prepare_resize, .run = run_resize);
 
 static bool prepare_resample(proa_preparation *preparation) {
     const proa_node *node = preparation->node;
@@ -190,12 +176,8 @@ static bool prepare_resample(proa_preparation *preparation) {
     return PROA_GPU_CONCLUDE(&w, "resample", proa_template_resample);
 }
 
-const proa_kernel proa_gpu_resample = {"resample",
-                                       PROA_LAYOUT_ANY,
-                                       PROA_GPU_FLOATS,
-                                       .name = "resample",
-                                       .prepare = prepare_resample,
-                                       .run = proa_gpu_run};
+PROA_GPU_KERNEL(resample, "resample", PROA_GPU_FLOATS, .prepare = prepare_resample,
+                .run = proa_gpu_run);
 
 static bool prepare_sample(proa_preparation *preparation) {
     const proa_attrs *attrs = &preparation->node->attrs;
@@ -215,6 +197,4 @@ static bool prepare_sample(proa_preparation *preparation) {
     return PROA_GPU_CONCLUDE(&w, "sample", proa_template_sample);
 }
 
-const proa_kernel proa_gpu_sample = {
-    "sample",         PROA_LAYOUT_ANY,           PROA_GPU_FLOATS,
-    .name = "sample", .prepare = prepare_sample, .run = proa_gpu_run};
+PROA_GPU_KERNEL(sample, "sample", PROA_GPU_FLOATS, .prepare = prepare_sample, .run = proa_gpu_run);

@@ -280,8 +280,12 @@ proa_dim *proa_gpu_declare_space(proa_gpu_writer *w, const char *name, proa_gpu_
     return count;
 }
 
+void proa_gpu_groups(proa_gpu_writer *w, proa_dim *count, int per_group) {
+    w->groups = divide_up(w->dims, count, per_group);
+}
+
 void proa_gpu_outputs(proa_gpu_writer *w, proa_gpu_space space, int per_group) {
-    w->groups = divide_up(w->dims, proa_gpu_declare_space(w, "outputs", space), per_group);
+    proa_gpu_groups(w, proa_gpu_declare_space(w, "outputs", space), per_group);
 }
 
 void proa_gpu_start_each(proa_gpu_writer *w, proa_preparation *preparation, int64_t lane_axes) {

@@ -102,11 +102,13 @@ int proa_gpu_fastest(const proa_gpu_space *space);
 /* Defines LANES, which is 1 unless the length is always a multiple of PROA_GPU_LANES. */
 void proa_gpu_choose_lanes(proa_gpu_writer *w, int axis, const proa_dim *length);
 
-/* Declares name_count and name_index(at, i), and returns the count. The writer's lanes are a step.
- */
+/* Declares name_count and name_index(at, i), and returns the count. A step is the lanes. */
 proa_dim *proa_gpu_declare_space(proa_gpu_writer *w, const char *name, proa_gpu_space space);
 
-/* Declares the space `outputs`, and asks for a group for each `per_group` of its indices. */
+/* Asks for a group for each `per_group` of so many indices. */
+void proa_gpu_groups(proa_gpu_writer *w, proa_dim *count, int per_group);
+
+/* Declares the space `outputs`, and asks for the groups of its indices. */
 void proa_gpu_outputs(proa_gpu_writer *w, proa_gpu_space space, int per_group);
 
 /* Starts a kernel with a thread for each few elements of its result `y`. Its lanes lie along the

@@ -1,5 +1,5 @@
-/* An entry is the compiler's identity and the source, each with its zero, then the binary and its
- * hash. The file's name is only a hash of the key, so the key itself is compared. */
+/* An entry is the compiler's identity and the key, each with its zero, then the binary and its
+ * hash. The file's name is only a hash of the first two, so they are compared too. */
 #include "backend/gpu/host/cache.h"
 
 #include "base/cache.h"
@@ -32,49 +32,49 @@ static const char *find_folder(proa_heap *heap) {
 }
 
 static const char *find_entry(proa_heap *heap, const char *folder, const proa_compiler *compiler,
-                              const proa_gpu_source *source) {
+                              const char *key) {
     uint64_t hash = proa_fnv(0, compiler->identity, strlen(compiler->identity) + 1);
-    hash = proa_fnv(hash, source->text, strlen(source->text));
+    hash = proa_fnv(hash, key, strlen(key));
     return folder ? proa_heap_printf(heap, "%s/%016" PRIx64 "%s", folder, hash, suffix) : NULL;
 }
 
-static bool unpack(const proa_file *file, const char *identity, const char *text,
-                   proa_binary *binary) {
+static bool unpack(const proa_file *file, const char *identity, const char *key,
+                   proa_gpu_binary *binary) {
     uint64_t hash;
-    size_t text_at = strlen(identity) + 1, binary_at = text_at + strlen(text) + 1;
-    if (file->size <= binary_at + sizeof hash || memcmp(file->data, identity, text_at) != 0 ||
-        memcmp(file->data + text_at, text, binary_at - text_at) != 0)
+    size_t key_at = strlen(identity) + 1, binary_at = key_at + strlen(key) + 1;
+    if (file->size <= binary_at + sizeof hash || memcmp(file->data, identity, key_at) != 0 ||
+        memcmp(file->data + key_at, key, binary_at - key_at) != 0)
         return false;
     size_t size = file->size - binary_at - sizeof hash;
     memcpy(&hash, file->data + binary_at + size, sizeof hash);
     if (hash != proa_fnv(0, file->data + binary_at, size)) return false;
-    return proa_binary_allocate(binary, size) && memcpy(binary->data, file->data + binary_at, size);
+    return proa_gpu_binary_allocate(binary, size) &&
+           memcpy(binary->data, file->data + binary_at, size);
 }
 
-bool proa_cache_read(const proa_compiler *compiler, const proa_gpu_source *source,
-                     proa_binary *out_binary) {
+bool proa_cache_read(const proa_compiler *compiler, const char *key, proa_gpu_binary *out_binary) {
     proa_heap heap = {0};
     proa_file file = {0};
     proa_error ignored;
-    const char *path = find_entry(&heap, find_folder(&heap), compiler, source);
+    const char *path = find_entry(&heap, find_folder(&heap), compiler, key);
     bool is_found = path && !proa_file_open(&file, path, &ignored) &&
-                    unpack(&file, compiler->identity, source->text, out_binary);
+                    unpack(&file, compiler->identity, key, out_binary);
     if (is_found) utimensat(AT_FDCWD, path, NULL, 0);
     proa_file_close(&file);
     proa_heap_free(&heap);
     return is_found;
 }
 
-void proa_cache_write(const proa_compiler *compiler, const proa_gpu_source *source,
-                      const proa_binary *binary) {
+void proa_cache_write(const proa_compiler *compiler, const char *key,
+                      const proa_gpu_binary *binary) {
     proa_heap heap = {0};
     proa_draft draft;
     proa_error ignored;
-    const char *folder = find_folder(&heap), *path = find_entry(&heap, folder, compiler, source);
+    const char *folder = find_folder(&heap), *path = find_entry(&heap, folder, compiler, key);
     if (path && !proa_folder_make(folder, &ignored) && !proa_draft_open(&draft, path, &ignored)) {
         uint64_t hash = proa_fnv(0, binary->data, binary->size);
         fwrite(compiler->identity, 1, strlen(compiler->identity) + 1, draft.stream);
-        fwrite(source->text, 1, strlen(source->text) + 1, draft.stream);
+        fwrite(key, 1, strlen(key) + 1, draft.stream);
         fwrite(binary->data, 1, binary->size, draft.stream);
         fwrite(&hash, 1, sizeof hash, draft.stream);
         proa_draft_publish(&draft, &ignored);

@@ -5,10 +5,10 @@
 
 #include "backend/gpu/host/compiler.h"
 
-bool proa_cache_read(const proa_compiler *compiler, const proa_gpu_source *source,
-                     proa_binary *out_binary);
-void proa_cache_write(const proa_compiler *compiler, const proa_gpu_source *source,
-                      const proa_binary *binary);
+/* A kernel's key is its source. */
+bool proa_cache_read(const proa_compiler *compiler, const char *key, proa_gpu_binary *out_binary);
+void proa_cache_write(const proa_compiler *compiler, const char *key,
+                      const proa_gpu_binary *binary);
 
 /* Removes the entries that were used longest ago, until the rest are within the limit. */
 void proa_cache_trim(void);

@@ -10,19 +10,19 @@ uint64_t proa_compilation_count(void) {
     return compilations;
 }
 
-bool proa_binary_allocate(proa_binary *binary, size_t size) {
-    *binary = (proa_binary){calloc(size + 1, 1), size};
+bool proa_gpu_binary_allocate(proa_gpu_binary *binary, size_t size) {
+    *binary = (proa_gpu_binary){calloc(size + 1, 1), size};
     return binary->data;
 }
 
 proa_code proa_compile_kernel(const proa_compiler *compiler, const proa_gpu_source *source,
-                              proa_binary *out_binary, proa_error *error) {
-    *out_binary = (proa_binary){0};
+                              proa_gpu_binary *out_binary, proa_error *error) {
+    *out_binary = (proa_gpu_binary){0};
     compilations++;
     if (compiler->compile(compiler, source, out_binary, error)) {
         free(out_binary->data);
         return proa_wrap(error, "kernel '%s' does not compile", source->name);
     }
-    proa_cache_write(compiler, source, out_binary);
+    proa_cache_write(compiler, source->text, out_binary);
     return PROA_OK;
 }

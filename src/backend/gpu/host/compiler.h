@@ -4,10 +4,10 @@
 
 #include "backend/gpu/runtime.h"
 
-typedef struct proa_binary {
+typedef struct proa_gpu_binary {
     char *data; /* from malloc, with a zero after it */
     size_t size;
-} proa_binary;
+} proa_gpu_binary;
 
 /* One compiler, set up for one device. */
 typedef struct proa_compiler {
@@ -15,14 +15,14 @@ typedef struct proa_compiler {
     const char *suffix;  /* of a binary's file */
     /* From any thread. An error has the compiler's log. */
     proa_code (*compile)(const struct proa_compiler *compiler, const proa_gpu_source *source,
-                         proa_binary *out_binary, proa_error *error);
+                         proa_gpu_binary *out_binary, proa_error *error);
 } proa_compiler;
 
 /* False if memory runs out. */
-bool proa_binary_allocate(proa_binary *binary, size_t size);
+bool proa_gpu_binary_allocate(proa_gpu_binary *binary, size_t size);
 
 /* Compiles a kernel, and keeps it in the cache. */
 proa_code proa_compile_kernel(const proa_compiler *compiler, const proa_gpu_source *source,
-                              proa_binary *out_binary, proa_error *error);
+                              proa_gpu_binary *out_binary, proa_error *error);
 
 #endif

@@ -2,8 +2,8 @@
 #include "backend/gpu/host/launches.h"
 #include "backend/gpu/host/rtc.h"
 #include "backend/gpu/host/spares.h"
+#include "backend/gpu/host/toolkits.h"
 #include "backend/gpu/host/vendor.h"
-#include "base/library.h"
 #include "base/system.h"
 
 #include <stdio.h>
@@ -118,7 +118,7 @@ static proa_code count_hip(int *out_count, proa_error *error) {
     static bool is_bound;
     void *library;
     if (!is_bound) {
-        PROA_TRY(proa_open_rocm_library("amdhip64", &library, error));
+        PROA_TRY(proa_open_rocm("amdhip64", &library, error));
         PROA_TRY(proa_library_bind(library, symbols, &hip, error));
     }
     is_bound = true;
@@ -175,12 +175,16 @@ static proa_code find_compiler(proa_chip *chip, const proa_compiler **out_compil
 
 /* ---- Memory ---- */
 
-/* Frees `memory`, or else the oldest spare. Returns whether there was anything to free. */
-static bool give_back(proa_chip *chip, void *memory) {
-    if (!memory && !(memory = proa_spares_take(&own(chip)->spares, 0))) return false;
+static void free_block(proa_chip *chip, void *memory) {
     VISIT(chip);
     api->release(memory);
-    return true;
+}
+
+/* Returns whether there was one. */
+static bool free_a_spare(proa_chip *chip) {
+    void *memory = proa_spares_take_oldest(&own(chip)->spares);
+    if (memory) free_block(chip, memory);
+    return memory;
 }
 
 static void *allocate(proa_chip *chip, size_t bytes) {
@@ -190,7 +194,7 @@ static void *allocate(proa_chip *chip, size_t bytes) {
     VISIT(chip);
     for (int status; (status = api->allocate(&memory, size));) {
         forget_error(api);
-        if (status != PROA_CUDA_OUT_OF_MEMORY || !give_back(chip, NULL)) return NULL;
+        if (status != PROA_CUDA_OUT_OF_MEMORY || !free_a_spare(chip)) return NULL;
     }
     return memory;
 }
@@ -198,9 +202,9 @@ static void *allocate(proa_chip *chip, size_t bytes) {
 static void release(proa_chip *chip, void *memory, size_t bytes) {
     size_t size = proa_spare_size(bytes);
     if (proa_is_too_large_to_keep(size))
-        give_back(chip, memory);
+        free_block(chip, memory);
     else
-        while (!proa_spares_keep(&own(chip)->spares, memory, size)) give_back(chip, NULL);
+        while (!proa_spares_keep(&own(chip)->spares, memory, size)) free_a_spare(chip);
 }
 
 static int pin(proa_chip *chip, size_t bytes, proa_pinned *out) {
@@ -284,7 +288,7 @@ static void destroy_event(proa_chip *chip, void *event) {
 
 /* ---- Kernels ---- */
 
-static int load(proa_chip *chip, const proa_gpu_source *source, const proa_binary *binary,
+static int load(proa_chip *chip, const proa_gpu_source *source, const proa_gpu_binary *binary,
                 void **out_kernel) {
     VISIT(chip);
     cuda_kernel *kernel = calloc(1, sizeof *kernel + binary->size + 1);
@@ -325,11 +329,14 @@ static int lend(proa_chip *chip, void *queue, void (*work)(void *stream, void *u
     return status;
 }
 
-#define VENDOR(count)                                                                              \
+#define VENDOR(counter)                                                                            \
     {                                                                                              \
-        count, open_chip, find_compiler, sizeof(cuda_chip), explain, allocate, release, pin,       \
-            unpin, create_queue, destroy_queue, finish, copy, record, wait_for, destroy_event,     \
-            load, unload, launch, lend, stream_of                                                  \
+        .count = (counter), .open = open_chip, .find_compiler = find_compiler,                     \
+        .chip_size = sizeof(cuda_chip), .explain = explain, .allocate = allocate,                  \
+        .release = release, .pin = pin, .unpin = unpin, .create_queue = create_queue,              \
+        .destroy_queue = destroy_queue, .finish = finish, .copy = copy, .record = record,          \
+        .wait = wait_for, .destroy_event = destroy_event, .load = load, .unload = unload,          \
+        .launch = launch, .lend = lend, .native_stream = stream_of                                 \
     }
 
 const proa_vendor proa_cuda = VENDOR(count_cuda), proa_hip = VENDOR(count_hip);

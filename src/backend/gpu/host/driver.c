@@ -25,7 +25,7 @@ proa_chip *proa_chip_of(void *device) {
 
 /* ---- Kernels ---- */
 
-static proa_code load_binary(proa_chip *chip, proa_gpu_function *function, proa_binary *binary,
+static proa_code load_binary(proa_chip *chip, proa_gpu_function *function, proa_gpu_binary *binary,
                              proa_error *error) {
     proa_code code = PROA_VENDOR(chip, error, "loading a kernel", load, &function->source, binary,
                                  &function->kernel);
@@ -37,8 +37,8 @@ static proa_code load_binary(proa_chip *chip, proa_gpu_function *function, proa_
 static proa_code load_function(proa_sources *sources, proa_gpu_function *function,
                                proa_error *error) {
     const opening *o = (opening *)sources;
-    proa_binary binary;
-    if (proa_cache_read(o->compiler, &function->source, &binary) &&
+    proa_gpu_binary binary;
+    if (proa_cache_read(o->compiler, function->source.text, &binary) &&
         !load_binary(o->chip, function, &binary, error))
         return PROA_OK;
     PROA_TRY(proa_compile_kernel(o->compiler, &function->source, &binary, error));
@@ -156,7 +156,7 @@ static proa_code wait_for_event(void *device, void *stream, void *event, proa_er
     return proa_stream_wait(stream, event, error);
 }
 
-#define DRIVER(vendor, collectives)                                                                \
+#define DRIVER(vendor, its_collectives)                                                            \
     static proa_code count_##vendor(int *out_count, proa_error *error) {                           \
         return proa_count_chips(&proa_##vendor, out_count, error);                                 \
     }                                                                                              \
@@ -164,12 +164,23 @@ static proa_code wait_for_event(void *device, void *stream, void *event, proa_er
                                    const proa_traits **out_traits, proa_error *error) {            \
         return open_device(&proa_##vendor, request, out_device, out_traits, error);                \
     }                                                                                              \
-    const proa_driver proa_##vendor##_driver = {                                                   \
-        sizeof(proa_driver), #vendor,       count_##vendor, open_##vendor,                         \
-        close_device,        allocate,      release,        copy,                                  \
-        finish_loading,      create_stream, destroy_stream, synchronize,                           \
-        create_event,        destroy_event, record_event,   wait_for_event,                        \
-        collectives}
+    const proa_driver proa_##vendor##_driver = {.size = sizeof(proa_driver),                       \
+                                                .name = #vendor,                                   \
+                                                .count = count_##vendor,                           \
+                                                .open = open_##vendor,                             \
+                                                .close = close_device,                             \
+                                                .allocate = allocate,                              \
+                                                .release = release,                                \
+                                                .copy = copy,                                      \
+                                                .finish_loading = finish_loading,                  \
+                                                .create_stream = create_stream,                    \
+                                                .destroy_stream = destroy_stream,                  \
+                                                .synchronize = synchronize,                        \
+                                                .create_event = create_event,                      \
+                                                .destroy_event = destroy_event,                    \
+                                                .record = record_event,                            \
+                                                .wait = wait_for_event,                            \
+                                                .collectives = (its_collectives)}
 
 DRIVER(cuda, &proa_nccl);
 DRIVER(hip, NULL);

@@ -6,4 +6,7 @@
 
 extern const proa_driver proa_cuda_driver, proa_hip_driver, proa_opencl_driver;
 
+/* Of what their `open` gave. */
+struct proa_chip *proa_chip_of(void *device);
+
 #endif

@@ -3,12 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The first batch is small, so that the device starts at once; the next are built while it works.
- */
+/* The first batch is small, so the device starts at once; the next are built while it works. */
 enum { FIRST_BATCH = 4, MOST_DOUBLINGS = 4 };
 
-/* A graph costs about as much to make as ten plain runs of its batch, and a tiny one saves nothing.
- */
+/* Making a graph costs about ten plain runs of its batch, and a tiny one saves nothing. */
 enum { SIGHTINGS_FOR_A_GRAPH = 3, SMALLEST_GRAPH = 3 };
 
 /* A launch in a batch's words. A word for each argument follows it, with the value at its start. */

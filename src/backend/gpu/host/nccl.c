@@ -4,9 +4,10 @@
 #include "backend/gpu/host/nccl.h"
 
 #include "backend/gpu/host/cuda_api.h"
+#include "backend/gpu/host/driver.h"
 #include "backend/gpu/host/nccl_api.h"
 #include "backend/gpu/host/stream.h"
-#include "base/library.h"
+#include "backend/gpu/host/toolkits.h"
 #include "base/system.h"
 #include "base/thread.h"
 #include "device/job.h"
@@ -82,22 +83,26 @@ static void *start_watching(void *unused) {
 
 /* ---- The table ---- */
 
-static proa_code open_library(proa_error *error) {
-    static const proa_symbol symbols[] = {PROA_NCCL_FUNCTIONS(PROA_OWN_SYMBOL){NULL}},
-                             drivers[] = {PROA_NCCL_DRIVER_FUNCTIONS(PROA_OWN_SYMBOL){NULL}};
-    const char *name = proa_environment("PROA_NCCL");
-    void *library;
-    if (proa_library_open(name ? name : "libnccl.so.2", &library, error))
+static proa_code open_nccl(int release, proa_error *error) {
+    static const proa_symbol symbols[] = {PROA_NCCL_FUNCTIONS(PROA_OWN_SYMBOL){NULL}};
+    const char *given = proa_environment("PROA_NCCL");
+    if (given) return proa_library_load(given, symbols, &nccl, error);
+    if (proa_open_nvidia((proa_nvidia_library){"nccl", 2, release, "nccl"}, symbols, &nccl))
+        return PROA_OK;
+    return proa_fail(error, PROA_DEVICE_ERROR, "there is no libnccl.so.2 that loads");
+}
+
+static proa_code open_libraries(const proa_chip *chip, proa_error *error) {
+    static const proa_symbol symbols[] = {PROA_NCCL_DRIVER_FUNCTIONS(PROA_OWN_SYMBOL){NULL}};
+    if (open_nccl(chip->release, error))
         return proa_append(error, "; install NCCL, or name its library in PROA_NCCL");
-    PROA_TRY(proa_library_bind(library, symbols, &nccl, error));
-    PROA_TRY(proa_library_open("libcuda.so.1", &library, error));
-    return proa_library_bind(library, drivers, &nccl, error);
+    return proa_library_load("libcuda.so.1", symbols, &nccl, error);
 }
 
 static proa_code join(void *device, proa_job *job, void **out_group, proa_error *error) {
     if (member.chip)
         return proa_fail(error, PROA_BAD_ARGUMENT, "a rank's collectives must all be on one GPU");
-    PROA_TRY(open_library(error));
+    PROA_TRY(open_libraries(proa_chip_of(device), error));
     member.chip = proa_chip_of(device);
     member.job = *job;
     *out_group = &member;

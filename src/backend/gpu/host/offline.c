@@ -122,8 +122,8 @@ static proa_code write_function(proa_sources *sources, proa_gpu_function *functi
     PROA_TRY(write_file(o, function, suffixes[sources->gpu.dialect], source->text,
                         strlen(source->text), error));
     if (!o->compiler) return PROA_OK;
-    proa_binary binary;
-    if (!proa_cache_read(o->compiler, source, &binary))
+    proa_gpu_binary binary;
+    if (!proa_cache_read(o->compiler, source->text, &binary))
         PROA_TRY(proa_compile_kernel(o->compiler, source, &binary, error));
     bool is_text = strcmp(o->compiler->suffix, "ptx") == 0;
     proa_code code = write_file(o, function, o->compiler->suffix, binary.data,

@@ -239,9 +239,9 @@ static int build(const opencl_chip *c, void *program) {
 
 static proa_code append_log(const opencl_chip *c, void *program, proa_error *error) {
     size_t size = 0;
-    proa_binary log;
+    proa_gpu_binary log;
     cl.GetProgramBuildInfo(program, c->device, PROA_CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
-    if (proa_binary_allocate(&log, size)) {
+    if (proa_gpu_binary_allocate(&log, size)) {
         cl.GetProgramBuildInfo(program, c->device, PROA_CL_PROGRAM_BUILD_LOG, size, log.data, NULL);
         proa_append(error, "\n%s", log.data);
     }
@@ -249,17 +249,17 @@ static proa_code append_log(const opencl_chip *c, void *program, proa_error *err
     return error->code;
 }
 
-static int fetch_binary(void *program, proa_binary *binary) {
+static int fetch_binary(void *program, proa_gpu_binary *binary) {
     size_t size;
     int status = cl.GetProgramInfo(program, PROA_CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
     if (status) return status;
-    if (!proa_binary_allocate(binary, size)) return PROA_CL_OUT_OF_HOST_MEMORY;
+    if (!proa_gpu_binary_allocate(binary, size)) return PROA_CL_OUT_OF_HOST_MEMORY;
     return cl.GetProgramInfo(program, PROA_CL_PROGRAM_BINARIES, sizeof(char *), &binary->data,
                              NULL);
 }
 
 static proa_code compile(const proa_compiler *compiler, const proa_gpu_source *source,
-                         proa_binary *out_binary, proa_error *error) {
+                         proa_gpu_binary *out_binary, proa_error *error) {
     const opencl_chip *c = (const void *)((const char *)compiler - offsetof(opencl_chip, compiler));
     int status;
     void *program =
@@ -285,7 +285,7 @@ static proa_code find_compiler(proa_chip *chip, const proa_compiler **out_compil
     return PROA_OK;
 }
 
-static int load(proa_chip *chip, const proa_gpu_source *source, const proa_binary *binary,
+static int load(proa_chip *chip, const proa_gpu_source *source, const proa_gpu_binary *binary,
                 void **out_kernel) {
     opencl_chip *c = own(chip);
     opencl_kernel *kernel = calloc(1, sizeof *kernel);
@@ -356,8 +356,23 @@ static int lend(proa_chip *chip, void *queue, void (*work)(void *stream, void *u
     return 0;
 }
 
-const proa_vendor proa_opencl = {count,   open_chip,    find_compiler, sizeof(opencl_chip),
-                                 explain, allocate,     release,       pin,
-                                 unpin,   create_queue, destroy_queue, finish,
-                                 copy,    record,       wait_for,      destroy_event,
-                                 load,    unload,       launch,        lend};
+const proa_vendor proa_opencl = {.count = count,
+                                 .open = open_chip,
+                                 .find_compiler = find_compiler,
+                                 .chip_size = sizeof(opencl_chip),
+                                 .explain = explain,
+                                 .allocate = allocate,
+                                 .release = release,
+                                 .pin = pin,
+                                 .unpin = unpin,
+                                 .create_queue = create_queue,
+                                 .destroy_queue = destroy_queue,
+                                 .finish = finish,
+                                 .copy = copy,
+                                 .record = record,
+                                 .wait = wait_for,
+                                 .destroy_event = destroy_event,
+                                 .load = load,
+                                 .unload = unload,
+                                 .launch = launch,
+                                 .lend = lend};

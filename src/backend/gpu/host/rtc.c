@@ -1,6 +1,6 @@
 #include "backend/gpu/host/rtc.h"
 
-#include "base/library.h"
+#include "backend/gpu/host/toolkits.h"
 #include "base/system.h"
 
 #include <pthread.h>
@@ -11,19 +11,18 @@
 #define PROA_TABLE proa_rtc_api
 
 enum { MOST_OPTIONS = 8, MOST_ARCHITECTURES = 128 };
-enum { OLDEST_CUDA = 12, NEWEST_CUDA = 14, OLDEST_ROCM = 5, NEWEST_ROCM = 8 };
 
 /* ---- Compiling ---- */
 
 static bool fetch(void *program, int (*measure)(void *, size_t *), int (*get)(void *, char *),
-                  proa_binary *out) {
+                  proa_gpu_binary *out) {
     size_t size;
-    return !measure(program, &size) && size && proa_binary_allocate(out, size) &&
+    return !measure(program, &size) && size && proa_gpu_binary_allocate(out, size) &&
            !get(program, out->data);
 }
 
 static proa_code compile(const proa_compiler *compiler, const proa_gpu_source *source,
-                         proa_binary *out_binary, proa_error *error) {
+                         proa_gpu_binary *out_binary, proa_error *error) {
     const proa_rtc *rtc = (const proa_rtc *)compiler;
     const proa_rtc_api *api = &rtc->api;
     const char *options[MOST_OPTIONS] = {rtc->target};
@@ -35,7 +34,7 @@ static proa_code compile(const proa_compiler *compiler, const proa_gpu_source *s
     status = api->compile(program, count, options);
     proa_code code = PROA_OK;
     if (status || !fetch(program, api->measure_code, api->get_code, out_binary)) {
-        proa_binary log = {0};
+        proa_gpu_binary log = {0};
         code = proa_fail(error, PROA_DEVICE_ERROR, "%s gave error %d", compiler->identity, status);
         if (fetch(program, api->measure_log, api->get_log, &log))
             proa_append(error, "\n%s", log.data);
@@ -105,22 +104,6 @@ static proa_code adopt_nvrtc(proa_rtc *rtc, void *library, const char *path, int
     return PROA_OK;
 }
 
-enum { BY_WHEEL, BY_OLD_WHEEL, BY_LOADER, BY_TOOLKIT };
-
-/* NVIDIA's wheels lie beside proa's package, which holds libproa. */
-void proa_spell_nvidia(char path[PATH_MAX], int way, int release, const char *wheel,
-                       const char *name, int version) {
-    const char *toolkit = proa_environment("CUDA_HOME"), *package = proa_library_folder();
-    int at = 0;
-    if (way == BY_WHEEL)
-        at = snprintf(path, PATH_MAX, "%.4000s/../nvidia/cu%d/lib/", package, release);
-    if (way == BY_OLD_WHEEL)
-        at = snprintf(path, PATH_MAX, "%.4000s/../nvidia/%.20s/lib/", package, wheel);
-    if (way == BY_TOOLKIT)
-        at = snprintf(path, PATH_MAX, "%.4000s/lib64/", toolkit ? toolkit : "/usr/local/cuda");
-    snprintf(path + at, PATH_MAX - (size_t)at, "lib%s.so.%d", name, version);
-}
-
 proa_code proa_nvrtc_open(proa_rtc *rtc, int capability, int newest_release, proa_error *error) {
     void *library;
     const char *given = proa_environment("PROA_NVRTC");
@@ -130,12 +113,13 @@ proa_code proa_nvrtc_open(proa_rtc *rtc, int capability, int newest_release, pro
     }
     proa_error why;
     proa_fail(&why, PROA_DEVICE_ERROR, "there is no NVRTC (libnvrtc.so.%d) to compile kernels",
-              OLDEST_CUDA);
-    for (int way = 0; way < PROA_NVIDIA_WAYS; way++)
-        for (int release = (int)proa_min(newest_release, NEWEST_CUDA); release >= OLDEST_CUDA;
-             release--) {
+              PROA_OLDEST_CUDA);
+    newest_release = (int)proa_min(newest_release, PROA_NEWEST_CUDA);
+    for (int place = 0; place < PROA_NVIDIA_PLACES; place++)
+        for (int release = newest_release; release >= PROA_OLDEST_CUDA; release--) {
             char path[PATH_MAX];
-            proa_spell_nvidia(path, way, release, "cuda_nvrtc", "nvrtc", release);
+            proa_nvidia_path(&(proa_nvidia_library){"nvrtc", release, release, "cuda_nvrtc"}, place,
+                             path);
             if (!proa_library_open(path, &library, &(proa_error){PROA_OK}) &&
                 !adopt_nvrtc(rtc, library, path, capability, &why))
                 return PROA_OK;
@@ -146,45 +130,21 @@ proa_code proa_nvrtc_open(proa_rtc *rtc, int capability, int newest_release, pro
 
 /* ---- hipRTC ---- */
 
-proa_code proa_open_rocm_library(const char *name, void **out_library, proa_error *error) {
-    const char *root = proa_environment("ROCM_PATH");
-    char path[PATH_MAX];
-    int folder = snprintf(path, sizeof path, "%.4000s/lib/", root ? root : "/opt/rocm");
-    enum { IN_PROCESS, ON_PATH, IN_ROOT, PLACES };
-    for (int place = 0; place < PLACES; place++)
-        for (int release = NEWEST_ROCM; release >= OLDEST_ROCM; release--) {
-            snprintf(path + folder, sizeof path - (size_t)folder, "lib%s.so.%d", name, release);
-            if (place == IN_PROCESS)
-                *out_library = proa_library_find(path + folder);
-            else
-                proa_library_open(place == IN_ROOT ? path : path + folder, out_library,
-                                  &(proa_error){PROA_OK});
-            if (*out_library) return PROA_OK;
-        }
-    return proa_fail(error, PROA_DEVICE_ERROR, "there is no lib%s.so of ROCm %d or later", name,
-                     OLDEST_ROCM);
-}
-
 /* ROCm 5.2 crashes if two threads are in hipRTC at once. */
 static pthread_mutex_t hiprtc_turn = PTHREAD_MUTEX_INITIALIZER;
 
 static proa_code compile_in_turn(const proa_compiler *compiler, const proa_gpu_source *source,
-                                 proa_binary *out_binary, proa_error *error) {
+                                 proa_gpu_binary *out_binary, proa_error *error) {
     pthread_mutex_lock(&hiprtc_turn);
     proa_code code = compile(compiler, source, out_binary, error);
     pthread_mutex_unlock(&hiprtc_turn);
     return code;
 }
 
-/* ROCm 5.2 also crashes on an architecture that it does not know, so its back end is asked first.
- */
+/* It also crashes on an architecture that it does not know, so its back end is asked first. */
 static bool knows_architecture(proa_rtc_api *api, const char *architecture) {
     static const proa_symbol symbols[] = {PROA_COMGR_FUNCTIONS(PROA_OWN_SYMBOL){NULL}};
-    void *library;
-    proa_error ignored;
-    if (proa_library_open("libamd_comgr.so.2", &library, &ignored) ||
-        proa_library_bind(library, symbols, api, &ignored))
-        return true;
+    if (proa_library_load("libamd_comgr.so.2", symbols, api, &(proa_error){PROA_OK})) return true;
     char name[300];
     proa_comgr_node node;
     snprintf(name, sizeof name, "amdgcn-amd-amdhsa--%.256s", architecture);
@@ -196,8 +156,8 @@ proa_code proa_hiprtc_open(proa_rtc *rtc, const char *architecture, proa_error *
     static const char *const options[] = {"-std=c++17", "-O3", "-ffp-contract=off", "-w", NULL};
     void *library;
     proa_error why;
-    if (proa_open_rocm_library("hiprtc", &library, &why)) { /* early in ROCm 5, it was no library */
-        if (proa_open_rocm_library("amdhip64", &library, &(proa_error){PROA_OK}))
+    if (proa_open_rocm("hiprtc", &library, &why)) { /* early in ROCm 5, it was no library */
+        if (proa_open_rocm("amdhip64", &library, &(proa_error){PROA_OK}))
             return (*error = why).code;
         if (!knows_architecture(&rtc->api, architecture))
             return proa_fail(error, PROA_DEVICE_ERROR, "hipRTC cannot compile for %s",

@@ -18,18 +18,27 @@ size_t proa_spare_size(size_t bytes) {
     return (size_t)proa_round_up((int64_t)bytes, (int64_t)step);
 }
 
+/* With the lock held. */
+static void *remove_block(proa_spares *spares, int index) {
+    struct proa_spare *block = &spares->blocks[index], taken = *block;
+    spares->total -= taken.size;
+    memmove(block, block + 1, (size_t)(--spares->count - index) * sizeof *block);
+    return taken.memory;
+}
+
 /* The newest of a size is the one that the last run had, so its graphs are good again. */
 void *proa_spares_take(proa_spares *spares, size_t size) {
-    void *memory = NULL;
     proa_lock();
-    int i = size ? spares->count - 1 : 0;
-    while (size && i >= 0 && spares->blocks[i].size != size) i--;
-    if (i >= 0 && i < spares->count) {
-        struct proa_spare *block = &spares->blocks[i];
-        memory = block->memory;
-        spares->total -= block->size;
-        memmove(block, block + 1, (size_t)(--spares->count - i) * sizeof *block);
-    }
+    int i = spares->count - 1;
+    while (i >= 0 && spares->blocks[i].size != size) i--;
+    void *memory = i >= 0 ? remove_block(spares, i) : NULL;
+    proa_unlock();
+    return memory;
+}
+
+void *proa_spares_take_oldest(proa_spares *spares) {
+    proa_lock();
+    void *memory = spares->count ? remove_block(spares, 0) : NULL;
     proa_unlock();
     return memory;
 }

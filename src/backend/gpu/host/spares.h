@@ -19,11 +19,11 @@ typedef struct proa_spares {
 /* The size of the block to allocate for so many bytes, so that near sizes can share blocks. */
 size_t proa_spare_size(size_t bytes);
 
-/* NULL if there is no block of this size. With a size of 0, any will do. */
+/* NULL if there is no such block. */
 void *proa_spares_take(proa_spares *spares, size_t size);
+void *proa_spares_take_oldest(proa_spares *spares);
 
-/* Returns false if there is no room. The caller may then make some, if the size is not too large.
- */
+/* Returns false if there is no room. The caller may make some, if the size is not too large. */
 bool proa_spares_keep(proa_spares *spares, void *memory, size_t size);
 bool proa_is_too_large_to_keep(size_t size);
 

@@ -64,14 +64,17 @@ void *proa_stream_queue(const proa_stream *stream) {
     return stream->queue;
 }
 
+static bool share_circle(const proa_stream *a, const proa_stream *b) {
+    const proa_stream *s = a->next_in_circle;
+    while (s != a && s != b) s = s->next_in_circle;
+    return s == b;
+}
+
 static void join_circles(proa_stream *a, proa_stream *b) {
-    for (const proa_stream *s = a; s != b;) {
-        if ((s = s->next_in_circle) != a) continue;
-        proa_stream *after_a = a->next_in_circle;
-        a->next_in_circle = b->next_in_circle;
-        b->next_in_circle = after_a;
-        return;
-    }
+    if (share_circle(a, b)) return;
+    proa_stream *after_a = a->next_in_circle;
+    a->next_in_circle = b->next_in_circle;
+    b->next_in_circle = after_a;
 }
 
 /* ---- Copies ---- */

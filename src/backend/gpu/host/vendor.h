@@ -53,7 +53,7 @@ typedef struct proa_vendor {
     int (*wait)(proa_chip *chip, void *queue, void *event);
     void (*destroy_event)(proa_chip *chip, void *event);
 
-    int (*load)(proa_chip *chip, const proa_gpu_source *source, const proa_binary *binary,
+    int (*load)(proa_chip *chip, const proa_gpu_source *source, const proa_gpu_binary *binary,
                 void **out_kernel);
     void (*unload)(proa_chip *chip, void *kernel);
     int (*launch)(proa_chip *chip, void *queue, void *kernel, const proa_gpu_call *call,

@@ -10,10 +10,7 @@ static struct table {
 static const void *open_clblast(int release) {
     (void)release;
     static const proa_symbol symbols[] = {PROA_CLBLAST_FUNCTIONS(PROA_OWN_SYMBOL){NULL}};
-    void *library;
-    proa_error ignored;
-    bool is_open = !proa_library_open("libclblast.so.1", &library, &ignored) &&
-                   !proa_library_bind(library, symbols, &clblast, &ignored);
+    bool is_open = !proa_library_load("libclblast.so.1", symbols, &clblast, &(proa_error){PROA_OK});
     return is_open ? (void *)clblast.multiply : NULL;
 }
 

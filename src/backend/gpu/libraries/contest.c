@@ -2,6 +2,7 @@
 
 #include "backend/gpu/kernels.h"
 #include "device/plugins.h"
+#include "ops/math.h"
 
 #include <stdlib.h>
 
@@ -170,10 +171,9 @@ static bool enter(proa_gpu_library *library, proa_preparation *preparation) {
     const proa_node *node = preparation->node;
     proa_sources *sources = preparation->device;
     proa_store *store = preparation->store;
-    bool is_conv = node->op == &proa_op_conv;
     proa_contest *c = proa_store_allocate(store, sizeof *c);
     if (!c) return false;
-    c->generated = is_conv ? &proa_gpu_tiled_conv : &proa_gpu_tiled_matmul;
+    c->generated = node->op == &proa_op_conv ? &proa_gpu_tiled_conv : &proa_gpu_tiled_matmul;
     if (!c->generated->prepare(preparation)) return false;
     c->generated_state = preparation->state;
     preparation->state = c;
@@ -183,8 +183,7 @@ static bool enter(proa_gpu_library *library, proa_preparation *preparation) {
     if (!see_layer(node, &c->items) || !see_items(store->dims, library == &proa_cudnn, &c->items))
         return true;
     size_pieces(c);
-    c->items.is_fast = sources->gpu.is_fast &&
-                       !(is_conv ? node->attrs.conv.is_exact : node->attrs.matmul.is_exact);
+    c->items.is_fast = sources->gpu.is_fast && !proa_is_exact(node);
     if (!c->piece_count || !(c->use->is_forced || proa_is_worth_entering(c, &sources->heap)))
         return true;
     c->cleanup = (proa_cleanup){proa_withdraw_library, c, store->cleanups};
@@ -252,8 +251,7 @@ proa_code proa_run_library(const proa_launch *launch, bool *out_refused, proa_er
         if (code) return code;
         done = first + piece.count;
     }
-    if (c->epilogue)
-        proa_gpu_launch(launch, c->epilogue, NULL, proa_dim_value(launch, c->epilogue->groups), 1);
+    if (c->epilogue) proa_gpu_launch_whole(launch, c->epilogue, NULL);
     return PROA_OK;
 }
 
@@ -293,16 +291,17 @@ static void run(const proa_launch *launch) {
         return enter(&proa_##library, preparation);                                                \
     }
 
-#define KERNEL(library, op)                                                                        \
-    const proa_kernel proa_##library##_##op = {#op,                                                \
-                                               PROA_LAYOUT_ANY,                                    \
-                                               PROA_DTYPE(PROA_F32),                               \
-                                               2,                                                  \
-                                               "tiled_or_" #library,                               \
-                                               accepts_##library,                                  \
-                                               prepare_##library,                                  \
-                                               proa_contest_scratch,                               \
-                                               run}
+/* The priority is above that of the tiled kernels. */
+#define KERNEL(library, its_op)                                                                    \
+    const proa_kernel proa_##library##_##its_op = {.op = #its_op,                                  \
+                                                   .layout = PROA_LAYOUT_ANY,                      \
+                                                   .dtypes = PROA_DTYPE(PROA_F32),                 \
+                                                   .priority = 2,                                  \
+                                                   .name = "tiled_or_" #library,                   \
+                                                   .accepts = accepts_##library,                   \
+                                                   .prepare = prepare_##library,                   \
+                                                   .scratch_size = proa_contest_scratch,           \
+                                                   .run = run}
 
 ENTRANT(cublas)
 ENTRANT(cudnn)

@@ -9,8 +9,8 @@ static struct table {
 
 static const void *open_cublas(int release) {
     static const proa_symbol symbols[] = {PROA_CUBLAS_FUNCTIONS(PROA_OWN_SYMBOL){NULL}};
-    bool is_open = proa_open_nvidia(release, "cublas", "cublas", release, symbols, &cublas);
-    return is_open ? (void *)cublas.create : NULL;
+    proa_nvidia_library library = {"cublas", release, release, "cublas"};
+    return proa_open_nvidia(library, symbols, &cublas) ? (void *)cublas.create : NULL;
 }
 
 static int start(proa_errand *e) {

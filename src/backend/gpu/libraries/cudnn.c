@@ -11,10 +11,11 @@ static struct table { PROA_CUDNN_FUNCTIONS(PROA_OWN_MEMBER) } cudnn;
  * the part that does convolutions, and cuBLASLt is opened beforehand. */
 static const void *open_cudnn(int release) {
     static const proa_symbol symbols[] = {PROA_CUDNN_FUNCTIONS(PROA_OWN_SYMBOL){NULL}};
-    bool is_open =
-        proa_open_nvidia(release, "cudnn", "cudnn_cnn", 9, symbols, &cudnn) &&
-        cudnn.get_cuda_version() / 1000 == (size_t)release &&
-        proa_open_nvidia(release, "cublas", "cublasLt", release, &(proa_symbol){NULL}, NULL);
+    proa_nvidia_library convolutions = {"cudnn_cnn", 9, release, "cudnn"};
+    proa_nvidia_library products = {"cublasLt", release, release, "cublas"};
+    bool is_open = proa_open_nvidia(convolutions, symbols, &cudnn) &&
+                   cudnn.get_cuda_version() / 1000 == (size_t)release &&
+                   proa_open_nvidia(products, &(proa_symbol){NULL}, NULL);
     return is_open ? (void *)cudnn.convolve : NULL;
 }
 

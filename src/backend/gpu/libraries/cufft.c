@@ -18,8 +18,8 @@ static struct table { PROA_CUFFT_FUNCTIONS(PROA_OWN_MEMBER) } cufft;
 
 static const void *open_cufft(int release) {
     static const proa_symbol symbols[] = {PROA_CUFFT_FUNCTIONS(PROA_OWN_SYMBOL){NULL}};
-    bool is_open = proa_open_nvidia(release, "cufft", "cufft", release - 1, symbols, &cufft);
-    return is_open ? (void *)cufft.create : NULL;
+    proa_nvidia_library library = {"cufft", release - 1, release, "cufft"};
+    return proa_open_nvidia(library, symbols, &cufft) ? (void *)cufft.create : NULL;
 }
 
 static int make_plan(proa_piece *piece, int length, int type) {
@@ -32,8 +32,7 @@ static int make_plan(proa_piece *piece, int length, int type) {
     return status;
 }
 
-/* A node cannot go back to the CPU once it is placed, so a small plan must first show it to work.
- */
+/* A placed node cannot go back to the CPU, so a small plan must first show that cuFFT works. */
 static int start(proa_errand *e) {
     (void)e;
     proa_piece piece = {1};
@@ -100,8 +99,7 @@ static const proa_gpu_program *make_mover(proa_preparation *preparation, transfo
     t->items.count =
         proa_gpu_declare_space(&w, "lines", proa_gpu_space_of(&y->type, NULL, ~(1 << axis)));
     proa_dim *count = proa_dim_mul(w.dims, t->items.count, width);
-    w.groups = proa_dim_div(w.dims, proa_dim_linear(w.dims, count, 1, w.threads - 1),
-                            proa_dim_constant(w.dims, w.threads));
+    proa_gpu_groups(&w, count, w.threads);
     proa_gpu_print(&w, "typedef %s part;\n", proa_gpu_type(part_of(node)));
     proa_gpu_define(&w, "GATHERS", gathers);
     proa_gpu_define(&w, "AXIS", axis);
@@ -172,15 +170,21 @@ static void run_transform(const proa_launch *launch) {
     proa_errand errand = {t->chip, &t->items, &c.piece,
                           .workspace = proa_align_workspace(cells + c.bytes)};
     proa_error error;
-    proa_gpu_launch(launch, t->gather, NULL, proa_dim_value(launch, t->gather->groups), 1);
+    proa_gpu_launch_whole(launch, t->gather, NULL);
     for (size_t at = 0; at < c.bytes; at += c.piece_bytes) {
         errand.y = cells + at;
         if (!proa_ask_library(&proa_cufft, run, launch->stream, &errand, &error)) continue;
         proa_the_host.fail(launch, error.code, error.message);
         return;
     }
-    proa_gpu_launch(launch, t->scatter, NULL, proa_dim_value(launch, t->scatter->groups), 1);
+    proa_gpu_launch_whole(launch, t->scatter, NULL);
 }
 
-const proa_kernel proa_cufft_fft = {"fft",   PROA_LAYOUT_ANY, PROA_ANY_DTYPE, 0, "cufft", accepts,
-                                    prepare, scratch_size,    run_transform};
+const proa_kernel proa_cufft_fft = {.op = "fft",
+                                    .layout = PROA_LAYOUT_ANY,
+                                    .dtypes = PROA_ANY_DTYPE,
+                                    .name = "cufft",
+                                    .accepts = accepts,
+                                    .prepare = prepare,
+                                    .scratch_size = scratch_size,
+                                    .run = run_transform};

@@ -1,12 +1,9 @@
 #include "backend/gpu/libraries/library.h"
 
-#include "backend/gpu/host/rtc.h"
 #include "backend/gpu/host/stream.h"
 #include "base/system.h"
 
 #include <string.h>
-
-enum { OLDEST_CUDA = 12 };
 
 static proa_chip *_Atomic latest_cuda;
 
@@ -72,22 +69,8 @@ proa_code proa_ask_library(proa_gpu_library *library, proa_library_call *call, v
 
 /* ---- Opening ---- */
 
-bool proa_open_nvidia(int release, const char *wheel, const char *name, int version,
-                      const proa_symbol *symbols, void *table) {
-    for (int way = 0; way < PROA_NVIDIA_WAYS; way++) {
-        char path[PATH_MAX];
-        void *library;
-        proa_error ignored;
-        proa_spell_nvidia(path, way, release, wheel, name, version);
-        if (!proa_library_open(path, &library, &ignored) &&
-            !proa_library_bind(library, symbols, table, &ignored))
-            return true;
-    }
-    return false;
-}
-
 static void take_seat(proa_gpu_library *library, proa_chip *chip, struct proa_library_seat *seat) {
-    int oldest = (int)proa_min(chip->release, OLDEST_CUDA);
+    int oldest = (int)proa_min(chip->release, PROA_OLDEST_CUDA); /* OpenCL has one, which is 0 */
     for (int release = chip->release; !library->symbol && release >= oldest; release--)
         library->symbol = library->open(release);
     proa_errand errand = {chip};

@@ -8,9 +8,9 @@
 
 #include "backend/gpu/host/cuda_api.h"
 #include "backend/gpu/host/sources.h"
+#include "backend/gpu/host/toolkits.h"
 #include "backend/gpu/host/vendor.h"
 #include "backend/gpu/libraries/api.h"
-#include "base/library.h"
 #include "device/store.h"
 
 #include <pthread.h>
@@ -93,10 +93,6 @@ bool proa_library_is_ready(proa_gpu_library *library, proa_chip *chip);
 /* The stream is a launch's, or NULL. If the failure is the library's, the errand has a status. */
 proa_code proa_ask_library(proa_gpu_library *library, proa_library_call *call, void *stream,
                            proa_errand *errand, proa_error *error);
-
-/* Finds lib<name>.so.<version> as NVRTC is found. */
-bool proa_open_nvidia(int release, const char *wheel, const char *name, int version,
-                      const proa_symbol *symbols, void *table);
 
 /* The scratch must have PROA_WORKSPACE_ALIGNMENT bytes to spare. */
 static inline void *proa_align_workspace(char *scratch) {

@@ -6,6 +6,7 @@
 #include "backend/gpu/templates.h"
 #include "base/fnv.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "graph/run.h"
 
 #include <inttypes.h>
@@ -27,11 +28,10 @@ static bool has_win(const proa_verdict *verdict, int from) {
 
 static bool read_verdict(proa_contest *c) {
     const proa_compiler *compiler;
-    proa_binary binary = {0};
+    proa_gpu_binary binary = {0};
     proa_verdict verdict = {-1};
     if (!proa_find_compiler(c->use->chip, &compiler, &(proa_error){PROA_OK}) &&
-        proa_cache_read(compiler, &(proa_gpu_source){.text = c->key}, &binary) &&
-        binary.size == sizeof verdict)
+        proa_cache_read(compiler, c->key, &binary) && binary.size == sizeof verdict)
         memcpy(&verdict, binary.data, sizeof verdict);
     free(binary.data);
     if (verdict.count < 0 || verdict.count > c->piece_count) return false;
@@ -42,8 +42,8 @@ static bool read_verdict(proa_contest *c) {
 static void write_verdict(proa_contest *c) {
     const proa_compiler *compiler;
     if (!proa_find_compiler(c->use->chip, &compiler, &(proa_error){PROA_OK}))
-        proa_cache_write(compiler, &(proa_gpu_source){.text = c->key},
-                         &(proa_binary){(char *)&c->verdict, sizeof c->verdict});
+        proa_cache_write(compiler, c->key,
+                         &(proa_gpu_binary){(char *)&c->verdict, sizeof c->verdict});
 }
 
 static void print_key(FILE *out, const proa_contest *c) {
@@ -68,12 +68,15 @@ static void print_key(FILE *out, const proa_contest *c) {
 }
 
 bool proa_is_worth_entering(proa_contest *c, proa_heap *heap) {
-    char key[1024] = "";
-    FILE *out = fmemopen(key, sizeof key - 1, "w");
-    if (!out) return false;
-    print_key(out, c);
-    fclose(out);
-    if (!(c->key = proa_heap_printf(heap, "%s", key))) return false;
+    proa_text text = {0};
+    proa_error error;
+    char *key;
+    proa_code code = proa_text_start(&text, &error);
+    if (!code) print_key(text.out, c);
+    if (proa_text_finish(&text, code, &key, &error)) return false;
+    c->key = proa_heap_printf(heap, "%s", key);
+    free(key);
+    if (!c->key) return false;
     bool is_lost = read_verdict(c) && !has_win(&c->verdict, 0);
     c->verdict.count = 0;
     return !is_lost;
@@ -115,13 +118,18 @@ static proa_code reserve(bench *b, buffer *f, size_t bytes) {
     if (f->memory && bytes <= f->bytes) return PROA_OK;
     give_back(b, f);
     f->bytes = (size_t)proa_max((int64_t)bytes, sizeof b->pattern);
-    if (!(f->memory = b->chip->vendor->allocate(b->chip, f->bytes)))
-        return proa_fail_memory(&b->error);
-    if (f != &b->noise) return PROA_OK;
+    f->memory = b->chip->vendor->allocate(b->chip, f->bytes);
+    return f->memory ? PROA_OK : proa_fail_memory(&b->error);
+}
+
+/* Numbers from -1 to 1, by a linear congruential generator. */
+static proa_code reserve_noise(bench *b, size_t bytes) {
+    if (bytes <= b->noise.bytes && b->noise.memory) return PROA_OK;
+    PROA_TRY(reserve(b, &b->noise, bytes));
     for (uint32_t i = 0, bits = 1; i < SAMPLE; i++)
         b->pattern[i] = (float)(int32_t)(bits = bits * 1664525 + 1013904223) * 0x1p-31F;
-    if (!fill(b, f)) return PROA_OK;
-    give_back(b, f);
+    if (!fill(b, &b->noise)) return PROA_OK;
+    give_back(b, &b->noise);
     return b->error.code;
 }
 
@@ -142,7 +150,7 @@ static proa_code rehearse(bench *b, proa_contest *c, int count) {
         proa_piece *piece = &c->pieces[c->planned];
         PROA_TRY(plan_pieces(c, c->planned + 1, &b->error));
         int64_t read = proa_max(piece->count * items->x_step, items->inputs * items->outputs);
-        PROA_TRY(reserve(b, &b->noise, (size_t)read * sizeof(float)));
+        PROA_TRY(reserve_noise(b, (size_t)read * sizeof(float)));
         PROA_TRY(reserve(b, &b->result, (size_t)(piece->count * items->y_step) * sizeof(float)));
         PROA_TRY(reserve(b, &b->scratch, piece->workspace_bytes + PROA_WORKSPACE_ALIGNMENT));
         proa_errand errand = {b->chip,
@@ -160,7 +168,13 @@ static proa_code rehearse(bench *b, proa_contest *c, int count) {
 
 /* ---- One launch ---- */
 
-/* In elements; or 0 if these sizes are none that the model could run with. */
+/* What a launch reaches over. */
+typedef struct extent {
+    int64_t operand_bytes; /* of the largest */
+    int64_t result_span;   /* in elements */
+} extent;
+
+/* Gives its span in elements; or 0 if these sizes are none that the model could run with. */
 static int64_t see_array(const proa_launch *launch, const proa_value *value, proa_array *array) {
     double span = 1;
     *array = (proa_array){NULL, value->type.dtype, value->type.rank};
@@ -189,16 +203,17 @@ static bool epilogue_fits(const proa_launch *launch) {
     return fits;
 }
 
-/* Gives the operands' largest span in bytes, and the result's in elements. */
-static bool see_arrays(const proa_launch *launch, proa_array *arrays, int64_t spans[2]) {
-    spans[0] = 0;
-    for (int i = 0; i <= launch->operand_count; i++) {
-        if (!(spans[1] = see_array(launch, proa_node_value(launch->node, i), &arrays[i])))
-            return false;
-        if (i < launch->operand_count)
-            spans[0] = proa_max(spans[0], spans[1] * (int64_t)proa_dtype_size(arrays[i].dtype));
+static bool see_arrays(const proa_launch *launch, proa_array *arrays, extent *out) {
+    const proa_node *node = launch->node;
+    *out =
+        (extent){.result_span = see_array(launch, node->results[0], &arrays[node->operand_count])};
+    for (int i = 0; i < node->operand_count; i++) {
+        int64_t span = see_array(launch, node->operands[i], &arrays[i]);
+        if (!span) return false;
+        out->operand_bytes =
+            proa_max(out->operand_bytes, span * (int64_t)proa_dtype_size(arrays[i].dtype));
     }
-    return epilogue_fits(launch);
+    return out->result_span && epilogue_fits(launch);
 }
 
 static proa_code run_side(bench *b, const proa_launch *launch, bool by_library, int times) {
@@ -243,7 +258,33 @@ static bool sides_agree(const bench *b, int64_t span, bool is_fast) {
     return distance <= bound * bound * norm;
 }
 
+/* `arrays` are the launch's. The times are the generated kernel's, and then the library's. */
+static proa_code race(bench *b, proa_launch *launch, proa_array *arrays, extent e, double ns[2]) {
+    PROA_TRY(reserve_noise(b, (size_t)e.operand_bytes));
+    PROA_TRY(reserve(b, &b->result, (size_t)e.result_span * sizeof(float)));
+    PROA_TRY(reserve(b, &b->scratch, proa_contest_scratch(launch)));
+    for (int i = 0; i < launch->operand_count; i++) arrays[i].data = b->noise.memory;
+    arrays[launch->operand_count].data = b->result.memory;
+    launch->scratch = b->scratch.memory;
+    for (int side = 0; side < 2; side++)
+        PROA_TRY(time_side(b, launch, side, e.result_span, &ns[side]));
+    return PROA_OK;
+}
+
 /* ---- A contest ---- */
+
+/* 1, 2, 3, 4, 6, 8, 12... */
+static int64_t next_size(int64_t size) {
+    return size + (size & (size - 1) ? size / 3 : (size + 1) / 2);
+}
+
+/* Gives each size of the model's inputs this value, or the nearest that it may have. */
+static void evaluate_at(const proa_dims *dims, int64_t size, int64_t *symbols, int64_t *sizes) {
+    for (proa_dim **dim = dims->all; dim < dims->all + dims->count; dim++)
+        if ((*dim)->kind == PROA_DIM_SYMBOL)
+            symbols[(*dim)->number] = proa_limit(size, (*dim)->least, (*dim)->most);
+    proa_dims_evaluate(dims, symbols, sizes);
+}
 
 /* The piece that the launch's count has reached; -1 if none, and piece_count if it is past all. */
 static int piece_reached(const proa_contest *c, int64_t count) {
@@ -252,12 +293,12 @@ static int piece_reached(const proa_contest *c, int64_t count) {
     return at;
 }
 
-/* Every size of the model's inputs grows together, by halves and thirds in turn. The counts that
- * are passed over get the worse of their neighbours' ratios. One wrong result loses them all. */
+/* The sizes of the model's inputs all grow together. The counts that are passed over get the worse
+ * of their neighbours' ratios. One wrong result loses them all. */
 static proa_code judge(bench *b, proa_contest *c, const proa_gpu *gpu, proa_heap *heap) {
     const proa_node *node = c->items.node;
     const proa_dims *dims = c->store->dims;
-    int64_t *symbols = PROA_NEW(heap, int64_t, (size_t)dims->symbol_count), spans[2] = {0};
+    int64_t *symbols = PROA_NEW(heap, int64_t, (size_t)dims->symbol_count);
     int64_t *sizes = PROA_NEW(heap, int64_t, (size_t)dims->count);
     proa_array *arrays = PROA_NEW(heap, proa_array, (size_t)node->operand_count + 1);
     if (!symbols || !sizes || !arrays) return proa_fail_memory(&b->error);
@@ -269,28 +310,19 @@ static proa_code judge(bench *b, proa_contest *c, const proa_gpu *gpu, proa_heap
     proa_verdict *v = &c->verdict;
     double ns[2] = {0};
     for (int64_t size = 1; size <= LARGEST_SYMBOL && fmax(ns[0], ns[1]) < LONG_LAUNCH_NS;
-         size += size & (size - 1) ? size / 3 : (size + 1) / 2) {
-        for (proa_dim **dim = dims->all; dim < dims->all + dims->count; dim++)
-            if ((*dim)->kind == PROA_DIM_SYMBOL)
-                symbols[(*dim)->number] = proa_limit(size, (*dim)->least, (*dim)->most);
-        proa_dims_evaluate(dims, symbols, sizes);
+         size = next_size(size)) {
+        extent e;
+        evaluate_at(dims, size, symbols, sizes);
         int first = v->count, last = piece_reached(c, proa_dim_value(&launch, c->items.count));
         if (first == c->piece_count || last == c->piece_count) break;
-        if (last < first || !see_arrays(&launch, arrays, spans)) continue;
+        if (last < first || !see_arrays(&launch, arrays, &e)) continue;
 
         proa_code code = rehearse(b, c, last + 1);
         if (code == PROA_NO_MEMORY) return code;
         if (code) break;     /* the library stops short of this size */
         v->count = last + 1; /* with a ratio of 0 for now, which favours the library */
-        PROA_TRY(reserve(b, &b->noise, (size_t)spans[0]));
-        PROA_TRY(reserve(b, &b->result, (size_t)spans[1] * sizeof(float)));
-        PROA_TRY(reserve(b, &b->scratch, proa_contest_scratch(&launch)));
-        for (int i = 0; i < node->operand_count; i++) arrays[i].data = b->noise.memory;
-        arrays[node->operand_count].data = b->result.memory;
-        launch.scratch = b->scratch.memory;
-        for (int side = 0; side < 2; side++)
-            PROA_TRY(time_side(b, &launch, side, spans[1], &ns[side]));
-        if (!sides_agree(b, spans[1], c->items.is_fast)) {
+        PROA_TRY(race(b, &launch, arrays, e, ns));
+        if (!sides_agree(b, e.result_span, c->items.is_fast)) {
             v->count = 0;
             break;
         }
