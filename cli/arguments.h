@@ -15,11 +15,15 @@ typedef struct input_source {
     proa_tensor made_up; /* then, their rank and shape */
 } input_source;
 
+typedef struct input_sources {
+    input_source *items; /* the caller frees these, even after a failure */
+    size_t count;
+} input_sources;
+
 typedef struct arguments {
     const char *model;
     proa_options options;
-    input_source *sources; /* the caller frees this, even after a failure */
-    size_t source_count;
+    input_sources sources;
     const char *output_folder, *trace_file, *after, *target;
     int runs;
     bool profile, graph, dot, json, help;
@@ -42,16 +46,16 @@ typedef struct arguments {
 } arguments;
 
 typedef enum command_bit {
-    RUN = 1,
-    BENCH = 2,
-    INSPECT = 4,
-    PULL = 8,
-    OCR = 16,
-    PREDICT = 32,
-    TRAIN = 64,
-    DEVICES = 512,
-    CHECK = 1024,
-    COMPILE = 4096
+    OCR = 1 << 0,
+    PREDICT = 1 << 1,
+    TRAIN = 1 << 2,
+    RUN = 1 << 3,
+    INSPECT = 1 << 4,
+    BENCH = 1 << 5,
+    CHECK = 1 << 6,
+    COMPILE = 1 << 7,
+    DEVICES = 1 << 8,
+    PULL = 1 << 9
 } command_bit;
 
 /* The commands that take a MODEL to load, and those that take files after any MODEL. */

@@ -20,7 +20,7 @@ static status check_model(session *s, const arguments *args) {
 
 status check_command(const arguments *args) {
     if (args->model) return with_session(args, MAKE_UP_MISSING, check_model);
-    if (args->source_count) return MISUSE("--input and --shape need a MODEL");
+    if (args->sources.count) return MISUSE("--input and --shape need a MODEL");
     proa_error error;
     char *text;
     bool passed;

@@ -151,6 +151,11 @@ void close_document(document_file *file) {
 
 /* ---- Results --------------------------------------------------------------------------------- */
 
+proa_code blame_page(const document_file *file, int number, int page_count, proa_error *error) {
+    if (page_count > 1) proa_wrap(error, "page %d", number);
+    return proa_wrap(error, "%s", file->path);
+}
+
 proa_code make_folder_for(char *path, proa_error *error) {
     char *slash = strrchr(path, '/');
     if (!slash || slash == path) return PROA_OK;

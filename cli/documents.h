@@ -25,14 +25,16 @@ typedef struct document_list {
 } document_list;
 
 /* Takes apart the folders among the arguments, and calls `use` unless that leaves nothing. A
- * missing path or a folder with no documents is a failure, but the list then has the other files.
- */
+ * missing path or a folder with no documents is a failure, but `use` gets the other files. */
 status with_documents(const arguments *args,
                       status (*use)(const arguments *args, document_list *list));
 
 /* Closing follows a failure too. */
 proa_code open_document(document_file *file, const arguments *args, proa_error *error);
 void close_document(document_file *file);
+
+/* Puts the file's path before an error's message, and the page if there are several. */
+proa_code blame_page(const document_file *file, int number, int page_count, proa_error *error);
 
 /* Makes the folders that a result is to lie in. `path` is as it was afterwards. */
 proa_code make_folder_for(char *path, proa_error *error);

@@ -5,8 +5,7 @@
 
 #include <stdlib.h>
 
-/* Floats are uniform in [0, 1), and the same every time. All else is zero, which is a safe index.
- */
+/* Floats are uniform in [0, 1), and the same every time. All else is zero: a safe index. */
 static status make_up(const proa_port *port, const proa_tensor *shape, proa_tensor *out) {
     *out = *shape;
     out->dtype = port->dtype;
@@ -56,8 +55,8 @@ static status take_source(const proa_model *model, const input_source *source,
 
 status gather_inputs(const proa_model *model, const arguments *args, missing_inputs missing,
                      proa_tensor *inputs) {
-    for (size_t i = 0; i < args->source_count; i++)
-        TRY(take_source(model, &args->sources[i], inputs));
+    for (size_t i = 0; i < args->sources.count; i++)
+        TRY(take_source(model, &args->sources.items[i], inputs));
 
     for (size_t i = 0; i < proa_model_input_count(model); i++) {
         if (inputs[i].data) continue;

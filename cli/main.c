@@ -61,7 +61,7 @@ static status perform(const command *cmd, int argc, char **argv) {
     share_complaints(false);
     if (result == MISUSED && !was_left_to_another_rank())
         fprintf(stderr, "Try 'proa %s --help'.\n", cmd->name);
-    free(args.sources);
+    free(args.sources.items);
     return result;
 }
 

@@ -6,9 +6,10 @@
 #include "hub/progress.h"
 #include "ocr_ranks.h"
 #include "ocr_results.h"
+#include "pictures.h"
 
 #include <pthread.h>
-#include <stdlib.h>
+#include <string.h>
 
 /* One page keeps about this many threads busy. */
 enum { THREADS_PER_PAGE = 4, MAX_WORKERS = PROA_MAX_THREADS / THREADS_PER_PAGE + 1 };
@@ -87,10 +88,25 @@ static void advance(job *all, int64_t *counter) {
 
 static void read_page(job *all, task *it) {
     if (it->code) return;
-    if (!(it->code = proa_ocr_read(all->ocr, &it->image, &all->settings, &it->page, &it->error)))
-        return;
-    if (it->page_count > 1) proa_wrap(&it->error, "page %d", it->number);
-    proa_wrap(&it->error, "%s", it->file->path);
+    it->code = proa_ocr_read(all->ocr, &it->image, &all->settings, &it->page, &it->error);
+    if (it->code) blame_page(it->file, it->number, it->page_count, &it->error);
+}
+
+static void draw_box(proa_image *image, const proa_point box[4], uint32_t colour) {
+    float corners[8];
+    memcpy(corners, box, sizeof corners);
+    proa_image_draw_outline(image, corners, 4, colour);
+}
+
+static void draw_page(const arguments *args, task *it) {
+    enum { WORD_COLOUR = 0x1E78E6, LINE_COLOUR = 0xE6281E };
+    for (size_t i = 0; i < it->page->line_count; i++) {
+        const proa_ocr_line *line = &it->page->lines[i];
+        for (size_t word = 0; args->settings.words && word < line->word_count; word++)
+            draw_box(&it->image, line->words[word].box, WORD_COLOUR);
+        draw_box(&it->image, line->box, LINE_COLOUR);
+    }
+    it->code = save_picture(args, it->file, it->number, it->page_count, &it->image, &it->error);
 }
 
 /* Counts the files, or the pages if there is only one. */
@@ -122,9 +138,7 @@ static void *work(void *user) {
         wait_for(all, &all->pages_read, it.turn + 1 - all->room);
         read_page(all, &it);
         advance(all, &all->pages_read);
-        if (!it.code && all->args->picture)
-            it.code = draw_page(all->results, it.file, it.number, it.page_count, it.page, &it.image,
-                                &it.error);
+        if (!it.code && all->args->picture) draw_page(all->args, &it);
         proa_image_free(&it.image);
         wait_for(all, &all->pages_written, it.turn);
         write_page(all, &it);
@@ -170,7 +184,7 @@ static status read_planned(const arguments *args, document_list *list, ocr_resul
                .has_moved = PTHREAD_COND_INITIALIZER,
                .results = results};
     all.settings.words |= results->format->needs_words;
-    TRY(share_files(results->options, list));
+    TRY(share_files(results->record.options, list));
     TRY(load_models(args, &all.ocr));
     /* No result may be older than another rank's record of the options. */
     if (!(all.result = begin_results(results)) && !(all.result = meet_ranks())) {
@@ -193,7 +207,7 @@ static status read_all(const arguments *args, document_list *list) {
     ocr_results results;
     status result = plan_results(args, list, &results);
     if (!result) result = read_planned(args, list, &results);
-    free(results.options);
+    free_record(&results.record);
     return result;
 }
 

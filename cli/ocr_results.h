@@ -1,20 +1,18 @@
-/* Where the results of `proa ocr` go: standard output or a file for each input, and pictures. */
+/* Where the results of `proa ocr` go: standard output, or a file for each input. */
 #ifndef PROA_CLI_OCR_RESULTS_H
 #define PROA_CLI_OCR_RESULTS_H
 
 #include "base/draft.h"
-#include "documents.h"
 #include "ocr_formats.h"
+#include "ocr_record.h"
 
 #include <stdatomic.h>
 
 typedef struct ocr_results {
     const arguments *args;
     const ocr_format *format;
-    char *options;    /* all that a result depends on but its file, with -o; the caller frees it */
-    const char *root; /* of the files */
-    bool is_for_many; /* several files are read */
-    bool has_same_options; /* as the results that are in the folder */
+    ocr_record record; /* with -o; the caller frees it */
+    bool is_for_many;  /* several files are read */
     int64_t pages_in_stream;
     bool has_file_started, has_file_failed;
     atomic_bool is_cut_off; /* standard output takes no more */
@@ -31,10 +29,5 @@ status add_page(ocr_results *results, const document_file *file, int number,
 void lose_page(ocr_results *results);
 status end_file(ocr_results *results, const document_file *file);
 void end_results(ocr_results *results);
-
-/* Draws on the image, and saves it where --draw says. It may be called from any thread. */
-proa_code draw_page(const ocr_results *results, const document_file *file, int number,
-                    int page_count, const proa_ocr_page *page, proa_image *image,
-                    proa_error *error);
 
 #endif

@@ -15,7 +15,6 @@ static bool is_png_name(const char *path) {
 status check_picture(const arguments *args, const document_list *list) {
     const char *picture = args->picture;
     if (!picture) return DONE;
-    if (!*picture) return MISUSE("a path cannot be empty");
     if (is_png_name(picture) && list->count > 1)
         return MISUSE("for several files, --draw takes a folder, not '%s'", picture);
     if (list->count == 1 && proa_is_same_file(picture, list->files->path))

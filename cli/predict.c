@@ -1,5 +1,4 @@
 /* proa predict: classifies images, or finds the objects in them. */
-#include "base/error.h"
 #include "commands.h"
 #include "hub/progress.h"
 #include "pictures.h"
@@ -67,10 +66,8 @@ static proa_code predict_image(job *all, const document_file *file, int number, 
     const arguments *args = all->args;
     int page_count = proa_document_page_count(file->document);
     proa_prediction *found;
-    if (proa_predict(all->predictor, image, &args->predicting, &found, error)) {
-        if (page_count > 1) proa_wrap(error, "page %d", number);
-        return proa_wrap(error, "%s", file->path);
-    }
+    if (proa_predict(all->predictor, image, &args->predicting, &found, error))
+        return blame_page(file, number, page_count, error);
     proa_progress_hide(&all->bar);
     (args->json ? print_json : print_text)(file->path, number, found);
     fflush(stdout);

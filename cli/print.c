@@ -1,6 +1,7 @@
 #include "print.h"
 
-#include <errno.h>
+#include "base/draft.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,20 +37,25 @@ char *readable(const char *name) {
     return text;
 }
 
-void put_json_string(FILE *stream, const char *text) {
+json_t *text_json(const char *text) {
     char *valid = readable(text);
     json_t *string = json_string(valid);
+    free(valid);
+    return string;
+}
+
+void put_json_string(FILE *stream, const char *text) {
+    json_t *string = text_json(text);
     if (!string) exit(FAIL("out of memory"));
     json_dumpf(string, stream, JSON_ENCODE_ANY);
     json_decref(string);
-    free(valid);
 }
 
 json_t *tensor_json(const char *name, const proa_tensor *tensor) {
     json_t *shape = json_array();
     for (int i = 0; i < tensor->rank; i++) shape = with_item(shape, json_integer(tensor->shape[i]));
-    return json_pack("{s:s, s:s, s:o}", "name", name, "dtype", proa_dtype_name(tensor->dtype),
-                     "shape", shape);
+    return json_pack("{s:o, s:s, s:o}", "name", text_json(name), "dtype",
+                     proa_dtype_name(tensor->dtype), "shape", shape);
 }
 
 json_t *with_item(json_t *array, json_t *item) {
@@ -65,12 +71,16 @@ json_t *with_field(json_t *object, const char *key, json_t *value) {
 }
 
 status write_json(json_t *value, const char *path) {
-    if (!value) return FAIL("cannot write JSON, since a name or path is not UTF-8");
-    size_t style = JSON_REAL_PRECISION(12);
-    bool failed = path ? json_dump_file(value, path, style)
-                       : json_dumpf(value, stdout, style) || putchar('\n') == EOF;
-    status result =
-        failed ? FAIL("%s: %s", path ? path : "standard output", strerror(errno)) : DONE;
+    if (!value) return FAIL("the result cannot be written as JSON");
+    proa_draft draft;
+    proa_error error;
+    proa_code code = path ? proa_draft_open(&draft, path, &error) : PROA_OK;
+    if (!code) { /* the stream remembers any error */
+        FILE *stream = path ? draft.stream : stdout;
+        json_dumpf(value, stream, JSON_REAL_PRECISION(12));
+        fputc('\n', stream);
+        if (path) code = proa_draft_publish(&draft, &error);
+    }
     json_decref(value);
-    return result;
+    return code ? FAIL_WITH(error) : DONE;
 }

@@ -22,7 +22,10 @@ void print_report(char *text);
 /* A file's name may be any bytes. If they are not UTF-8, those past ASCII are spelled as \xE9. The
  * caller frees the result. */
 char *readable(const char *name);
-void put_json_string(FILE *stream, const char *text); /* spelled so too */
+
+/* Spelled so too. */
+json_t *text_json(const char *text);
+void put_json_string(FILE *stream, const char *text);
 
 /* As in jansson, NULL stands for a value that could not be made. These pass it on, and take over
  * the values that they are given. */

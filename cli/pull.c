@@ -11,7 +11,7 @@ status pull_command(const arguments *args) {
     if (proa_hub_pull(args->model, (proa_hub_interrupt){0}, &path, &error)) return FAIL_WITH(error);
     status result = DONE;
     if (args->json)
-        result = write_json(json_pack("{s:s}", "path", path), NULL);
+        result = write_json(json_pack("{s:o}", "path", text_json(path)), NULL);
     else
         puts(path);
     free(path);

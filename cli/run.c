@@ -20,7 +20,7 @@ static json_t *outputs_json(const session *s, char *const *paths) {
     for (size_t i = 0; i < proa_model_output_count(s->model); i++) {
         json_t *output =
             tensor_json(proa_model_output(s->model, i)->name, proa_context_output(s->context, i));
-        outputs = with_item(outputs, with_field(output, "file", json_string(paths[i])));
+        outputs = with_item(outputs, with_field(output, "file", text_json(paths[i])));
     }
     return json_pack("{s:o}", "outputs", outputs);
 }
@@ -45,7 +45,6 @@ static status run_and_save(session *s, const arguments *args) {
 }
 
 status run_command(const arguments *args) {
-    if (!args->output_folder || !*args->output_folder)
-        return MISUSE("run needs -o FOLDER for the outputs");
+    if (!args->output_folder) return MISUSE("run needs -o FOLDER for the outputs");
     return with_session(args, REFUSE_MISSING, run_and_save);
 }

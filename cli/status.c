@@ -1,6 +1,7 @@
 #include "status.h"
 
 #include <proa/job.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,6 +36,20 @@ void complain(const char *format, ...) {
         fputc('\n', stderr);
     }
     va_end(values);
+}
+
+void catch_stop_signals(void (*handler)(int number)) {
+    for (const int *number = (const int[]){SIGHUP, SIGINT, SIGTERM, 0}; *number; number++) {
+        struct sigaction before, action = {.sa_handler = handler, .sa_flags = SA_RESTART};
+        if (*number == SIGINT) action.sa_flags |= (int)SA_RESETHAND;
+        if (!sigaction(*number, NULL, &before) && before.sa_handler != SIG_IGN)
+            sigaction(*number, &action, NULL);
+    }
+}
+
+void die_of(int signal_number) {
+    signal(signal_number, SIG_DFL);
+    raise(signal_number);
 }
 
 static void *or_exit(void *memory) {

@@ -27,6 +27,10 @@ bool was_left_to_another_rank(void);
 #define FAIL_WITH(error)                                                                           \
     (complain("%s", (error).message), (error).code == PROA_BAD_ARGUMENT ? MISUSED : FAILED)
 
+/* Handles SIGHUP, SIGINT and SIGTERM, unless they are ignored. A second Ctrl-C ends the process. */
+void catch_stop_signals(void (*handler)(int number));
+void die_of(int signal_number);
+
 /* Small allocations, which end the process if they fail. The caller frees the results. */
 void *new_array(size_t count, size_t size) __attribute__((returns_nonnull)); /* zeroed */
 void *resize_array(void *array, size_t count, size_t size) __attribute__((returns_nonnull));

@@ -7,7 +7,6 @@
 
 #include <math.h>
 #include <signal.h>
-#include <stdlib.h>
 
 typedef struct watcher {
     const arguments *args;
@@ -15,27 +14,12 @@ typedef struct watcher {
     status printed;
 } watcher;
 
-/* ---- Signals --------------------------------------------------------------------------------- */
-
 static volatile sig_atomic_t caught;
 
+/* The run ends, with a checkpoint, when it next reports. */
 static void on_signal(int number) {
     caught = number;
 }
-
-/* The first asks for a checkpoint. A second Ctrl-C ends the process at once. */
-static void watch_signals(void) {
-    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
-    for (int i = 0; i < PROA_COUNT(numbers); i++) {
-        struct sigaction before, action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-        if (numbers[i] == SIGINT) action.sa_flags |= (int)SA_RESETHAND;
-        if (!sigaction(numbers[i], NULL, &before) && before.sa_handler != SIG_IGN)
-            sigaction(numbers[i], &action, NULL);
-    }
-    signal(SIGXFSZ, SIG_IGN); /* a limit on files' sizes is then a full disk like any other */
-}
-
-/* ---- The result ------------------------------------------------------------------------------ */
 
 static json_t *score_json(proa_score score) {
     if (isnan(score.loss)) return json_null();
@@ -49,14 +33,12 @@ static status print_json(const char *folder, const proa_train_status *s) {
         history = with_item(history, json_pack("{sI so so}", "epoch", (json_int_t)i, "training",
                                                score_json(s->history[i].training), "validation",
                                                score_json(s->history[i].validation)));
-    char *name = readable(folder);
-    json_t *all =
-        json_pack("{ss sI sI sI sI sI sI sI so}", "output", name, "steps", (json_int_t)s->total,
-                  "training_rows", (json_int_t)s->training_rows, "validation_rows",
-                  (json_int_t)s->validation_rows, "classes", (json_int_t)s->classes, "new_classes",
-                  (json_int_t)s->new_classes, "trained_weights", (json_int_t)s->trained_weights,
-                  "frozen_weights", (json_int_t)s->frozen_weights, "history", history);
-    free(name);
+    json_t *all = json_pack("{so sI sI sI sI sI sI sI so}", "output", text_json(folder), "steps",
+                            (json_int_t)s->total, "training_rows", (json_int_t)s->training_rows,
+                            "validation_rows", (json_int_t)s->validation_rows, "classes",
+                            (json_int_t)s->classes, "new_classes", (json_int_t)s->new_classes,
+                            "trained_weights", (json_int_t)s->trained_weights, "frozen_weights",
+                            (json_int_t)s->frozen_weights, "history", history);
     return write_json(all, NULL);
 }
 
@@ -89,20 +71,16 @@ status train_command(const arguments *args) {
     if (!args->output_folder) return MISUSE("train needs -o FOLDER");
     watcher w = {args};
     proa_train_options training = args->training;
-    training.dictionary = args->models.dictionary;
-    training.resume = args->resume;
     training.report = watch;
     training.user = &w;
-    watch_signals();
+    catch_stop_signals(on_signal);
+    signal(SIGXFSZ, SIG_IGN); /* a limit on files' sizes is then a full disk like any other */
     proa_error error;
     proa_code code =
         proa_train(args->model, args->output_folder, &training, &args->options, &error);
     proa_progress_hide(&w.console.bar);
     if (!code) return w.printed;
     status result = FAIL_WITH(error);
-    if (code == PROA_CANCELLED && caught) { /* so that a shell's loop stops too */
-        signal(caught, SIG_DFL);
-        raise(caught);
-    }
+    if (code == PROA_CANCELLED && caught) die_of(caught); /* so that a shell's loop stops too */
     return result;
 }

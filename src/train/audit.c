@@ -117,8 +117,8 @@ proa_code proa_audit(proa_data *data, proa_trainee *trainee, const proa_train_op
     a->trainee = trainee;
     a->job = job;
     proa_code code = check_all(a, data, options, error);
-    int64_t halves[] = {(uint32_t)a->hash,
-                        (int64_t)(a->hash >> 32)}; /* whose sums cannot overflow */
+    /* The ranks add up their hashes in halves, whose sums cannot overflow. */
+    int64_t halves[] = {(uint32_t)a->hash, (int64_t)(a->hash >> 32)};
     free(a);
     if (code) return code;
     PROA_TRY(

@@ -5,18 +5,8 @@
 
 #include "base/common.h"
 
-#define OPERAND(x)                                                                                 \
-    {                                                                                              \
-        .count = 1, .values = &(proa_value *) {                                                    \
-            x                                                                                      \
-        }                                                                                          \
-    }
-#define INTEGER(name, number)                                                                      \
-    {                                                                                              \
-        name, 1, .integers = &(int64_t) {                                                          \
-            number                                                                                 \
-        }                                                                                          \
-    }
+#define OPERAND(x) ((proa_arg){.count = 1, .values = &(proa_value *){x}})
+#define INTEGER(name, number) ((proa_arg){name, 1, .integers = &(int64_t){number}})
 
 #define RESULTS_OF(builder, name, ...)                                                             \
     proa_builder_op(builder, name, (proa_arg[]){__VA_ARGS__},                                      \

@@ -26,12 +26,14 @@ static bool take_line(proa_text_lines *lines, line *out) {
         bool is_blank = true;
         out->place = lines->place;
         out->size = 0;
-        for (; (byte = take_byte(lines)) != EOF && byte != '\n' && byte != '\r'; out->size++) {
+        while ((byte = take_byte(lines)) != EOF && byte != '\n' && byte != '\r') {
             if (out->size < LONGEST_LINE) out->text[out->size] = (char)byte;
             is_blank &= byte == ' ' || byte == '\t';
             /* Files that were joined have a byte order mark in the middle too. */
-            if (out->size == 2 && !memcmp(out->text, "\xEF\xBB\xBF", 3))
-                out->size = SIZE_MAX, is_blank = true;
+            if (++out->size == 3 && !memcmp(out->text, "\xEF\xBB\xBF", 3)) {
+                out->size = 0;
+                is_blank = true;
+            }
         }
         if (byte == '\r' && (byte = take_byte(lines)) != '\n' && byte != EOF) {
             ungetc(byte, lines->stream);

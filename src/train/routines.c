@@ -258,7 +258,7 @@ static proa_code add_gradients(draft *d, const proa_problem *problem, proa_error
         if ((proa_value_type(gradients[i]).form != PROA_DENSE) != (o->chunks[i].bucket->width > 0))
             return proa_fail(error, PROA_BAD_ARGUMENT, "the loss must be built the same each time");
 
-    proa_value **shares = d->values;
+    proa_value **shares = d->values; /* which are done with, and no fewer than the buckets */
     for (size_t i = 0; i < o->bucket_count; i++)
         shares[i] =
             (o->buckets[i]->width ? reduce_table(d, i, gradients) : reduce_bucket(d, i, gradients));

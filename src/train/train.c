@@ -182,7 +182,7 @@ static void describe(run *r) {
 /* What is quick to find wrong comes first. */
 static proa_code set_up(run *r, const char *model, const char *output, proa_error *error) {
     const proa_train_options *o = &r->options;
-    PROA_TRY(proa_trainee_open(&r->trainee, model, o, error));
+    PROA_TRY(proa_trainee_open(&r->trainee, model, o, &r->model_options, error));
     PROA_TRY(proa_parameters_choose(&r->parameters, &r->trainee, o->freeze, error));
     PROA_TRY(proa_data_open(&r->data, &r->trainee, o, error));
     if (!r->job.rank)

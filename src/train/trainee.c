@@ -40,8 +40,8 @@ static proa_code open_recognizer(proa_trainee *t, const proa_port *input,
     t->normalization = PROA_CENTRED;
     t->least_width = (int)proa_max(input->shape[3], 0);
     t->most_width = t->least_width ? t->least_width : proa_padded_width(options->max_width);
-    proa_code code = proa_recognizer_load(&recognizer, t->path, options->dictionary,
-                                          &(proa_options)PROA_OPTIONS_INIT, error);
+    proa_code code =
+        proa_recognizer_load(&recognizer, t->path, options->dictionary, &t->loading, error);
     if (!code) code = adopt_pixels(t, &recognizer.model, error);
     t->height = recognizer.height;
     for (size_t i = 0; !code && i < recognizer.classes; i++)
@@ -54,7 +54,7 @@ static proa_code open_recognizer(proa_trainee *t, const proa_port *input,
 static proa_code open_line_classifier(proa_trainee *t, proa_error *error) {
     proa_classifier *c = &t->line_classifier;
     t->kind = PROA_LINE_CLASSIFIER;
-    PROA_TRY(proa_line_classifier_load(c, t->path, &(proa_options)PROA_OPTIONS_INIT, error));
+    PROA_TRY(proa_line_classifier_load(c, t->path, &t->loading, error));
     t->normalization = c->pads ? PROA_CENTRED : PROA_IMAGENET;
     t->height = c->height;
     t->least_width = t->most_width = c->width;
@@ -148,11 +148,15 @@ static proa_code study(proa_trainee *t, const proa_model *model, const proa_trai
 }
 
 proa_code proa_trainee_open(proa_trainee *trainee, const char *path,
-                            const proa_train_options *options, proa_error *error) {
+                            const proa_train_options *options, const proa_options *model_options,
+                            proa_error *error) {
     trainee->path = path;
+    trainee->loading = (proa_options)PROA_OPTIONS_INIT;
+    trainee->loading.max_memory = model_options->max_memory;
+    trainee->loading.timeout = model_options->timeout;
     trainee->classes.may_add = options->add_classes;
     proa_model *model;
-    PROA_TRY(proa_model_load(path, NULL, &model, error));
+    PROA_TRY(proa_model_load(path, &trainee->loading, &model, error));
     proa_code code = study(trainee, model, options, error);
     proa_model_free(model);
     if (code) return code;

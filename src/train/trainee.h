@@ -21,6 +21,7 @@ typedef enum proa_trainee_kind {
 typedef struct proa_trainee {
     proa_heap heap;
     const char *path;
+    proa_options loading;       /* to study it: on the CPU, within the caller's limits */
     const proa_yaml *settings;  /* NULL if it has no inference.yml */
     proa_file settings_file;    /* a copy of it */
     bool settings_list_classes; /* as it came, or have no need to */
@@ -38,7 +39,8 @@ typedef struct proa_trainee {
 } proa_trainee;
 
 proa_code proa_trainee_open(proa_trainee *trainee, const char *path,
-                            const proa_train_options *options, proa_error *error);
+                            const proa_train_options *options, const proa_options *model_options,
+                            proa_error *error);
 void proa_trainee_close(proa_trainee *trainee);
 
 /* Whether its classes are no longer those that it came with. */

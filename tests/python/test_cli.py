@@ -306,6 +306,22 @@ def test_bench_profile_has_limits_and_a_forecast():
         assert len(row["layers"]) == len(result["layers"])
 
 
+def test_bench_trace_is_written_whole_or_not_at_all():
+    def allow_little():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    Path("trace.json").write_text("old")
+    words = ["bench", LINE_READER, *SHAPE, "--runs", "1", "--trace", "trace.json"]
+    assert "File too large" in complaint(*words, status=1, preexec_fn=allow_little)
+    assert Path("trace.json").read_text() == "old"
+
+
+def test_json_takes_a_path_that_is_not_utf8():
+    done = command("run", LINE_READER, "-i", "line.npy", "-o", os.fsdecode(b"caf\xe9"), "--json")
+    assert json.loads(done.stdout)["outputs"][0]["file"] == "caf\\xE9/fetch_name_0.npy"
+
+
 def test_bench_trace_that_cannot_be_written():
     words = ["--runs", "1", "--trace", "nowhere/trace.json"]
     assert "nowhere/trace.json" in complaint("bench", LINE_READER, *SHAPE, *words, status=1)

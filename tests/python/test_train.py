@@ -381,6 +381,7 @@ def test_rows_are_found_between_the_marks_of_a_long_list(classifier, tmp_path):
         (["--freeze", "100%"], 2, "freezes every weight"),
         (["--batch", "0"], 2, "--batch takes a number"),
         (["--optimizer", "lion"], 2, "adamw or sgd"),
+        (["--max-memory", "100K"], 1, "budget"),
         (["--validation", "gone.txt"], 1, "gone.txt: No such file"),
         (["--validation", "/dev/null"], 1, "not a regular file"),
     ],
