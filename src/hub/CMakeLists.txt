@@ -5,7 +5,7 @@ pkg_check_modules(nettle REQUIRED IMPORTED_TARGET GLOBAL nettle)
 pkg_check_modules(curl REQUIRED libcurl>=7.61) # for its header; libcurl.c opens it at run time
 
 add_library(proa_hub STATIC
-  cache.c choose.c download.c hash.c http.c libcurl.c ocr.c progress.c pull.c repository.c
+  cache.c choose.c download.c hash.c http.c libcurl.c ocr.c progress.c pull.c repository.c token.c
   ../base/budget.c ../base/draft.c ../base/error.c ../base/file.c ../base/heap.c
   ../base/json_tree.c ../import/names.c)
 target_include_directories(proa_hub PUBLIC .. ${PROJECT_SOURCE_DIR}/include)

@@ -78,8 +78,8 @@ static proa_code blob_path(proa_pull *pull, const proa_hub_file *file, const cha
 proa_code proa_cache_fetch(proa_pull *pull, const proa_hub_file *file, const char **out_path) {
     if (!file->hash)
         return proa_fail(pull->error, PROA_IO_ERROR,
-                         "%s: the hub withholds its hash; a gated model needs an HF_TOKEN that has "
-                         "access to it",
+                         "%s: the hub withholds its hash; a gated model needs a token that has "
+                         "access to it: set HF_TOKEN, or run 'hf auth login'",
                          file->path);
     PROA_TRY(blob_path(pull, file, out_path));
     return proa_download(pull, file, *out_path) ? proa_wrap(pull->error, "%s", file->path)

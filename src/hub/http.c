@@ -18,7 +18,7 @@ struct proa_http {
     CURL *handle;
     const char *endpoint; /* with no slash at its end */
     const char *origin;   /* its scheme, host and port, and a slash */
-    const char *token;    /* NULL if there is none */
+    proa_token token;
     char failure[CURL_ERROR_SIZE];
 };
 
@@ -134,6 +134,21 @@ static proa_code heed_wait(exchange *x) {
     return proa_append(x->pull->error, " (try again in %" PRId64 " s)", x->wait_s);
 }
 
+static proa_code explain_refusal(const exchange *x) {
+    const proa_token *token = &x->pull->http->token;
+    proa_error *error = x->pull->error;
+    if (!token->source)
+        return proa_append(error,
+                           " (no such model, or a private or gated one: set HF_TOKEN, or run "
+                           "'hf auth login')");
+    if (token->is_withheld)
+        return proa_append(error, " (%s is sent to " PROA_OFFICIAL_HUB " alone; set HF_TOKEN)",
+                           token->source);
+    if (token->secret && !x->has_token)
+        return proa_append(error, " (%s is sent to HF_ENDPOINT alone)", token->source);
+    return proa_append(error, " (no such model, or %s gives no access to it)", token->source);
+}
+
 static proa_code fail_with_status(exchange *x, long status) {
     proa_error *error = x->pull->error;
     x->may_pass = status == 408 || status == 429 || status >= 500;
@@ -141,11 +156,7 @@ static proa_code fail_with_status(exchange *x, long status) {
     if (x->complaint) proa_append(error, ":%s", x->complaint);
     if (x->may_pass) return heed_wait(x);
     if (status == 404) return proa_append(error, " (no such model, revision or file)");
-    if (status != 401 && status != 403) return error->code;
-    if (!x->pull->http->token)
-        return proa_append(error, " (no such model, or a private or gated one: set HF_TOKEN)");
-    return proa_append(error, x->has_token ? " (no such model, or HF_TOKEN gives no access to it)"
-                                           : " (HF_TOKEN is sent to HF_ENDPOINT alone)");
+    return status == 401 || status == 403 ? explain_refusal(x) : error->code;
 }
 
 /* Succeeds with the body, or with a location to ask instead. */
@@ -154,13 +165,13 @@ static proa_code request(exchange *x, const char *url) {
     const char *range = NULL;
     if (x->body->can_resume && x->body->size)
         PROA_TRY_TEXT(x->pull, range, "%" PRId64 "-", x->body->size);
-    x->has_token = http->token && starts_with(url, http->origin);
+    x->has_token = http->token.secret && starts_with(url, http->origin);
     x->body->next_page = NULL;
     *http->failure = '\0';
     if (SET(http, URL, url) || SET(http, RANGE, range) ||
         SET(http, HTTPAUTH, x->has_token ? CURLAUTH_BEARER : CURLAUTH_BASIC) ||
-        SET(http, XOAUTH2_BEARER, x->has_token ? http->token : NULL) || SET(http, HEADERDATA, x) ||
-        SET(http, WRITEDATA, x) || SET(http, XFERINFODATA, x))
+        SET(http, XOAUTH2_BEARER, x->has_token ? http->token.secret : NULL) ||
+        SET(http, HEADERDATA, x) || SET(http, WRITEDATA, x) || SET(http, XFERINFODATA, x))
         return proa_fail_memory(x->pull->error);
 
     CURLcode result = http->curl->easy_perform(http->handle);
@@ -196,6 +207,11 @@ proa_code proa_http_get(proa_pull *pull, const char *url, proa_body *body) {
     for (int64_t furthest = body->size, retries = 0;; retries++) {
         exchange last;
         proa_code code = follow(pull, url, body, &last);
+        proa_token *token = &pull->http->token;
+        if (code && last.has_token && token->is_saved && status_of(pull->http) == 401) {
+            token->secret = NULL; /* a login that has expired must not bar the public models */
+            code = follow(pull, url, body, &last);
+        }
         if (!code || !last.may_pass) return code;
         if (body->size > furthest) { /* a poor line gets there in the end */
             furthest = body->size;
@@ -222,7 +238,7 @@ proa_code proa_http_escape(proa_pull *pull, const char *path, const char **out) 
 /* ---- Settings -------------------------------------------------------------------------------- */
 
 static proa_code read_endpoint(proa_pull *pull) {
-    const char *url = proa_setting("HF_ENDPOINT", "https://huggingface.co");
+    const char *url = proa_setting("HF_ENDPOINT", PROA_OFFICIAL_HUB);
     if (!is_web_url(url))
         return proa_fail(pull->error, PROA_BAD_ARGUMENT,
                          "HF_ENDPOINT must start with https:// or http://");
@@ -230,18 +246,6 @@ static proa_code read_endpoint(proa_pull *pull) {
     while (end > host && end[-1] == '/') end--;
     PROA_TRY_TEXT(pull, pull->http->endpoint, "%.*s", (int)(end - url), url);
     PROA_TRY_TEXT(pull, pull->http->origin, "%.*s/", (int)(strchrnul(host, '/') - url), url);
-    return PROA_OK;
-}
-
-/* A token that was pasted or read from a file often has a line end. */
-static proa_code read_token(proa_pull *pull) {
-    static const char space[] = " \t\r\n";
-    const char *token = proa_setting("HF_TOKEN", "");
-    token += strspn(token, space);
-    size_t length = strcspn(token, space);
-    if (token[length + strspn(token + length, space)])
-        return proa_fail(pull->error, PROA_BAD_ARGUMENT, "HF_TOKEN must be one word");
-    if (length) PROA_TRY_TEXT(pull, pull->http->token, "%.*s", (int)length, token);
     return PROA_OK;
 }
 
@@ -287,7 +291,7 @@ proa_code proa_http_open(proa_pull *pull) {
     struct proa_http *http = pull->http = PROA_NEW(&pull->heap, struct proa_http, 1);
     if (!http) return proa_fail_memory(pull->error);
     PROA_TRY(read_endpoint(pull));
-    PROA_TRY(read_token(pull));
+    PROA_TRY(proa_find_token(pull, http->origin, &http->token));
     if (!(http->curl = proa_libcurl_open(pull->error))) return pull->error->code;
     if ((http->handle = http->curl->easy_init()) && configure(http)) return PROA_OK;
     return proa_fail(pull->error, PROA_IO_ERROR, "libcurl cannot be set up");

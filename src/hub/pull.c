@@ -17,6 +17,13 @@ const char *proa_setting(const char *name, const char *otherwise) {
     return value && *value ? value : otherwise;
 }
 
+bool proa_is_switched_on(const char *name) {
+    static const char *const yes[] = {"1", "on", "yes", "true"};
+    for (int i = 0; i < PROA_COUNT(yes); i++)
+        if (!strcasecmp(proa_setting(name, ""), yes[i])) return true;
+    return false;
+}
+
 proa_code proa_pull_pause(proa_pull *pull, int milliseconds) {
     enum { STEP = 50 };
     for (;; milliseconds -= STEP) {
@@ -28,10 +35,7 @@ proa_code proa_pull_pause(proa_pull *pull, int milliseconds) {
 }
 
 static bool is_offline(void) {
-    static const char *const yes[] = {"1", "on", "yes", "true"};
-    for (int i = 0; i < PROA_COUNT(yes); i++)
-        if (!strcasecmp(proa_setting("HF_HUB_OFFLINE", ""), yes[i])) return true;
-    return false;
+    return proa_is_switched_on("HF_HUB_OFFLINE");
 }
 
 static bool has_scheme(const char *name) {

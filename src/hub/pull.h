@@ -40,9 +40,24 @@ typedef proa_code proa_file_step(proa_pull *pull, const proa_hub_file *file);
 
 /* An environment variable; an empty one counts as unset. */
 const char *proa_setting(const char *name, const char *otherwise);
+bool proa_is_switched_on(const char *name);
 
 /* Waits, unless the pull is cancelled first. With 0, it only checks for that. */
 proa_code proa_pull_pause(proa_pull *pull, int milliseconds);
+
+/* ---- token.c --------------------------------------------------------------------------------- */
+
+#define PROA_OFFICIAL_HUB "https://huggingface.co"
+
+typedef struct proa_token {
+    const char *secret; /* NULL if none is to be sent */
+    const char *source; /* for messages; NULL if none was found */
+    bool is_saved;      /* in a file */
+    bool is_withheld;   /* it is for the official hub, and this is another */
+} proa_token;
+
+/* Finds the token for a hub. `origin` is its scheme, host and port, and a slash. */
+proa_code proa_find_token(proa_pull *pull, const char *origin, proa_token *out);
 
 /* ---- repository.c ---------------------------------------------------------------------------- */
 

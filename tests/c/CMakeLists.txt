@@ -108,6 +108,11 @@ target_link_libraries(test_jansson PRIVATE PkgConfig::cmocka PkgConfig::jansson 
 add_dependencies(test_jansson proa)
 add_test(NAME jansson COMMAND test_jansson)
 
+add_executable(test_token test_token.c)
+target_compile_definitions(test_token PRIVATE _GNU_SOURCE)
+target_link_libraries(test_token PRIVATE proa_hub PkgConfig::cmocka)
+add_test(NAME token COMMAND test_token)
+
 proa_build_plugin(engine_plugin test-engines support/engine_plugin.c)
 target_compile_definitions(test_engines PRIVATE
   PLUGIN_PATH="$<TARGET_FILE:engine_plugin>:$<TARGET_FILE:xpu-sim>")

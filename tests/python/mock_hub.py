@@ -88,6 +88,7 @@ class Hub(ThreadingHTTPServer):
             if name.startswith("HF_") or name.lower().endswith("_proxy"):
                 monkeypatch.delenv(name)
         monkeypatch.setenv("PROA_CACHE", "cache")
+        monkeypatch.setenv("HF_HOME", "login")
         monkeypatch.setenv("HF_ENDPOINT", self.url + "/")
 
     def push(self, files, branch="main"):

@@ -470,8 +470,16 @@ def test_progress_on_a_terminal():
 # ---- Tokens, TLS and proxies
 
 
-def test_the_token_goes_to_the_hub_alone(hub, other, monkeypatch):
-    monkeypatch.setenv("HF_TOKEN", "secret\n")
+def save_token(path="token", text="secret\r\n"):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text)
+    return path
+
+
+@pytest.mark.parametrize("setting", [("HF_TOKEN", "secret\n"), ("HF_TOKEN_PATH", "token")])
+def test_the_token_goes_to_the_hub_alone(hub, other, monkeypatch, setting):
+    save_token()
+    monkeypatch.setenv(*setting)
     on_weights(hub, redirect(""), redirect(other.url), redirect(other.url))
     on_weights(other, cut_after(1000))
     assert_pulls()
@@ -492,6 +500,54 @@ def test_a_refused_token_is_not_printed(hub, monkeypatch):
     complained = refusal()
     assert "HF_TOKEN gives no access" in complained
     assert "secret" not in complained
+
+
+@pytest.mark.parametrize(
+    ("settings", "file"),
+    [
+        ({}, "home/.cache/huggingface/token"),
+        ({"XDG_CACHE_HOME": "xdg"}, "xdg/huggingface/token"),
+        ({"XDG_CACHE_HOME": "xdg", "HF_HOME": "~/hf"}, "home/hf/token"),
+    ],
+)
+def test_a_login_is_found_but_kept_from_a_mirror(hub, settings, file):
+    save_token(file)
+    hub.answer = status(401)
+    usual = {"HOME": "home", "XDG_CACHE_HOME": "", "HF_HOME": ""}
+    complained = refusal(env=os.environ | usual | settings)
+    assert f"the token in {file} is sent to https://huggingface.co alone" in complained
+    assert hub.tokens() == {None}
+
+
+@pytest.mark.parametrize(
+    ("settings", "sent"),
+    [
+        ({"HF_TOKEN": "given"}, "Bearer given"),
+        ({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, None),
+        ({"HF_TOKEN_PATH": "missing"}, None),
+    ],
+)
+def test_what_sets_a_saved_token_aside(hub, settings, sent):
+    pull(env=os.environ | {"HF_TOKEN_PATH": save_token()} | settings)
+    assert hub.tokens() == {sent}
+
+
+def test_a_saved_token_that_has_expired_does_not_bar_a_public_model(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN_PATH", save_token())
+    usual = hub.answer
+    hub.answer = lambda asked: (
+        asked.reply(401) if "Authorization" in asked.headers else usual(asked)
+    )
+    assert_pulls()
+    assert hub.tokens() == {"Bearer secret", None}
+    hub.answer = status(401)
+    assert "the token in token gives no access" in refusal()
+
+
+def test_a_token_file_that_holds_more_is_not_printed(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN_PATH", save_token(text="secret\nB: c"))
+    assert "secret" not in refusal(status=2)
+    assert not hub.log
 
 
 @pytest.mark.parametrize(("variable", "value"), [("HF_TOKEN", "a\r\nB: c"), ("HF_ENDPOINT", "hub")])
