@@ -4,7 +4,8 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule NumPy
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 Python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI
-  builder.c device.c dlpack.c image.c job.c native.c ocr.c optimizer.c predict.c train.c weights.c)
+  arrays.c builder.c device.c dlpack.c image.c job.c model.c native.c ocr.c optimizer.c predict.c
+  train.c weights.c)
 target_include_directories(_native SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS} ${DLPACK_INCLUDE_DIR})
 target_link_libraries(_native PRIVATE proa::vision proa_hub)
 

@@ -23,16 +23,7 @@ static bool is_sound(const proa_builder *builder) {
 
 /* ---- From Python and back -------------------------------------------------------------------- */
 
-/* This, parse_form and parse_shape are converters for "O&". */
-int parse_dtype(PyObject *name, void *out) {
-    for (proa_dtype dtype = 0; PyUnicode_Check(name) && dtype < PROA_DTYPE_COUNT; dtype++) {
-        *(proa_dtype *)out = dtype;
-        if (!PyUnicode_CompareWithASCIIString(name, proa_dtype_name(dtype))) return true;
-    }
-    raise_as(PROA_UNSUPPORTED, PyUnicode_FromFormat("dtype %S is not supported", name));
-    return false;
-}
-
+/* This and the next are converters for "O&". */
 static int parse_form(PyObject *name, void *out) {
     for (proa_form form = 0; PyUnicode_Check(name) && proa_form_name(form); form++) {
         *(proa_form *)out = form;
@@ -42,12 +33,6 @@ static int parse_form(PyObject *name, void *out) {
     return false;
 }
 
-static bool has_room_for(Py_ssize_t rank) {
-    return rank <= PROA_MAX_RANK ||
-           raise_as(PROA_UNSUPPORTED,
-                    PyUnicode_FromFormat("rank %zd is above the limit of %d", rank, PROA_MAX_RANK));
-}
-
 static int parse_shape(PyObject *list, void *out) {
     proa_port *port = out;
     Py_ssize_t rank = PyList_Size(list);
@@ -55,26 +40,6 @@ static int parse_shape(PyObject *list, void *out) {
     for (port->rank = 0; port->rank < rank && !PyErr_Occurred(); port->rank++)
         port->shape[port->rank] = PyLong_AsLongLong(PyList_GetItem(list, port->rank));
     return !PyErr_Occurred();
-}
-
-/* A converter for "O&", from a dense array and the name of its dtype. It points into the array. */
-int parse_tensor(PyObject *pair, void *out) {
-    proa_tensor *tensor = out;
-    PyArrayObject *array;
-    *tensor = (proa_tensor){0};
-    if (PyArray_ImportNumPyAPI() ||
-        !PyArg_ParseTuple(pair, "O!O&", &PyArray_Type, &array, parse_dtype, &tensor->dtype) ||
-        !has_room_for(PyArray_NDIM(array)))
-        return false;
-    if (!PyArray_ISCARRAY_RO(array) ||
-        (size_t)PyArray_ITEMSIZE(array) != proa_dtype_size(tensor->dtype)) {
-        PyErr_SetString(PyExc_TypeError, "an array must be dense, and of its dtype");
-        return false;
-    }
-    tensor->data = PyArray_DATA(array);
-    tensor->rank = PyArray_NDIM(array);
-    for (int i = 0; i < tensor->rank; i++) tensor->shape[i] = PyArray_DIM(array, i);
-    return true;
 }
 
 proa_value *unwrap_value(PyObject *capsule) {
@@ -116,13 +81,13 @@ static bool parse_argument(PyObject *pair, proa_arg *out) {
     PyObject *given;
     if (!PyArg_ParseTuple(pair, "zO", &out->name, &given)) return false;
     if (PyList_Check(given)) return (out->values = unwrap_values(given, &out->count));
-    if (!PyArray_Check(given)) return PyArg_Parse(given, "s", &out->text);
-    PyArrayObject *array = (PyArrayObject *)given;
-    out->count = (size_t)PyArray_SIZE(array);
-    if (PyArray_ISCARRAY_RO(array) && PyArray_TYPE(array) == NPY_INT64)
-        out->integers = PyArray_DATA(array);
-    else if (PyArray_ISCARRAY_RO(array) && PyArray_TYPE(array) == NPY_FLOAT64)
-        out->reals = PyArray_DATA(array);
+    if (PyUnicode_Check(given)) return PyArg_Parse(given, "s", &out->text);
+    proa_tensor numbers;
+    if (!parse_tensor(given, &numbers)) return false;
+    out->count = 1;
+    for (int axis = 0; axis < numbers.rank; axis++) out->count *= (size_t)numbers.shape[axis];
+    if (numbers.dtype == PROA_I64) out->integers = numbers.data;
+    if (numbers.dtype == PROA_F64) out->reals = numbers.data;
     return true; /* the library refuses one with no items */
 }
 
@@ -154,9 +119,9 @@ static PyObject *builder_input(PyObject *self, PyObject *arguments) {
     return builder ? wrap_value(builder, proa_builder_input(builder, &port)) : NULL;
 }
 
-static PyObject *builder_constant(PyObject *self, PyObject *arguments) {
+static PyObject *builder_constant(PyObject *self, PyObject *array) {
     proa_tensor tensor;
-    if (!parse_tensor(arguments, &tensor)) return NULL;
+    if (!parse_tensor(array, &tensor)) return NULL;
     proa_builder *builder = builder_of(self);
     return builder ? wrap_value(builder, proa_builder_constant(builder, &tensor)) : NULL;
 }
@@ -175,15 +140,15 @@ static PyObject *builder_output(PyObject *self, PyObject *arguments) {
 static PyObject *builder_op(PyObject *self, PyObject *arguments) {
     const char *name;
     PyObject *pairs;
-    proa_builder *builder = builder_of(self);
-    if (!builder || !PyArg_ParseTuple(arguments, "sO!", &name, &PyList_Type, &pairs)) return NULL;
+    if (!PyArg_ParseTuple(arguments, "sO!", &name, &PyList_Type, &pairs)) return NULL;
     size_t count = (size_t)PyList_Size(pairs), done = 0;
     proa_arg *args = PyMem_Calloc(count, sizeof *args);
     if (!args) return PyErr_NoMemory();
     while (done < count && parse_argument(PyList_GetItem(pairs, (Py_ssize_t)done), &args[done]))
         done++;
+    proa_builder *builder = done == count ? builder_of(self) : NULL;
     PyObject *results =
-        done == count ? wrap_values(builder, proa_builder_op(builder, name, args, count)) : NULL;
+        builder ? wrap_values(builder, proa_builder_op(builder, name, args, count)) : NULL;
     while (done--) PyMem_Free((void *)args[done].values);
     PyMem_Free(args);
     return results;
@@ -223,10 +188,8 @@ static PyObject *builder_compile(PyObject *self, PyObject *tuple) {
 
     proa_model *model;
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code = proa_builder_compile(builder, &options, &model, &error);
+    proa_code code = WITHOUT_GIL(proa_builder_compile(builder, &options, &model, &error));
     proa_builder_free(builder);
-    PyEval_RestoreThread(thread);
     return code ? raise_error(&error) : wrap_model(model, &options);
 }
 
@@ -242,8 +205,6 @@ static PyObject *op_names(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(argumen
 
 static PyObject *builder_new(PyTypeObject *type, PyObject *Py_UNUSED(arguments),
                              PyObject *Py_UNUSED(keywords)) {
-    /* Each file has its own table of NumPy's functions. */
-    if (PyArray_ImportNumPyAPI()) return NULL;
     builder_object *self = (builder_object *)PyType_GenericAlloc(type, 0);
     proa_error error;
     if (!self || !proa_builder_create(&self->builder, &error)) return (PyObject *)self;
@@ -261,7 +222,7 @@ static void builder_dealloc(PyObject *self) {
 static PyMethodDef methods[] = {{"label", builder_label, METH_O, NULL},
                                 {"stream", builder_stream, METH_VARARGS, NULL},
                                 {"input", builder_input, METH_VARARGS, NULL},
-                                {"constant", builder_constant, METH_VARARGS, NULL},
+                                {"constant", builder_constant, METH_O, NULL},
                                 {"output", builder_output, METH_VARARGS, NULL},
                                 {"op", builder_op, METH_VARARGS, NULL},
                                 {"call", builder_call, METH_VARARGS, NULL},
@@ -280,15 +241,13 @@ static PyType_Spec spec = {
     .slots = slots,
 };
 
-int add_builder_type(PyObject *module) {
-    builder_type = (PyTypeObject *)PyType_FromSpec(&spec);
-    return builder_type ? PyModule_AddType(module, builder_type) : -1;
+bool add_builder_type(PyObject *module) {
+    return (builder_type = add_type(module, &spec));
 }
 
 /* The builder is only lent, so what the function keeps of it is of no use afterwards. */
 proa_value *call_with_builder(PyObject *function, proa_builder *builder, proa_values values) {
-    builder_object *lent =
-        PyArray_ImportNumPyAPI() ? NULL : (builder_object *)PyType_GenericAlloc(builder_type, 0);
+    builder_object *lent = (builder_object *)PyType_GenericAlloc(builder_type, 0);
     if (!lent) return NULL;
     lent->builder = builder;
     PyObject *result = PyObject_CallFunction(function, "ON", lent, wrap_values(builder, values));

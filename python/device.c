@@ -19,10 +19,7 @@ static void close_device(PyObject *capsule) {
 PyObject *open_device(const char *name) {
     proa_device *device;
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code = proa_device_open(name, &device, &error);
-    PyEval_RestoreThread(thread);
-    if (code) return raise_error(&error);
+    if (WITHOUT_GIL(proa_device_open(name, &device, &error))) return raise_error(&error);
     PyObject *capsule = PyCapsule_New(device, device_tag, close_device);
     if (!capsule) proa_device_close(device);
     return capsule;
@@ -80,11 +77,7 @@ const proa_tensor *unwrap_memory(PyObject *object) {
 static void memory_dealloc(PyObject *object) {
     memory_object *self = (memory_object *)object;
     const proa_device *device = unwrap_device(self->device);
-    if (self->was_lent) {
-        PyThreadState *thread = PyEval_SaveThread();
-        (void)!proa_device_wait(device, true, NULL);
-        PyEval_RestoreThread(thread);
-    }
+    if (self->was_lent) WITHOUT_GIL(proa_device_wait(device, true, NULL));
     if (!self->owner) proa_device_release(device, self->tensor.data, self->bytes);
     Py_XDECREF(self->owner);
     Py_DECREF(self->device);
@@ -97,10 +90,8 @@ static PyObject *copy(const memory_object *memory, proa_direction direction, voi
                       const void *from, PyObject *result) {
     const proa_device *device = unwrap_device(memory->device);
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code = proa_device_copy(device, direction, to, from, memory->bytes, &error);
-    PyEval_RestoreThread(thread);
-    if (!code) return result;
+    if (!WITHOUT_GIL(proa_device_copy(device, direction, to, from, memory->bytes, &error)))
+        return result;
     Py_DECREF(result);
     return raise_error(&error);
 }
@@ -136,9 +127,7 @@ static PyObject *upload(PyObject *Py_UNUSED(module), PyObject *arguments) {
 static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
     char *text;
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code = proa_list_devices(true, &text, &error);
-    PyEval_RestoreThread(thread);
+    proa_code code = WITHOUT_GIL(proa_list_devices(true, &text, &error));
     return code ? raise_error(&error) : take_text(text);
 }
 
@@ -159,14 +148,11 @@ static PyType_Spec spec = {
     .slots = slots,
 };
 
-static PyMethodDef functions[] = {{"upload", upload, METH_VARARGS, NULL},
+PyMethodDef device_functions[] = {{"upload", upload, METH_VARARGS, NULL},
                                   {"list_devices", list_devices, METH_NOARGS, NULL},
                                   {"count_compilations", count_compilations, METH_NOARGS, NULL},
                                   {0}};
 
-int add_devices(PyObject *module) {
-    if (!(memory_type = (PyTypeObject *)PyType_FromSpec(&spec))) return -1;
-    if (PyModule_AddType(module, memory_type) || PyModule_AddFunctions(module, functions))
-        return -1;
-    return PyModule_AddFunctions(module, dlpack_functions);
+bool add_memory_type(PyObject *module) {
+    return (memory_type = add_type(module, &spec));
 }

@@ -102,10 +102,8 @@ static PyObject *adopt(PyObject *device, PyObject *capsule) {
     const char *fault = read_tensor(&managed->dl_tensor, &tensor);
     if (fault) return PyErr_Format(PyExc_BufferError, "%s", fault);
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code = proa_device_wait(unwrap_device(device), false, &error);
-    PyEval_RestoreThread(thread);
-    if (code) return raise_error(&error);
+    if (WITHOUT_GIL(proa_device_wait(unwrap_device(device), false, &error)))
+        return raise_error(&error);
     PyObject *owner = PyCapsule_New(managed, borrowed, give_back);
     if (!owner) return NULL;
     PyCapsule_SetName(capsule, taken);

@@ -37,9 +37,7 @@ static PyObject *convert_pixels(PyObject *Py_UNUSED(module), PyObject *arguments
 
     proa_image image;
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code = proa_image_convert(&pixels, &image, &error);
-    PyEval_RestoreThread(thread);
+    proa_code code = WITHOUT_GIL(proa_image_convert(&pixels, &image, &error));
     return code ? raise_error(&error) : wrap_image(image);
 }
 
@@ -70,12 +68,10 @@ static PyObject *open_document(PyObject *Py_UNUSED(module), PyObject *arguments)
 
     proa_document *document;
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code =
-        data ? proa_document_open_memory(data, (size_t)size, name, &options, &document, &error)
-             : proa_document_open(name, &options, &document, &error);
-    PyEval_RestoreThread(thread);
-    if (code) return raise_error(&error);
+    if (WITHOUT_GIL(
+            data ? proa_document_open_memory(data, (size_t)size, name, &options, &document, &error)
+                 : proa_document_open(name, &options, &document, &error)))
+        return raise_error(&error);
     int page_count = proa_document_page_count(document);
     PyObject *capsule = PyCapsule_New(document, document_name, close_document);
     if (capsule)
@@ -94,9 +90,7 @@ static PyObject *read_page(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
     proa_image image;
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code = proa_document_read_page(document, index, &image, &error);
-    PyEval_RestoreThread(thread);
+    proa_code code = WITHOUT_GIL(proa_document_read_page(document, index, &image, &error));
     return code ? raise_error(&error) : wrap_image(image);
 }
 

@@ -6,10 +6,7 @@
 static PyObject *join_job(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
     proa_job job;
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code = proa_job_join(&job, &error);
-    PyEval_RestoreThread(thread);
-    if (code) return raise_error(&error);
+    if (WITHOUT_GIL(proa_job_join(&job, &error))) return raise_error(&error);
     return Py_BuildValue("iiiii", job.rank, job.size, job.local_rank, job.local_size, job.threads);
 }
 

@@ -1,16 +1,34 @@
-/* What the files of proa._native share. */
+/* What the files of proa._native share. Those that take `void *out` are converters for "O&". */
 #ifndef PROA_PYTHON_NATIVE_H
 #define PROA_PYTHON_NATIVE_H
 
 #define PY_SSIZE_T_CLEAN
-#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <Python.h>
-#include <numpy/arrayobject.h>
 #include <proa/image.h>
 
-#ifdef __clang_analyzer__ /* it finds faults that are none inside this function of NumPy's */
-#define PyArray_ImportNumPyAPI() 0
-#endif
+/* Makes a call of the C API while other threads run Python, and gives its code. */
+#define WITHOUT_GIL(call)                                                                          \
+    __extension__({                                                                                \
+        PyThreadState *saved_thread = PyEval_SaveThread();                                         \
+        proa_code call_code = (call);                                                              \
+        PyEval_RestoreThread(saved_thread);                                                        \
+        call_code;                                                                                 \
+    })
+
+/* For a proa_NAME, defines wrap_NAME, which hands it over to a new capsule, and unwrap_NAME, which
+ * is a converter for "O&". */
+#define DEFINE_CAPSULE(name)                                                                       \
+    static void free_##name(PyObject *capsule) {                                                   \
+        proa_##name##_free(PyCapsule_GetPointer(capsule, "proa_" #name));                          \
+    }                                                                                              \
+    static PyObject *wrap_##name(proa_##name *object) {                                            \
+        PyObject *capsule = PyCapsule_New(object, "proa_" #name, free_##name);                     \
+        if (!capsule) proa_##name##_free(object);                                                  \
+        return capsule;                                                                            \
+    }                                                                                              \
+    static int unwrap_##name(PyObject *capsule, void *out) {                                       \
+        return (*(proa_##name **)out = PyCapsule_GetPointer(capsule, "proa_" #name)) != NULL;      \
+    }
 
 /* A call that has let go of the GIL, but that Ctrl-C can stop. */
 typedef struct long_call {
@@ -27,29 +45,39 @@ PyObject *raise_error(const proa_error *error);
 PyObject *with_item(PyObject *list, PyObject *item);
 long_call begin_long_call(void);
 bool has_signal_raised(void *user);
-PyObject *describe_port(const proa_port *port);
-PyObject *bind_input(const proa_port *port, PyObject *given, proa_tensor *out);
-PyObject *allocate_array(const proa_tensor *type, void **out_data);
 int parse_size(PyObject *given, void *out);
 int parse_options(PyObject *tuple, void *out);
 int parse_optional_path(PyObject *given, void *out);
+PyTypeObject *add_type(PyObject *module, PyType_Spec *spec);
+
+/* arrays.c */
+int parse_dtype(PyObject *name, void *out);
+bool has_room_for(Py_ssize_t rank);
+PyObject *describe_port(const proa_port *port);
+/* Points a proa_tensor at an array, which must be dense, aligned and in native byte order. */
+int parse_tensor(PyObject *given, void *out);
+/* The same for any array that suits the port. Returns that, or the dense copy that it has made. */
+PyObject *bind_input(const proa_port *port, PyObject *given, proa_tensor *out);
+PyObject *allocate_array(const proa_tensor *type, void **out_data);
+PyObject *copy_to_array(const proa_tensor *tensor);
+
+/* model.c */
+bool add_model_type(PyObject *module);
 PyObject *wrap_model(proa_model *model, const proa_options *options);
 const proa_model *unwrap_model(PyObject *object);
 
-/* builder.c. The first returns -1 on failure. */
-int add_builder_type(PyObject *module);
+/* builder.c */
+bool add_builder_type(PyObject *module);
 extern PyTypeObject *builder_type;
 proa_builder *builder_of(PyObject *self);
 proa_value *unwrap_value(PyObject *capsule);
 proa_value **unwrap_values(PyObject *list, size_t *out_count);
 PyObject *wrap_values(const proa_builder *builder, proa_values values);
-int parse_dtype(PyObject *name, void *out);
-int parse_tensor(PyObject *pair, void *out);
 /* Gives what function(builder, values) does, which is a value; or NULL, with an exception. */
 proa_value *call_with_builder(PyObject *function, proa_builder *builder, proa_values values);
 
-/* device.c. The first returns -1 on failure. */
-int add_devices(PyObject *module);
+/* device.c */
+bool add_memory_type(PyObject *module);
 PyObject *open_device(const char *name);
 PyObject *allocate_memory(PyObject *device, const proa_tensor *type);
 const proa_tensor *unwrap_memory(PyObject *object);
@@ -58,29 +86,12 @@ proa_device *unwrap_device(PyObject *capsule);
 PyObject *borrow_memory(PyObject *device, const proa_tensor *tensor, PyObject *owner);
 PyObject *lend_memory(PyObject *memory);
 
-/* dlpack.c */
-extern PyMethodDef dlpack_functions[];
-
-/* image.c. The converter is for "O&", and gives a pointer to a proa_image. */
+/* image.c. It gives a pointer to a proa_image. */
 int unwrap_image(PyObject *capsule, void *out);
-extern PyMethodDef image_functions[];
 
-/* job.c */
-extern PyMethodDef job_functions[];
-
-/* weights.c */
-extern PyMethodDef weights_functions[];
-
-/* ocr.c */
-extern PyMethodDef ocr_functions[];
-
-/* optimizer.c */
-extern PyMethodDef optimizer_functions[];
-
-/* predict.c */
-extern PyMethodDef predict_functions[];
-
-/* train.c */
-extern PyMethodDef train_functions[];
+/* Each is in the file of its name. */
+extern PyMethodDef device_functions[], dlpack_functions[], image_functions[], job_functions[],
+    model_functions[], ocr_functions[], optimizer_functions[], predict_functions[],
+    train_functions[], weights_functions[];
 
 #endif

@@ -3,11 +3,7 @@
 
 #include "hub/ocr.h"
 
-static const char ocr_name[] = "proa_ocr";
-
-static void free_ocr(PyObject *capsule) {
-    proa_ocr_free(PyCapsule_GetPointer(capsule, ocr_name));
-}
+DEFINE_CAPSULE(ocr)
 
 static PyObject *create_ocr(PyObject *Py_UNUSED(module), PyObject *arguments) {
     proa_ocr_options options = PROA_OCR_OPTIONS_INIT;
@@ -29,9 +25,7 @@ static PyObject *create_ocr(PyObject *Py_UNUSED(module), PyObject *arguments) {
     proa_code code = proa_hub_create_ocr(&options, family, interrupt, &ocr, &error);
     PyEval_RestoreThread(call.thread);
     if (code) return raise_error(&error);
-    PyObject *capsule = PyCapsule_New(ocr, ocr_name, free_ocr);
-    if (!capsule) proa_ocr_free(ocr);
-    return Py_BuildValue("N(iii)", capsule, options.page_classifier != NULL,
+    return Py_BuildValue("N(iii)", wrap_ocr(ocr), options.page_classifier != NULL,
                          options.line_classifier != NULL, options.unwarper != NULL);
 }
 
@@ -81,14 +75,12 @@ static int parse_settings(PyObject *tuple, void *out) {
 }
 
 static PyObject *read_text(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyObject *capsule;
+    proa_ocr *ocr;
     const proa_image *image;
     proa_ocr_settings settings = PROA_OCR_SETTINGS_INIT;
-    if (!PyArg_ParseTuple(arguments, "OO&O&", &capsule, unwrap_image, &image, parse_settings,
-                          &settings))
+    if (!PyArg_ParseTuple(arguments, "O&O&O&", unwrap_ocr, &ocr, unwrap_image, &image,
+                          parse_settings, &settings))
         return NULL;
-    proa_ocr *ocr = PyCapsule_GetPointer(capsule, ocr_name);
-    if (!ocr) return NULL;
 
     proa_ocr_page *page;
     proa_error error;

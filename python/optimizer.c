@@ -2,20 +2,10 @@
 #include "native.h"
 
 #include <proa/step.h>
-#include <string.h>
 
-static const char optimizer_name[] = "proa_optimizer";
+DEFINE_CAPSULE(optimizer)
 
-static void free_optimizer(PyObject *capsule) {
-    proa_optimizer_free(PyCapsule_GetPointer(capsule, optimizer_name));
-}
-
-/* This and the next are converters for "O&". */
-static int unwrap_optimizer(PyObject *capsule, void *out) {
-    return (*(proa_optimizer **)out = PyCapsule_GetPointer(capsule, optimizer_name)) != NULL;
-}
-
-/* From the fields of proa_step_options, in their order. */
+/* A converter for "O&", from the fields of proa_step_options in their order. */
 static int parse_step_options(PyObject *tuple, void *out) {
     proa_step_options *o = out;
     int method, shard;
@@ -83,9 +73,7 @@ static PyObject *create_optimizer(PyObject *Py_UNUSED(module), PyObject *argumen
         proa_code code =
             proa_optimizer_create(&problem, &options, &model_options, &optimizer, &error);
         PyEval_RestoreThread(t.thread);
-        capsule =
-            code ? raise_error(&error) : PyCapsule_New(optimizer, optimizer_name, free_optimizer);
-        if (!capsule) proa_optimizer_free(optimizer);
+        capsule = code ? raise_error(&error) : wrap_optimizer(optimizer);
     }
     PyMem_Free(parameters);
     return capsule;
@@ -94,22 +82,16 @@ static PyObject *create_optimizer(PyObject *Py_UNUSED(module), PyObject *argumen
 /* ---- Steps ----------------------------------------------------------------------------------- */
 
 static PyObject *copy_output(const proa_port *port, const proa_tensor *tensor) {
-    void *data;
-    size_t bytes;
-    PyObject *array = allocate_array(tensor, &data);
-    if (!array) return NULL;
-    if (!proa_tensor_bytes(tensor, &bytes, NULL) && bytes) memcpy(data, tensor->data, bytes);
-    return Py_BuildValue("NN", decode(port->name), array);
+    PyObject *array = copy_to_array(tensor);
+    return array ? Py_BuildValue("NN", decode(port->name), array) : NULL;
 }
 
 static PyObject *step_without_gil(proa_optimizer *optimizer, const proa_tensor *inputs,
                                   size_t count) {
     proa_step_report report;
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code = proa_optimizer_step(optimizer, inputs, count, &report, &error);
-    PyEval_RestoreThread(thread);
-    if (code) return raise_error(&error);
+    if (WITHOUT_GIL(proa_optimizer_step(optimizer, inputs, count, &report, &error)))
+        return raise_error(&error);
     const proa_model *model = proa_optimizer_model(optimizer, PROA_GRADIENT_PHASE);
     const proa_tensor *tensor;
     PyObject *outputs = PyList_New(0);
@@ -158,14 +140,13 @@ static PyObject *describe_phase(PyObject *Py_UNUSED(module), PyObject *arguments
 /* Into an array of the parameter's shape. */
 static PyObject *read_parameter(PyObject *Py_UNUSED(module), PyObject *arguments) {
     proa_optimizer *optimizer;
-    Py_ssize_t index;
-    proa_tensor tensor;
-    if (!PyArg_ParseTuple(arguments, "O&nO&", unwrap_optimizer, &optimizer, &index, parse_tensor,
-                          &tensor))
+    size_t index;
+    proa_tensor out;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&", unwrap_optimizer, &optimizer, parse_size, &index,
+                          parse_tensor, &out))
         return NULL;
     proa_error error;
-    if (proa_optimizer_read(optimizer, (size_t)index, tensor.data, &error))
-        return raise_error(&error);
+    if (proa_optimizer_read(optimizer, index, out.data, &error)) return raise_error(&error);
     Py_RETURN_NONE;
 }
 
@@ -177,10 +158,7 @@ static PyObject *export_state(PyObject *Py_UNUSED(module), PyObject *capsule) {
     if (!state) return NULL;
     char *bytes = PyBytes_AsString(state);
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code = proa_optimizer_export(optimizer, bytes, &error);
-    PyEval_RestoreThread(thread);
-    if (!code) return state;
+    if (!WITHOUT_GIL(proa_optimizer_export(optimizer, bytes, &error))) return state;
     Py_DECREF(state);
     return raise_error(&error);
 }
@@ -192,9 +170,7 @@ static PyObject *import_state(PyObject *Py_UNUSED(module), PyObject *arguments) 
     if (!PyArg_ParseTuple(arguments, "O&y#", unwrap_optimizer, &optimizer, &state, &size))
         return NULL;
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code = proa_optimizer_import(optimizer, state, (size_t)size, &error);
-    PyEval_RestoreThread(thread);
+    proa_code code = WITHOUT_GIL(proa_optimizer_import(optimizer, state, (size_t)size, &error));
     return code ? raise_error(&error) : Py_NewRef(Py_None);
 }
 

@@ -3,11 +3,7 @@
 
 #include <proa/predict.h>
 
-static const char predictor_name[] = "proa_predictor";
-
-static void free_predictor(PyObject *capsule) {
-    proa_predictor_free(PyCapsule_GetPointer(capsule, predictor_name));
-}
+DEFINE_CAPSULE(predictor)
 
 static PyObject *create_predictor(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *path;
@@ -16,13 +12,9 @@ static PyObject *create_predictor(PyObject *Py_UNUSED(module), PyObject *argumen
 
     proa_predictor *predictor;
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code = proa_predictor_create(path, &options, &predictor, &error);
-    PyEval_RestoreThread(thread);
-    if (code) return raise_error(&error);
-    PyObject *capsule = PyCapsule_New(predictor, predictor_name, free_predictor);
-    if (!capsule) proa_predictor_free(predictor);
-    return capsule;
+    if (WITHOUT_GIL(proa_predictor_create(path, &options, &predictor, &error)))
+        return raise_error(&error);
+    return wrap_predictor(predictor);
 }
 
 static PyObject *describe_item(const proa_item *item, bool has_box) {
@@ -40,27 +32,26 @@ static PyObject *describe_prediction(const proa_prediction *prediction) {
     return Py_BuildValue("Nii", items, prediction->width, prediction->height);
 }
 
+static proa_code draw(const proa_prediction *prediction, proa_image *image, const char *path,
+                      proa_error *error) {
+    proa_prediction_draw(prediction, image);
+    return proa_image_write_png(image, path, error);
+}
+
 /* With a path for a picture, it draws on the image. */
 static PyObject *predict(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyObject *capsule;
+    proa_predictor *predictor;
     proa_image *image;
     const char *picture;
     proa_predict_settings settings = PROA_PREDICT_SETTINGS_INIT;
-    if (!PyArg_ParseTuple(arguments, "OO&ifO&", &capsule, unwrap_image, &image, &settings.top,
-                          &settings.threshold, parse_optional_path, &picture))
+    if (!PyArg_ParseTuple(arguments, "O&O&ifO&", unwrap_predictor, &predictor, unwrap_image, &image,
+                          &settings.top, &settings.threshold, parse_optional_path, &picture))
         return NULL;
-    proa_predictor *predictor = PyCapsule_GetPointer(capsule, predictor_name);
-    if (!predictor) return NULL;
 
     proa_prediction *prediction;
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code = proa_predict(predictor, image, &settings, &prediction, &error);
-    if (!code && picture) {
-        proa_prediction_draw(prediction, image);
-        code = proa_image_write_png(image, picture, &error);
-    }
-    PyEval_RestoreThread(thread);
+    proa_code code = WITHOUT_GIL(proa_predict(predictor, image, &settings, &prediction, &error));
+    if (!code && picture) code = WITHOUT_GIL(draw(prediction, image, picture, &error));
     PyObject *result = code ? raise_error(&error) : describe_prediction(prediction);
     proa_prediction_free(prediction);
     return result;

@@ -2,6 +2,8 @@
 #include "native.h"
 #include "train/console.h"
 
+#include <math.h>
+
 typedef struct watcher {
     long_call call;
     int shows_progress;

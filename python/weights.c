@@ -1,27 +1,18 @@
 /* A model's weights, for Python, which holds them in a capsule. */
 #include "native.h"
 
+#include "base/file.h"
+
 #include <proa/weights.h>
 #include <string.h>
 
-static const char weights_name[] = "proa_weights";
-
-static void free_weights(PyObject *capsule) {
-    proa_weights_free(PyCapsule_GetPointer(capsule, weights_name));
-}
-
-static int unwrap_weights(PyObject *capsule, void *out) {
-    return (*(proa_weights **)out = PyCapsule_GetPointer(capsule, weights_name)) != NULL;
-}
+DEFINE_CAPSULE(weights)
 
 /* Its place, its name and a copy of it. */
 static PyObject *describe_weight(const proa_weights *weights, size_t index) {
     const proa_weight *weight = proa_weights_at(weights, index);
-    void *data;
-    PyObject *array = allocate_array(&weight->tensor, &data);
-    if (!array) return NULL;
-    memcpy(data, weight->tensor.data, (size_t)PyArray_NBYTES((PyArrayObject *)array));
-    return Py_BuildValue("nNN", (Py_ssize_t)index, decode(weight->name), array);
+    PyObject *array = copy_to_array(&weight->tensor);
+    return array ? Py_BuildValue("nNN", (Py_ssize_t)index, decode(weight->name), array) : NULL;
 }
 
 static PyObject *open_weights(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -29,18 +20,13 @@ static PyObject *open_weights(PyObject *Py_UNUSED(module), PyObject *arguments) 
     if (!PyArg_ParseTuple(arguments, "y", &path)) return NULL;
     proa_weights *weights;
     proa_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    proa_code code = proa_weights_open(path, &weights, &error);
-    PyEval_RestoreThread(thread);
-    if (code) return raise_error(&error);
-    PyObject *capsule = PyCapsule_New(weights, weights_name, free_weights);
-    if (!capsule) proa_weights_free(weights);
-    return capsule;
+    if (WITHOUT_GIL(proa_weights_open(path, &weights, &error))) return raise_error(&error);
+    return wrap_weights(weights);
 }
 
 static PyObject *read_weights(PyObject *Py_UNUSED(module), PyObject *capsule) {
     proa_weights *weights;
-    if (PyArray_ImportNumPyAPI() || !unwrap_weights(capsule, &weights)) return NULL;
+    if (!unwrap_weights(capsule, &weights)) return NULL;
     PyObject *trainable = PyList_New(0);
     for (size_t i = 0; trainable && i < proa_weights_count(weights); i++)
         if (proa_weights_at(weights, i)->is_trainable)
@@ -107,7 +93,9 @@ static PyObject *save_weights(PyObject *Py_UNUSED(module), PyObject *arguments) 
     const char *folder;
     proa_error error;
     if (!PyArg_ParseTuple(arguments, "O&y", unwrap_weights, &weights, &folder)) return NULL;
-    return proa_weights_save(weights, folder, &error) ? raise_error(&error) : Py_NewRef(Py_None);
+    if (proa_folder_make(folder, &error) || proa_weights_save(weights, folder, &error))
+        return raise_error(&error);
+    Py_RETURN_NONE;
 }
 
 PyMethodDef weights_functions[] = {{"open_weights", open_weights, METH_VARARGS, NULL},

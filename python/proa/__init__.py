@@ -80,6 +80,10 @@ __all__ = [
 # The last two would hide their namesakes if they were in __all__.
 _MODULES = ("ops", "sparse", "paddleocr", "rapidocr")
 
+# The modules that need NumPy. The first three teach Values NumPy's calls.
+_WITH_NUMPY = """_numpy _signals sparse _builder _devices _grad _jit _load _model _optimizer
+    _sparse _value _weights"""
+
 
 def _publish(names: dict[str, object]) -> None:
     """Tracebacks and pickles then use the public names."""
@@ -97,29 +101,16 @@ _publish(globals())
 # Importing NumPy takes longer than reading a small image, so it waits until it is needed.
 if TYPE_CHECKING:
     from proa import ops, paddleocr, rapidocr, sparse  # noqa: F401
-    from proa._arrays import (
-        Builder,
-        DeviceArray,
-        Model,
-        Optimizer,
-        Port,
-        Sparse,
-        Step,
-        Value,
-        Weights,
-        compilation_count,
-        devices,
-        grad,
-        inspect,
-        jit,
-        load,
-        load_bytes,
-        passes,
-        pull,
-        stop_gradient,
-        stream,
-        to_device,
-    )
+    from proa._builder import Builder
+    from proa._devices import DeviceArray, compilation_count, devices, to_device
+    from proa._grad import grad, stop_gradient
+    from proa._jit import jit
+    from proa._load import inspect, load, load_bytes, passes, pull
+    from proa._model import Model, Port
+    from proa._optimizer import Optimizer, Step
+    from proa._sparse import Sparse
+    from proa._value import Value, stream
+    from proa._weights import Weights
 else:
 
     def __getattr__(name: str) -> object:
@@ -127,5 +118,7 @@ else:
             return importlib.import_module(f"{__name__}.{name}")
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        _publish(vars(importlib.import_module(f"{__name__}._arrays")))
+        modules = [importlib.import_module(f"{__name__}.{each}") for each in _WITH_NUMPY.split()]
+        for module in modules:
+            _publish(vars(module))
         return globals()[name]

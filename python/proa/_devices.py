@@ -135,7 +135,7 @@ def _adopt(name: str, value: Any) -> Any:
 
 def _upload(array: NDArray[Any], device: str) -> _native.Memory:
     dense = np.require(array, array.dtype.newbyteorder("="), ("C_CONTIGUOUS", "ALIGNED"))
-    return _native.upload(device, (dense, dense.dtype.name))
+    return _native.upload(device, dense)
 
 
 def _full_name(device: str) -> str:

@@ -1,11 +1,14 @@
 """What a pickle needs to know of a model's files, which it names and does not hold."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from typing import Any
 
 from proa._errors import FileError
 
-_SUFFIXES = (b".pdiparams", b".pdmodel", b".onnx", b"inference.json", b"model.json")
+_EXTENSIONS = (b".pdiparams", b".pdmodel", b".onnx", b".onnx.data", b".yml")
+_SUFFIXES = (*_EXTENSIONS, b"inference.json", b"model.json")  # a folder may hold other JSON
 
 
 def lasting_name(model: bytes) -> bytes:
@@ -27,7 +30,7 @@ def _files_of(model: bytes) -> list[bytes]:
         names = [name for name in os.listdir(model) if name.lower().endswith(_SUFFIXES)]
     except OSError:
         stems = model, os.path.splitext(model)[0]
-        return [model, *(stem + end for stem in stems for end in (b".json", *_SUFFIXES[:3]))]
+        return [model, *(stem + end for stem in stems for end in (b".json", *_EXTENSIONS))]
     return [os.path.join(model, name) for name in names]
 
 
@@ -46,3 +49,20 @@ class Stamps:
                     f"{os.fsdecode(file)} has changed since it was loaded, so a pickle would hold "
                     "another model"
                 )
+
+
+class Reloadable(ABC):
+    """Pickles as all but its `_native`, which `_load` makes again."""
+
+    _stamps: Stamps
+
+    @abstractmethod
+    def _load(self) -> None: ...
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._stamps.check()
+        return {name: value for name, value in vars(self).items() if name != "_native"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._load()

@@ -1,11 +1,11 @@
 """Files, bytes, arrays and PIL images, as the pipelines' images. Only arrays need NumPy."""
 
-import importlib.machinery
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, TYPE_CHECKING, Any, Protocol, TypeAlias, cast
 
+from _proa_command import find_pdfium
 from proa import _native
 from proa._errors import ArgumentError, InputError
 from proa._settings import Path, encoded
@@ -37,7 +37,8 @@ class Document:
         data = _contents(source)
         if self.path is not None or data is not None:
             name = b"<bytes>" if self.path is None else encoded(self.path)
-            native, self.page_count = _native.open_document(name, data, max_pixels, dpi, _pdfium())
+            pdfium = find_pdfium()
+            native, self.page_count = _native.open_document(name, data, max_pixels, dpi, pdfium)
             self.read = lambda index: _native.read_page(native, index)
         elif not _is_pil(source):
             self.read = lambda _: _from_array(source)
@@ -87,14 +88,6 @@ def as_array(image: "_native.Image") -> "NDArray[np.uint8]":
 
     pixels, width, height = _native.image_pixels(image)
     return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)
-
-
-def _pdfium() -> bytes | None:
-    """The library that `proa[pdf]` brings, which is found without the cost of importing it."""
-    spec = importlib.machinery.PathFinder.find_spec("pypdfium2_raw")
-    if not spec or not spec.origin:
-        return None
-    return os.fsencode(os.path.join(os.path.dirname(spec.origin), "libpdfium.so"))
 
 
 def _contents(source: Any) -> bytes | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 from proa import _native
 from proa._errors import ArgumentError, Error, FileError, InputError, UnsupportedError
-from proa._files import Stamps, lasting_name
+from proa._files import Reloadable, Stamps, lasting_name
 from proa._images import Document, Source, each_source
 from proa._settings import Names, Path, Placement, Precision, encoded, joined, limits
 
@@ -78,7 +78,7 @@ _NUMBERS = ("pixel_threshold", "box_threshold", "unclip_ratio", "min_score")
 _SIZES = ("min_side", "max_side", "pixel_budget")
 
 
-class OCR:
+class OCR(Reloadable):
     """Reads text. Any number of threads may call it at once, and it pickles as its settings.
 
     With no `det` or `rec`, the official models of this `size` and `lang` are downloaded on first
@@ -167,14 +167,6 @@ class OCR:
         text, found, width, height, angle = _native.read_text(self._native, image, settings)
         lines = tuple(Line(*line, tuple(map(Word._make, words))) for line, words in found)
         return Page(text, lines, width, height, angle, path, number)
-
-    def __getstate__(self) -> dict[str, Any]:
-        self._stamps.check()
-        return {name: value for name, value in vars(self).items() if name != "_native"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._load()
 
 
 def _model_name(stage: Stage) -> bytes | None:

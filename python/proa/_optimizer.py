@@ -95,7 +95,7 @@ class Optimizer:
         schedule = warmup_steps, cosine_steps, final_rate
         self._native = _native.create_optimizer(
             trace,
-            tuple((name, (x, x.dtype.name), name in skipped) for name, x in arrays.items()),
+            tuple((name, x, name in skipped) for name, x in arrays.items()),
             (*rule, clip_norm, *schedule, shard, wire, bucket_bytes),
             options,
         )
@@ -117,7 +117,7 @@ class Optimizer:
         arrays = {name: np.empty(shape, np.float32) for name, shape in self._shapes.items()}
         with self._lock:
             for index, array in enumerate(arrays.values()):
-                _native.read_parameter(self._native, index, (array, "float32"))
+                _native.read_parameter(self._native, index, array)
         return arrays
 
     def state(self) -> bytes:

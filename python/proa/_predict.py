@@ -1,11 +1,11 @@
 """Classifying images and finding objects in them, as a model's inference.yml describes."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from proa import _native
 from proa._errors import ArgumentError, InputError
-from proa._files import Stamps, lasting_name
+from proa._files import Reloadable, Stamps, lasting_name
 from proa._images import Document, Source, each_source
 from proa._settings import Path, Precision, Target, encoded, gather
 
@@ -33,7 +33,7 @@ class Prediction(NamedTuple):
     number: int  # of the page in it, from 1
 
 
-class Predictor:
+class Predictor(Reloadable):
     """A classifier, a detector or a layout model. Any number of threads may call it at once."""
 
     def __init__(
@@ -46,20 +46,12 @@ class Predictor:
     ) -> None:
         """The arguments are as in `load`. The inference.yml lies beside the program."""
         self._options = gather(device, threads, precision, (), target)
-        self._load(encoded(path))
+        self._path = lasting_name(encoded(path))
+        self._load()
 
-    def _load(self, path: bytes) -> None:
-        self._path = lasting_name(path)
+    def _load(self) -> None:
         self._stamps = Stamps([self._path])
-        self._native = _native.create_predictor(_native.locate(path), self._options)
-
-    def __getstate__(self) -> dict[str, Any]:
-        self._stamps.check()
-        return {name: value for name, value in vars(self).items() if name != "_native"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._load(self._path)
+        self._native = _native.create_predictor(_native.locate(self._path), self._options)
 
     def __call__(
         self,

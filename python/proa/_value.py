@@ -18,7 +18,11 @@ from proa._sparse import Form, Sparse, as_sparse, is_sparse
 
 Shape: TypeAlias = tuple[int | None, ...]
 
-_LIBRARY_FOLDERS = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))
+# How the file names of proa's and NumPy's own frames start. The last is NumPy 1.24's.
+_LIBRARY_FILES = (
+    *(os.path.dirname(file) + os.sep for file in (__file__, np.__file__)),
+    "<__array_function__",
+)
 _MAKERS = {
     "coo": "sparse_coo_tensor_sp",
     "csr": "sparse_csr_tensor",
@@ -28,7 +32,7 @@ _MAKERS = {
 
 def _users_line() -> str:
     frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY_FILES):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
@@ -93,7 +97,7 @@ class Graph:
             return made
         array = np.asarray(data, dtype)
         array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
-        return Value(self, *self._labelled().constant(array, array.dtype.name))
+        return Value(self, *self._labelled().constant(array))
 
     def output(self, name: str, value: "Value | ArrayLike") -> None:
         """Makes a value one of the model's outputs."""
@@ -301,6 +305,10 @@ class Value:
     def mT(self) -> "Value":
         return self.swapaxes(-2, -1)
 
+    def clip(self, min: Any = None, max: Any = None) -> "Value":
+        clipped: Value = FUNCTIONS[np.clip](self, min, max)  # before 2.1, np.clip has other names
+        return clipped
+
     def conj(self) -> "Value":
         conjugated: Value = UFUNCS["conjugate"](self)
         return conjugated
@@ -313,7 +321,6 @@ class Value:
     argmax = _method(np.argmax)
     argmin = _method(np.argmin)
     argsort = _method(np.argsort)
-    clip = _method(np.clip)
     copy = _method(np.copy)
     cumprod = _method(np.cumprod)
     cumsum = _method(np.cumsum)

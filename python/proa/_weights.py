@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from proa import _native
 from proa._errors import ArgumentError
+from proa._files import Stamps, lasting_name
 from proa._settings import Path, encoded
 from proa._value import Value, graph_of, located
 
@@ -20,6 +21,8 @@ class Weights:
     """
 
     def __init__(self, path: Path) -> None:
+        self._path = lasting_name(encoded(path))
+        self._stamps = Stamps([self._path])
         self._native = _native.open_weights(_native.locate(encoded(path)))
         trainable = _native.read_weights(self._native)
         self._types = {name: (index, x.dtype, x.shape) for index, name, x in trainable}
@@ -50,12 +53,17 @@ class Weights:
             if array.shape != shape:
                 raise ArgumentError(f"{name!r} has the shape {shape}, and not {array.shape}")
         for index, array in arrays.items():
-            _native.set_weight(self._native, index, (array, array.dtype.name))
+            _native.set_weight(self._native, index, array)
 
     def save(self, folder: Path) -> None:
         """Writes the program and the weights, in the format that they came in."""
-        os.makedirs(folder, exist_ok=True)
         _native.save_weights(self._native, encoded(folder))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._stamps.check()
+        return type(self), (os.fsdecode(self._path),), self.parameters()
+
+    __setstate__ = update
 
     def _type_of(self, name: str) -> tuple[int, np.dtype[Any], tuple[int, ...]]:
         if name not in self._types:

@@ -35,6 +35,11 @@ CERTIFICATES = [
 USE = """
 import numpy, proa
 numpy.testing.assert_allclose(proa.load("det")(numpy.load("x.npy")), numpy.load("y.npy"), 0, 1e-4)
+assert proa.jit(lambda x: x.clip(max=1))(numpy.arange(3)).tolist() == [0, 1, 1]
+try:
+    proa.jit(lambda x: x.sum(1))(numpy.arange(3))
+except proa.ArgumentError as error:
+    assert "at <string>:" in str(error), error
 print(proa.OCR("det", "rec")("page.tiff").text)
 """
 

@@ -1,5 +1,6 @@
 """Models and pipelines in other processes."""
 
+import copy
 import multiprocessing
 import os
 import pickle
@@ -57,15 +58,34 @@ def test_a_pickle_keeps_the_options_and_works_from_any_folder(monkeypatch, tmp_p
 
 
 @pytest.mark.parametrize("name", ["", "inference.json", "inference"])
-@pytest.mark.parametrize("make", [proa.load, lambda path: proa.OCR(rec=path)], ids=["load", "OCR"])
-def test_a_model_whose_files_have_changed_is_not_pickled(tmp_path, make, name):
+@pytest.mark.parametrize("changed", ["inference.pdiparams", "inference.yml"])
+@pytest.mark.parametrize("make", [proa.load, lambda path: proa.OCR(rec=path), proa.Weights])
+def test_a_model_whose_files_have_changed_is_not_pickled(tmp_path, make, changed, name):
     folder = shutil.copytree(LINE_READER, tmp_path / "model")
     loaded = make(folder / name)
     (folder / "notes.json").write_text("{}")
     pickle.dumps(loaded)
-    os.utime(folder / "inference.pdiparams", (0, 0))
-    with pytest.raises(proa.FileError, match="pdiparams has changed"):
+    os.utime(folder / changed, (0, 0))
+    with pytest.raises(proa.FileError, match=f"{changed} has changed"):
         pickle.dumps(loaded)
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_weights_are_copied_as_they_are_now(clone):
+    weights = proa.Weights(LINE_READER)
+    first = weights.parameters()
+    halves = {name: x / 2 for name, x in first.items()}
+    weights.update(halves)
+    again = clone(weights)
+    weights.update(first)
+    np.testing.assert_equal(again.parameters(), halves)
+
+
+def test_weights_make_their_folder_or_say_why_not(tmp_path):
+    weights = proa.Weights(LINE_READER)
+    weights.save(tmp_path / "a/b")
+    with pytest.raises(proa.FileError, match="Not a directory"):
+        weights.save(tmp_path / "a/b/inference.json")
 
 
 def test_a_built_model_says_what_to_pickle_instead():
