@@ -186,6 +186,23 @@ static label_set stretched_labels(const term *a, const term *b) {
     return set;
 }
 
+/* Only a run may tell that one of two sizes is 1. */
+static bool match_sizes(proa_graph *graph, term *a, term *b, const term *shared) {
+    proa_type first = a->value->type, second = b->value->type;
+    for (const int *label = shared->labels; label < shared->labels + shared->count; label++) {
+        proa_dim **sizes[] = {&first.dims[axis_of(a, *label)], &second.dims[axis_of(b, *label)]};
+        proa_dim *size = proa_dim_broadcast(&graph->dims, *sizes[0], *sizes[1]);
+        for (int i = 0; i < 2; i++) {
+            proa_require(graph, *sizes[i], PROA_EQUAL_OR_ONE, size,
+                         "an einsum's operands differ in size");
+            *sizes[i] = size;
+        }
+    }
+    a->value = proa_broadcast(graph, a->value, first.dims, first.rank);
+    b->value = proa_broadcast(graph, b->value, second.dims, second.rank);
+    return !graph->error.code;
+}
+
 static term contract(proa_graph *graph, term a, term b, label_set needed) {
     shrink(graph, &a, needed | labels_of(&b));
     shrink(graph, &b, needed | labels_of(&a));
@@ -201,9 +218,7 @@ static term contract(proa_graph *graph, term a, term b, label_set needed) {
     append_as_in(graph, &rows, &a, ~shared);
     append_as_in(graph, &depth, &a, shared & ~needed);
     append_as_in(graph, &columns, &b, ~shared);
-    for (const int *label = depth.labels; label < depth.labels + depth.count; label++)
-        proa_require(graph, size_of(&a, *label), PROA_EQUAL, size_of(&b, *label),
-                     "an einsum's operands differ in size");
+    if (!match_sizes(graph, &a, &b, &depth)) return (term){0};
     proa_value *left = as_matrices(graph, &a, &batch, &rows, &depth);
     proa_value *right = as_matrices(graph, &b, &batch, &depth, &columns);
     proa_value *product = depth.count ? proa_matmul(graph, left, right)
