@@ -30,12 +30,10 @@ static void read_numbers(int type, const uint8_t *at, const uint8_t *end, json_t
     int size = type == PROA_FIXED32 ? 4 : 8;
     for (; type != PROA_VARINT && end - at >= size; at += size)
         json_array_append_new(list, read_real(at, size == 4));
-    while (type == PROA_VARINT && at < end) {
-        uint64_t number = 0;
-        for (int shift = 0, more = 1; more && at < end; shift += 7, more = *at++ >> 7)
-            number |= (uint64_t)(*at & 0x7F) << shift % 64;
+    uint64_t number;
+    for (size_t i = 0;
+         type == PROA_VARINT && proa_read_varint(at, &i, (size_t)(end - at), &number);)
         json_array_append_new(list, json_integer((json_int_t)number));
-    }
 }
 
 json_t *wire_read(const ProtobufCMessageDescriptor *message, const uint8_t *data, size_t size) {
@@ -48,8 +46,6 @@ json_t *wire_read(const ProtobufCMessageDescriptor *message, const uint8_t *data
         if (!field) continue;
         json_t *list = json_object_get(tree, field->name);
         if (!list) json_object_set_new(tree, field->name, list = json_array());
-        if ((f.key & 7) == PROA_VARINT)
-            for (f.payload = at + 1; data[f.payload - 1] >> 7;) f.payload++;
         const uint8_t *payload = data + f.payload;
         if (field->type == PROTOBUF_C_TYPE_MESSAGE)
             json_array_append_new(list, wire_read(field->descriptor, payload, f.end - f.payload));
@@ -62,8 +58,8 @@ json_t *wire_read(const ProtobufCMessageDescriptor *message, const uint8_t *data
 }
 
 static void write_varint(uint64_t number, FILE *out) {
-    for (; number >> 7; number >>= 7) fputc((int)(number & 0x7F) | 0x80, out);
-    fputc((int)number, out);
+    uint8_t bytes[PROA_MAX_VARINT];
+    fwrite(bytes, 1, (size_t)(proa_put_varint(bytes, number) - bytes), out);
 }
 
 static void write_bytes(const char *bytes, size_t size, FILE *out) {

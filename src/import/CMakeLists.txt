@@ -20,55 +20,18 @@ foreach(schema paddle/schema onnx/onnx)
   target_sources(proa_core PRIVATE ${generated}.c)
 endforeach()
 
-add_subdirectory(onnx)
-
 target_sources(proa_core PRIVATE
-  by_name.c
-  call.c
-  format.c
-  import.c
-  names.c
-  program.c
-  protobuf.c
-  source.c
-  summary.c
-  translate.c
-  cinn/layouts.c
-  cinn/rules.c
-  views.c
-  weights.c
-  paddle/activations.c
-  paddle/arguments.c
-  paddle/boxes.c
-  paddle/collectives.c
-  paddle/constants.c
-  paddle/control.c
-  paddle/convolution.c
-  paddle/diagonals.c
-  paddle/dtypes.c
-  paddle/elementwise.c
-  paddle/gathers.c
-  paddle/legacy.c
-  paddle/losses.c
-  paddle/norms.c
-  paddle/parts.c
-  paddle/pir.c
-  paddle/pixels.c
-  paddle/pooling.c
-  paddle/products.c
-  paddle/recurrent.c
-  paddle/reductions.c
-  paddle/resizing.c
-  paddle/rules.c
-  paddle/shapes.c
-  paddle/signals.c
-  paddle/slices.c
-  paddle/sorting.c
-  paddle/sparse.c
-  paddle/special.c
-  paddle/views.c
-  paddle/weights.c
-  paddle/windows.c
-  paddle/writer.c)
+  blocks.c branches.c by_name.c call.c common.c format.c import.c names.c program.c protobuf.c
+  source.c summary.c translate.c variables.c views.c weights.c
+  cinn/layouts.c cinn/rules.c
+  onnx/attention.c onnx/constants.c onnx/control.c onnx/elementwise.c onnx/indexing.c onnx/layers.c
+  onnx/order.c onnx/outline.c onnx/quantized.c onnx/reader.c onnx/reductions.c onnx/rules.c
+  onnx/shapes.c onnx/signals.c onnx/support.c onnx/tensors.c onnx/vision.c onnx/windows.c
+  paddle/activations.c paddle/arguments.c paddle/boxes.c paddle/collectives.c paddle/constants.c
+  paddle/control.c paddle/convolution.c paddle/diagonals.c paddle/dtypes.c paddle/elementwise.c
+  paddle/gathers.c paddle/legacy.c paddle/losses.c paddle/norms.c paddle/parts.c paddle/pir.c
+  paddle/pixels.c paddle/pooling.c paddle/products.c paddle/recurrent.c paddle/reductions.c
+  paddle/resizing.c paddle/rules.c paddle/shapes.c paddle/signals.c paddle/slices.c paddle/sorting.c
+  paddle/sparse.c paddle/special.c paddle/views.c paddle/weights.c paddle/windows.c paddle/writer.c)
 target_include_directories(proa_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(proa_core PUBLIC PkgConfig::jansson PkgConfig::protobuf_c)

@@ -106,7 +106,7 @@ proa_values proa_import_op(proa_graph *graph, const char *name, const proa_arg *
                            size_t arg_count) {
     proa_error error;
     draft d = {.op = {.type = name, .rule = find_rule(name)}, .error = &error};
-    proa_list results = {0};
+    proa_values results = {0};
     if (!d.op.rule) {
         proa_graph_fail(graph, PROA_UNSUPPORTED, "there is no op of that name");
         return (proa_values){0};
@@ -120,13 +120,9 @@ proa_values proa_import_op(proa_graph *graph, const char *name, const proa_arg *
         if (!d.op.attributes[i].was_sought)
             proa_graph_fail(graph, PROA_BAD_ARGUMENT, "it has no use for the argument '%s'",
                             d.op.attributes[i].name);
-
-    proa_value **kept = proa_graph_alloc(graph, (size_t)results.count, sizeof(proa_value *));
-    for (int i = 0; kept && i < results.count; i++) {
-        kept[i] = results.items[i];
-        if (kept[i]->type.kind == PROA_KIND_ARRAY)
+    for (size_t i = 0; i < results.count; i++)
+        if (results.items[i]->type.kind == PROA_KIND_ARRAY)
             proa_graph_fail(graph, PROA_UNSUPPORTED, "arrays of tensors cannot be built by hand");
-    }
     proa_program_free(&d.program);
-    return (proa_values){kept, (size_t)results.count};
+    return results;
 }

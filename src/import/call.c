@@ -137,11 +137,24 @@ int proa_call_axis(proa_call *call, int64_t axis, int rank) {
     return 0;
 }
 
+int proa_arg_axis(proa_call *call, const char *name, int64_t fallback) {
+    return proa_call_axis(call, proa_arg_int(call, name, fallback), call->x->type.rank);
+}
+
+bool proa_call_has_count(proa_call *call, const char *name, int count, int wanted) {
+    if (count != wanted) PROA_INVALID(call, "'%s' has %d items, not %d", name, count, wanted);
+    return !proa_call_failed(call);
+}
+
+proa_value **proa_call_values(proa_call *call, size_t count) {
+    return proa_graph_alloc(call->graph, count, sizeof(proa_value *));
+}
+
 proa_value **proa_call_results(proa_call *call, int64_t count) {
     if (count < 1 || count > PROA_MAX_LIST)
         return PROA_REFUSE(call, "a list must have 1 to %d tensors, not %" PRId64, PROA_MAX_LIST,
                            count);
-    call->results.items = proa_graph_alloc(call->graph, (size_t)count, sizeof(proa_value *));
+    call->results.items = proa_call_values(call, (size_t)count);
     call->results.count = (int)count;
     return proa_call_failed(call) ? NULL : call->results.items;
 }
@@ -155,48 +168,4 @@ void proa_call_alias(proa_call *call, proa_alias alias) {
     proa_alias *aliases =
         proa_graph_grow(call->graph, call->aliases, call->alias_count, sizeof alias);
     if (aliases) (call->aliases = aliases)[call->alias_count++] = alias;
-}
-
-/* ---- Blocks ---- */
-
-size_t proa_call_yield_count(const proa_call *call, const proa_program_block *block) {
-    const proa_program_op *op = call->op;
-    return block->results.count +
-           (op->result_count ? proa_slot_width(op->results) - op->results->count : 0);
-}
-
-proa_value **proa_call_block_results(proa_call *call, size_t own) {
-    size_t count = own + (size_t)call->shared_count;
-    call->results =
-        (proa_list){proa_graph_alloc(call->graph, count, sizeof(proa_value *)), (int)count};
-    return call->results.items;
-}
-
-typedef struct branch {
-    proa_call *call;
-    size_t index;
-} branch;
-
-static void build_branch(proa_graph *graph, proa_value *const *arguments, proa_value **results,
-                         void *user) {
-    (void)graph;
-    const branch *b = user;
-    if (b->index < b->call->op->block_count)
-        proa_call_block(b->call, b->index, arguments, results);
-    else
-        for (int i = 0; i < b->call->shared_count; i++) results[i] = proa_call_shared(b->call, i);
-}
-
-proa_value *proa_call_if(proa_call *call) {
-    const proa_program_block *then = proa_call_block_at(call, 0);
-    if (!then) return NULL;
-    size_t count =
-        call->op->block_count > 1 ? proa_call_yield_count(call, proa_call_block_at(call, 1)) : 0;
-    if (count != proa_call_yield_count(call, then))
-        return PROA_INVALID(call, "the branches differ in their number of results");
-    proa_value **results = proa_call_block_results(call, count);
-    if (results)
-        proa_build_if(call->graph, call->x, build_branch, &(branch){call, 0}, &(branch){call, 1},
-                      results, call->results.count);
-    return NULL;
 }

@@ -60,7 +60,8 @@ struct proa_call {
     proa_value *x;        /* the argument "x", which is never NULL if the rule has one */
     proa_list results;    /* set by proa_call_results */
     size_t results_index; /* which of the op's results that list is */
-    /* An op's further results, from index 1. The program may not read one that is left NULL. */
+    /* A translator returns its first result, and sets the others here, from index 1. The program
+     * may not read one that is left NULL. */
     proa_value *more_results[PROA_MAX_RESULTS];
     struct proa_translation *translation;
     const proa_slot *overwritten;
@@ -96,6 +97,15 @@ int proa_arg_choice(proa_call *call, const char *name, const char *const *choice
 
 /* An axis of a tensor of this rank, which may count from the end. 0 after an error. */
 int proa_call_axis(proa_call *call, int64_t axis, int rank);
+
+/* An argument that is an axis of x. */
+int proa_arg_axis(proa_call *call, const char *name, int64_t fallback);
+
+/* It is an error unless an argument's `count` of items is what is wanted. */
+bool proa_call_has_count(proa_call *call, const char *name, int count, int wanted);
+
+/* Room for so many values, all NULL. */
+proa_value **proa_call_values(proa_call *call, size_t count);
 
 /* For an op that gives a list: its items, to be filled in. The translator then returns NULL. */
 proa_value **proa_call_results(proa_call *call, int64_t count);

@@ -36,11 +36,17 @@ proa_code proa_program_add_op(proa_program *program, const proa_program_op *op, 
     if (proa_is_late(program->heap.budget)) return proa_fail_late(program->heap.budget, error);
     program->ops = proa_heap_grow(&program->heap, program->ops, program->op_count, sizeof *op);
     if (!program->ops) return proa_fail_memory(error);
-    proa_program_block *block = &program->blocks[op->block];
-    *(block->op_count++ ? &program->ops[block->last_op].next : &block->first_op) =
-        program->op_count;
-    program->ops[block->last_op = program->op_count++] = *op;
+    program->ops[program->op_count++] = *op;
     return PROA_OK;
+}
+
+void proa_program_link_ops(proa_program *program) {
+    for (size_t i = 0; i < program->block_count; i++) program->blocks[i].first = NULL;
+    for (size_t i = program->op_count; i--;) {
+        proa_program_op *op = &program->ops[i];
+        op->next = program->blocks[op->block].first;
+        program->blocks[op->block].first = op;
+    }
 }
 
 proa_code proa_program_add_blocks(proa_program *program, size_t count, size_t *out_first,
@@ -100,6 +106,7 @@ proa_code proa_program_finish(proa_program *program, proa_error *error) {
     if (!program->outputs.count)
         return proa_fail(error, PROA_BAD_MODEL,
                          "the program has no outputs; was it exported for inference?");
+    proa_program_link_ops(program);
     sort(&program->inputs, by_position);
     sort(&program->outputs, by_position);
     sort(&program->weights, by_name);

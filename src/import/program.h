@@ -13,6 +13,8 @@ enum {
     PROA_MAX_TENSORS = 1 << 18 /* in the graph; each use of a list counts its members again */
 };
 
+#define PROA_TOO_DEEP "blocks or functions are nested more than %d deep"
+
 /* Formats and their versions disagree on the width of a number, and even on whether it is whole. */
 typedef struct proa_number {
     double real;
@@ -43,11 +45,11 @@ size_t proa_slot_width(const proa_slot *slot); /* of all its variables */
 
 typedef struct proa_program_op {
     const char *type;
-    const struct proa_rule *rule;    /* how to translate it; NULL if it is unsupported */
-    int version;                     /* of the op set, in a format that has them */
-    size_t block;                    /* that it lies in; 0 is the main one */
-    size_t first_block, block_count; /* that it holds */
-    size_t next;                     /* in its block, as an index; 0 if it is the last */
+    const struct proa_rule *rule;       /* how to translate it; NULL if it is unsupported */
+    int version;                        /* of the op set, in a format that has them */
+    size_t block;                       /* that it lies in; 0 is the main one */
+    size_t first_block, block_count;    /* that it holds */
+    const struct proa_program_op *next; /* in its block */
     proa_slot *operands, *results;
     proa_attribute *attributes;
     size_t operand_count, result_count, attribute_count;
@@ -56,7 +58,7 @@ typedef struct proa_program_op {
 /* The main list of ops, a branch, or the body of a loop. It may read the variables around it. */
 typedef struct proa_program_block {
     proa_slot arguments, results;
-    size_t op_count, first_op, last_op;
+    const proa_program_op *first;
     unsigned vector_arguments; /* a bit for each of the first two that is declared with rank 1 */
 } proa_program_block;
 
@@ -101,30 +103,34 @@ typedef struct proa_program {
     size_t op_count, tally_count, metadata_count, file_count;
     const proa_file *mapped; /* the file on disk that holds the other weights; else NULL */
     bool holds_weights;      /* or names their files; else they are in the source's second file */
-    /* For a program that is called from a larger graph, these take the place of that one's ports.
-     */
+    /* If it is called from a larger graph, these take the place of that one's ports. */
     proa_value *const *given_inputs, **given_outputs;
     bool hides_metadata;
-    /* If not NULL, this is shown each op once it is translated, with its first result. */
-    void (*observe)(void *observer, const struct proa_call *call, const proa_value *result);
+    /* If not NULL, this is shown each op once it is translated. */
+    void (*observe)(void *observer, const struct proa_call *call);
     void *observer;
 } proa_program;
 
 void proa_program_free(proa_program *program);
 
-/* For readers. Finishing sorts the ports by position and the weights by name, and counts the ops.
- */
+/* ---- For readers ---- */
+
 proa_code proa_program_add_op(proa_program *program, const proa_program_op *op, proa_error *error);
 /* Adds empty blocks; the main one is there from the start. Pointers to others do not survive it. */
 proa_code proa_program_add_blocks(proa_program *program, size_t count, size_t *out_first,
                                   proa_error *error);
 proa_code proa_program_declare(proa_program *program, proa_declarations *list,
                                const proa_declaration *declaration, proa_error *error);
+/* Strings the ops of each block together, in the order in which they lie. */
+void proa_program_link_ops(proa_program *program);
+/* Links and counts the ops, and sorts the ports by position and the weights by name. */
 proa_code proa_program_finish(proa_program *program, proa_error *error);
 
 /* `dims` is read only if the rank is within the limit. */
 proa_code proa_set_declared_type(proa_declaration *declaration, const char *type, proa_dtype dtype,
                                  const int64_t *dims, size_t rank, proa_error *error);
+
+/* ---- For everyone ---- */
 
 /* NULL if the op has none of that name. */
 const proa_attribute *proa_find_attribute(const proa_program_op *op, const char *name);

@@ -29,7 +29,7 @@ proa_code proa_unpack(const ProtobufCMessageDescriptor *descriptor, const uint8_
     return p.is_out_of_memory ? proa_fail_memory(error) : PROA_OK;
 }
 
-static bool read_varint(const uint8_t *data, size_t *at, size_t end, uint64_t *number) {
+bool proa_read_varint(const uint8_t *data, size_t *at, size_t end, uint64_t *number) {
     *number = 0;
     for (int shift = 0; shift < 64 && *at < end; shift += 7) {
         uint8_t byte = data[(*at)++];
@@ -42,17 +42,24 @@ static bool read_varint(const uint8_t *data, size_t *at, size_t end, uint64_t *n
 bool proa_read_field(const uint8_t *data, size_t at, size_t end, proa_field *f) {
     uint64_t size;
     f->start = at;
-    if (!read_varint(data, &at, end, &f->key) || f->key < 8 || f->key > UINT32_MAX) return false;
+    if (!proa_read_varint(data, &at, end, &f->key) || f->key < 8 || f->key > UINT32_MAX)
+        return false;
     switch (f->key & 7) {
-    case PROA_VARINT: return f->end = at, read_varint(data, &f->end, end, &size);
+    case PROA_VARINT: f->payload = f->end = at; return proa_read_varint(data, &f->end, end, &size);
     case PROA_FIXED64: size = 8; break;
     case PROA_FIXED32: size = 4; break;
     case PROA_DELIMITED:
-        if (read_varint(data, &at, end, &size)) break;
-        return false;
+        if (!proa_read_varint(data, &at, end, &size)) return false;
+        break;
     default: return false;
     }
     f->payload = at;
     f->end = at + size;
     return size <= end - at;
+}
+
+uint8_t *proa_put_varint(uint8_t *at, uint64_t number) {
+    for (; number >= 0x80; number >>= 7) *at++ = (uint8_t)number | 0x80;
+    *at++ = (uint8_t)number;
+    return at;
 }

@@ -8,6 +8,6 @@
 proa_code proa_translate(proa_program *program, proa_graph *graph);
 
 /* For a program of one op, whose inputs are given: all that it computes, in the graph's memory. */
-proa_list proa_translate_lone_op(proa_program *program, proa_graph *graph);
+proa_values proa_translate_lone_op(proa_program *program, proa_graph *graph);
 
 #endif

@@ -67,8 +67,9 @@ static bool is_setting(const char *argument) {
 }
 
 /* An op that gives a weight back as it is has not used it. */
-static void note_uses(void *observer, const proa_call *call, const proa_value *result) {
+static void note_uses(void *observer, const proa_call *call) {
     proa_weights *w = observer;
+    const proa_value *result = call->more_results[0];
     for (int i = 0; i < call->argument_count; i++) {
         const proa_list *tensors = call->arguments[i].tensors;
         for (int j = 0; tensors && j < tensors->count; j++) {
@@ -227,24 +228,24 @@ proa_values proa_import_weights(proa_graph *graph, proa_weights *weights, proa_v
 
 static bool choose_classes(proa_weights *w, const entry *e, const int64_t *sources, size_t count) {
     const proa_tensor *old = &e->weight.tensor;
-    proa_tensor *new = &e->declaration->tensor;
+    proa_tensor *fresh = &e->declaration->tensor;
     int axis = e->weight.class_axis;
-    new->shape[axis] = (int64_t)count;
+    fresh->shape[axis] = (int64_t)count;
     int64_t inner = elements_of(old, axis + 1), outer = elements_of(old, 0) / inner / w->classes;
-    new->data = proa_heap_alloc(&w->program.heap, count, bytes_of(old) / (size_t)w->classes);
-    for (int64_t i = 0; new->data &&i < outer *inner; i++) {
+    fresh->data = proa_heap_alloc(&w->program.heap, count, bytes_of(old) / (size_t)w->classes);
+    for (int64_t i = 0; fresh->data && i < outer * inner; i++) {
         int64_t from = i / inner * w->classes * inner + i % inner;
         int64_t to = i / inner * (int64_t)count * inner + i % inner;
         double sum = 0;
         for (int64_t c = 0; c < w->classes; c++)
             sum += proa_real_at(old->dtype, old->data, from + c * inner);
         for (size_t c = 0; c < count; c++, to += inner)
-            proa_set_real(new->dtype, new->data, to,
+            proa_set_real(fresh->dtype, fresh->data, to,
                           sources[c] < 0
                               ? sum / (double)w->classes
                               : proa_real_at(old->dtype, old->data, from + sources[c] * inner));
     }
-    return new->data != NULL;
+    return fresh->data != NULL;
 }
 
 static bool is_resized(const proa_resized *resized, const proa_slot *slots, size_t slot_count) {

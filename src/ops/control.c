@@ -190,6 +190,21 @@ static void release_region(const proa_region *region) {
     }
 }
 
+static bool is_models_fault(proa_code code) {
+    return code == PROA_BAD_MODEL || code == PROA_UNSUPPORTED;
+}
+
+bool proa_can_build(proa_graph *graph, void (*build)(proa_graph *graph, void *user), void *user) {
+    proa_region *outside = graph->region, *region = open_region(graph);
+    if (!region) return false;
+    build(graph, user);
+    release_region(region);
+    graph->region = outside;
+    proa_code code = graph->error.code;
+    if (is_models_fault(code)) graph->error.code = PROA_OK;
+    return !code;
+}
+
 static void add_operand(proa_graph *graph, proa_node *owner, proa_value *value) {
     append(graph, &owner->operands, &owner->operand_count, value);
     value->uses++;
@@ -508,8 +523,7 @@ bool proa_build_while(proa_graph *graph, proa_value *condition, proa_block_build
             proa_graph_fail(graph, PROA_UNSUPPORTED, "the types of a loop's values never settle");
         if (graph->error.code) return false;
         build_body(graph, &l, build, user);
-        proa_code code = graph->error.code;
-        if ((code == PROA_BAD_MODEL || code == PROA_UNSUPPORTED) && open_every_dim(&l))
+        if (is_models_fault(graph->error.code) && open_every_dim(&l))
             graph->error.code = PROA_OK;
         else
             again = learn_from_body(graph, &l) || graph->error.code;

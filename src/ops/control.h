@@ -16,6 +16,10 @@ proa_dim *proa_dim_of(proa_graph *graph, proa_value *x); /* of a tensor with one
 typedef void proa_block_builder(proa_graph *graph, proa_value *const *arguments,
                                 proa_value **results, void *user);
 
+/* Builds something only to see whether that can be done, and drops it. Of its errors, the graph
+ * keeps only those that are no fault of the model's, such as running out of memory. */
+bool proa_can_build(proa_graph *graph, void (*build)(proa_graph *graph, void *user), void *user);
+
 /* A condition is a bool with one element. The blocks have no arguments, and `count` results. One of
  * them may leave a result NULL, which says that nobody will read it after that branch; if both do,
  * it stays NULL. Results may be sparse, here and in a loop. */

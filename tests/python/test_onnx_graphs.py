@@ -261,6 +261,12 @@ CASES = {
         "N, 2, 3, 5",
         none=normal(0, 2, 4, 4), sizes=[0, 2, 3, 5],
     ),
+    "nodes out of order": case(
+        """y = If(c) <then_branch = a () => (float[?, 4] t) { u = Neg(late)  t = Sin(u) },
+                      else_branch = b () => (float[?, 4] t) { t = Abs(late) }>
+        c = Less(n, limit)  late = Mul(twice, x)  n = Size(x)  twice = Add(x, x)""",
+        limit=np.int64(20),
+    ),
     "padding no axes": case('y = Pad(x, none, "", none)', none=np.int64([])),
 }  # fmt: skip
 
@@ -306,6 +312,86 @@ def test_a_signal_may_be_real_in_one_run_and_complex_in_another(node, parts):
     feeds = [{"x": normal(2, 20, parts)}]
     answers = run_onnxruntime(model, feeds)
     assert_agrees(proa.load_bytes(model.SerializeToString()), feeds, answers, OP_TOLERANCE)
+
+
+@pytest.mark.parametrize("sizes", [(4, 4), (1, 4), (4, 1), (1, 1)])
+def test_a_summed_axis_of_an_einsum_may_broadcast_in_some_runs(sizes):
+    model = parse(
+        """g (float[2, ?] a, float[?, 3] b) => (float[] y) {
+        y = Einsum <equation = "ij,jk->ik"> (a, b) }"""
+    )
+    loaded = proa.load_bytes(model.SerializeToString())
+    a, b = normal(2, sizes[0]), normal(sizes[1], 3)
+    np.testing.assert_allclose(loaded(a, b), np.einsum("ij,jk->ik", a, b), atol=1e-5)
+    with pytest.raises(proa.InputError, match="operands differ in size"):
+        loaded(normal(2, 3), normal(4, 3))
+
+
+def squeeze(y, x, axis):
+    """What PyTorch exports for x.squeeze(axis), where it does not know the size."""
+    return f"""{y}_axis = Constant <value_ints = [{axis}]> ()  {y}_shape = Shape({x})
+    {y}_size = Gather({y}_shape, {y}_axis)  {y}_is_one = Equal({y}_size, one)
+    {y} = If({y}_is_one) <then_branch = a () => (float[] t) {{ t = Squeeze({x}, {y}_axis) }},
+                          else_branch = b () => (float[] t) {{ t = Identity({x}) }}> """
+
+
+# A body, the declared output, a shape that must run, and one that takes the other branch.
+SQUEEZES = {
+    "either branch would do": (squeeze("y", "x", 2), "float[]", (2, 3, 1), (2, 3, 4)),
+    "a later op needs the axis": (
+        squeeze("s", "x", 2) + "t = Neg(s)  y = Transpose <perm = [2, 0, 1]> (t)",
+        "float[]", (2, 3, 4), (2, 3, 1),
+    ),
+    "the output is declared with it": (
+        squeeze("y", "x", 2), "float[?, ?, ?]", (2, 3, 4), (2, 3, 1)
+    ),
+    "the output is declared wrongly": (squeeze("y", "x", 2), "float[?]", (2, 3, 1), (2, 3, 4)),
+    "of two, only the later one drops an axis": (
+        squeeze("s", "x", 0) + squeeze("y", "s", 2), "float[]", (2, 3, 1), (1, 3, 1)
+    ),
+    "in a branch": (
+        f"""top = ReduceMax <keepdims = 0> (x)  c = Cast <to = 9> (top)
+        y = If(c) <
+            then_branch = p () => (float[] r) {{ {squeeze("s", "x", 2)} r = Sin(s) }},
+            else_branch = q () => (float[] r) {{ r = ReduceSum <keepdims = 0> (x, one) }}>""",
+        "float[]", (2, 3, 1), (2, 3, 4),
+    ),
+    "in a loop": (
+        f"""y = Loop(one, "", x) <body = p (int64 i, bool c, float[] v) => (bool c, float[] w) {{
+            {squeeze("s", "v", 1)} w = Sin(s) }}>""",
+        "float[]", (2, 3, 4), (2, 1, 4),
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", SQUEEZES)
+def test_an_if_on_sizes_whose_branches_differ_in_rank(name):
+    body, output, good, bad = SQUEEZES[name]
+    model = parse(f"g (float[?, ?, ?] x) => ({output} y) {{ {body} }}", one=[1])
+    loaded, feeds = proa.load_bytes(model.SerializeToString()), [{"x": normal(*good)}]
+    assert_agrees(loaded, feeds, run_onnxruntime(model, feeds, optimise=False), OP_TOLERANCE)
+    with pytest.raises(proa.InputError, match=r"If \S+: its branches differ in rank"):
+        loaded(normal(*bad))
+
+
+def test_an_if_on_data_whose_branches_differ_in_rank_is_refused():
+    body = squeeze("y", "x", 0).replace("Shape(x)", "Identity(sizes)")
+    model = parse(f"g (float[?] x, int64[1] sizes) => (float[] y) {{ {body} }}", one=[1])
+    with pytest.raises(proa.UnsupportedError, match="float32 of rank 0 or float32 of rank 1"):
+        proa.load_bytes(model.SerializeToString())
+
+
+def test_the_search_for_branches_ends_and_names_the_real_fault():
+    body = "".join(squeeze(f"s{i}", "x", 0) for i in range(60)) + "y = Gather <axis = 5> (x, one)"
+    model = parse(f"g (float[?] x) => (float[] y) {{ {body} }}", one=[1])
+    with pytest.raises(proa.Error, match="Gather y: there is no axis 5"):
+        proa.load_bytes(model.SerializeToString())
+
+
+def test_a_cycle_is_refused():
+    model = parse("g (float[1] x) => (float[] y) { y = Add(x, t)  t = Neg(y) }")
+    with pytest.raises(proa.Error, match="read before it has a value"):
+        proa.load_bytes(model.SerializeToString())
 
 
 def test_a_model_in_float16():
@@ -373,6 +459,8 @@ def test_noise_is_new_in_each_run_and_turn_but_not_in_each_load(op, device):
         ("y = Unsqueeze(x, i)", [1, -3], "listed twice"),
         ("y = Reshape(x, i)", [5, -1], "wrong number of elements"),
         ("y = Slice(x, i, i, i, i)", [0], "step"),
+        ("y = ReverseSequence(x, i)", [1, -1, 2, 3], "a length is negative"),
+        ("y = ReverseSequence(x, i)", [1, 4, 2, 3], "index 3"),
         ("s = SplitToSequence(x, i)  y = ConcatFromSequence <axis = 0> (s)", [1, 1], "add up"),
     ],
 )

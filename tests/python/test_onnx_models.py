@@ -10,7 +10,7 @@ import proa
 from onnx_tools import run_onnxruntime
 from oracle import MODEL_TOLERANCE, OP_TOLERANCE, assert_agrees, assert_varies, error_of
 from test_models import DETECTOR, RECOGNISER
-from wheels import CACHE, LAYOUT_WHEEL, OCR_WHEEL, V4_WHEEL, wheel_file
+from wheels import CACHE, LAYOUT_WHEEL, OCR_WHEEL, SILERO_WHEEL, V4_WHEEL, wheel_file
 from zoo import LINES, PAGES, WHOLE_PAGES, batch_of
 
 large = pytest.mark.skipif(not os.environ.get("PROA_LARGE_MODELS"), reason="see `make test-models`")
@@ -176,6 +176,19 @@ def test_piper(from_hub, record_property):
     record_property("error", assert_agrees(model, feeds, answers, MODEL_TOLERANCE))
     loudness = model.run(piper_feed(29, noise=0.667))["output"].std()
     assert 0.5 < loudness / answers[0]["output"].std() < 2
+
+
+def test_silero_vad():
+    path, random = wheel_file(SILERO_WHEEL, "silero_vad.onnx"), np.random.default_rng(0)
+    feeds = [
+        {
+            "input": random.normal(0, 0.1, (batch, samples)).astype(np.float32),
+            "state": random.normal(0, 1, (2, batch, 128)).astype(np.float32),
+            "sr": np.array(rate),
+        }
+        for batch, samples, rate in [(1, 576, 16000), (3, 576, 16000), (2, 288, 8000)]
+    ]
+    assert_agrees(proa.load(path), feeds, run_onnxruntime(path, feeds), MODEL_TOLERANCE)
 
 
 @large

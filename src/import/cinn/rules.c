@@ -1,7 +1,7 @@
 /* The table, and its translators. Most adjust an argument and then run one of Paddle's. */
+#include "import/paddle/rules.h"
 #include "import/cinn/cinn.h"
 #include "import/cinn/layouts.h"
-#include "import/paddle/shorthand.h"
 
 #include <assert.h>
 #include <string.h>
@@ -114,9 +114,7 @@ static proa_value *broadcast_to(proa_call *call) {
     int count = proa_arg_ints(call, "broadcast_axes", axes), next = 0;
     int rank = proa_arg_dims(call, "shape", shape);
     if (!count) return proa_broadcast(call->graph, call->x, shape, rank);
-    if (count != call->x->type.rank)
-        return PROA_INVALID(call, "'broadcast_axes' has %d items, not %d", count,
-                            call->x->type.rank);
+    if (!proa_call_has_count(call, "broadcast_axes", count, call->x->type.rank)) return NULL;
     for (int axis = 0; axis < rank; axis++) {
         int own = 0;
         while (own < count && proa_call_axis(call, axes[own], rank) != axis) own++;
@@ -163,13 +161,13 @@ static proa_value *gather(proa_call *call) {
     proa_value *index = proa_arg_tensor(call, "index");
     bool picks_elements = index && index->type.rank > 1 && index->type.rank == call->x->type.rank;
     return (picks_elements ? proa_gather_elements : proa_gather)(call->graph, call->x, index,
-                                                                 proa_pd_axis(call, "axis", 0));
+                                                                 proa_arg_axis(call, "axis", 0));
 }
 
 /* The variant is the kind of update. */
 static proa_value *scatter(proa_call *call) {
     return proa_scatter(call->graph, call->x, proa_arg_tensor(call, "index"),
-                        proa_arg_tensor(call, "updates"), proa_pd_axis(call, "axis", 0),
+                        proa_arg_tensor(call, "updates"), proa_arg_axis(call, "axis", 0),
                         (proa_update)call->variant);
 }
 

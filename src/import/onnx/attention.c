@@ -35,8 +35,8 @@ static proa_value *after_past(proa_call *call, const char *name, proa_value *x) 
     return past ? proa_concat(call->graph, (proa_value *[]){past, x}, 2, 2) : x;
 }
 
-static proa_value *both(proa_graph *graph, proa_value *first, proa_value *second) {
-    return first ? proa_binary(graph, PROA_AND, first, second) : second;
+static proa_value *and_also(proa_call *call, proa_value *first, proa_value *second) {
+    return first ? both(call, first, second) : second;
 }
 
 /* Which keys each query may see, by their places alone. NULL for all of them. */
@@ -48,19 +48,16 @@ static proa_value *visible_keys(proa_call *call, proa_dim *queries, proa_dim *ke
         proa_arg_int(call, "is_causal", 0) ? 0 : proa_arg_int(call, "right_window_size", -1);
     proa_value *lengths = proa_onnx_along(call, proa_arg_optional_tensor(call, "lengths"), 0, 4);
     proa_value *key = proa_iota(graph, keys);
-    proa_value *visible = lengths ? proa_binary(graph, PROA_LESS, key, lengths) : NULL;
-    proa_value *first = lengths
-                            ? subtract(graph, lengths, proa_onnx_dim_value(call, queries, PROA_I64))
-                            : proa_onnx_dim_value(call, past, PROA_I64);
-    proa_value *query = add(graph, proa_onnx_along(call, proa_iota(graph, queries), 0, 2), first);
+    proa_value *visible = lengths ? is_less(call, key, lengths) : NULL;
+    proa_value *first = lengths ? minus(call, lengths, dim_as(call, PROA_I64, queries))
+                                : dim_as(call, PROA_I64, past);
+    proa_value *query = plus(call, proa_onnx_along(call, proa_iota(graph, queries), 0, 2), first);
     if (left >= 0)
-        visible = both(
-            graph, visible,
-            proa_with_number(graph, PROA_LESS_EQUAL, subtract(graph, query, key), (double)left));
+        visible = and_also(call, visible,
+                           with(call, PROA_LESS_EQUAL, minus(call, query, key), (double)left));
     if (right >= 0)
-        visible = both(
-            graph, visible,
-            proa_with_number(graph, PROA_LESS_EQUAL, subtract(graph, key, query), (double)right));
+        visible = and_also(call, visible,
+                           with(call, PROA_LESS_EQUAL, minus(call, key, query), (double)right));
     return visible;
 }
 
@@ -77,22 +74,20 @@ static proa_value *read_bias(proa_call *call, proa_dim *keys, proa_value *visibl
         int last = mask->type.rank - 1;
         after[last] =
             proa_dim_max(call->dims, proa_dim_sub(call->dims, keys, mask->type.dims[last]), zero);
-        bias = mask->type.dtype == PROA_BOOL ? proa_select(graph, mask, bias, hidden)
-                                             : proa_cast(graph, mask, dtype);
+        bias = mask->type.dtype == PROA_BOOL ? choose(call, mask, bias, hidden)
+                                             : cast(call, mask, dtype);
         bias = proa_pad(graph, bias, before, after, PROA_PAD_CONSTANT, hidden);
     } else if (!visible) {
         return NULL;
     }
-    return visible ? proa_select(graph, visible, bias, hidden) : bias;
+    return visible ? choose(call, visible, bias, hidden) : bias;
 }
 
 /* A scale of 0 stands for 1 / sqrt(size). */
 static proa_value *apply_scale(proa_call *call, proa_value *x, double scale, proa_dim *size) {
-    proa_graph *graph = call->graph;
     if (!scale && proa_dim_is_constant(size)) scale = 1 / sqrt((double)size->number);
-    if (scale || !x) return proa_affine(graph, x, scale, -0.0);
-    return divide(graph, x,
-                  proa_unary(graph, PROA_SQRT, proa_onnx_dim_value(call, size, x->type.dtype)));
+    if (scale || !x) return scaled(call, x, scale);
+    return over(call, x, apply(call, PROA_SQRT, dim_as(call, x->type.dtype, size)));
 }
 
 proa_value *proa_onnx_attention(proa_call *call) {
@@ -113,14 +108,13 @@ proa_value *proa_onnx_attention(proa_call *call) {
     proa_value *stages[STAGE_COUNT];
     proa_value *scores =
         proa_matmul(graph, query, proa_swap_last_axes(graph, share_heads(call, key, heads)));
-    stages[PRODUCT] = scores =
-        proa_arg_given(call, "scale")
-            ? proa_affine(graph, scores, proa_arg_real(call, "scale", 1), -0.0)
-            : apply_scale(call, scores, 0, query->type.dims[3]);
+    stages[PRODUCT] = scores = proa_arg_given(call, "scale")
+                                   ? scaled(call, scores, proa_arg_real(call, "scale", 1))
+                                   : apply_scale(call, scores, 0, query->type.dims[3]);
     double cap = proa_arg_real(call, "softcap", 0);
     if (cap > 0) {
-        scores = proa_unary(graph, PROA_TANH, proa_affine(graph, scores, 1 / cap, -0.0));
-        scores = proa_affine(graph, scores, cap, -0.0);
+        scores = apply(call, PROA_TANH, scaled(call, scores, 1 / cap));
+        scores = scaled(call, scores, cap);
     }
     stages[CAPPED] = scores;
     stages[BIASED] = scores = proa_onnx_apply_optional(call, PROA_ADD, scores, bias);
@@ -128,10 +122,10 @@ proa_value *proa_onnx_attention(proa_call *call) {
     proa_value *y = proa_matmul(graph, stages[WEIGHTS], share_heads(call, value, heads));
     if (bias) { /* a query that sees no key gives zeros */
         proa_value *most = proa_reduce(graph, bias, 1 << (bias->type.rank - 1), PROA_REDUCE_MAX);
-        proa_value *is_blind = proa_with_number(graph, PROA_EQUAL, most, -INFINITY);
+        proa_value *is_blind = with(call, PROA_EQUAL, most, -INFINITY);
         proa_value *zero = proa_scalar(graph, query->type.dtype, 0);
-        stages[WEIGHTS] = proa_select(graph, is_blind, zero, stages[WEIGHTS]);
-        y = proa_select(graph, is_blind, zero, y);
+        stages[WEIGHTS] = choose(call, is_blind, zero, stages[WEIGHTS]);
+        y = choose(call, is_blind, zero, y);
     }
     call->more_results[3] = stages[shown];
     return join_heads(call, y);
@@ -149,16 +143,16 @@ static proa_value *attend_linearly(proa_call *call, proa_value *index, proa_valu
                                    const void *user) {
     const linear_inputs *in = user;
     proa_graph *graph = call->graph;
-    proa_value *state = carried[0], *now = proa_onnx_as_vector(call, index);
+    proa_value *state = carried[0], *now = flat(call, index);
     proa_value *key = proa_gather(graph, in->key, now, 2);
     proa_value *value = proa_gather(graph, in->value, now, 2);
     if (in->decay)
-        state = multiply(graph, state,
-                         proa_swap_last_axes(graph, proa_gather(graph, in->decay, now, 2)));
+        state =
+            times(call, state, proa_swap_last_axes(graph, proa_gather(graph, in->decay, now, 2)));
     if (in->beta)
-        value = multiply(graph, proa_gather(graph, in->beta, now, 2),
-                         subtract(graph, value, proa_matmul(graph, key, state)));
-    carried[0] = add(graph, state, multiply(graph, proa_swap_last_axes(graph, key), value));
+        value = times(call, proa_gather(graph, in->beta, now, 2),
+                      minus(call, value, proa_matmul(graph, key, state)));
+    carried[0] = plus(call, state, times(call, proa_swap_last_axes(graph, key), value));
     proa_value *read = proa_matmul(graph, proa_gather(graph, in->query, now, 2),
                                    share_heads(call, carried[0], in->query->type.dims[1]));
     carried[1] = proa_array_write(graph, carried[1], index, read);
@@ -175,8 +169,8 @@ proa_value *proa_onnx_linear_attention(proa_call *call) {
                         proa_widen(graph, read_heads(call, "key", "kv_num_heads")),
                         proa_widen(graph, read_heads(call, "value", "kv_num_heads")), NULL, NULL};
     if (rule <= GATED)
-        in.decay = proa_unary(graph, PROA_EXP,
-                              proa_widen(graph, read_heads(call, "decay", "kv_num_heads")));
+        in.decay =
+            apply(call, PROA_EXP, proa_widen(graph, read_heads(call, "decay", "kv_num_heads")));
     if (rule == GATED_DELTA || rule == DELTA) {
         in.beta = proa_move_axis(graph, proa_onnx_ranked(call, "beta", 3, 3), 2, 1);
         in.beta = proa_widen(graph, proa_insert_axis(graph, in.beta, 3));
@@ -188,7 +182,7 @@ proa_value *proa_onnx_linear_attention(proa_call *call) {
     state = proa_broadcast(graph, state,
                            (proa_dim *[]){key[0], key[1], key[3], in.value->type.dims[3]}, 4);
     proa_value *carried[] = {state, proa_array_create(graph)};
-    proa_value *steps = proa_onnx_dim_value(call, key[2], PROA_I64);
+    proa_value *steps = dim_as(call, PROA_I64, key[2]);
     proa_onnx_repeat(call, (proa_onnx_loop_plan){attend_linearly, &in, steps, NULL}, carried, 2);
     call->more_results[1] = proa_narrow(graph, carried[0], (past ? past : call->x)->type.dtype);
     proa_value *y = proa_array_join(graph, carried[1], 2, false);
@@ -221,8 +215,8 @@ proa_value *proa_onnx_rotary_embedding(proa_call *call) {
     proa_value *a = proa_slice(graph, x, 3, dims->zero, pairs, 1 + is_interleaved);
     proa_value *b =
         proa_slice(graph, x, 3, is_interleaved ? dims->one : pairs, pairs, 1 + is_interleaved);
-    proa_value *parts[] = {subtract(graph, multiply(graph, a, cosine), multiply(graph, b, sine)),
-                           add(graph, multiply(graph, a, sine), multiply(graph, b, cosine))};
+    proa_value *parts[] = {minus(call, times(call, a, cosine), times(call, b, sine)),
+                           plus(call, times(call, a, sine), times(call, b, cosine))};
     for (int i = 0; is_interleaved && i < 2; i++) parts[i] = proa_insert_axis(graph, parts[i], 4);
     parts[0] = proa_reshape(graph, proa_concat(graph, parts, 2, 3 + is_interleaved),
                             (proa_dim *[]){shape[0], shape[1], shape[2], rotated}, 4);

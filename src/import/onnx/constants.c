@@ -36,9 +36,9 @@ proa_value *proa_onnx_eye_like(proa_call *call) {
     proa_value *x = proa_onnx_ranked(call, "x", 2, 2);
     if (!x) return NULL;
     proa_value *rows = proa_onnx_along(call, proa_iota(graph, x->type.dims[0]), 0, 2);
-    rows = add(graph, rows, proa_onnx_number(call, "k", PROA_I64, 0));
-    proa_value *eye = proa_binary(graph, PROA_EQUAL, rows, proa_iota(graph, x->type.dims[1]));
-    return proa_cast(graph, eye, proa_onnx_dtype_named(call, "dtype", x->type.dtype));
+    rows = plus(call, rows, proa_onnx_number(call, "k", PROA_I64, 0));
+    proa_value *eye = is_equal(call, rows, proa_iota(graph, x->type.dims[1]));
+    return cast(call, eye, proa_onnx_dtype_named(call, "dtype", x->type.dtype));
 }
 
 proa_value *proa_onnx_one_hot(proa_call *call) {
@@ -47,13 +47,13 @@ proa_value *proa_onnx_one_hot(proa_call *call) {
     int axis = proa_call_axis(call, proa_arg_int(call, "axis", -1), rank);
     proa_dim *depth = proa_onnx_dim(call, "depth", NULL);
     proa_value *values = proa_onnx_ranked(call, "values", 1, 1);
-    proa_value *index = proa_insert_axis(graph, proa_cast(graph, call->x, PROA_I64), axis);
+    proa_value *index = proa_insert_axis(graph, cast(call, call->x, PROA_I64), axis);
     if (!index) return NULL;
-    index = proa_select(graph, proa_with_number(graph, PROA_LESS, index, 0),
-                        add(graph, index, proa_onnx_dim_value(call, depth, PROA_I64)), index);
+    index = choose(call, with(call, PROA_LESS, index, 0),
+                   plus(call, index, dim_as(call, PROA_I64, depth)), index);
     proa_value *places = proa_onnx_along(call, proa_iota(graph, depth), axis, rank);
-    return proa_select(graph, proa_binary(graph, PROA_EQUAL, index, places),
-                       proa_onnx_item(call, values, 0, 1), proa_onnx_item(call, values, 0, 0));
+    return choose(call, is_equal(call, index, places), item_of(call, values, 0, 1),
+                  item_of(call, values, 0, 0));
 }
 
 /* Floats are counted in float64, as in ONNX Runtime and NumPy. A last bit can add an element.
@@ -61,13 +61,13 @@ proa_value *proa_onnx_one_hot(proa_call *call) {
 proa_value *proa_onnx_range(proa_call *call) {
     proa_dtype dtype = call->x->type.dtype, inner = proa_is_float(dtype) ? PROA_F64 : dtype;
     proa_graph *graph = call->graph;
-    proa_value *range = proa_arange(graph, proa_cast(graph, call->x, inner),
-                                    proa_cast(graph, proa_arg_tensor(call, "limit"), inner),
-                                    proa_cast(graph, proa_arg_tensor(call, "delta"), inner));
+    proa_value *range = proa_arange(graph, cast(call, call->x, inner),
+                                    cast(call, proa_arg_tensor(call, "limit"), inner),
+                                    cast(call, proa_arg_tensor(call, "delta"), inner));
     if (!range || inner == dtype) return range;
-    proa_value *steps = proa_cast(graph, proa_iota(graph, range->type.dims[0]), PROA_F32);
-    steps = multiply(graph, steps, proa_onnx_number(call, "delta", PROA_F32, 1));
-    return proa_cast(graph, add(graph, steps, proa_onnx_number(call, "x", PROA_F32, 0)), dtype);
+    proa_value *steps = cast(call, proa_iota(graph, range->type.dims[0]), PROA_F32);
+    steps = times(call, steps, proa_onnx_number(call, "delta", PROA_F32, 1));
+    return cast(call, plus(call, steps, proa_onnx_number(call, "x", PROA_F32, 0)), dtype);
 }
 
 static int place_within(int64_t index, int rank) {
@@ -83,9 +83,7 @@ proa_value *proa_onnx_shape(proa_call *call) {
 }
 
 proa_value *proa_onnx_size(proa_call *call) {
-    const proa_type *type = &call->x->type;
-    return proa_onnx_dim_value(call, proa_dim_product(call->dims, type->dims, type->rank),
-                               PROA_I64);
+    return dim_as(call, PROA_I64, count_of(call, call->x));
 }
 
 /* ---- Noise ---- */
@@ -101,7 +99,7 @@ static proa_value *noise(proa_call *call, distribution *draw, double scale, doub
     uint32_t bits;
     memcpy(&bits, &seed, sizeof bits);
     proa_value *x = proa_affine(graph, draw(graph, type.dims, type.rank, bits), scale, shift);
-    return proa_cast(graph, x, proa_onnx_dtype_named(call, "dtype", type.dtype));
+    return cast(call, x, proa_onnx_dtype_named(call, "dtype", type.dtype));
 }
 
 proa_value *proa_onnx_random_uniform(proa_call *call) {

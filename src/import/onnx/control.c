@@ -1,10 +1,6 @@
 /* ONNX's branches, loops and sequences. A sequence is an array of tensors. */
 #include "import/onnx/rules.h"
 
-static proa_value **new_values(proa_call *call, size_t count) {
-    return proa_graph_alloc(call->graph, count, sizeof(proa_value *));
-}
-
 /* NULL unless the block has so many arguments, and at least so many results. */
 static const proa_program_block *read_block(proa_call *call, size_t index, size_t arguments,
                                             size_t fewest_results) {
@@ -31,10 +27,9 @@ typedef struct counted_loop {
 } counted_loop;
 
 static proa_value *goes_on(const counted_loop *l, proa_value *index, proa_value *condition) {
-    proa_graph *graph = l->call->graph;
-    if (!l->plan.limit) return condition ? condition : proa_scalar(graph, PROA_BOOL, 1);
-    return proa_onnx_apply_optional(l->call, PROA_AND,
-                                    proa_binary(graph, PROA_LESS, index, l->plan.limit), condition);
+    if (!l->plan.limit) return condition ? condition : proa_scalar(l->call->graph, PROA_BOOL, 1);
+    return proa_onnx_apply_optional(l->call, PROA_AND, is_less(l->call, index, l->plan.limit),
+                                    condition);
 }
 
 /* The index is carried last. */
@@ -50,7 +45,7 @@ static void build_turn(proa_graph *graph, proa_value *const *arguments, proa_val
 
 void proa_onnx_repeat(proa_call *call, proa_onnx_loop_plan plan, proa_value **carried, int count) {
     counted_loop l = {call, plan, count};
-    proa_value **all = new_values(call, (size_t)count + 1);
+    proa_value **all = proa_call_values(call, (size_t)count + 1);
     if (!all) return;
     for (int i = 0; i < count; i++) all[i] = carried[i];
     all[count] = proa_scalar(call->graph, PROA_I64, 0);
@@ -78,14 +73,14 @@ static void carry(proa_call *call, proa_value *index, proa_value **carried, proa
 static proa_value *turn_loop(proa_call *call, proa_value *index, proa_value **carried,
                              const void *user) {
     int state_count = *(const int *)user;
-    proa_value **arguments = new_values(call, (size_t)state_count + 2);
-    proa_value **next = new_values(call, (size_t)call->results.count + 1);
+    proa_value **arguments = proa_call_values(call, (size_t)state_count + 2);
+    proa_value **next = proa_call_values(call, (size_t)call->results.count + 1);
     if (!arguments || !next) return NULL;
     arguments[0] = index;
     arguments[1] = proa_scalar(call->graph, PROA_BOOL, 1);
     for (int i = 0; i < 2; i++)
         if (proa_call_block_at(call, 0)->vector_arguments >> i & 1)
-            arguments[i] = proa_onnx_as_vector(call, arguments[i]);
+            arguments[i] = flat(call, arguments[i]);
     for (int i = 0; i < state_count; i++) arguments[2 + i] = carried[i];
     proa_call_block(call, 0, arguments, next);
     carry(call, index, carried, next + 1, state_count);
@@ -116,8 +111,8 @@ typedef struct scan {
 static proa_value *turn_scan(proa_call *call, proa_value *index, proa_value **carried,
                              const void *user) {
     const scan *s = user;
-    proa_value **arguments = new_values(call, (size_t)s->inputs.count);
-    proa_value **next = new_values(call, (size_t)call->results.count);
+    proa_value **arguments = proa_call_values(call, (size_t)s->inputs.count);
+    proa_value **next = proa_call_values(call, (size_t)call->results.count);
     if (!arguments || !next) return NULL;
     for (int i = 0; i < s->inputs.count; i++)
         arguments[i] = i < s->state_count ? carried[i]
@@ -151,7 +146,8 @@ proa_value *proa_onnx_scan(proa_call *call) {
     int64_t scanned = proa_arg_int(call, "num_scan_inputs", 0);
     if (scanned < 1 || scanned > given.count)
         return PROA_INVALID(call, "'num_scan_inputs' is out of range");
-    scan s = {{new_values(call, (size_t)given.count), given.count}, given.count - (int)scanned};
+    scan s = {{proa_call_values(call, (size_t)given.count), given.count},
+              given.count - (int)scanned};
     const proa_program_block *body =
         read_block(call, 0, (size_t)given.count, (size_t)s.state_count);
     proa_value **results =
@@ -165,7 +161,7 @@ proa_value *proa_onnx_scan(proa_call *call) {
                      "the scanned inputs differ in length");
     }
     if (!results) return NULL;
-    proa_onnx_loop_plan plan = {turn_scan, &s, proa_onnx_dim_value(call, length, PROA_I64), NULL};
+    proa_onnx_loop_plan plan = {turn_scan, &s, dim_as(call, PROA_I64, length), NULL};
     proa_onnx_repeat(call, plan, results, call->results.count);
     for (int i = s.state_count; i < call->results.count; i++)
         results[i] = scanned_output(call, results[i], i - s.state_count);
@@ -192,7 +188,7 @@ proa_value *proa_onnx_sequence_construct(proa_call *call) {
 static proa_value *copy_item(proa_call *call, proa_value *index, proa_value **carried,
                              const void *start) {
     proa_value *item =
-        proa_array_read(call->graph, call->x, add(call->graph, index, (proa_value *)start));
+        proa_array_read(call->graph, call->x, plus(call, index, (proa_value *)start));
     *carried = appended(call->graph, *carried, item);
     return NULL;
 }
@@ -200,7 +196,7 @@ static proa_value *copy_item(proa_call *call, proa_value *index, proa_value **ca
 /* `array`, followed by the items of x from `start` up to `end`. */
 static proa_value *extended(proa_call *call, proa_value *array, proa_value *start,
                             proa_value *end) {
-    proa_onnx_loop_plan plan = {copy_item, start, subtract(call->graph, end, start), NULL};
+    proa_onnx_loop_plan plan = {copy_item, start, minus(call, end, start), NULL};
     proa_onnx_repeat(call, plan, &array, 1);
     return array;
 }
@@ -210,11 +206,11 @@ static proa_value *splice(proa_call *call, proa_value *item) {
     proa_graph *graph = call->graph;
     proa_value *length = proa_array_length(graph, call->x);
     proa_value *at = proa_onnx_number(call, "position", PROA_I64, -1);
-    at = proa_select(graph, proa_with_number(graph, PROA_LESS, at, 0), add(graph, at, length), at);
-    proa_value *rest = item ? at : proa_with_number(graph, PROA_ADD, at, 1);
+    at = choose(call, with(call, PROA_LESS, at, 0), plus(call, at, length), at);
+    proa_value *rest = item ? at : with(call, PROA_ADD, at, 1);
     const char *what = "the position is outside the sequence";
     proa_require(graph, proa_dim_of(graph, at), PROA_AT_LEAST, call->dims->zero, what);
-    proa_require(graph, proa_dim_of(graph, subtract(graph, length, rest)), PROA_AT_LEAST,
+    proa_require(graph, proa_dim_of(graph, minus(call, length, rest)), PROA_AT_LEAST,
                  call->dims->zero, what);
     proa_value *array =
         extended(call, proa_array_create(graph), proa_scalar(graph, PROA_I64, 0), at);
@@ -256,8 +252,7 @@ static proa_value *cut_part(proa_call *call, proa_value *index, proa_value **car
         part = proa_slice(graph, call->x, c->axis, start, size, 1);
     } else {
         bool keeps_axis = proa_arg_int(call, "keepdims", 1);
-        part = proa_gather(graph, call->x, keeps_axis ? proa_onnx_as_vector(call, index) : index,
-                           c->axis);
+        part = proa_gather(graph, call->x, keeps_axis ? flat(call, index) : index, c->axis);
     }
     *carried = proa_array_write(graph, *carried, index, part);
     return NULL;
@@ -266,13 +261,12 @@ static proa_value *cut_part(proa_call *call, proa_value *index, proa_value **car
 /* `split` is the size of each part, or one size for all but the last. */
 proa_value *proa_onnx_split_to_sequence(proa_call *call) {
     proa_graph *graph = call->graph;
-    cuts c = {.axis = proa_onnx_axis(call, 0)};
+    cuts c = {.axis = proa_arg_axis(call, "axis", 0)};
     if (proa_call_failed(call)) return NULL;
     proa_dim *count = call->x->type.dims[c.axis];
     if (proa_arg_given(call, "split")) {
-        proa_value *length = proa_onnx_dim_value(call, count, PROA_I64);
-        if (!(c.sizes = proa_cast(graph, proa_onnx_ranked(call, "split", 0, 1), PROA_I64)))
-            return NULL;
+        proa_value *length = dim_as(call, PROA_I64, count);
+        if (!(c.sizes = cast(call, proa_onnx_ranked(call, "split", 0, 1), PROA_I64))) return NULL;
         if (c.sizes->type.rank) {
             c.starts = proa_accumulate(graph, c.sizes, 0, PROA_REDUCE_SUM, true, false);
             proa_require(graph, proa_dim_of(graph, proa_reduce(graph, c.sizes, 1, PROA_REDUCE_SUM)),
@@ -281,21 +275,13 @@ proa_value *proa_onnx_split_to_sequence(proa_call *call) {
             proa_require(graph, proa_dim_of(graph, c.sizes), PROA_AT_LEAST, call->dims->one,
                          "the size of the parts is not positive");
             c.starts = proa_arange(graph, proa_scalar(graph, PROA_I64, 0), length, c.sizes);
-            c.sizes = proa_binary(graph, PROA_MINIMUM, subtract(graph, length, c.starts), c.sizes);
+            c.sizes = smaller(call, minus(call, length, c.starts), c.sizes);
         }
         if (!c.sizes) return NULL;
         count = c.sizes->type.dims[0];
     }
     proa_value *array = proa_array_create(graph);
-    proa_onnx_loop_plan plan = {cut_part, &c, proa_onnx_dim_value(call, count, PROA_I64), NULL};
+    proa_onnx_loop_plan plan = {cut_part, &c, dim_as(call, PROA_I64, count), NULL};
     proa_onnx_repeat(call, plan, &array, 1);
     return array;
-}
-
-proa_value *proa_onnx_concat_from_sequence(proa_call *call) {
-    const proa_type *elements = call->x->type.elements;
-    bool stacks = proa_arg_int(call, "new_axis", 0);
-    int axis =
-        elements ? proa_call_axis(call, proa_arg_int(call, "axis", 0), elements->rank + stacks) : 0;
-    return proa_array_join(call->graph, call->x, axis, stacks);
 }

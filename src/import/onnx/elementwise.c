@@ -3,18 +3,13 @@
 
 #include <math.h>
 
-proa_value *proa_onnx_identity(proa_call *call) {
-    return call->x;
-}
-
 proa_value *proa_onnx_dropout(proa_call *call) {
     proa_graph *graph = call->graph;
     const proa_type *type = &call->x->type;
     if (proa_arg_given(call, "training_mode")) {
-        proa_value *drops =
-            proa_binary(graph, PROA_AND, proa_onnx_number(call, "ratio", PROA_BOOL, 1),
-                        proa_onnx_number(call, "training_mode", PROA_BOOL, 0));
-        proa_dim *is_random = proa_dim_of(graph, proa_cast(graph, drops, PROA_I64));
+        proa_value *drops = both(call, proa_onnx_number(call, "ratio", PROA_BOOL, 1),
+                                 proa_onnx_number(call, "training_mode", PROA_BOOL, 0));
+        proa_dim *is_random = proa_dim_of(graph, cast(call, drops, PROA_I64));
         if (proa_call_failed(call)) return NULL;
         if (proa_dim_is(is_random, 1)) return PROA_REFUSE(call, "it is in training mode");
         proa_require(graph, is_random, PROA_EQUAL, call->dims->zero,
@@ -28,19 +23,14 @@ proa_value *proa_onnx_dropout(proa_call *call) {
 }
 
 proa_value *proa_onnx_cast(proa_call *call) {
-    return proa_cast(call->graph, call->x, proa_onnx_dtype_named(call, "to", PROA_NO_DTYPE));
+    return cast(call, call->x, proa_onnx_dtype_named(call, "to", PROA_NO_DTYPE));
 }
 
 proa_value *proa_onnx_cast_like(proa_call *call) {
-    proa_value *y = proa_arg_tensor(call, "y");
-    return y ? proa_cast(call->graph, call->x, y->type.dtype) : NULL;
+    return cast_like(call, call->x, proa_arg_tensor(call, "y"));
 }
 
 /* ---- Arithmetic ---- */
-
-proa_value *proa_onnx_unary(proa_call *call) {
-    return proa_unary(call->graph, call->variant, call->x);
-}
 
 static proa_value *with_y(proa_call *call, proa_primitive primitive) {
     return proa_binary(call->graph, primitive, call->x, proa_arg_tensor(call, "y"));
@@ -60,7 +50,7 @@ proa_value *proa_onnx_combine(proa_call *call) {
 
 proa_value *proa_onnx_mean(proa_call *call) {
     int count = proa_arg_tensors(call, "inputs").count;
-    return proa_with_number(call->graph, PROA_DIVIDE, proa_onnx_combine(call), count);
+    return with(call, PROA_DIVIDE, proa_onnx_combine(call), count);
 }
 
 proa_value *proa_onnx_bit_shift(proa_call *call) {
@@ -87,37 +77,30 @@ static proa_dtype dtype_of_power(proa_dtype base, const proa_value *exponent) {
 
 /* The exponent may have any dtype, and the result has that of x. */
 proa_value *proa_onnx_pow(proa_call *call) {
-    proa_graph *graph = call->graph;
     proa_value *x = call->x, *y = proa_arg_tensor(call, "y");
     if (!y) return NULL;
     double exponent;
     if (proa_known_numbers(y, &exponent, 1) == 1 && exponent == 2 && y->type.rank <= x->type.rank)
-        return multiply(graph, x, x);
+        return times(call, x, x);
     proa_dtype dtype = x->type.dtype;
     proa_dtype inner = dtype_of_power(dtype, y);
-    x = proa_binary(graph, PROA_POWER, proa_cast(graph, x, inner), proa_cast(graph, y, inner));
-    return proa_cast(graph, x, dtype);
+    x = proa_binary(call->graph, PROA_POWER, cast(call, x, inner), cast(call, y, inner));
+    return cast(call, x, dtype);
 }
 
 proa_value *proa_onnx_reciprocal(proa_call *call) {
-    return divide(call->graph, proa_scalar(call->graph, call->x->type.dtype, 1), call->x);
+    return reciprocal(call, call->x);
 }
 
 proa_value *proa_onnx_is_inf(proa_call *call) {
-    proa_graph *graph = call->graph;
     double above = proa_arg_int(call, "detect_positive", 1) ? INFINITY : NAN;
     double below = proa_arg_int(call, "detect_negative", 1) ? -INFINITY : NAN;
-    return proa_binary(graph, PROA_OR, proa_with_number(graph, PROA_EQUAL, call->x, above),
-                       proa_with_number(graph, PROA_EQUAL, call->x, below));
-}
-
-proa_value *proa_onnx_is_nan(proa_call *call) {
-    return proa_binary(call->graph, PROA_NOT_EQUAL, call->x, call->x);
+    return either(call, with(call, PROA_EQUAL, call->x, above),
+                  with(call, PROA_EQUAL, call->x, below));
 }
 
 proa_value *proa_onnx_where(proa_call *call) {
-    return proa_select(call->graph, proa_arg_tensor(call, "condition"), call->x,
-                       proa_arg_tensor(call, "y"));
+    return choose(call, proa_arg_tensor(call, "condition"), call->x, proa_arg_tensor(call, "y"));
 }
 
 /* ---- Activations ---- */
@@ -130,23 +113,17 @@ proa_value *proa_onnx_clip(proa_call *call) {
     if (proa_is_float(x->type.dtype) && proa_known_numbers(low, &least, 1) == 1 &&
         proa_known_numbers(high, &most, 1) == 1 && least <= most)
         return proa_clamp(call->graph, x, least, most);
-    if (proa_arg_given(call, "min")) x = proa_binary(call->graph, PROA_MAXIMUM, x, low);
-    return proa_arg_given(call, "max") ? proa_binary(call->graph, PROA_MINIMUM, x, high) : x;
-}
-
-proa_value *proa_onnx_relu(proa_call *call) {
-    return proa_clamp(call->graph, call->x, 0, INFINITY);
+    if (proa_arg_given(call, "min")) x = larger(call, x, low);
+    return proa_arg_given(call, "max") ? smaller(call, x, high) : x;
 }
 
 proa_value *proa_onnx_leaky_relu(proa_call *call) {
-    return proa_with_number(call->graph, PROA_PRELU, call->x, proa_arg_real(call, "alpha", 0.01F));
+    return with(call, PROA_PRELU, call->x, proa_arg_real(call, "alpha", 0.01F));
 }
 
 proa_value *proa_onnx_thresholded_relu(proa_call *call) {
-    proa_graph *graph = call->graph;
     proa_value *x = call->x, *threshold = proa_onnx_number(call, "alpha", x->type.dtype, 1);
-    return proa_select(graph, proa_binary(graph, PROA_LESS, threshold, x), x,
-                       proa_scalar(graph, x->type.dtype, 0));
+    return choose(call, is_less(call, threshold, x), x, proa_scalar(call->graph, x->type.dtype, 0));
 }
 
 proa_value *proa_onnx_hard_sigmoid(proa_call *call) {
@@ -154,18 +131,9 @@ proa_value *proa_onnx_hard_sigmoid(proa_call *call) {
     return proa_clamp(call->graph, proa_affine(call->graph, call->x, alpha, beta), 0, 1);
 }
 
-proa_value *proa_onnx_elu(proa_call *call) {
-    return proa_elu(call->graph, call->x, proa_arg_real(call, "alpha", 1), 1);
-}
-
-proa_value *proa_onnx_celu(proa_call *call) {
-    double alpha = proa_arg_real(call, "alpha", 1);
-    return proa_elu(call->graph, call->x, alpha, alpha);
-}
-
 proa_value *proa_onnx_selu(proa_call *call) {
     proa_value *x = proa_elu(call->graph, call->x, proa_arg_real(call, "alpha", 1.67326319F), 1);
-    return proa_affine(call->graph, x, proa_arg_real(call, "gamma", 1.05070102F), -0.0);
+    return scaled(call, x, proa_arg_real(call, "gamma", 1.05070102F));
 }
 
 proa_value *proa_onnx_mish(proa_call *call) {
@@ -173,14 +141,9 @@ proa_value *proa_onnx_mish(proa_call *call) {
 }
 
 proa_value *proa_onnx_shrink(proa_call *call) {
-    proa_graph *graph = call->graph;
-    proa_value *x = proa_select(graph, proa_onnx_is_nan(call),
-                                proa_scalar(graph, call->x->type.dtype, 0), call->x);
-    return proa_shrink(graph, x, proa_arg_real(call, "lambd", 0.5), proa_arg_real(call, "bias", 0));
-}
-
-proa_value *proa_onnx_softsign(proa_call *call) {
-    return proa_softsign(call->graph, call->x);
+    proa_value *x = number_where(call, is_nan(call, call->x), 0, call->x);
+    return proa_shrink(call->graph, x, proa_arg_real(call, "lambd", 0.5),
+                       proa_arg_real(call, "bias", 0));
 }
 
 static proa_value *times_factor(proa_call *call, proa_value *gate) {
@@ -191,25 +154,23 @@ static proa_value *times_factor(proa_call *call, proa_value *gate) {
 proa_value *proa_onnx_gelu(proa_call *call) {
     static const char *const forms[] = {"none", "tanh", NULL};
     bool is_tanh = proa_arg_choice(call, "approximate", forms);
-    return times_factor(call,
-                        proa_unary(call->graph, is_tanh ? PROA_GELU_TANH : PROA_GELU, call->x));
+    return times_factor(call, apply(call, is_tanh ? PROA_GELU_TANH : PROA_GELU, call->x));
 }
 
-static proa_value *swish(proa_graph *graph, proa_value *x, double alpha) {
-    if (alpha == 1) return proa_unary(graph, PROA_SWISH, x);
-    return multiply(graph, x, proa_unary(graph, PROA_SIGMOID, proa_affine(graph, x, alpha, -0.0)));
+static proa_value *swish(proa_call *call, proa_value *x, double alpha) {
+    if (alpha == 1) return apply(call, PROA_SWISH, x);
+    return times(call, x, apply(call, PROA_SIGMOID, scaled(call, x, alpha)));
 }
 
 proa_value *proa_onnx_swish(proa_call *call) {
-    return times_factor(call, swish(call->graph, call->x, proa_arg_real(call, "alpha", 1)));
+    return times_factor(call, swish(call, call->x, proa_arg_real(call, "alpha", 1)));
 }
 
 proa_value *proa_onnx_quick_gelu(proa_call *call) {
-    return swish(call->graph, call->x, proa_arg_real(call, "alpha", 1.702F));
+    return swish(call, call->x, proa_arg_real(call, "alpha", 1.702F));
 }
 
 proa_value *proa_onnx_biased(proa_call *call) {
     proa_value *bias = proa_arg_optional_tensor(call, "bias");
-    return proa_unary(call->graph, call->variant,
-                      proa_onnx_apply_optional(call, PROA_ADD, call->x, bias));
+    return apply(call, call->variant, proa_onnx_apply_optional(call, PROA_ADD, call->x, bias));
 }

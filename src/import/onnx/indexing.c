@@ -1,26 +1,14 @@
 /* ONNX's ops that pick and place elements by index. */
 #include "import/onnx/rules.h"
 
-/* One fixed index makes a slice, which costs nothing and keeps sizes known. */
 proa_value *proa_onnx_gather(proa_call *call) {
-    proa_graph *graph = call->graph;
-    proa_value *x = call->x, *indices = proa_arg_tensor(call, "indices");
-    int axis = proa_onnx_axis(call, 0);
-    proa_dim *known[PROA_MAX_RANK];
-    if (proa_call_failed(call)) return NULL;
-    proa_dim *length = x->type.dims[axis];
-    if (indices->type.rank > 1 || proa_known_dims(graph, indices, known) != 1 ||
-        !proa_dim_is_constant(*known) || (*known)->number >= length->most ||
-        (*known)->number < -proa_min(length->most, PROA_MAX_DIM))
-        return proa_gather(graph, x, indices, axis);
-    proa_dim *start = (*known)->number < 0 ? proa_dim_add(call->dims, *known, length) : *known;
-    x = proa_slice(graph, x, axis, start, call->dims->one, 1);
-    return indices->type.rank ? x : proa_drop_axes(graph, x, 1 << axis);
+    return proa_gather(call->graph, call->x, proa_arg_tensor(call, "indices"),
+                       proa_arg_axis(call, "axis", 0));
 }
 
 proa_value *proa_onnx_gather_elements(proa_call *call) {
     return proa_gather_elements(call->graph, call->x, proa_arg_tensor(call, "indices"),
-                                proa_onnx_axis(call, 0));
+                                proa_arg_axis(call, "axis", 0));
 }
 
 proa_value *proa_onnx_gather_nd(proa_call *call) {
@@ -37,7 +25,7 @@ static proa_update read_update(proa_call *call) {
 
 proa_value *proa_onnx_scatter_elements(proa_call *call) {
     return proa_scatter_elements(call->graph, call->x, proa_arg_tensor(call, "indices"),
-                                 proa_arg_tensor(call, "updates"), proa_onnx_axis(call, 0),
+                                 proa_arg_tensor(call, "updates"), proa_arg_axis(call, "axis", 0),
                                  read_update(call));
 }
 
@@ -50,7 +38,7 @@ proa_value *proa_onnx_tensor_scatter(proa_call *call) {
     static const char *const modes[] = {"linear", "circular", NULL};
     proa_graph *graph = call->graph;
     proa_value *x = call->x, *starts = proa_arg_optional_tensor(call, "starts");
-    int rank = x->type.rank, axis = proa_onnx_axis(call, -2);
+    int rank = x->type.rank, axis = proa_arg_axis(call, "axis", -2);
     proa_value *updates = proa_onnx_ranked(call, "updates", rank, rank);
     if (proa_call_failed(call)) return NULL;
     proa_value *places =
@@ -58,8 +46,8 @@ proa_value *proa_onnx_tensor_scatter(proa_call *call) {
     places =
         proa_onnx_apply_optional(call, PROA_ADD, places, proa_onnx_along(call, starts, 0, rank));
     if (proa_arg_choice(call, "mode", modes))
-        places = proa_binary(graph, PROA_REMAINDER, places,
-                             proa_onnx_dim_value(call, x->type.dims[axis], PROA_I64));
+        places =
+            proa_binary(graph, PROA_REMAINDER, places, dim_as(call, PROA_I64, x->type.dims[axis]));
     places = proa_broadcast(graph, places, updates->type.dims, rank);
     return proa_scatter_elements(graph, x, places, updates, axis, PROA_UPDATE_SET);
 }
@@ -67,20 +55,20 @@ proa_value *proa_onnx_tensor_scatter(proa_call *call) {
 /* With no axis, an op works on all the elements in a row. */
 static proa_value *read_axis_or_flatten(proa_call *call, int *axis) {
     bool has_axis = proa_arg_given(call, "axis");
-    *axis = has_axis ? proa_onnx_axis(call, 0) : 0;
-    return has_axis ? call->x : proa_onnx_as_vector(call, call->x);
+    *axis = has_axis ? proa_arg_axis(call, "axis", 0) : 0;
+    return has_axis ? call->x : flat(call, call->x);
 }
 
 proa_value *proa_onnx_compress(proa_call *call) {
     int axis;
     proa_value *x = read_axis_or_flatten(call, &axis);
     proa_value *places = proa_nonzero(call->graph, proa_onnx_ranked(call, "condition", 1, 1));
-    return proa_gather(call->graph, x, proa_onnx_as_vector(call, places), axis);
+    return proa_gather(call->graph, x, flat(call, places), axis);
 }
 
 /* ONNX Runtime takes a scalar for a vector. */
 proa_value *proa_onnx_non_zero(proa_call *call) {
-    proa_value *x = call->x->type.rank ? call->x : proa_onnx_as_vector(call, call->x);
+    proa_value *x = call->x->type.rank ? call->x : flat(call, call->x);
     return proa_swap_last_axes(call->graph, proa_nonzero(call->graph, x));
 }
 
@@ -92,15 +80,15 @@ proa_value *proa_onnx_reverse_sequence(proa_call *call) {
     if (!x) return NULL;
     int rank = x->type.rank;
     proa_value *lengths = proa_onnx_along(call, proa_arg_tensor(call, "lengths"), batch, rank);
+    proa_require_counts(call, lengths, "a length is negative");
     proa_value *steps = proa_onnx_along(call, proa_iota(graph, x->type.dims[time]), time, rank);
-    proa_value *mirrored =
-        proa_with_number(graph, PROA_SUBTRACT, subtract(graph, lengths, steps), 1);
-    steps = proa_select(graph, proa_binary(graph, PROA_LESS, steps, lengths), mirrored, steps);
+    proa_value *mirrored = with(call, PROA_SUBTRACT, minus(call, lengths, steps), 1);
+    steps = choose(call, is_less(call, steps, lengths), mirrored, steps);
     return proa_gather_elements(graph, x, proa_broadcast(graph, steps, x->type.dims, rank), time);
 }
 
 proa_value *proa_onnx_top_k(proa_call *call) {
-    int axis = proa_onnx_axis(call, -1);
+    int axis = proa_arg_axis(call, "axis", -1);
     call->more_results[1] = proa_argsort(call->graph, call->x, axis, proa_onnx_dim(call, "k", NULL),
                                          proa_arg_int(call, "largest", 1));
     return proa_gather_elements(call->graph, call->x, call->more_results[1], axis);

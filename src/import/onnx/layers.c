@@ -9,30 +9,18 @@ proa_value *proa_onnx_matmul(proa_call *call) {
     return proa_matmul(call->graph, call->x, proa_arg_tensor(call, "y"));
 }
 
-proa_value *proa_onnx_transposed(proa_call *call, proa_value *x, const char *flag) {
-    bool swaps = x && x->type.rank > 1 && proa_arg_int(call, flag, 0);
-    return swaps ? proa_swap_last_axes(call->graph, x) : x;
-}
-
-static proa_value *scaled(proa_call *call, proa_value *x, const char *name) {
+static proa_value *scaled_by(proa_call *call, proa_value *x, const char *name) {
     double factor = proa_arg_real(call, name, 1);
-    return factor == 1 ? x : proa_affine(call->graph, x, factor, -0.0);
+    return factor == 1 ? x : scaled(call, x, factor);
 }
 
 proa_value *proa_onnx_gemm(proa_call *call) {
-    proa_value *a = proa_onnx_transposed(call, call->x, "transA");
-    proa_value *b = proa_onnx_transposed(call, proa_onnx_ranked(call, "y", 2, 2), "transB");
-    proa_value *product = scaled(call, proa_matmul(call->graph, a, b), "alpha");
+    proa_value *a = proa_transposed_if(call, call->x, "transA");
+    proa_value *b = proa_transposed_if(call, proa_onnx_ranked(call, "y", 2, 2), "transB");
+    proa_value *product = scaled_by(call, proa_matmul(call->graph, a, b), "alpha");
     if (!proa_arg_given(call, "bias") || proa_arg_real(call, "beta", 1) == 0) return product;
     proa_value *bias = proa_onnx_ranked(call, "bias", 0, call->x->type.rank);
-    return add(call->graph, product, scaled(call, bias, "beta"));
-}
-
-proa_value *proa_onnx_einsum(proa_call *call) {
-    const proa_attribute *equation = proa_arg_attribute(call, "equation");
-    proa_list list = proa_arg_tensors(call, "inputs");
-    if (!equation || !equation->text) return PROA_INVALID(call, "'equation' is missing");
-    return proa_einsum(call->graph, equation->text, list.items, list.count);
+    return plus(call, product, scaled_by(call, bias, "beta"));
 }
 
 /* ---- Normalisations ---- */
@@ -42,7 +30,7 @@ static proa_value *parameter(proa_call *call, const char *name) {
     proa_value *given = proa_arg_optional_tensor(call, name);
     if (!given) return NULL;
     proa_dtype dtype = call->x->type.dtype == PROA_F64 ? PROA_F64 : PROA_F32;
-    return proa_cast(call->graph, proa_widen(call->graph, given), dtype);
+    return cast(call, proa_widen(call->graph, given), dtype);
 }
 
 static proa_value *like_x(proa_call *call, proa_value *result) {
@@ -57,23 +45,23 @@ typedef struct moments {
     proa_value *mean, *centred, *variance;
 } moments;
 
-static moments measure(proa_graph *graph, proa_value *x, int64_t axes) {
+static moments measure(proa_call *call, proa_value *x, int64_t axes) {
+    proa_graph *graph = call->graph;
     moments m = {.mean = proa_reduce(graph, x, axes, PROA_REDUCE_MEAN)};
-    m.centred = subtract(graph, x, m.mean);
-    m.variance = proa_reduce(graph, multiply(graph, m.centred, m.centred), axes, PROA_REDUCE_MEAN);
+    m.centred = minus(call, x, m.mean);
+    m.variance = proa_reduce(graph, times(call, m.centred, m.centred), axes, PROA_REDUCE_MEAN);
     return m;
 }
 
 static proa_value *like_operand(proa_call *call, proa_value *result, const char *name) {
-    proa_value *like = proa_arg_tensor(call, name);
-    return like ? proa_cast(call->graph, result, like->type.dtype) : NULL;
+    return cast_like(call, result, proa_arg_tensor(call, name));
 }
 
 static proa_value *blend(proa_call *call, const char *running, proa_value *current) {
     proa_graph *graph = call->graph;
     double momentum = proa_arg_real(call, "momentum", 0.9F);
     proa_value *kept = proa_affine(graph, parameter(call, running), momentum, 0);
-    return like_operand(call, add(graph, kept, proa_affine(graph, current, 1 - momentum, 0)),
+    return like_operand(call, plus(call, kept, proa_affine(graph, current, 1 - momentum, 0)),
                         running);
 }
 
@@ -87,9 +75,9 @@ proa_value *proa_onnx_batch_norm(proa_call *call) {
     if (!x || !mean || !variance) return PROA_INVALID(call, "the statistics are missing");
     if (!proa_arg_int(call, "spatial", 1)) return PROA_REFUSE(call, "spatial 0 is not supported");
     if (proa_arg_int(call, "training_mode", 0)) {
-        moments m = measure(graph, x, ((1 << x->type.rank) - 1) & ~(1 << 1));
-        m.mean = proa_onnx_as_vector(call, m.mean);
-        m.variance = proa_onnx_as_vector(call, m.variance);
+        moments m = measure(call, x, every_axis(x) & ~(1 << 1));
+        m.mean = flat(call, m.mean);
+        m.variance = flat(call, m.variance);
         call->more_results[1] = blend(call, "mean", m.mean);
         call->more_results[2] = blend(call, "variance", m.variance);
         mean = m.mean, variance = m.variance;
@@ -120,15 +108,14 @@ proa_value *proa_onnx_group_norm(proa_call *call) {
 proa_value *proa_onnx_layer_norm(proa_call *call) {
     proa_graph *graph = call->graph;
     proa_value *x = proa_widen(graph, call->x);
-    int axis = proa_onnx_axis(call, -1);
+    int axis = proa_arg_axis(call, "axis", -1);
     if (call->variant && call->op->result_count > 1) {
         proa_dtype dtype = proa_onnx_dtype_named(call, "stash_type", PROA_F32);
-        moments m =
-            measure(graph, proa_cast(graph, x, dtype), (1 << call->x->type.rank) - (1 << axis));
+        moments m = measure(call, cast(call, x, dtype), (1 << call->x->type.rank) - (1 << axis));
         proa_value *spread =
-            proa_unary(graph, PROA_SQRT, proa_affine(graph, m.variance, 1, read_epsilon(call)));
+            apply(call, PROA_SQRT, proa_affine(graph, m.variance, 1, read_epsilon(call)));
         call->more_results[1] = m.mean;
-        call->more_results[2] = divide(graph, proa_scalar(graph, dtype, 1), spread);
+        call->more_results[2] = over(call, proa_scalar(graph, dtype, 1), spread);
     }
     x = proa_layer_norm(graph, x, axis, parameter(call, "scale"), parameter(call, "bias"),
                         read_epsilon(call), call->variant);
@@ -139,37 +126,35 @@ proa_value *proa_onnx_layer_norm(proa_call *call) {
 
 proa_value *proa_onnx_skip_layer_norm(proa_call *call) {
     proa_graph *graph = call->graph;
-    proa_value *sum = add(graph, call->x, proa_arg_tensor(call, "skip"));
+    proa_value *sum = plus(call, call->x, proa_arg_tensor(call, "skip"));
     sum =
         proa_onnx_apply_optional(call, PROA_ADD, sum, proa_arg_optional_tensor(call, "skip_bias"));
     call->more_results[3] = sum;
-    return like_x(call, proa_layer_norm(graph, proa_widen(graph, sum), proa_onnx_axis(call, -1),
-                                        parameter(call, "scale"), parameter(call, "bias"),
-                                        proa_arg_real(call, "epsilon", 1e-12F), call->variant));
+    return like_x(call,
+                  proa_layer_norm(graph, proa_widen(graph, sum), proa_arg_axis(call, "axis", -1),
+                                  parameter(call, "scale"), parameter(call, "bias"),
+                                  proa_arg_real(call, "epsilon", 1e-12F), call->variant));
 }
 
 proa_value *proa_onnx_lp_norm(proa_call *call) {
-    proa_graph *graph = call->graph;
     proa_value *x = call->x;
     int64_t p = proa_arg_int(call, "p", 2);
     if (p != 1 && p != 2) return PROA_INVALID(call, "'p' must be 1 or 2");
-    proa_value *norm = p == 1 ? proa_unary(graph, PROA_ABS, x) : multiply(graph, x, x);
-    norm = proa_reduce(graph, norm, 1 << proa_onnx_axis(call, -1), PROA_REDUCE_SUM);
-    if (p == 2) norm = proa_unary(graph, PROA_SQRT, norm);
-    return proa_select(graph, proa_with_number(graph, PROA_EQUAL, norm, 0), norm,
-                       divide(graph, x, norm));
+    proa_value *norm = p == 1 ? apply(call, PROA_ABS, x) : times(call, x, x);
+    norm = proa_reduce(call->graph, norm, 1 << proa_arg_axis(call, "axis", -1), PROA_REDUCE_SUM);
+    if (p == 2) norm = apply(call, PROA_SQRT, norm);
+    return choose(call, with(call, PROA_EQUAL, norm, 0), norm, over(call, x, norm));
 }
 
 proa_value *proa_onnx_mean_variance_norm(proa_call *call) {
-    proa_graph *graph = call->graph;
     int64_t listed[PROA_MAX_RANK] = {0, 2, 3}, axes = 0;
     int count = proa_arg_attribute(call, "axes") ? proa_arg_ints(call, "axes", listed) : 3;
     for (int i = 0; i < count; i++)
         axes |= 1 << proa_call_axis(call, listed[i], call->x->type.rank);
-    moments m = measure(graph, call->x, count ? axes : (1 << call->x->type.rank) - 1);
-    proa_value *spread = proa_unary(graph, PROA_SQRT, m.variance);
-    return divide(graph, m.centred,
-                  proa_affine(graph, spread, 1, proa_arg_real(call, "epsilon", 1e-9F)));
+    moments m = measure(call, call->x, count ? axes : every_axis(call->x));
+    proa_value *spread = apply(call, PROA_SQRT, m.variance);
+    return over(call, m.centred,
+                proa_affine(call->graph, spread, 1, proa_arg_real(call, "epsilon", 1e-9F)));
 }
 
 /* ---- Recurrent layers. The variant is the cell. ---- */
@@ -217,7 +202,7 @@ static proa_value *pick_gates(proa_call *call, proa_value *x, int total, int fir
 
 static proa_value *of_direction(proa_call *call, const char *name, int rank, int axis, int index) {
     if (!proa_arg_given(call, name)) return NULL;
-    return proa_onnx_item(call, proa_onnx_ranked(call, name, rank, rank), axis, index);
+    return item_of(call, proa_onnx_ranked(call, name, rank, rank), axis, index);
 }
 
 static void read_direction(proa_call *call, int index, int state_axis, proa_recurrence *how) {
@@ -243,9 +228,9 @@ static proa_value *last_state(proa_call *call, const proa_recurrence *how, proa_
     proa_graph *graph = call->graph;
     if (!state) return NULL;
     if (how->lengths && (how->state || how->memory)) {
-        proa_value *is_empty = proa_with_number(graph, PROA_EQUAL, how->lengths, 0);
-        state = proa_select(graph, proa_onnx_along(call, is_empty, 0, 2),
-                            proa_scalar(graph, state->type.dtype, 0), state);
+        proa_value *is_empty = with(call, PROA_EQUAL, how->lengths, 0);
+        state = choose(call, proa_onnx_along(call, is_empty, 0, 2),
+                       proa_scalar(graph, state->type.dtype, 0), state);
     }
     return proa_insert_axis(graph, state, direction_axis);
 }

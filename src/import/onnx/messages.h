@@ -35,4 +35,7 @@ proa_code proa_onnx_set_type(proa_declaration *declaration, int64_t dtype, const
 proa_code proa_onnx_add_weight(proa_onnx_reader *r, const char *name, const Onnx__Tensor *dense,
                                const Onnx__SparseTensor *sparse);
 
+/* Moves each op that comes too late to before the first that needs it. */
+proa_code proa_onnx_order_ops(proa_program *program, proa_error *error);
+
 #endif

@@ -40,8 +40,7 @@ static bool is_tensor_data(const ProtobufCMessageDescriptor *message,
 static proa_code put_message(outline *o, const ProtobufCMessageDescriptor *message, size_t at,
                              size_t end, int depth) {
     if (depth > MAX_DEPTH)
-        return proa_fail(o->error, PROA_UNSUPPORTED, "blocks are nested more than %d deep",
-                         PROA_MAX_NESTING);
+        return proa_fail(o->error, PROA_UNSUPPORTED, PROA_TOO_DEEP, PROA_MAX_NESTING);
     for (proa_field f; at < end; at = f.end) {
         if (!proa_read_field(o->file->data, at, end, &f))
             return proa_fail(o->error, PROA_BAD_MODEL, "the file is %s, at byte %zu",

@@ -8,12 +8,11 @@ static proa_value *read_per_block(proa_call *call, const char *name) {
     int64_t block = proa_arg_int(call, "block_size", 0);
     if (!given) return NULL;
     if (proa_static_count(&given->type) == 1) return proa_reshape(graph, given, NULL, 0);
-    int axis = proa_onnx_axis(call, 1);
+    int axis = proa_arg_axis(call, "axis", 1);
     if (proa_call_failed(call)) return NULL;
     if (block <= 0) return proa_onnx_along(call, given, axis, call->x->type.rank);
     proa_value *places = proa_iota(graph, call->x->type.dims[axis]);
-    return proa_gather(graph, given, proa_with_number(graph, PROA_DIVIDE, places, (double)block),
-                       axis);
+    return proa_gather(graph, given, with(call, PROA_DIVIDE, places, (double)block), axis);
 }
 
 proa_value *proa_onnx_quantize(proa_call *call) {
@@ -23,33 +22,28 @@ proa_value *proa_onnx_quantize(proa_call *call) {
     if (!zero) zero = proa_scalar(graph, proa_onnx_dtype_named(call, "output_dtype", PROA_U8), 0);
     proa_dtype precision = proa_onnx_dtype_named(call, "precision", scale->type.dtype);
     if (!proa_is_float(precision)) precision = PROA_F64; /* the quotient is rounded, not cut */
-    return proa_quantize(graph, proa_cast(graph, call->x, precision),
-                         proa_cast(graph, scale, precision), zero);
+    return proa_quantize(graph, cast(call, call->x, precision), cast(call, scale, precision), zero);
 }
 
 proa_value *proa_onnx_dequantize(proa_call *call) {
     proa_value *scale = read_per_block(call, "scale");
     if (!scale) return PROA_INVALID(call, "the operand 'scale' is missing");
     proa_value *y = proa_dequantize(call->graph, call->x, scale, read_per_block(call, "zero"));
-    return proa_cast(call->graph, y,
-                     proa_onnx_dtype_named(call, "output_dtype", scale->type.dtype));
+    return cast(call, y, proa_onnx_dtype_named(call, "output_dtype", scale->type.dtype));
 }
 
 static proa_value *extreme_with_zero(proa_call *call, int reduction, proa_primitive primitive) {
-    proa_value *x = proa_reduce(call->graph, call->x, (1 << call->x->type.rank) - 1, reduction);
-    return proa_with_number(call->graph, primitive, proa_reshape(call->graph, x, NULL, 0), 0);
+    return with(call, primitive, wholly_reduced(call, call->x, reduction), 0);
 }
 
 proa_value *proa_onnx_dynamic_quantize(proa_call *call) {
     proa_graph *graph = call->graph;
     proa_value *least = extreme_with_zero(call, PROA_REDUCE_MIN, PROA_MINIMUM);
-    proa_value *range =
-        subtract(graph, extreme_with_zero(call, PROA_REDUCE_MAX, PROA_MAXIMUM), least);
+    proa_value *range = minus(call, extreme_with_zero(call, PROA_REDUCE_MAX, PROA_MAXIMUM), least);
     proa_value *scale = call->more_results[1] =
-        proa_select(graph, proa_with_number(graph, PROA_EQUAL, range, 0),
-                    proa_scalar(graph, call->x->type.dtype, 1),
-                    proa_with_number(graph, PROA_DIVIDE, range, 255));
-    call->more_results[2] = proa_quantize(graph, proa_unary(graph, PROA_NEGATE, least), scale,
+        choose(call, with(call, PROA_EQUAL, range, 0), proa_scalar(graph, call->x->type.dtype, 1),
+               with(call, PROA_DIVIDE, range, 255));
+    call->more_results[2] = proa_quantize(graph, apply(call, PROA_NEGATE, least), scale,
                                           proa_scalar(graph, PROA_U8, 0));
     return proa_quantize(graph, call->x, scale, call->more_results[2]);
 }
@@ -79,7 +73,7 @@ proa_value *proa_onnx_integer_conv(proa_call *call) {
 
 static proa_value *read_scale(proa_call *call, const char *name, int later) {
     if (!proa_arg_tensor(call, name)) return NULL;
-    return proa_cast(call->graph, read_per_axis(call, name, later), PROA_F32);
+    return cast(call, read_per_axis(call, name, later), PROA_F32);
 }
 
 static proa_value *quantize_result(proa_call *call, proa_value *y, proa_value *scale, int later) {
@@ -90,20 +84,18 @@ static proa_value *quantize_result(proa_call *call, proa_value *y, proa_value *s
 
 /* The sums are multiplied by one combined scale, as in ONNX Runtime. */
 static proa_value *requantize(proa_call *call, proa_value *sums, proa_value *scale, int x_later) {
-    proa_graph *graph = call->graph;
-    scale = divide(graph, scale, read_scale(call, "y_scale", x_later));
-    return quantize_result(call, multiply(graph, sums, scale), proa_scalar(graph, PROA_F32, 1),
+    scale = over(call, scale, read_scale(call, "y_scale", x_later));
+    return quantize_result(call, times(call, sums, scale), proa_scalar(call->graph, PROA_F32, 1),
                            x_later);
 }
 
 static proa_value *scale_of_sums(proa_call *call, int x_later, int w_later) {
-    return multiply(call->graph, read_scale(call, "x_scale", x_later),
-                    read_scale(call, "w_scale", w_later));
+    return times(call, read_scale(call, "x_scale", x_later), read_scale(call, "w_scale", w_later));
 }
 
 static proa_value *with_bias(proa_call *call, proa_value *sums, proa_value *bias) {
-    sums = proa_cast(call->graph, sums, PROA_F32);
-    return bias ? add(call->graph, sums, proa_cast(call->graph, bias, PROA_F32)) : sums;
+    sums = cast(call, sums, PROA_F32);
+    return bias ? plus(call, sums, cast(call, bias, PROA_F32)) : sums;
 }
 
 proa_value *proa_onnx_quantized_matmul(proa_call *call) {
@@ -130,12 +122,10 @@ static proa_value *unpack(proa_call *call, proa_value *bytes, int64_t bits, proa
     if (bytes->type.dtype != PROA_U8) return PROA_REFUSE(call, "packed numbers must be uint8");
     proa_dim *width =
         proa_dim_div(dims, proa_dim_product(dims, bytes->type.dims, bytes->type.rank), rows);
-    proa_value *shifts =
-        proa_cast(graph, proa_iota(graph, proa_dim_constant(dims, 8 / bits)), PROA_U8);
+    proa_value *shifts = cast(call, proa_iota(graph, proa_dim_constant(dims, 8 / bits)), PROA_U8);
     proa_value *x = proa_reshape(graph, bytes, (proa_dim *[]){rows, width, dims->one}, 3);
-    x = proa_binary(graph, PROA_SHIFT_RIGHT, x,
-                    proa_with_number(graph, PROA_MULTIPLY, shifts, (double)bits));
-    x = proa_with_number(graph, PROA_AND, x, (1 << bits) - 1);
+    x = proa_binary(graph, PROA_SHIFT_RIGHT, x, with(call, PROA_MULTIPLY, shifts, (double)bits));
+    x = with(call, PROA_AND, x, (1 << bits) - 1);
     x = proa_reshape(graph, x, (proa_dim *[]){rows, proa_dim_linear(dims, width, 8 / bits, 0)}, 2);
     return proa_slice(graph, x, 1, dims->zero, count, 1);
 }
@@ -166,16 +156,15 @@ proa_value *proa_onnx_packed_matmul(proa_call *call) {
 }
 
 proa_value *proa_onnx_quantized_gemm(proa_call *call) {
-    proa_graph *graph = call->graph;
-    proa_value *x = proa_onnx_transposed(call, proa_onnx_ranked(call, "x", 2, 2), "transA");
-    proa_value *w = proa_onnx_transposed(call, proa_onnx_ranked(call, "w", 2, 2), "transB");
-    proa_value *sums = proa_integer_matmul(graph, x, read_per_axis(call, "x_zero", 1), w,
+    proa_value *x = proa_transposed_if(call, proa_onnx_ranked(call, "x", 2, 2), "transA");
+    proa_value *w = proa_transposed_if(call, proa_onnx_ranked(call, "w", 2, 2), "transB");
+    proa_value *sums = proa_integer_matmul(call->graph, x, read_per_axis(call, "x_zero", 1), w,
                                            read_per_axis(call, "w_zero", 0));
     sums = with_bias(call, sums, proa_arg_optional_tensor(call, "bias"));
-    proa_value *scale = proa_with_number(graph, PROA_MULTIPLY, scale_of_sums(call, 1, 0),
-                                         proa_arg_real(call, "alpha", 1));
+    proa_value *scale =
+        with(call, PROA_MULTIPLY, scale_of_sums(call, 1, 0), proa_arg_real(call, "alpha", 1));
     return proa_arg_given(call, "y_scale") ? requantize(call, sums, scale, 1)
-                                           : multiply(graph, sums, scale);
+                                           : times(call, sums, scale);
 }
 
 static proa_value *real_x(proa_call *call) {
@@ -184,7 +173,7 @@ static proa_value *real_x(proa_call *call) {
 }
 
 proa_value *proa_onnx_quantized_unary(proa_call *call) {
-    proa_value *y = proa_unary(call->graph, call->variant, real_x(call));
+    proa_value *y = apply(call, call->variant, real_x(call));
     return quantize_result(call, y, read_scale(call, "y_scale", 0), 0);
 }
 
@@ -211,7 +200,7 @@ proa_value *proa_onnx_quantized_concat(proa_call *call) {
     proa_list list = proa_arg_tensors(call, "inputs");
     if (list.count % 3) return PROA_INVALID(call, "the operands do not come in threes");
     if (!proa_arg_given(call, "axis")) return PROA_INVALID(call, "'axis' is missing");
-    proa_value **parts = proa_graph_alloc(graph, (size_t)list.count / 3, sizeof(proa_value *));
+    proa_value **parts = proa_call_values(call, (size_t)list.count / 3);
     proa_value *zero = proa_arg_tensor(call, "y_zero");
     if (proa_call_failed(call)) return NULL;
     for (int i = 0; i < list.count; i += 3)

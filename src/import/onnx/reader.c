@@ -75,8 +75,7 @@ static proa_code open_scope(reader *r, const scope *outer, size_t room, scope *s
     s->opset = outer->opset;
     s->block = outer->block;
     if (s->depth > PROA_MAX_NESTING)
-        return proa_fail(r->error, PROA_UNSUPPORTED,
-                         "blocks and functions are nested more than %d deep", PROA_MAX_NESTING);
+        return proa_fail(r->error, PROA_UNSUPPORTED, PROA_TOO_DEEP, PROA_MAX_NESTING);
     return (s->bindings = allocate(r, room, sizeof(binding))) ? PROA_OK : r->error->code;
 }
 
@@ -458,5 +457,6 @@ proa_code proa_read_onnx(const proa_file *file, proa_program *program, proa_erro
     PROA_TRY(read_metadata(&r));
     PROA_TRY(read_initializers(&r, &top, model->graph));
     PROA_TRY(read_ports(&r, model->graph));
-    return read_nodes(&r, &top, model->graph->nodes, model->graph->n_nodes);
+    PROA_TRY(read_nodes(&r, &top, model->graph->nodes, model->graph->n_nodes));
+    return proa_onnx_order_ops(program, error);
 }

@@ -25,7 +25,6 @@ static proa_value *reduce_axes(proa_call *call, proa_value *x, proa_dim *const *
 }
 
 proa_value *proa_onnx_reduce(proa_call *call) {
-    proa_graph *graph = call->graph;
     proa_value *x = call->x;
     proa_dim *axes[PROA_MAX_RANK];
     int kind = call->variant, rank = x->type.rank;
@@ -34,18 +33,18 @@ proa_value *proa_onnx_reduce(proa_call *call) {
                     : proa_onnx_axes_or_all(call, rank, axes);
     bool needs_floats =
         kind == PROA_ONNX_L2 || kind == PROA_ONNX_LOG_SUM || kind == PROA_ONNX_LOG_SUM_EXP;
-    if (needs_floats && !proa_is_float(x->type.dtype)) x = proa_cast(graph, x, PROA_F64);
-    if (kind == PROA_ONNX_L1) x = proa_unary(graph, PROA_ABS, x);
-    if (kind == PROA_ONNX_L2 || kind == PROA_ONNX_SQUARES) x = multiply(graph, x, x);
+    if (needs_floats && !proa_is_float(x->type.dtype)) x = cast(call, x, PROA_F64);
+    if (kind == PROA_ONNX_L1) x = apply(call, PROA_ABS, x);
+    if (kind == PROA_ONNX_L2 || kind == PROA_ONNX_SQUARES) x = times(call, x, x);
     x = reduce_axes(call, x, axes, count);
-    if (kind == PROA_ONNX_L2) x = proa_unary(graph, PROA_SQRT, x);
-    if (kind == PROA_ONNX_LOG_SUM) x = proa_unary(graph, PROA_LOG, x);
-    x = proa_cast(graph, x, call->x->type.dtype);
+    if (kind == PROA_ONNX_L2) x = apply(call, PROA_SQRT, x);
+    if (kind == PROA_ONNX_LOG_SUM) x = apply(call, PROA_LOG, x);
+    x = cast(call, x, call->x->type.dtype);
     return proa_arg_int(call, "keepdims", 1) ? x : proa_onnx_without_axes(call, x, axes, count);
 }
 
 proa_value *proa_onnx_arg_reduce(proa_call *call) {
-    int axis = proa_onnx_axis(call, 0);
+    int axis = proa_arg_axis(call, "axis", 0);
     proa_value *index = proa_arg_reduce(call->graph, call->x, axis, call->variant,
                                         proa_arg_int(call, "select_last_index", 0));
     return proa_arg_int(call, "keepdims", 1) ? index
@@ -72,7 +71,7 @@ typedef proa_value *axis_builder(proa_graph *graph, proa_value *x, int axis);
 static proa_value *along_axis(proa_call *call, axis_builder *build) {
     const proa_type *type = &call->x->type;
     bool is_old = call->op->version < 13;
-    int axis = proa_onnx_axis(call, is_old ? 1 : -1);
+    int axis = proa_arg_axis(call, "axis", is_old ? 1 : -1);
     if (proa_call_failed(call)) return NULL;
     proa_type merged = *type;
     if (is_old) {
@@ -110,38 +109,32 @@ proa_value *proa_onnx_hardmax(proa_call *call) {
 
 /* ---- Losses ---- */
 
-static proa_value *total(proa_call *call, proa_value *x) {
-    x = proa_reduce(call->graph, proa_onnx_as_vector(call, x), 1, PROA_REDUCE_SUM);
-    return proa_drop_axes(call->graph, x, 1);
-}
-
 static proa_value *likelihood_loss(proa_call *call, proa_value *scores) {
     static const char *const reductions[] = {"mean", "sum", "none", NULL};
     enum { MEAN, SUM, NONE };
     proa_graph *graph = call->graph;
     int reduction = proa_arg_choice(call, "reduction", reductions);
-    proa_value *labels = proa_cast(graph, proa_arg_tensor(call, "labels"), PROA_I64);
+    proa_value *labels = cast(call, proa_arg_tensor(call, "labels"), PROA_I64);
     proa_value *weights = proa_arg_optional_tensor(call, "weights"), *counts = NULL;
     if (!scores || !labels) return NULL;
     proa_value *zero = proa_scalar(graph, scores->type.dtype, 0);
     if (proa_arg_given(call, "ignore_index")) {
-        counts = proa_binary(graph, PROA_NOT_EQUAL, labels,
-                             proa_onnx_number(call, "ignore_index", PROA_I64, 0));
-        labels = proa_select(graph, counts, labels, proa_scalar(graph, PROA_I64, 0));
+        counts = differs(call, labels, proa_onnx_number(call, "ignore_index", PROA_I64, 0));
+        labels = choose(call, counts, labels, proa_scalar(graph, PROA_I64, 0));
     }
     proa_value *loss = proa_gather_elements(graph, scores, proa_insert_axis(graph, labels, 1), 1);
-    if (!(loss = proa_unary(graph, PROA_NEGATE, proa_drop_axes(graph, loss, 1 << 1)))) return NULL;
+    if (!(loss = apply(call, PROA_NEGATE, proa_drop_axes(graph, loss, 1 << 1)))) return NULL;
     weights = weights ? proa_gather(graph, weights, labels, 0)
-                      : proa_broadcast(graph, proa_scalar(graph, scores->type.dtype, 1),
-                                       loss->type.dims, loss->type.rank);
-    loss = multiply(graph, loss, weights);
+                      : filled(call, scores->type.dtype, 1, loss->type.dims, loss->type.rank);
+    loss = times(call, loss, weights);
     if (counts) {
-        loss = proa_select(graph, counts, loss, zero);
-        weights = proa_select(graph, counts, weights, zero);
+        loss = choose(call, counts, loss, zero);
+        weights = choose(call, counts, weights, zero);
     }
     if (reduction == NONE) return loss;
-    return reduction == SUM ? total(call, loss)
-                            : divide(graph, total(call, loss), total(call, weights));
+    loss = wholly_reduced(call, loss, PROA_REDUCE_SUM);
+    if (reduction == SUM) return loss;
+    return over(call, loss, wholly_reduced(call, weights, PROA_REDUCE_SUM));
 }
 
 proa_value *proa_onnx_likelihood_loss(proa_call *call) {

@@ -6,10 +6,8 @@
 #ifndef PROA_IMPORT_ONNX_RULES_H
 #define PROA_IMPORT_ONNX_RULES_H
 
-#include "import/call.h"
+#include "import/common.h"
 #include "ops/control.h"
-#include "ops/indexing.h"
-#include "ops/math.h"
 
 #define RULE(name, translator, ...) proa_translator translator;
 #include "import/onnx/rules.def"
@@ -33,8 +31,6 @@ proa_dim *proa_onnx_dim(proa_call *call, const char *name, proa_dim *fallback);
 int proa_onnx_axes(proa_call *call, const char *name, int rank, proa_dim *axes[PROA_MAX_RANK]);
 /* The same, save that no axes mean all of them. */
 int proa_onnx_axes_or_all(proa_call *call, int rank, proa_dim *axes[PROA_MAX_RANK]);
-/* The attribute "axis", of x. */
-int proa_onnx_axis(proa_call *call, int64_t fallback);
 
 /* A tensor of rank 0, from an attribute or from a tensor with one element. */
 proa_value *proa_onnx_number(proa_call *call, const char *name, proa_dtype dtype, double fallback);
@@ -62,20 +58,11 @@ proa_dim *proa_onnx_for_axis(proa_dims *dims, int axis, proa_dim *const *axes,
 
 /* ---- Tensors ---- */
 
-proa_value *proa_onnx_dim_value(proa_call *call, proa_dim *dim, proa_dtype dtype); /* of rank 0 */
-proa_value *proa_onnx_as_vector(proa_call *call, proa_value *x);
-
 /* x's elements in a shape that broadcasts along one axis of a tensor of this rank. */
 proa_value *proa_onnx_along(proa_call *call, proa_value *x, int axis, int rank);
 
 /* x as [before, length, after] around an axis, which may change from run to run. */
 proa_value *proa_onnx_around(proa_call *call, proa_value *x, proa_dim *axis);
-
-/* x with its last two axes swapped, if the attribute `flag` says so. */
-proa_value *proa_onnx_transposed(proa_call *call, proa_value *x, const char *flag);
-
-/* One place along an axis, which is dropped. */
-proa_value *proa_onnx_item(proa_call *call, proa_value *x, int axis, int64_t index);
 
 /* x without the listed axes, which must have size 1. */
 proa_value *proa_onnx_without_axes(proa_call *call, proa_value *x, proa_dim *const *axes,
@@ -100,21 +87,5 @@ typedef struct proa_onnx_loop_plan {
 
 /* `carried` holds the first values, and is set to the last. */
 void proa_onnx_repeat(proa_call *call, proa_onnx_loop_plan plan, proa_value **carried, int count);
-
-static inline proa_value *add(proa_graph *graph, proa_value *x, proa_value *y) {
-    return proa_binary(graph, PROA_ADD, x, y);
-}
-
-static inline proa_value *subtract(proa_graph *graph, proa_value *x, proa_value *y) {
-    return proa_binary(graph, PROA_SUBTRACT, x, y);
-}
-
-static inline proa_value *multiply(proa_graph *graph, proa_value *x, proa_value *y) {
-    return proa_binary(graph, PROA_MULTIPLY, x, y);
-}
-
-static inline proa_value *divide(proa_graph *graph, proa_value *x, proa_value *y) {
-    return proa_binary(graph, PROA_DIVIDE, x, y);
-}
 
 #endif

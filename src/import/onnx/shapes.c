@@ -26,10 +26,9 @@ proa_value *proa_onnx_reshape(proa_call *call) {
 
 proa_value *proa_onnx_flatten(proa_call *call) {
     const proa_type *type = &call->x->type;
-    int axis = proa_arg_int(call, "axis", 1) == type->rank ? type->rank : proa_onnx_axis(call, 1);
-    proa_dim *shape[] = {proa_dim_product(call->dims, type->dims, axis),
-                         proa_dim_product(call->dims, type->dims + axis, type->rank - axis)};
-    return proa_reshape(call->graph, call->x, shape, 2);
+    int axis =
+        proa_arg_int(call, "axis", 1) == type->rank ? type->rank : proa_arg_axis(call, "axis", 1);
+    return proa_as_matrix(call, call->x, axis);
 }
 
 /* A rank cannot change from run to run. So with no axes listed, one that may have size 1 is kept,
@@ -71,15 +70,10 @@ proa_value *proa_onnx_unsqueeze(proa_call *call) {
     return proa_reshape(call->graph, call->x, shape, rank);
 }
 
-static bool has_count(proa_call *call, const char *name, int count, int wanted) {
-    if (count != wanted) PROA_INVALID(call, "'%s' has %d items, not %d", name, count, wanted);
-    return !proa_call_failed(call);
-}
-
 proa_value *proa_onnx_transpose(proa_call *call) {
     int64_t order[PROA_MAX_RANK];
     int rank = call->x->type.rank, count = proa_arg_ints(call, "perm", order);
-    if (count && !has_count(call, "perm", count, rank)) return NULL;
+    if (count && !proa_call_has_count(call, "perm", count, rank)) return NULL;
     for (int i = 0; i < rank; i++)
         order[i] = count ? proa_call_axis(call, order[i], rank) : rank - 1 - i;
     return proa_transpose(call->graph, call->x, order);
@@ -98,7 +92,7 @@ proa_value *proa_onnx_expand(proa_call *call) {
 proa_value *proa_onnx_tile(proa_call *call) {
     proa_dim *repeats[PROA_MAX_RANK];
     int count = proa_onnx_dims(call, "repeats", repeats, PROA_MAX_RANK);
-    if (!has_count(call, "repeats", count, call->x->type.rank)) return NULL;
+    if (!proa_call_has_count(call, "repeats", count, call->x->type.rank)) return NULL;
     return proa_tile(call->graph, call->x, repeats);
 }
 
@@ -113,29 +107,25 @@ proa_value *proa_onnx_concat(proa_call *call) {
 /* Without sizes the parts are equal, save that the last may be smaller. */
 proa_value *proa_onnx_split(proa_call *call) {
     proa_dims *dims = call->dims;
-    int axis = proa_onnx_axis(call, 0);
+    int axis = proa_arg_axis(call, "axis", 0);
     proa_value **parts =
         proa_call_results(call, call->op->result_count ? (int64_t)call->op->results->count : 0);
     int count = call->results.count;
     proa_dim **sizes = proa_graph_alloc(call->graph, (size_t)count, sizeof(proa_dim *));
     if (!parts || !sizes) return NULL;
     int given = proa_onnx_dims(call, "split", sizes, count);
-    if (given && !has_count(call, "split", given, count)) return NULL;
+    if (given && !proa_call_has_count(call, "split", given, count)) return NULL;
     if (proa_arg_int(call, "num_outputs", count) != count)
         return PROA_INVALID(call, "'num_outputs' is not the number of outputs");
-    proa_dim *extent = call->x->type.dims[axis], *start = dims->zero;
-    bool is_ragged = proa_arg_given(call, "num_outputs");
+    proa_dim *extent = call->x->type.dims[axis];
+    bool is_ragged = !given && proa_arg_given(call, "num_outputs");
     proa_dim *share =
         proa_dim_div(dims, proa_dim_linear(dims, extent, 1, is_ragged ? count - 1 : 0),
                      proa_dim_constant(dims, count));
-    for (int i = 0; i < count; i++) {
-        proa_dim *size = given                         ? sizes[i]
-                         : is_ragged && i == count - 1 ? proa_dim_sub(dims, extent, start)
-                                                       : share;
-        parts[i] = proa_slice(call->graph, call->x, axis, start, size, 1);
-        start = proa_dim_add(dims, start, size);
-    }
-    proa_require(call->graph, start, PROA_EQUAL, extent, "the parts do not add up to the whole");
+    for (int i = given; i < count; i++) sizes[i] = share;
+    if (is_ragged)
+        sizes[count - 1] = proa_dim_sub(dims, extent, proa_dim_linear(dims, share, count - 1, 0));
+    proa_split_x(call, axis, sizes);
     return NULL;
 }
 
@@ -147,10 +137,11 @@ proa_value *proa_onnx_slice(proa_call *call) {
     int count = proa_onnx_dims(call, "starts", starts, type->rank);
     int listed = proa_onnx_axes_or_all(call, type->rank, axes);
     int step_count = proa_onnx_dims(call, "steps", steps, type->rank);
-    if (!has_count(call, "ends", proa_onnx_dims(call, "ends", ends, type->rank), count) ||
-        (proa_onnx_unless_empty(call, "axes") && !has_count(call, "axes", listed, count)) ||
-        (step_count && !has_count(call, "steps", step_count, count)) ||
-        !has_count(call, "axes", (int)proa_min(listed, count), count))
+    if (!proa_call_has_count(call, "ends", proa_onnx_dims(call, "ends", ends, type->rank), count) ||
+        (proa_onnx_unless_empty(call, "axes") &&
+         !proa_call_has_count(call, "axes", listed, count)) ||
+        (step_count && !proa_call_has_count(call, "steps", step_count, count)) ||
+        !proa_call_has_count(call, "axes", (int)proa_min(listed, count), count))
         return NULL;
     proa_span spans[PROA_MAX_RANK];
     for (int i = 0; i < type->rank; i++) {
@@ -160,12 +151,11 @@ proa_value *proa_onnx_slice(proa_call *call) {
         proa_dim *start = proa_onnx_for_axis(dims, i, axes, starts, count, dims->zero);
         proa_dim *end = proa_onnx_for_axis(dims, i, axes, ends, count, length);
         proa_dim *step = proa_onnx_for_axis(dims, i, axes, steps, step_count, dims->one);
-        /* Unlike in Python, a backward slice that starts before the axis takes its first element.
-         */
+        /* Unlike Python's, a backward slice from before the axis takes its first element. */
         if (step->least < 0 && !proa_dim_is(start, -1))
             start = proa_dim_max(dims, start, proa_dim_linear(dims, length, -1, 0));
         /* To ONNX Runtime the largest integers mean "all the way", in either direction. */
-        proa_dim *is_backward = proa_dim_is_positive(dims, proa_dim_linear(dims, step, -1, 0));
+        proa_dim *is_backward = is_negative(dims, step);
         proa_dim *is_endless =
             proa_dim_is_positive(dims, proa_dim_linear(dims, end, 1, 1 - INT32_MAX));
         end = proa_dim_choose(dims, proa_dim_mul(dims, is_backward, is_endless),
@@ -189,7 +179,7 @@ proa_value *proa_onnx_pad(proa_call *call) {
     int pad_count = proa_onnx_dims(call, "pads", pads, PROA_COUNT(pads));
     if (!pad_count && proa_arg_given(call, "axes") && !proa_onnx_unless_empty(call, "axes"))
         return call->x;
-    if (!has_count(call, "pads", pad_count, 2 * count)) return NULL;
+    if (!proa_call_has_count(call, "pads", pad_count, 2 * count)) return NULL;
     for (int i = 0; i < type->rank; i++) {
         before[i] = proa_onnx_for_axis(dims, i, axes, pads, count, dims->zero);
         after[i] = proa_onnx_for_axis(dims, i, axes, pads + count, count, dims->zero);
@@ -204,7 +194,8 @@ proa_value *proa_onnx_center_crop_pad(proa_call *call) {
     proa_dim *shape[PROA_MAX_RANK], *axes[PROA_MAX_RANK], *two = proa_dim_constant(dims, 2);
     proa_dim *before[PROA_MAX_RANK], *after[PROA_MAX_RANK];
     int count = proa_onnx_axes_or_all(call, type->rank, axes);
-    if (!has_count(call, "shape", proa_onnx_dims(call, "shape", shape, type->rank), count))
+    if (!proa_call_has_count(call, "shape", proa_onnx_dims(call, "shape", shape, type->rank),
+                             count))
         return NULL;
     for (int i = 0; i < type->rank; i++) {
         proa_dim *size = proa_onnx_for_axis(dims, i, axes, shape, count, type->dims[i]);

@@ -10,13 +10,13 @@ static proa_value *cosine_window(proa_call *call, double a, double b, double c) 
     proa_dim *size = proa_onnx_dim(call, "size", NULL);
     proa_dim *period =
         proa_dim_linear(call->dims, size, 1, proa_arg_int(call, "periodic", 1) ? 0 : -1);
-    proa_value *turns = divide(graph, proa_cast(graph, proa_iota(graph, size), PROA_F64),
-                               proa_onnx_dim_value(call, period, PROA_F64));
-    proa_value *once = proa_unary(graph, PROA_COS, proa_affine(graph, turns, 2 * M_PI, 0));
-    proa_value *twice = proa_unary(graph, PROA_COS, proa_affine(graph, turns, 4 * M_PI, 0));
+    proa_value *turns =
+        over(call, cast(call, proa_iota(graph, size), PROA_F64), dim_as(call, PROA_F64, period));
+    proa_value *once = apply(call, PROA_COS, proa_affine(graph, turns, 2 * M_PI, 0));
+    proa_value *twice = apply(call, PROA_COS, proa_affine(graph, turns, 4 * M_PI, 0));
     proa_value *window =
-        add(graph, proa_affine(graph, once, -b, a), proa_affine(graph, twice, c, 0));
-    return proa_cast(graph, window, proa_onnx_dtype_named(call, "output_datatype", PROA_F32));
+        plus(call, proa_affine(graph, once, -b, a), proa_affine(graph, twice, c, 0));
+    return cast(call, window, proa_onnx_dtype_named(call, "output_datatype", PROA_F32));
 }
 
 proa_value *proa_onnx_blackman_window(proa_call *call) {
@@ -114,8 +114,8 @@ static proa_value *short_fourier(proa_call *call, proa_value *frames, const proa
     type.dims[3] = proa_dim_constant(call->dims, 2);
     proa_value *matrix =
         proa_add_constant(graph, NULL, &(proa_tensor){basis, PROA_F64, 2, {length, 2 * bins}});
-    proa_value *parts = proa_matmul(graph, proa_drop_axes(graph, frames, 1 << 3),
-                                    proa_cast(graph, matrix, type.dtype));
+    proa_value *parts =
+        proa_matmul(graph, proa_drop_axes(graph, frames, 1 << 3), cast(call, matrix, type.dtype));
     return proa_reshape(graph, parts, type.dims, 4);
 }
 

@@ -21,8 +21,8 @@ static int read_tensor_dims(proa_call *call, const char *name, proa_value *x, pr
     int64_t count = proa_static_count(&x->type);
     if (count < 0 || count > room)
         PROA_REFUSE(call, "'%s' must have a fixed number of items, and at most %d", name, room);
-    if (x->type.dtype != PROA_I32) x = proa_cast(call->graph, x, PROA_I64);
-    if (count > PROA_MAX_RANK) x = proa_onnx_as_vector(call, x);
+    if (x->type.dtype != PROA_I32) x = cast(call, x, PROA_I64);
+    if (count > PROA_MAX_RANK) x = flat(call, x);
     for (int64_t at = 0; at < count && !proa_call_failed(call); at += PROA_MAX_RANK) {
         proa_dim *size = proa_dim_constant(call->dims, proa_min(count - at, PROA_MAX_RANK));
         proa_dim *start = proa_dim_constant(call->dims, at), *some[PROA_MAX_RANK];
@@ -58,8 +58,7 @@ static proa_dim *place_axis(proa_call *call, proa_dim *axis, int rank) {
     proa_dims *dims = call->dims;
     if (proa_dim_is_constant(axis))
         return proa_dim_constant(dims, proa_call_axis(call, axis->number, rank));
-    proa_dim *is_negative = proa_dim_is_positive(dims, proa_dim_linear(dims, axis, -1, 0));
-    axis = proa_dim_add(dims, axis, proa_dim_linear(dims, is_negative, rank, 0));
+    axis = from_start(dims, axis, proa_dim_constant(dims, rank));
     const char *what = "an axis is out of range";
     proa_require(call->graph, axis, PROA_AT_LEAST, dims->zero, what);
     proa_require(call->graph, proa_dim_constant(dims, rank - 1), PROA_AT_LEAST, axis, what);
@@ -85,13 +84,9 @@ int proa_onnx_axes_or_all(proa_call *call, int rank, proa_dim *axes[PROA_MAX_RAN
     return count ? count : rank;
 }
 
-int proa_onnx_axis(proa_call *call, int64_t fallback) {
-    return proa_call_axis(call, proa_arg_int(call, "axis", fallback), call->x->type.rank);
-}
-
 proa_value *proa_onnx_number(proa_call *call, const char *name, proa_dtype dtype, double fallback) {
     proa_value *tensor = proa_onnx_unless_empty(call, name);
-    if (tensor) return proa_cast(call->graph, proa_reshape(call->graph, tensor, NULL, 0), dtype);
+    if (tensor) return cast(call, proa_reshape(call->graph, tensor, NULL, 0), dtype);
     if (proa_arg_attribute(call, name)) fallback = proa_arg_real(call, name, fallback);
     return proa_scalar(call->graph, dtype, fallback);
 }
@@ -137,18 +132,9 @@ proa_dim *proa_onnx_for_axis(proa_dims *dims, int axis, proa_dim *const *axes,
 
 /* ---- Tensors ---- */
 
-proa_value *proa_onnx_dim_value(proa_call *call, proa_dim *dim, proa_dtype dtype) {
-    proa_value *vector = proa_dims_vector(call->graph, PROA_I64, &dim, 1);
-    return proa_cast(call->graph, proa_reshape(call->graph, vector, NULL, 0), dtype);
-}
-
-proa_value *proa_onnx_as_vector(proa_call *call, proa_value *x) {
-    return proa_onnx_along(call, x, 0, 1);
-}
-
 proa_value *proa_onnx_along(proa_call *call, proa_value *x, int axis, int rank) {
     if (!x) return NULL;
-    proa_dim *dims[PROA_MAX_RANK] = {proa_dim_product(call->dims, x->type.dims, x->type.rank)};
+    proa_dim *dims[PROA_MAX_RANK] = {count_of(call, x)};
     for (int i = 1; i < rank - axis; i++) dims[i] = call->dims->one;
     return proa_reshape(call->graph, x, dims, (int)proa_max(rank - axis, 1));
 }
@@ -166,11 +152,6 @@ proa_value *proa_onnx_around(proa_call *call, proa_value *x, proa_dim *axis) {
                                     proa_dim_choose(dims, belongs[j], x->type.dims[i], dims->one));
     }
     return proa_reshape(call->graph, x, parts, 3);
-}
-
-proa_value *proa_onnx_item(proa_call *call, proa_value *x, int axis, int64_t index) {
-    x = proa_slice(call->graph, x, axis, proa_dim_constant(call->dims, index), call->dims->one, 1);
-    return proa_drop_axes(call->graph, x, 1 << axis);
 }
 
 proa_value *proa_onnx_without_axes(proa_call *call, proa_value *x, proa_dim *const *axes,

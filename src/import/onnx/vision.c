@@ -33,12 +33,12 @@ typedef struct resizing {
     int count;
 } resizing;
 
-static proa_value *as_float(proa_call *call, proa_dim *dim) {
-    return proa_onnx_dim_value(call, dim, PROA_F32);
+static proa_value *float_of(proa_call *call, proa_dim *dim) {
+    return dim_as(call, PROA_F32, dim);
 }
 
 static proa_dim *as_dim(proa_call *call, proa_value *number) {
-    proa_dim *dim = proa_dim_of(call->graph, proa_cast(call->graph, number, PROA_I64));
+    proa_dim *dim = proa_dim_of(call->graph, cast(call, number, PROA_I64));
     return proa_call_failed(call) ? call->dims->one : dim;
 }
 
@@ -49,7 +49,6 @@ static bool has_items(proa_call *call, const char *name, const proa_value *x, in
 }
 
 static void read_scales(proa_call *call, const char *name, resizing *r) {
-    proa_graph *graph = call->graph;
     proa_value *scales = proa_arg_optional_tensor(call, name);
     double known[PROA_MAX_RANK];
     int count =
@@ -57,14 +56,14 @@ static void read_scales(proa_call *call, const char *name, resizing *r) {
     if (count != r->count && !has_items(call, name, scales, r->count)) return;
     for (int i = 0; i < r->count; i++) {
         resized_axis *axis = &r->axes[i];
-        axis->scale = count < 0 ? proa_cast(graph, proa_onnx_item(call, scales, 0, i), PROA_F32)
-                                : proa_scalar(graph, PROA_F32, known[i]);
+        axis->scale = count < 0 ? cast(call, item_of(call, scales, 0, i), PROA_F32)
+                                : proa_scalar(call->graph, PROA_F32, known[i]);
         /* A float product that falls just short of a whole number is rounded up to it. */
         if (count >= 0 && !proa_dim_is_constant(axis->from))
             axis->to = proa_dim_scale(call->dims, axis->from,
                                       known[i] * (known[i] == floor(known[i]) ? 1 : 1 + 0x1p-24));
         else
-            axis->to = as_dim(call, multiply(graph, as_float(call, axis->from), axis->scale));
+            axis->to = as_dim(call, times(call, float_of(call, axis->from), axis->scale));
     }
 }
 
@@ -81,7 +80,7 @@ static void read_sizes(proa_call *call, resizing *r) {
     for (int i = 0; i < r->count; i++) {
         resized_axis *axis = &r->axes[i];
         axis->to = sizes[i];
-        axis->scale = divide(graph, as_float(call, axis->to), as_float(call, axis->from));
+        axis->scale = over(call, float_of(call, axis->to), float_of(call, axis->from));
         for (int factor = 64; factor; factor /= 2) /* an empty axis fits them all */
             if (axis->to == proa_dim_linear(call->dims, axis->from, factor, 0))
                 axis->scale = proa_scalar(graph, PROA_F32, factor);
@@ -89,7 +88,7 @@ static void read_sizes(proa_call *call, resizing *r) {
                                           axis->scale, common);
     }
     for (int i = 0; policy != STRETCH && i < r->count; i++) {
-        proa_value *size = multiply(graph, as_float(call, r->axes[i].from), common);
+        proa_value *size = times(call, float_of(call, r->axes[i].from), common);
         r->axes[i].scale = common;
         r->axes[i].to = as_dim(call, proa_affine(graph, size, 1, 0.5));
     }
@@ -109,14 +108,13 @@ static bool read_resizing(proa_call *call, resizing *r) {
     r->rounding = is_old ? DOWN : proa_arg_choice(call, "nearest_mode", roundings);
     r->count = proa_onnx_axes_or_all(call, call->x->type.rank, axes);
     proa_value *roi = r->mapping == CROP ? proa_arg_tensor(call, "roi") : NULL;
-    if (roi && has_items(call, "roi", roi, 2 * r->count))
-        roi = proa_cast(call->graph, roi, PROA_F32);
+    if (roi && has_items(call, "roi", roi, 2 * r->count)) roi = cast(call, roi, PROA_F32);
     for (int i = 0; i < r->count; i++) {
         int index = (int)axes[i]->number;
         r->axes[i] = (resized_axis){.index = index, .from = call->x->type.dims[index]};
         if (!roi) continue;
-        r->axes[i].start = proa_onnx_item(call, roi, 0, i);
-        r->axes[i].end = proa_onnx_item(call, roi, 0, r->count + i);
+        r->axes[i].start = item_of(call, roi, 0, i);
+        r->axes[i].end = item_of(call, roi, 0, r->count + i);
     }
     if (proa_onnx_unless_empty(call, "sizes"))
         read_sizes(call, r);
@@ -135,29 +133,27 @@ static bool read_resizing(proa_call *call, resizing *r) {
 static proa_value *source_positions(proa_call *call, enum mapping mapping,
                                     const resized_axis *axis) {
     proa_graph *graph = call->graph;
-    proa_value *i = proa_cast(graph, proa_iota(graph, axis->to), PROA_F32);
-    proa_value *from = as_float(call, axis->from), *to = as_float(call, axis->to);
+    proa_value *i = cast(call, proa_iota(graph, axis->to), PROA_F32);
+    proa_value *from = float_of(call, axis->from), *to = float_of(call, axis->to);
     proa_value *last = proa_affine(graph, from, 1, -1), *last_out = proa_affine(graph, to, 1, -1);
-    proa_value *is_lone = proa_with_number(graph, PROA_EQUAL, to, 1);
-    proa_value *centres = divide(graph, proa_affine(graph, i, 1, 0.5), axis->scale);
+    proa_value *is_lone = with(call, PROA_EQUAL, to, 1);
+    proa_value *centres = over(call, proa_affine(graph, i, 1, 0.5), axis->scale);
     proa_value *zero = proa_scalar(graph, PROA_F32, 0),
                *plain = proa_affine(graph, centres, 1, -0.5);
     switch (mapping) {
     case SYMMETRIC: {
-        proa_value *covered = divide(graph, to, axis->scale);
-        return add(graph, plain, proa_affine(graph, subtract(graph, from, covered), 0.5, 0));
+        proa_value *covered = over(call, to, axis->scale);
+        return plus(call, plain, proa_affine(graph, minus(call, from, covered), 0.5, 0));
     }
-    case PYTORCH: return proa_select(graph, is_lone, zero, plain);
+    case PYTORCH: return choose(call, is_lone, zero, plain);
     case ALIGN_CORNERS:
-        return proa_select(graph, is_lone, zero, divide(graph, multiply(graph, i, last), last_out));
-    case ASYMMETRIC: return divide(graph, i, axis->scale);
+        return choose(call, is_lone, zero, over(call, times(call, i, last), last_out));
+    case ASYMMETRIC: return over(call, i, axis->scale);
     case CROP: {
-        proa_value *width = subtract(graph, axis->end, axis->start);
-        proa_value *inside =
-            divide(graph, multiply(graph, multiply(graph, i, width), last), last_out);
-        proa_value *middle = proa_affine(graph, multiply(graph, width, last), 0.5, 0);
-        return add(graph, multiply(graph, axis->start, last),
-                   proa_select(graph, is_lone, middle, inside));
+        proa_value *width = minus(call, axis->end, axis->start);
+        proa_value *inside = over(call, times(call, times(call, i, width), last), last_out);
+        proa_value *middle = proa_affine(graph, times(call, width, last), 0.5, 0);
+        return plus(call, times(call, axis->start, last), choose(call, is_lone, middle, inside));
     }
     case OLD_HALF_PIXEL: return centres;
     default: return plain;
@@ -171,14 +167,14 @@ static proa_value *nearest_indices(proa_call *call, enum rounding rounding,
         [HALF_DOWN] = -0.500001, [HALF_UP] = 0.500001, [DOWN] = 0, [UP] = 0};
     proa_graph *graph = call->graph;
     proa_value *index =
-        proa_unary(graph, rounding == HALF_DOWN || rounding == UP ? PROA_CEIL : PROA_FLOOR,
-                   proa_affine(graph, positions, 1, shifts[rounding]));
+        apply(call, rounding == HALF_DOWN || rounding == UP ? PROA_CEIL : PROA_FLOOR,
+              proa_affine(graph, positions, 1, shifts[rounding]));
     if (call->op->version < 11) /* ONNX Runtime rounds up when it shrinks */
-        index = proa_select(graph, proa_with_number(graph, PROA_LESS, axis->scale, 1),
-                            proa_unary(graph, PROA_CEIL, positions), index);
-    proa_value *last = as_float(call, proa_dim_linear(call->dims, axis->from, 1, -1));
-    index = proa_binary(graph, PROA_MINIMUM, proa_clamp(graph, index, 0, INFINITY), last);
-    return proa_cast(graph, index, PROA_I64);
+        index = choose(call, with(call, PROA_LESS, axis->scale, 1),
+                       apply(call, PROA_CEIL, positions), index);
+    proa_value *last = float_of(call, proa_dim_linear(call->dims, axis->from, 1, -1));
+    index = smaller(call, proa_clamp(graph, index, 0, INFINITY), last);
+    return cast(call, index, PROA_I64);
 }
 
 static proa_value *resize_axis(proa_call *call, proa_value *x, const resizing *r,
@@ -192,16 +188,15 @@ static proa_value *resize_axis(proa_call *call, proa_value *x, const resizing *r
                                proa_arg_int(call, "exclude_outside", 0), NULL};
         if (proa_arg_int(call, "antialias", 0))
             how.widening = proa_clamp(
-                graph, divide(graph, proa_scalar(graph, PROA_F32, 1), axis->scale), 1, INFINITY);
+                graph, over(call, proa_scalar(graph, PROA_F32, 1), axis->scale), 1, INFINITY);
         x = proa_resample(graph, x, axis->index, positions, &how);
     }
     if (!x || r->mapping != CROP) return x;
-    proa_value *last = as_float(call, proa_dim_linear(call->dims, axis->from, 1, -1));
+    proa_value *last = float_of(call, proa_dim_linear(call->dims, axis->from, 1, -1));
     proa_value *is_outside =
-        proa_binary(graph, PROA_OR, proa_with_number(graph, PROA_LESS, positions, 0),
-                    proa_binary(graph, PROA_LESS, last, positions));
-    return proa_select(graph, proa_onnx_along(call, is_outside, axis->index, x->type.rank),
-                       proa_onnx_number(call, "extrapolation_value", x->type.dtype, 0), x);
+        either(call, with(call, PROA_LESS, positions, 0), is_less(call, last, positions));
+    return choose(call, proa_onnx_along(call, is_outside, axis->index, x->type.rank),
+                  proa_onnx_number(call, "extrapolation_value", x->type.dtype, 0), x);
 }
 
 /* The usual upsampling only repeats pixels, which the next op can do as it reads them. */
@@ -282,11 +277,10 @@ static proa_value *read_corners(proa_call *call) {
     proa_value *b = proa_slice(graph, boxes, 2, two, two, 1);
     if (proa_arg_int(call, "center_point_box", 0)) {
         proa_value *half = proa_affine(graph, b, 0.5, 0);
-        b = add(graph, a, half);
-        a = subtract(graph, a, half);
+        b = plus(call, a, half);
+        a = minus(call, a, half);
     }
-    proa_value *corners[] = {proa_binary(graph, PROA_MINIMUM, a, b),
-                             proa_binary(graph, PROA_MAXIMUM, a, b)};
+    proa_value *corners[] = {smaller(call, a, b), larger(call, a, b)};
     return proa_concat(graph, corners, 2, 2);
 }
 

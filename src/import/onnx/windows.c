@@ -3,8 +3,6 @@
 #include "ops/support.h"
 #include "ops/vision.h"
 
-#include <inttypes.h>
-
 enum auto_pad { EXPLICIT, VALID, SAME_UPPER, SAME_LOWER };
 
 static enum auto_pad read_auto_pad(proa_call *call) {
@@ -20,34 +18,17 @@ static int count_spatial(proa_call *call) {
     return x ? x->type.rank - 2 : 0;
 }
 
-/* An absent argument gives `least` for each. */
-static void read_numbers(proa_call *call, const char *name, int count, int64_t least,
-                         int64_t *numbers) {
-    int64_t given[PROA_MAX_RANK];
-    int given_count = proa_arg_ints(call, name, given);
-    if (given_count && given_count != count)
-        PROA_INVALID(call, "'%s' has %d items, not %d", name, given_count, count);
-    for (int i = 0; i < count; i++) {
-        numbers[i] = i < given_count ? proa_limit(given[i], least, PROA_MAX_WINDOW) : least;
-        if (i < given_count && numbers[i] != given[i])
-            PROA_INVALID(call, "'%s' has %" PRId64 ", which is out of range", name, given[i]);
-    }
-}
-
-static int64_t span_of(const proa_window *window, int axis) {
-    return window->dilation[axis] * (window->size[axis] - 1) + 1;
-}
-
 /* The size is the filter's, if there is one. */
 static bool read_window(proa_call *call, int spatial, const proa_value *filter,
                         proa_window *window) {
     int64_t pads[2 * PROA_MAX_SPATIAL] = {0};
     if (!filter && !proa_arg_given(call, "kernel_shape"))
         PROA_INVALID(call, "'kernel_shape' is missing");
-    read_numbers(call, "kernel_shape", spatial, 1, window->size);
-    read_numbers(call, "strides", spatial, 1, window->stride);
-    read_numbers(call, "dilations", spatial, 1, window->dilation);
-    if (read_auto_pad(call) == EXPLICIT) read_numbers(call, "pads", 2 * spatial, 0, pads);
+    proa_read_window_numbers(call, "kernel_shape", spatial, 1, window->size);
+    proa_read_window_numbers(call, "strides", spatial, 1, window->stride);
+    proa_read_window_numbers(call, "dilations", spatial, 1, window->dilation);
+    if (read_auto_pad(call) == EXPLICIT)
+        proa_read_window_numbers(call, "pads", 2 * spatial, 0, pads);
     for (int i = 0; i < spatial; i++) {
         /* The core op refuses a filter whose size varies or is out of range. */
         if (filter && filter->type.rank == spatial + 2)
@@ -72,19 +53,10 @@ static bool read_sliding_window(proa_call *call, const proa_value *filter, proa_
     if (!read_window(call, spatial, filter, window)) return false;
     for (int i = 0; read_auto_pad(call) >= SAME_UPPER && i < spatial; i++) {
         proa_dim *total = proa_same_padding(call->dims, call->x->type.dims[2 + i],
-                                            span_of(window, i), window->stride[i]);
+                                            proa_span_of(window, i), window->stride[i]);
         share_padding(call, total, window, i);
     }
     return true;
-}
-
-/* What a window that spreads each cell of x covers, less its padding. */
-static proa_dim *spread_size(proa_call *call, const proa_window *window, int axis) {
-    proa_dims *dims = call->dims;
-    int64_t stride = window->stride[axis];
-    proa_dim *size =
-        proa_dim_linear(dims, call->x->type.dims[2 + axis], stride, span_of(window, axis) - stride);
-    return proa_dim_sub(dims, size, proa_dim_add(dims, window->before[axis], window->after[axis]));
 }
 
 /* ---- Convolution ---- */
@@ -115,7 +87,7 @@ proa_value *proa_onnx_conv_transpose(proa_call *call) {
     proa_dim *wanted[PROA_MAX_RANK];
     int spatial = count_spatial(call),
         count = proa_onnx_dims(call, "output_shape", wanted, spatial + 2);
-    read_numbers(call, "output_padding", spatial, 0, extension);
+    proa_read_window_numbers(call, "output_padding", spatial, 0, extension);
     if (count && count < spatial) return PROA_INVALID(call, "'output_shape' is too short");
     if (!read_window(call, spatial, proa_arg_tensor(call, "filter"), window)) return NULL;
     for (int i = 0; i < spatial; i++) {
@@ -124,7 +96,7 @@ proa_value *proa_onnx_conv_transpose(proa_call *call) {
                 count ? wanted[count - spatial + i]
                       : proa_dim_linear(dims, call->x->type.dims[2 + i], window->stride[i], 0);
             window->before[i] = window->after[i] = dims->zero;
-            proa_dim *excess = proa_dim_sub(dims, spread_size(call, window, i), size);
+            proa_dim *excess = proa_dim_sub(dims, proa_spread_size(dims, call->x, window, i), size);
             share_padding(call, proa_dim_linear(dims, excess, 1, extension[i]), window, i);
         }
         window->after[i] = proa_dim_linear(dims, window->after[i], 1, -extension[i]);
@@ -150,9 +122,9 @@ proa_value *proa_onnx_causal_conv(proa_call *call) {
                *filter = proa_onnx_ranked(call, "filter", 3, 3);
     proa_attrs attrs;
     if (!proa_onnx_read_conv(call, filter, &attrs)) return NULL;
-    read_numbers(call, "dilation", 1, 1, attrs.conv.window.dilation);
+    proa_read_window_numbers(call, "dilation", 1, 1, attrs.conv.window.dilation);
     attrs.conv.groups = filter->type.dims[0]->number;
-    proa_dim *kept = proa_dim_constant(call->dims, span_of(&attrs.conv.window, 0) - 1);
+    proa_dim *kept = proa_dim_constant(call->dims, proa_span_of(&attrs.conv.window, 0) - 1);
     proa_value *state = proa_arg_optional_tensor(call, "state");
     state = proa_broadcast(graph, state ? state : proa_scalar(graph, x->type.dtype, 0),
                            (proa_dim *[]){x->type.dims[0], x->type.dims[1], kept}, 3);
@@ -160,7 +132,7 @@ proa_value *proa_onnx_causal_conv(proa_call *call) {
     call->more_results[1] = proa_slice(graph, whole, 2, x->type.dims[2], kept, 1);
     if (x->type.dims[2] == call->dims->zero) return x;
     proa_value *y = convolve(call, &proa_op_conv, whole, &attrs);
-    return proa_arg_choice(call, "activation", activations) ? proa_unary(graph, PROA_SWISH, y) : y;
+    return proa_arg_choice(call, "activation", activations) ? apply(call, PROA_SWISH, y) : y;
 }
 
 proa_value *proa_onnx_columns_to_image(proa_call *call) {
@@ -181,7 +153,7 @@ static bool read_pool(proa_call *call, int reduction, proa_attrs *attrs) {
     if (!read_sliding_window(call, NULL, window)) return false;
     bool rounds_up = proa_arg_int(call, "ceil_mode", 0) && read_auto_pad(call) < SAME_UPPER;
     for (int i = 0; i < call->x->type.rank - 2; i++) {
-        int64_t room = span_of(window, i) - 1 - window->after[i]->number;
+        int64_t room = proa_span_of(window, i) - 1 - window->after[i]->number;
         attrs->pool.overhang[i] =
             proa_dim_constant(dims, rounds_up ? proa_limit(room, 0, window->stride[i] - 1) : 0);
     }
@@ -197,27 +169,17 @@ proa_value *proa_onnx_average_pool(proa_call *call) {
 }
 
 static proa_value *to_power_p(proa_call *call) {
-    return proa_with_number(call->graph, PROA_POWER, proa_unary(call->graph, PROA_ABS, call->x),
-                            proa_arg_real(call, "p", 2));
+    return with(call, PROA_POWER, apply(call, PROA_ABS, call->x), proa_arg_real(call, "p", 2));
 }
 
 static proa_value *root_p(proa_call *call, proa_value *sum) {
-    return proa_with_number(call->graph, PROA_POWER, sum, 1 / proa_arg_real(call, "p", 2));
+    return with(call, PROA_POWER, sum, 1 / proa_arg_real(call, "p", 2));
 }
 
 proa_value *proa_onnx_lp_pool(proa_call *call) {
     proa_attrs attrs;
     if (!read_pool(call, PROA_REDUCE_PADDED_MEAN, &attrs)) return NULL;
-    proa_window *window = &attrs.pool.window;
-    double cells = 1;
-    for (int i = 0; i < call->x->type.rank - 2; i++) {
-        cells *= (double)window->size[i];
-        window->after[i] = proa_dim_add(call->dims, window->after[i], attrs.pool.overhang[i]);
-        attrs.pool.overhang[i] = call->dims->zero;
-    }
-    proa_value *powers = to_power_p(call);
-    proa_value *mean = proa_build(call->graph, &proa_op_pool, &powers, 1, &attrs);
-    return root_p(call, proa_affine(call->graph, mean, cells, 0));
+    return root_p(call, proa_pool_sums(call, to_power_p(call), attrs));
 }
 
 /* Indices into all of x, in which an image may be counted with its first axis fastest. */
@@ -227,27 +189,26 @@ static proa_value *pool_indices(proa_call *call, proa_value *x, const proa_attrs
     proa_value *indices = proa_max_pool_indices(graph, x, attrs), *transposed = NULL;
     proa_dim *area = proa_dim_product(call->dims, planes.dims + 2, planes.rank - 2);
     for (int i = planes.rank - 1; i >= 2; i--) {
-        proa_value *size = proa_onnx_dim_value(call, planes.dims[i], PROA_I64);
+        proa_value *size = dim_as(call, PROA_I64, planes.dims[i]);
         planes.dims[i] = call->dims->one;
         if (!proa_arg_int(call, "storage_order", 0)) continue;
         proa_value *place = proa_binary(graph, PROA_REMAINDER, indices, size);
-        transposed = transposed ? add(graph, multiply(graph, transposed, size), place) : place;
-        indices = divide(graph, indices, size);
+        transposed = transposed ? plus(call, times(call, transposed, size), place) : place;
+        indices = over(call, indices, size);
     }
     proa_value *starts = proa_iota(graph, proa_dim_product(call->dims, planes.dims, 2));
-    starts = multiply(graph, starts, proa_onnx_dim_value(call, area, PROA_I64));
-    return add(graph, transposed ? transposed : indices,
-               proa_reshape(graph, starts, planes.dims, planes.rank));
+    starts = times(call, starts, dim_as(call, PROA_I64, area));
+    return plus(call, transposed ? transposed : indices,
+                proa_reshape(graph, starts, planes.dims, planes.rank));
 }
 
 proa_value *proa_onnx_max_pool(proa_call *call) {
     proa_dtype dtype = call->x->type.dtype;
-    proa_value *x =
-        dtype == PROA_I8 || dtype == PROA_U8 ? proa_cast(call->graph, call->x, PROA_F32) : call->x;
+    proa_value *x = dtype == PROA_I8 || dtype == PROA_U8 ? cast(call, call->x, PROA_F32) : call->x;
     proa_attrs attrs;
     if (!read_pool(call, PROA_REDUCE_MAX, &attrs)) return NULL;
     if (proa_onnx_wants_result(call, 1)) call->more_results[1] = pool_indices(call, x, &attrs);
-    return proa_cast(call->graph, proa_build(call->graph, &proa_op_pool, &x, 1, &attrs), dtype);
+    return cast(call, proa_build(call->graph, &proa_op_pool, &x, 1, &attrs), dtype);
 }
 
 proa_value *proa_onnx_max_unpool(proa_call *call) {
@@ -255,17 +216,18 @@ proa_value *proa_onnx_max_unpool(proa_call *call) {
     proa_type type = call->x->type;
     proa_window window = {0};
     if (!read_window(call, count_spatial(call), NULL, &window)) return NULL;
-    for (int i = 2; i < type.rank; i++) type.dims[i] = spread_size(call, &window, i - 2);
+    for (int i = 2; i < type.rank; i++)
+        type.dims[i] = proa_spread_size(call->dims, call->x, &window, i - 2);
     int given = proa_onnx_dims(call, "output_shape", type.dims, type.rank);
     if (given && given != type.rank) return PROA_INVALID(call, "'output_shape' is too short");
-    proa_value *y = proa_broadcast(graph, proa_scalar(graph, type.dtype, 0), type.dims, type.rank);
-    y = proa_scatter(graph, proa_onnx_as_vector(call, y), proa_arg_tensor(call, "indices"), call->x,
-                     0, PROA_UPDATE_SET);
+    proa_value *y = filled(call, type.dtype, 0, type.dims, type.rank);
+    y = proa_scatter(graph, flat(call, y), proa_arg_tensor(call, "indices"), call->x, 0,
+                     PROA_UPDATE_SET);
     return proa_reshape(graph, y, type.dims, type.rank);
 }
 
 static int64_t spatial_axes(const proa_value *x) {
-    return ((1 << x->type.rank) - 1) & ~3;
+    return every_axis(x) & ~3;
 }
 
 proa_value *proa_onnx_global_pool(proa_call *call) {
@@ -283,7 +245,7 @@ proa_value *proa_onnx_local_response_norm(proa_call *call) {
     proa_dims *dims = call->dims;
     proa_value *x = proa_onnx_ranked(call, "x", 2, PROA_MAX_RANK);
     int64_t size;
-    read_numbers(call, "size", 1, 1, &size);
+    proa_read_window_numbers(call, "size", 1, 1, &size);
     if (!x) return NULL;
     proa_attrs attrs = {.pool = {{.size = {size, 1},
                                   .stride = {1, 1},
@@ -292,11 +254,10 @@ proa_value *proa_onnx_local_response_norm(proa_call *call) {
                                   .after = {proa_dim_constant(dims, size / 2), dims->zero}},
                                  .overhang = {dims->zero, dims->zero},
                                  .reduction = PROA_REDUCE_PADDED_MEAN}};
-    proa_value *squares = proa_onnx_around(call, multiply(graph, x, x), dims->one);
+    proa_value *squares = proa_onnx_around(call, times(call, x, x), dims->one);
     squares = proa_insert_axis(graph, squares, 1);
     proa_value *mean = proa_build(graph, &proa_op_pool, &squares, 1, &attrs);
     mean = proa_affine(graph, proa_reshape(graph, mean, x->type.dims, x->type.rank),
                        proa_arg_real(call, "alpha", 1e-4F), proa_arg_real(call, "bias", 1));
-    return divide(graph, x,
-                  proa_with_number(graph, PROA_POWER, mean, proa_arg_real(call, "beta", 0.75)));
+    return over(call, x, with(call, PROA_POWER, mean, proa_arg_real(call, "beta", 0.75)));
 }

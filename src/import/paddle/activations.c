@@ -1,12 +1,8 @@
 /* Paddle's activations. Paddle 3 ignores the legacy attributes that once shaped hard_swish, relu6
  * and swish, and so does proa. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 
 #include <math.h>
-
-proa_value *proa_pd_relu(proa_call *call) {
-    return proa_clamp(call->graph, call->x, 0, INFINITY);
-}
 
 proa_value *proa_pd_relu6(proa_call *call) {
     return proa_clamp(call->graph, call->x, 0, 6);
@@ -66,15 +62,6 @@ proa_value *proa_pd_thresholded_relu(proa_call *call) {
                   proa_pd_number(call, "value", x->type.dtype, 0));
 }
 
-proa_value *proa_pd_elu(proa_call *call) {
-    return proa_elu(call->graph, call->x, proa_arg_real(call, "alpha", 1), 1);
-}
-
-proa_value *proa_pd_celu(proa_call *call) {
-    double alpha = proa_arg_real(call, "alpha", 1);
-    return proa_elu(call->graph, call->x, alpha, alpha);
-}
-
 proa_value *proa_pd_selu(proa_call *call) {
     double alpha = proa_arg_real(call, "alpha", 1.6732632423543772);
     return scaled(call, proa_elu(call->graph, call->x, alpha, 1),
@@ -108,10 +95,6 @@ proa_value *proa_pd_mish(proa_call *call) {
 
 proa_value *proa_pd_logsigmoid(proa_call *call) {
     return softplus(call, -1);
-}
-
-proa_value *proa_pd_softsign(proa_call *call) {
-    return proa_softsign(call->graph, call->x);
 }
 
 /* The variant says whether it is soft. */

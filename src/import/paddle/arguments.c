@@ -1,7 +1,7 @@
 /* The kinds of argument that many of Paddle's ops have. */
 #include "base/json_tree.h"
 #include "import/paddle/paddle.h"
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 #include "ops/control.h"
 
 #include <inttypes.h>
@@ -77,10 +77,6 @@ int proa_pd_many_dims(proa_call *call, const char *name, proa_dim ***out_dims) {
     return proa_call_failed(call) ? 0 : (int)count;
 }
 
-int proa_pd_axis(proa_call *call, const char *name, int64_t fallback) {
-    return proa_call_axis(call, proa_arg_int(call, name, fallback), call->x->type.rank);
-}
-
 int64_t proa_pd_axes(proa_call *call, const char *name) {
     int64_t axes[PROA_MAX_RANK], bits = 0;
     int count = proa_arg_ints(call, name, axes), rank = call->x->type.rank;
@@ -91,7 +87,7 @@ int64_t proa_pd_axes(proa_call *call, const char *name) {
 
 int proa_pd_working_axis(proa_call *call, int64_t fallback) {
     if (call->x->type.rank && !proa_arg_int(call, "flatten", 0))
-        return proa_pd_axis(call, "axis", fallback);
+        return proa_arg_axis(call, "axis", fallback);
     proa_value *vector = flat(call, call->x);
     if (vector) call->x = vector;
     return 0;
@@ -119,11 +115,6 @@ void *proa_pd_refuse_training(proa_call *call) {
     return PROA_REFUSE(call, "it is in training mode; call eval() before exporting");
 }
 
-proa_dim *proa_pd_is_negative(proa_dims *dims, proa_dim *dim) {
-    proa_dim *below_zero = proa_dim_max(dims, proa_dim_linear(dims, dim, -1, 0), dims->zero);
-    return proa_dim_min(dims, below_zero, dims->one);
-}
-
 /* No other can be this far below 0. */
 bool proa_pd_is_from_data(const proa_dim *dim) {
     return dim->least < -PROA_MAX_DIM && !proa_dim_is_constant(dim);
@@ -132,5 +123,5 @@ bool proa_pd_is_from_data(const proa_dim *dim) {
 proa_dim *proa_pd_size_or(proa_dims *dims, proa_dim *size, proa_dim *otherwise) {
     if (!proa_pd_is_from_data(size)) return proa_dim_is(size, -1) ? otherwise : size;
     proa_dim *change = proa_dim_sub(dims, otherwise, size);
-    return proa_dim_add(dims, size, proa_dim_mul(dims, proa_pd_is_negative(dims, size), change));
+    return proa_dim_add(dims, size, proa_dim_mul(dims, is_negative(dims, size), change));
 }

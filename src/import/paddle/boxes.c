@@ -1,27 +1,9 @@
 /* Paddle's ops for detectors: making boxes, choosing among them, and looking inside them. */
 #include "import/paddle/rules.h"
-#include "ops/indexing.h"
-#include "ops/math.h"
 #include "ops/support.h"
 #include "ops/vision.h"
 
 #include <math.h>
-
-static proa_value *add(proa_call *call, proa_value *x, proa_value *y) {
-    return proa_binary(call->graph, PROA_ADD, x, y);
-}
-
-static proa_value *subtract(proa_call *call, proa_value *x, proa_value *y) {
-    return proa_binary(call->graph, PROA_SUBTRACT, x, y);
-}
-
-static proa_value *multiply(proa_call *call, proa_value *x, proa_value *y) {
-    return proa_binary(call->graph, PROA_MULTIPLY, x, y);
-}
-
-static proa_value *divide(proa_call *call, proa_value *x, proa_value *y) {
-    return proa_binary(call->graph, PROA_DIVIDE, x, y);
-}
 
 /* Along the last axis. */
 static proa_value *columns(proa_call *call, proa_value *x, int64_t first, int64_t count) {
@@ -72,13 +54,10 @@ static proa_suppression read_suppression(proa_call *call) {
 /* The image of each of `count` boxes, which come in runs of the lengths in `rois_num`. */
 static proa_value *images_of_boxes(proa_call *call, proa_value *lengths, proa_dim *count) {
     proa_graph *graph = call->graph;
-    proa_value *ends = proa_accumulate(graph, proa_cast(graph, lengths, PROA_I64), 0,
-                                       PROA_REDUCE_SUM, false, false);
-    proa_value *is_past =
-        proa_binary(graph, PROA_LESS_EQUAL, ends, proa_iota_along(graph, count, 0, 2));
-    return proa_drop_axes(
-        graph, proa_reduce(graph, proa_cast(graph, is_past, PROA_I64), 1 << 1, PROA_REDUCE_SUM),
-        1 << 1);
+    proa_value *ends =
+        proa_accumulate(graph, cast(call, lengths, PROA_I64), 0, PROA_REDUCE_SUM, false, false);
+    proa_value *is_past = is_at_most(call, ends, proa_iota_along(graph, count, 0, 2));
+    return reduced(call, cast(call, is_past, PROA_I64), 1 << 1, PROA_REDUCE_SUM);
 }
 
 /* Candidates, with what the op reports of each. */
@@ -89,12 +68,10 @@ typedef struct detections {
 } detections;
 
 static detections with_labels(proa_call *call, proa_candidates best) {
-    proa_graph *graph = call->graph;
     if (proa_call_failed(call)) return (detections){0};
-    proa_value *labels = proa_iota_along(graph, best.scores->type.dims[1], 1, 3);
+    proa_value *labels = proa_iota_along(call->graph, best.scores->type.dims[1], 1, 3);
     double background = (double)proa_arg_int(call, "background_label", 0);
-    best.is_live = proa_binary(graph, PROA_AND, best.is_live,
-                               proa_with_number(graph, PROA_NOT_EQUAL, labels, background));
+    best.is_live = both(call, best.is_live, with(call, PROA_NOT_EQUAL, labels, background));
     return (detections){best, .labels = labels};
 }
 
@@ -105,7 +82,7 @@ static detections shared_boxes(proa_call *call, const proa_suppression *how) {
     if (proa_call_failed(call)) return found;
     proa_value *image = proa_iota_along(call->graph, boxes->type.dims[0], 0, 3);
     found.indices =
-        add(call, multiply(call, image, number_of(call, boxes->type.dims[1])), found.best.indices);
+        plus(call, times(call, image, number_of(call, boxes->type.dims[1])), found.best.indices);
     return found;
 }
 
@@ -117,18 +94,17 @@ static detections boxes_by_class(proa_call *call, const proa_suppression *how) {
     proa_value *lengths = operand(call, "rois_num", 1, 0);
     if (proa_call_failed(call)) return (detections){0};
     proa_dim *count = scores->type.dims[0], *classes = scores->type.dims[1];
-    proa_value *is_own = proa_binary(graph, PROA_EQUAL, images_of_boxes(call, lengths, count),
-                                     proa_iota_along(graph, lengths->type.dims[0], 0, 2));
-    scores =
-        proa_select(graph, is_own, proa_insert_axis(graph, proa_swap_last_axes(graph, scores), 1),
+    proa_value *is_own = is_equal(call, images_of_boxes(call, lengths, count),
+                                  proa_iota_along(graph, lengths->type.dims[0], 0, 2));
+    scores = choose(call, is_own, proa_insert_axis(graph, proa_swap_last_axes(graph, scores), 1),
                     proa_scalar(graph, scores->type.dtype, -INFINITY));
     proa_candidates best = proa_best_boxes(graph, proa_move_axis(graph, boxes, 1, 0), scores, how);
     proa_value **parts[] = {&best.indices, &best.boxes, &best.scores, &best.is_live};
     for (int i = 0; i < PROA_COUNT(parts); i++) *parts[i] = proa_move_axis(graph, *parts[i], 1, 0);
 
     detections found = with_labels(call, best);
-    found.indices = add(call, multiply(call, best.indices, number_of(call, classes)), found.labels);
-    found.order = add(call, multiply(call, found.labels, number_of(call, count)), best.indices);
+    found.indices = plus(call, times(call, best.indices, number_of(call, classes)), found.labels);
+    found.order = plus(call, times(call, found.labels, number_of(call, count)), best.indices);
     return found;
 }
 
@@ -148,9 +124,9 @@ static proa_value *report(proa_call *call, const detections *found) {
     if (proa_call_failed(call)) return NULL;
     proa_dim *const *dims = scores->type.dims, *most = optional_limit(call, "keep_top_k");
     most = most ? proa_dim_min(call->dims, most, dims[1]) : dims[1];
-    proa_value *top = proa_argsort(
-        graph, proa_select(graph, is_live, scores, proa_scalar(graph, PROA_F32, -INFINITY)), 1,
-        most, true);
+    proa_value *top =
+        proa_argsort(graph, choose(call, is_live, scores, proa_scalar(graph, PROA_F32, -INFINITY)),
+                     1, most, true);
     if (found->order) {
         proa_value *order =
             proa_gather_elements(graph, by_image(call, found, found->order), top, 1);
@@ -165,11 +141,10 @@ static proa_value *report(proa_call *call, const detections *found) {
     proa_value *indices = proa_gather_nd(graph, by_image(call, found, found->indices), kept, 0);
     proa_dim *rows[] = {dims[0], dims[1], proa_dim_constant(call->dims, 4)};
     proa_value *boxes = proa_reshape(graph, found->best.boxes, rows, 3);
-    proa_value *counts =
-        proa_reduce(graph, proa_cast(graph, is_live, PROA_I32), 1 << 1, PROA_REDUCE_SUM);
-    call->more_results[1] = proa_insert_axis(graph, proa_cast(graph, indices, PROA_I32), 1);
+    proa_value *counts = proa_reduce(graph, cast(call, is_live, PROA_I32), 1 << 1, PROA_REDUCE_SUM);
+    call->more_results[1] = proa_insert_axis(graph, cast(call, indices, PROA_I32), 1);
     call->more_results[2] = proa_drop_axes(graph, counts, 1 << 1);
-    proa_value *fields[] = {proa_insert_axis(graph, proa_cast(graph, labels, PROA_F32), 1),
+    proa_value *fields[] = {proa_insert_axis(graph, cast(call, labels, PROA_F32), 1),
                             proa_insert_axis(graph, proa_gather_nd(graph, scores, kept, 0), 1),
                             proa_gather_nd(graph, boxes, kept, 0)};
     return proa_concat(graph, fields, 3, 1);
@@ -205,16 +180,14 @@ proa_value *proa_pd_first_multiclass_nms(proa_call *call) {
 }
 
 proa_value *proa_pd_matrix_nms(proa_call *call) {
-    proa_graph *graph = call->graph;
     proa_suppression how = read_suppression(call);
     detections found = shared_boxes(call, &how);
     proa_candidates *best = &found.best;
-    best->scores =
-        proa_faded_scores(graph, best, how.counts_pixels, proa_arg_int(call, "use_gaussian", 0),
-                          proa_arg_real(call, "gaussian_sigma", 2));
-    best->is_live = proa_binary(
-        graph, PROA_AND, best->is_live,
-        proa_binary(graph, PROA_LESS, threshold(call, "post_threshold", 0), best->scores));
+    best->scores = proa_faded_scores(call->graph, best, how.counts_pixels,
+                                     proa_arg_int(call, "use_gaussian", 0),
+                                     proa_arg_real(call, "gaussian_sigma", 2));
+    best->is_live = both(call, best->is_live,
+                         is_less(call, threshold(call, "post_threshold", 0), best->scores));
     return report(call, &found);
 }
 
@@ -222,13 +195,12 @@ proa_value *proa_pd_matrix_nms(proa_call *call) {
 proa_value *proa_pd_nms(proa_call *call) {
     proa_graph *graph = call->graph;
     proa_value *boxes = operand(call, "x", 2, 4), *least = columns(call, boxes, 0, 2);
-    boxes = join(call, least, proa_binary(graph, PROA_MAXIMUM, least, columns(call, boxes, 2, 2)));
+    boxes = join(call, least, larger(call, least, columns(call, boxes, 2, 2)));
     if (!boxes) return NULL;
     proa_dim *shape[] = {call->dims->one, call->dims->one, boxes->type.dims[0],
                          boxes->type.dims[1]};
     proa_candidates all = {.boxes = proa_reshape(graph, boxes, shape, 4),
-                           .is_live =
-                               proa_broadcast(graph, proa_scalar(graph, PROA_BOOL, 1), shape, 3)};
+                           .is_live = filled(call, PROA_BOOL, 1, shape, 3)};
     proa_value *stays = proa_survivors(
         graph, &all, &(proa_suppression){.overlap = threshold(call, "threshold", 1)});
     return proa_drop_axes(graph, proa_nonzero(graph, proa_drop_axes(graph, stays, 3)), 1 << 1);
@@ -254,21 +226,13 @@ proa_value *proa_pd_roi_align(proa_call *call) {
                           &how);
 }
 
-static void read_pair(proa_call *call, const char *name, int64_t pair[2]) {
-    int64_t ints[PROA_MAX_RANK];
-    int count = proa_arg_ints(call, name, ints);
-    if (count && count != 2) PROA_INVALID(call, "'%s' must be two numbers", name);
-    if (count == 2) pair[0] = ints[0], pair[1] = ints[1];
-}
-
 proa_value *proa_pd_deformable_conv(proa_call *call) {
-    proa_attrs attrs = {
-        .conv = {{.stride = {1, 1}, .dilation = {1, 1}}, proa_arg_int(call, "groups", 1)}};
+    proa_attrs attrs = {.conv.groups = proa_arg_int(call, "groups", 1)};
     proa_window *window = &attrs.conv.window;
-    int64_t paddings[2] = {0};
-    read_pair(call, "strides", window->stride);
-    read_pair(call, "dilations", window->dilation);
-    read_pair(call, "paddings", paddings);
+    int64_t paddings[2];
+    proa_read_window_numbers(call, "strides", 2, 1, window->stride);
+    proa_read_window_numbers(call, "dilations", 2, 1, window->dilation);
+    proa_read_window_numbers(call, "paddings", 2, 0, paddings);
     for (int i = 0; i < 2; i++)
         window->before[i] = window->after[i] = proa_dim_constant(call->dims, paddings[i]);
     return proa_deformable_conv(
@@ -281,7 +245,7 @@ proa_value *proa_pd_deformable_conv(proa_call *call) {
 static proa_value *constant(proa_call *call, const double *numbers, int64_t count,
                             proa_dtype dtype) {
     proa_tensor tensor = {.dtype = PROA_F64, .rank = 1, .shape = {count}, .data = (void *)numbers};
-    return proa_cast(call->graph, proa_add_constant(call->graph, NULL, &tensor), dtype);
+    return cast(call, proa_add_constant(call->graph, NULL, &tensor), dtype);
 }
 
 /* A list of any length, as a vector. */
@@ -296,7 +260,7 @@ static proa_value *listed(proa_call *call, const char *name, proa_dtype dtype) {
 
 static proa_value *size_of_image(proa_call *call, const proa_value *image, proa_dtype dtype) {
     proa_dim *sides[] = {image->type.dims[3], image->type.dims[2]};
-    return proa_cast(call->graph, proa_dims_vector(call->graph, PROA_I64, sides, 2), dtype);
+    return cast(call, proa_dims_vector(call->graph, PROA_I64, sides, 2), dtype);
 }
 
 /* [h, w, 2]: where each of an image's cells is. */
@@ -306,11 +270,7 @@ static proa_value *cells_of_image(proa_call *call, const proa_value *image) {
     for (int axis = 0; axis < 2; axis++)
         along[axis] = proa_broadcast(call->graph,
                                      proa_iota_along(call->graph, shape[axis], axis, 3), shape, 3);
-    return proa_cast(call->graph, join(call, along[1], along[0]), image->type.dtype);
-}
-
-static proa_value *half(proa_call *call, proa_value *x) {
-    return proa_affine(call->graph, x, 0.5, -0.0);
+    return cast(call, join(call, along[1], along[0]), image->type.dtype);
 }
 
 /* x as [n, anchors, h, w, fields], from the channels that start at `first`. */
@@ -326,7 +286,7 @@ static proa_value *by_anchor(proa_call *call, proa_dim *first, proa_dim *anchors
 static proa_value *as_rows(proa_call *call, proa_value *x, proa_value *is_dropped) {
     if (proa_call_failed(call)) return NULL;
     proa_dim *const *dims = x->type.dims;
-    x = proa_select(call->graph, is_dropped, proa_zero(call->graph, x->type.dtype), x);
+    x = choose(call, is_dropped, proa_zero(call->graph, x->type.dtype), x);
     return proa_reshape(call->graph, x,
                         (proa_dim *[]){dims[0], proa_dim_product(call->dims, dims + 1, 3), dims[4]},
                         3);
@@ -336,24 +296,21 @@ static proa_value *yolo_corners(proa_call *call, proa_value *fields, proa_value 
     proa_graph *graph = call->graph;
     proa_dim *one = call->dims->one, *two = proa_dim_constant(call->dims, 2);
     proa_dtype dtype = call->x->type.dtype;
-    proa_value *image =
-        proa_cast(graph, proa_flip(graph, operand(call, "img_size", 2, 2), 1), dtype);
+    proa_value *image = cast(call, proa_flip(graph, operand(call, "img_size", 2, 2), 1), dtype);
     image =
         proa_reshape(graph, image, (proa_dim *[]){call->x->type.dims[0], one, one, one, two}, 5);
-    proa_value *cell = divide(call, image, size_of_image(call, call->x, dtype));
+    proa_value *cell = over(call, image, size_of_image(call, call->x, dtype));
     double scale = proa_arg_real(call, "scale_x_y", 1),
            pixels = proa_arg_real(call, "downsample_ratio", 32);
-    proa_value *within =
-        proa_affine(graph, proa_unary(graph, PROA_SIGMOID, columns(call, fields, 0, 2)), scale,
-                    (1 - scale) / 2);
-    proa_value *centre = multiply(call, add(call, within, cells_of_image(call, call->x)), cell);
-    proa_value *reach =
-        multiply(call, proa_unary(graph, PROA_EXP, columns(call, fields, 2, 2)),
-                 multiply(call, proa_affine(graph, anchors, 0.5 / pixels, 0), cell));
-    proa_value *least = subtract(call, centre, reach), *most = add(call, centre, reach);
+    proa_value *within = proa_affine(graph, apply(call, PROA_SIGMOID, columns(call, fields, 0, 2)),
+                                     scale, (1 - scale) / 2);
+    proa_value *centre = times(call, plus(call, within, cells_of_image(call, call->x)), cell);
+    proa_value *reach = times(call, apply(call, PROA_EXP, columns(call, fields, 2, 2)),
+                              times(call, proa_affine(graph, anchors, 0.5 / pixels, 0), cell));
+    proa_value *least = minus(call, centre, reach), *most = plus(call, centre, reach);
     if (!proa_arg_int(call, "clip_bbox", 1)) return join(call, least, most);
     return join(call, proa_clamp(graph, least, 0, INFINITY),
-                proa_binary(graph, PROA_MINIMUM, most, proa_affine(graph, image, 1, -1)));
+                smaller(call, most, proa_affine(graph, image, 1, -1)));
 }
 
 proa_value *proa_pd_yolo_box(proa_call *call) {
@@ -373,17 +330,17 @@ proa_value *proa_pd_yolo_box(proa_call *call) {
     anchors = proa_reshape(graph, anchors, (proa_dim *[]){count, dims->one, dims->one, two}, 4);
 
     proa_value *fields = by_anchor(call, has_iou ? count : dims->zero, count, 5 + classes);
-    proa_value *confidence = proa_unary(graph, PROA_SIGMOID, columns(call, fields, 4, 1));
+    proa_value *confidence = apply(call, PROA_SIGMOID, columns(call, fields, 4, 1));
     if (has_iou) {
         double share = proa_arg_real(call, "iou_aware_factor", 0.5);
-        proa_value *iou = proa_unary(graph, PROA_SIGMOID, by_anchor(call, dims->zero, count, 1));
-        confidence = multiply(call, proa_with_number(graph, PROA_POWER, confidence, 1 - share),
-                              proa_with_number(graph, PROA_POWER, iou, share));
+        proa_value *iou = apply(call, PROA_SIGMOID, by_anchor(call, dims->zero, count, 1));
+        confidence = times(call, with(call, PROA_POWER, confidence, 1 - share),
+                           with(call, PROA_POWER, iou, share));
     }
     proa_value *is_dropped =
-        proa_with_number(graph, PROA_LESS, confidence, proa_arg_real(call, "conf_thresh", 0.01));
-    proa_value *scores = multiply(
-        call, proa_unary(graph, PROA_SIGMOID, columns(call, fields, 5, classes)), confidence);
+        with(call, PROA_LESS, confidence, proa_arg_real(call, "conf_thresh", 0.01));
+    proa_value *scores =
+        times(call, apply(call, PROA_SIGMOID, columns(call, fields, 5, classes)), confidence);
     call->more_results[1] = as_rows(call, scores, is_dropped);
     return as_rows(call, yolo_corners(call, fields, anchors), is_dropped);
 }
@@ -404,24 +361,22 @@ proa_value *proa_pd_box_coder(proa_call *call) {
                                            : proa_scalar(graph, prior->type.dtype, 1);
     prior = proa_insert_axis(graph, prior, new_axis);
     proa_value *size = proa_affine(
-        graph, subtract(call, columns(call, prior, 2, 2), columns(call, prior, 0, 2)), 1, extra);
-    proa_value *centre = add(call, columns(call, prior, 0, 2), half(call, size));
+        graph, minus(call, columns(call, prior, 2, 2), columns(call, prior, 0, 2)), 1, extra);
+    proa_value *centre = plus(call, columns(call, prior, 0, 2), scaled(call, size, 0.5));
 
-    target = decodes ? multiply(call, target, variance) : proa_insert_axis(graph, target, 1);
+    target = decodes ? times(call, target, variance) : proa_insert_axis(graph, target, 1);
     proa_value *first = columns(call, target, 0, 2), *second = columns(call, target, 2, 2);
     if (decodes) {
-        proa_value *reach = half(call, multiply(call, proa_unary(graph, PROA_EXP, second), size));
-        centre = add(call, multiply(call, first, size), centre);
-        return join(call, subtract(call, centre, reach),
-                    proa_affine(graph, add(call, centre, reach), 1, -extra));
+        proa_value *reach = scaled(call, times(call, apply(call, PROA_EXP, second), size), 0.5);
+        centre = plus(call, times(call, first, size), centre);
+        return join(call, minus(call, centre, reach),
+                    proa_affine(graph, plus(call, centre, reach), 1, -extra));
     }
     proa_value *shift =
-        divide(call, subtract(call, half(call, add(call, first, second)), centre), size);
-    proa_value *growth =
-        divide(call, proa_affine(graph, subtract(call, second, first), 1, extra), size);
-    return divide(
-        call, join(call, shift, proa_unary(graph, PROA_LOG, proa_unary(graph, PROA_ABS, growth))),
-        variance);
+        over(call, minus(call, scaled(call, plus(call, first, second), 0.5), centre), size);
+    proa_value *growth = over(call, proa_affine(graph, minus(call, second, first), 1, extra), size);
+    return over(call, join(call, shift, apply(call, PROA_LOG, apply(call, PROA_ABS, growth))),
+                variance);
 }
 
 enum { MOST_RATIOS = 1 + 2 * PROA_MAX_RANK };
@@ -472,12 +427,12 @@ proa_value *proa_pd_prior_box(proa_call *call) {
     proa_value *size = size_of_image(call, image, dtype), *reach = prior_reaches(call);
     proa_value *step = steps[0] != 0 && steps[1] != 0
                            ? constant(call, steps, 2, dtype)
-                           : divide(call, size, size_of_image(call, x, dtype));
+                           : over(call, size, size_of_image(call, x, dtype));
     proa_value *cells =
         proa_affine(graph, cells_of_image(call, x), 1, proa_arg_real(call, "offset", 0.5));
-    proa_value *centre = proa_insert_axis(graph, multiply(call, cells, step), 2);
-    proa_value *boxes = join(call, divide(call, subtract(call, centre, reach), size),
-                             divide(call, add(call, centre, reach), size));
+    proa_value *centre = proa_insert_axis(graph, times(call, cells, step), 2);
+    proa_value *boxes = join(call, over(call, minus(call, centre, reach), size),
+                             over(call, plus(call, centre, reach), size));
     if (!boxes) return NULL;
     call->more_results[1] =
         proa_broadcast(graph, listed(call, "variances", dtype), boxes->type.dims, 4);

@@ -1,7 +1,7 @@
 /* Paddle's collectives. Their shapes depend on the number of ranks, so translating one joins the
  * job. */
 #include "ops/collectives.h"
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 
 #include <inttypes.h>
 

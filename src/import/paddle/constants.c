@@ -1,5 +1,5 @@
 /* Paddle's ops that make a tensor from attributes and shapes. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 
 /* A tensor beats the legacy str_value, which beats the attribute. */
 static proa_value *fill_value(proa_call *call, proa_dtype dtype) {

@@ -67,11 +67,3 @@ proa_value *proa_pd_array_read(proa_call *call) {
 proa_value *proa_pd_array_length(proa_call *call) {
     return proa_reshape(call->graph, proa_array_length(call->graph, call->x), &call->dims->one, 1);
 }
-
-proa_value *proa_pd_array_to_tensor(proa_call *call) {
-    const proa_type *elements = call->x->type.elements;
-    bool stack = proa_arg_int(call, "use_stack", 0);
-    int axis =
-        elements ? proa_call_axis(call, proa_arg_int(call, "axis", 0), elements->rank + stack) : 0;
-    return proa_array_join(call->graph, call->x, axis, stack);
-}

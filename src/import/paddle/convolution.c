@@ -24,13 +24,11 @@ proa_value *proa_pd_conv(proa_call *call) {
 }
 
 /* How far `wanted` is past what a transposed convolution gives by itself. */
-static proa_dim *extension_to(proa_call *call, proa_dim *wanted, proa_dim *size,
+static proa_dim *extension_to(proa_call *call, proa_dim *wanted, const proa_value *x,
                               const proa_window *window, int axis) {
     proa_dims *dims = call->dims;
     int64_t stride = window->stride[axis];
-    int64_t span = window->dilation[axis] * (window->size[axis] - 1) + 1;
-    proa_dim *plain = proa_dim_sub(dims, proa_dim_linear(dims, size, stride, span - stride),
-                                   proa_pd_padding(dims, window, axis));
+    proa_dim *plain = proa_spread_size(dims, x, window, axis);
     proa_dim *extension = proa_dim_sub(dims, wanted, plain);
     proa_require(call->graph, wanted, PROA_AT_LEAST, plain, "output_size is too small");
     proa_require(call->graph, proa_dim_linear(dims, plain, 1, stride - 1), PROA_AT_LEAST, wanted,
@@ -49,9 +47,8 @@ proa_value *proa_pd_conv_transpose(proa_call *call) {
     int count = proa_arg_dims(call, "output_size", wanted);
     if (count && !proa_pd_is_per_axis(call, "output_size", count)) return NULL;
     for (int i = 0; i < call->variant; i++) {
-        proa_dim *extension =
-            count ? extension_to(call, wanted[i], operands[0]->type.dims[2 + i], window, i)
-                  : proa_dim_constant(call->dims, output_padding[i]);
+        proa_dim *extension = count ? extension_to(call, wanted[i], operands[0], window, i)
+                                    : proa_dim_constant(call->dims, output_padding[i]);
         window->after[i] = proa_dim_sub(call->dims, window->after[i], extension);
     }
     proa_value *result = proa_build(call->graph, &proa_op_conv_transpose, operands, 2, &attrs);

@@ -1,5 +1,5 @@
 /* Paddle's ops on the diagonals and triangles of matrices. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 #include "ops/control.h"
 
 proa_value *proa_pd_eye_of(proa_call *call, proa_dim *rows, proa_dim *columns, proa_dtype dtype) {

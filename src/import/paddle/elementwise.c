@@ -1,15 +1,11 @@
 /* Paddle's arithmetic, comparisons and logic. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 #include "ops/sparse.h"
 
 #include <inttypes.h>
 #include <math.h>
 
 /* ---- Of one tensor ---- */
-
-proa_value *proa_pd_identity(proa_call *call) {
-    return call->x;
-}
 
 proa_value *proa_pd_assign_out(proa_call *call) {
     return proa_call_overwrite(call, "output", call->x);
@@ -19,10 +15,6 @@ proa_value *proa_pd_cast(proa_call *call) {
     proa_dtype dtype = proa_pd_dtype(call, call->x->type.dtype);
     bool is_to_real = proa_is_real(dtype) && dtype != PROA_BOOL;
     return cast(call, is_to_real ? proa_real_part(call->graph, call->x) : call->x, dtype);
-}
-
-proa_value *proa_pd_unary(proa_call *call) {
-    return apply(call, (proa_primitive)call->variant, call->x);
 }
 
 /* One that gives a float32 for an integer. */
@@ -67,10 +59,6 @@ proa_value *proa_pd_angle(proa_call *call) {
     if (proa_is_complex(call->x->type.dtype)) return proa_angle(call->graph, call->x);
     proa_value *x = call->x, *zero = choose(call, is_nan(call, x), x, number_like(call, x, 0));
     return number_where(call, with(call, PROA_LESS, x, 0), M_PI, zero);
-}
-
-proa_value *proa_pd_isnan(proa_call *call) {
-    return is_nan(call, call->x);
 }
 
 /* The variant compares the magnitude with infinity. */

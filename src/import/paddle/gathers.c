@@ -1,16 +1,11 @@
 /* Paddle's ops that read or write elements by index. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 #include "ops/control.h"
 
 #include <math.h>
 
 static proa_value *read_index(proa_call *call) {
     return proa_arg_tensor(call, "index");
-}
-
-void proa_pd_require_counts(proa_call *call, proa_value *counts) {
-    proa_dim *least = proa_dim_of(call->graph, wholly_reduced(call, counts, PROA_REDUCE_MIN));
-    proa_require(call->graph, least, PROA_AT_LEAST, call->dims->zero, "an element is negative");
 }
 
 /* A column of indices counts as a vector. */
@@ -22,12 +17,12 @@ static proa_value *without_column(proa_call *call, proa_value *index) {
 
 proa_value *proa_pd_gather(proa_call *call) {
     return proa_gather(call->graph, call->x, without_column(call, read_index(call)),
-                       proa_pd_axis(call, "axis", 0));
+                       proa_arg_axis(call, "axis", 0));
 }
 
 proa_value *proa_pd_index_select(proa_call *call) {
     return proa_gather(call->graph, call->x, flat(call, read_index(call)),
-                       proa_pd_axis(call, "axis", 0));
+                       proa_arg_axis(call, "axis", 0));
 }
 
 proa_value *proa_pd_gather_nd(proa_call *call) {
@@ -36,7 +31,7 @@ proa_value *proa_pd_gather_nd(proa_call *call) {
 
 proa_value *proa_pd_take_along_axis(proa_call *call) {
     return proa_gather_elements(call->graph, call->x, read_index(call),
-                                proa_pd_axis(call, "axis", 1));
+                                proa_arg_axis(call, "axis", 1));
 }
 
 /* x broadcast as it would be in arithmetic with `other`. */
@@ -61,14 +56,14 @@ proa_value *proa_pd_multiplex(proa_call *call) {
 
 proa_value *proa_pd_repeat_interleave(proa_call *call) {
     proa_graph *graph = call->graph;
-    int axis = proa_pd_axis(call, "axis", 0);
+    int axis = proa_arg_axis(call, "axis", 0);
     proa_value *counts = proa_arg_optional_tensor(call, "repeats");
     if (proa_call_failed(call)) return NULL;
     proa_type type = call->x->type;
     if (counts) {
         counts = proa_broadcast(graph, cast(call, counts, PROA_I64), &type.dims[axis], 1);
         proa_dim *total = proa_dim_of(graph, wholly_reduced(call, counts, PROA_REDUCE_SUM));
-        proa_pd_require_counts(call, counts);
+        proa_require_counts(call, counts, "a number of repeats is negative");
         proa_value *ends = proa_accumulate(graph, counts, 0, PROA_REDUCE_SUM, false, false);
         return proa_gather(graph, call->x,
                            proa_pd_search(call, ends, proa_iota(graph, total), true), axis);
@@ -155,7 +150,7 @@ proa_value *proa_pd_scatter_nd_add(proa_call *call) {
 
 proa_value *proa_pd_index_add(proa_call *call) {
     return proa_scatter(call->graph, call->x, read_index(call), proa_arg_tensor(call, "updates"),
-                        proa_pd_axis(call, "axis", 0), PROA_UPDATE_ADD);
+                        proa_arg_axis(call, "axis", 0), PROA_UPDATE_ADD);
 }
 
 proa_value *proa_pd_put_along_axis(proa_call *call) {
@@ -169,7 +164,7 @@ proa_value *proa_pd_put_along_axis(proa_call *call) {
                 {PROA_UPDATE_MULTIPLY, 1},   {PROA_UPDATE_MULTIPLY, 1}, {PROA_UPDATE_MIN, INFINITY},
                 {PROA_UPDATE_MAX, -INFINITY}};
     proa_graph *graph = call->graph;
-    int way = proa_arg_choice(call, "reduce", names), axis = proa_pd_axis(call, "axis", 0);
+    int way = proa_arg_choice(call, "reduce", names), axis = proa_arg_axis(call, "axis", 0);
     proa_value *x = call->x, *index = read_index(call), *values = proa_arg_tensor(call, "values");
     for (int i = 0; values && values->type.rank == index->type.rank && i < index->type.rank; i++) {
         proa_dim *used = proa_dim_min(call->dims, values->type.dims[i], index->type.dims[i]);

@@ -1,5 +1,5 @@
 /* Paddle's losses, which a model may give as scores, and those that the builder adds. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 #include "ops/ctc.h"
 #include "ops/support.h"
 
@@ -109,7 +109,7 @@ proa_value *proa_pd_nll_loss(proa_call *call) {
 
 /* Gives the probabilities, and then the loss. */
 proa_value *proa_pd_cross_entropy(proa_call *call) {
-    int axis = proa_pd_axis(call, "axis", -1);
+    int axis = proa_arg_axis(call, "axis", -1);
     proa_value *logs = proa_arg_int(call, "use_softmax", 1)
                            ? proa_log_softmax(call->graph, call->x, axis)
                            : apply(call, PROA_LOG, call->x);
@@ -168,7 +168,7 @@ static proa_value *fitted(proa_call *call, proa_value *label, const proa_type *w
 /* No log probability is stored, so many classes cost little. A float label is a distribution. */
 proa_value *proa_pd_sample_cross_entropy(proa_call *call) {
     proa_graph *graph = call->graph;
-    int axis = proa_pd_axis(call, "axis", -1);
+    int axis = proa_arg_axis(call, "axis", -1);
     double smoothing = proa_arg_real(call, "label_smoothing", 0);
     proa_value *x = call->x, *label = read_label(call);
     if (proa_call_failed(call)) return NULL;

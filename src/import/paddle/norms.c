@@ -1,5 +1,5 @@
 /* Paddle's normalisations. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 #include "ops/layers.h"
 
 /* NULL if the op lacks it. */
@@ -25,7 +25,7 @@ proa_value *proa_pd_batch_norm(proa_call *call) {
 }
 
 proa_value *proa_pd_layer_norm(proa_call *call) {
-    int axis = proa_pd_axis(call, "begin_norm_axis", 1), rank = call->x->type.rank - axis;
+    int axis = proa_arg_axis(call, "begin_norm_axis", 1), rank = call->x->type.rank - axis;
     proa_dim *const *dims = call->x->type.dims + axis;
     return proa_layer_norm(call->graph, call->x, axis, parameter(call, "scale", dims, rank),
                            parameter(call, "bias", dims, rank), epsilon(call), true);
@@ -62,9 +62,9 @@ proa_value *proa_pd_spectral_norm(proa_call *call) {
     proa_graph *graph = call->graph;
     int64_t steps = proa_arg_int(call, "power_iters", 1);
     if (steps > MOST_STEPS) PROA_REFUSE(call, "power_iters is above %d", MOST_STEPS);
-    proa_value *matrix = proa_move_axis(graph, call->x, proa_pd_axis(call, "dim", 0), 0);
+    proa_value *matrix = proa_move_axis(graph, call->x, proa_arg_axis(call, "dim", 0), 0);
     if (!matrix) return NULL;
-    matrix = proa_pd_as_matrix(call, matrix, 1);
+    matrix = proa_as_matrix(call, matrix, 1);
     proa_value *u = flat(call, proa_arg_tensor(call, "u")),
                *v = flat(call, proa_arg_tensor(call, "v"));
     for (int64_t i = 0; i < steps; i++) {
@@ -77,7 +77,7 @@ proa_value *proa_pd_spectral_norm(proa_call *call) {
 /* Scales down each slice along the axis whose norm is too large. */
 proa_value *proa_pd_renorm(proa_call *call) {
     proa_value *x = call->x, *most = proa_pd_number(call, "max_norm", x->type.dtype, 1);
-    int64_t others = every_axis(x) & ~(1 << proa_pd_axis(call, "axis", 0));
+    int64_t others = every_axis(x) & ~(1 << proa_arg_axis(call, "axis", 0));
     proa_value *norm = proa_pd_vector_norm(call, x, others, proa_arg_real(call, "p", 2));
     return choose(call, is_less(call, most, norm), times(call, x, over(call, most, norm)), x);
 }

@@ -1,5 +1,5 @@
 /* Paddle's ops that take tensors apart and put them together. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 
 #include <inttypes.h>
 
@@ -34,7 +34,7 @@ proa_value *proa_pd_concat(proa_call *call) {
 proa_value *proa_pd_stack(proa_call *call) {
     proa_list list = proa_arg_tensors(call, "inputs");
     int64_t axis = proa_arg_int(call, "axis", 0);
-    proa_value **parts = proa_graph_alloc(call->graph, (size_t)list.count, sizeof(proa_value *));
+    proa_value **parts = proa_call_values(call, (size_t)list.count);
     for (int i = 0; parts && i < list.count; i++)
         parts[i] = proa_insert_axis(call->graph, list.items[i],
                                     proa_call_axis(call, axis, list.items[i]->type.rank + 1));
@@ -55,25 +55,21 @@ static int read_sections(proa_call *call, proa_dim *extent, proa_dim ***out_sect
 /* Into `num` equal parts, or else into `sections`. */
 proa_value *proa_pd_split(proa_call *call) {
     proa_dims *dims = call->dims;
-    int axis = proa_pd_axis(call, "axis", 0);
+    int axis = proa_arg_axis(call, "axis", 0);
     int64_t equal_parts = proa_arg_int(call, "num", 0);
     if (proa_call_failed(call)) return NULL;
-    proa_dim *extent = call->x->type.dims[axis], **sections = NULL, *start = dims->zero;
-    int64_t count = equal_parts > 0 ? equal_parts : read_sections(call, extent, &sections);
-    proa_value **parts = proa_call_results(call, count);
-    for (int i = 0; parts && i < count; i++) {
-        proa_dim *size = equal_parts > 0
-                             ? proa_dim_div(dims, extent, proa_dim_constant(dims, count))
-                             : sections[i];
-        parts[i] = proa_slice(call->graph, call->x, axis, start, size, 1);
-        start = proa_dim_add(dims, start, size);
-    }
-    proa_require(call->graph, start, PROA_EQUAL, extent, "the parts do not add up to the whole");
+    proa_dim *extent = call->x->type.dims[axis], **sizes = NULL;
+    int64_t count = equal_parts > 0 ? equal_parts : read_sections(call, extent, &sizes);
+    if (!proa_call_results(call, count)) return NULL;
+    if (equal_parts > 0) sizes = proa_graph_alloc(call->graph, (size_t)count, sizeof(proa_dim *));
+    for (int i = 0; sizes && i < equal_parts; i++)
+        sizes[i] = proa_dim_div(dims, extent, proa_dim_constant(dims, count));
+    if (sizes) proa_split_x(call, axis, sizes);
     return NULL;
 }
 
 proa_value *proa_pd_unbind(proa_call *call) {
-    int axis = proa_pd_axis(call, "axis", 0);
+    int axis = proa_arg_axis(call, "axis", 0);
     if (proa_call_failed(call)) return NULL;
     proa_dim *extent = call->x->type.dims[axis];
     if (proa_arg_int(call, "num", 0) > 0) {

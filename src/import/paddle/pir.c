@@ -261,8 +261,7 @@ static proa_code read_arguments(reader *r, const json_t *list, proa_slot *argume
 static proa_code read_op_tree(reader *r, const json_t *json, size_t index, size_t block,
                               int depth) {
     if (depth > PROA_MAX_NESTING)
-        return proa_fail(r->error, PROA_UNSUPPORTED, "blocks are nested more than %d deep",
-                         PROA_MAX_NESTING);
+        return proa_fail(r->error, PROA_UNSUPPORTED, PROA_TOO_DEEP, PROA_MAX_NESTING);
     const json_t *regions = json_object_get(json, "regions");
     size_t first;
     PROA_TRY(proa_program_add_blocks(r->program, json_array_size(regions), &first, r->error));

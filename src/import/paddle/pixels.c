@@ -1,5 +1,5 @@
 /* Paddle's ops that sample images, or rearrange their pixels. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 #include "ops/vision.h"
 
 proa_value *proa_pd_grid_sample(proa_call *call) {

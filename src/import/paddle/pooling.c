@@ -1,5 +1,5 @@
 /* Paddle's pooling. The call's variant is the number of spatial axes. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 #include "ops/vision.h"
 
 #include <math.h>
@@ -29,7 +29,7 @@ static proa_dim *overhang(proa_call *call, proa_dim *size, const proa_window *wi
     proa_dims *dims = call->dims;
     int64_t slack = window->stride[axis] - 1;
     int64_t least = proa_arg_int(call, "ceil_mode", 0) ? slack : 0;
-    proa_dim *padded = proa_dim_add(dims, size, proa_pd_padding(dims, window, axis));
+    proa_dim *padded = proa_dim_add(dims, size, proa_padding_of(dims, window, axis));
     proa_dim *shortfall = proa_dim_linear(dims, padded, -1, window->size[axis]);
     return proa_dim_min(dims, proa_dim_max(dims, shortfall, proa_dim_constant(dims, least)),
                         proa_dim_constant(dims, least + slack));
@@ -74,9 +74,8 @@ proa_value *proa_pd_pool(proa_call *call) {
     return proa_pd_restore_format(call, x);
 }
 
-/* The sum over a window is its mean, with every cell counted, times its area. */
 proa_value *proa_pd_lp_pool(proa_call *call) {
-    double order = proa_arg_real(call, "norm_type", 2), area = 1;
+    double order = proa_arg_real(call, "norm_type", 2);
     if (proa_arg_int(call, "global_pooling", 0) || proa_arg_int(call, "adaptive", 0))
         return PROA_REFUSE(call, "global_pooling and adaptive are not supported");
     proa_value *x = proa_pd_image(call);
@@ -84,14 +83,7 @@ proa_value *proa_pd_lp_pool(proa_call *call) {
     if (order == INFINITY)
         return proa_pd_restore_format(call, pool_windows(call, x, PROA_REDUCE_MAX));
     proa_attrs attrs = read_pool(call, x, PROA_REDUCE_PADDED_MEAN);
-    proa_window *window = &attrs.pool.window;
-    for (int i = 0; i < call->variant; i++) {
-        window->after[i] = proa_dim_add(call->dims, window->after[i], attrs.pool.overhang[i]);
-        attrs.pool.overhang[i] = call->dims->zero;
-        area *= (double)window->size[i];
-    }
-    x = with(call, PROA_POWER, x, order);
-    x = scaled(call, proa_build(call->graph, &proa_op_pool, &x, 1, &attrs), area);
+    x = proa_pool_sums(call, with(call, PROA_POWER, x, order), attrs);
     return proa_pd_restore_format(call, with(call, PROA_POWER, x, 1 / order));
 }
 
@@ -217,7 +209,7 @@ proa_value *proa_pd_unpool(proa_call *call) {
 /* The largest of each run of `groups` channels. */
 proa_value *proa_pd_maxout(proa_call *call) {
     proa_value *x = call->x;
-    int axis = proa_pd_axis(call, "axis", 1);
+    int axis = proa_arg_axis(call, "axis", 1);
     proa_dim *groups = proa_pd_dim(call, "groups", 1), *dims[PROA_MAX_RANK + 1];
     if (proa_call_failed(call)) return NULL;
     for (int i = 0; i < x->type.rank; i++) dims[i + (i > axis)] = x->type.dims[i];

@@ -1,15 +1,9 @@
 /* Paddle's products of vectors and matrices. */
-#include "import/paddle/shorthand.h"
-
-/* A vector is never transposed. */
-static proa_value *factor(proa_call *call, const char *name, const char *flag) {
-    proa_value *x = proa_arg_tensor(call, name);
-    bool is_transposed = x && x->type.rank > 1 && proa_arg_int(call, flag, 0);
-    return is_transposed ? proa_swap_last_axes(call->graph, x) : x;
-}
+#include "import/paddle/rules.h"
 
 proa_value *proa_pd_matmul(proa_call *call) {
-    proa_value *x = factor(call, "x", "transpose_x"), *y = factor(call, "y", "transpose_y");
+    proa_value *x = proa_transposed_if(call, proa_arg_tensor(call, "x"), "transpose_x");
+    proa_value *y = proa_transposed_if(call, proa_arg_tensor(call, "y"), "transpose_y");
     return proa_matmul(call->graph, x, y);
 }
 
@@ -30,7 +24,7 @@ proa_value *proa_pd_flattened_matmul(proa_call *call) {
     if (!y) return NULL;
     int64_t x_split = proa_arg_int(call, "x_num_col_dims", 1);
     int64_t y_split = proa_arg_int(call, "y_num_col_dims", 1);
-    proa_value *a = proa_pd_as_matrix(call, x, x_split), *b = proa_pd_as_matrix(call, y, y_split);
+    proa_value *a = proa_as_matrix(call, x, x_split), *b = proa_as_matrix(call, y, y_split);
     proa_value *product = proa_matmul(call->graph, a, b);
     if (!product) return NULL;
     proa_dim *dims[2 * PROA_MAX_RANK];
@@ -61,13 +55,6 @@ proa_value *proa_pd_matrix_power(proa_call *call) {
     for (; exponent; exponent >>= 1, x = proa_matmul(call->graph, x, x))
         if (exponent & 1) product = product ? proa_matmul(call->graph, product, x) : x;
     return product;
-}
-
-proa_value *proa_pd_einsum(proa_call *call) {
-    const proa_attribute *equation = proa_arg_attribute(call, "equation");
-    proa_list operands = proa_arg_tensors(call, "inputs");
-    if (!equation || !equation->text) return PROA_INVALID(call, "'equation' is missing");
-    return proa_einsum(call->graph, equation->text, operands.items, operands.count);
 }
 
 proa_value *proa_pd_bilinear(proa_call *call) {

@@ -1,5 +1,5 @@
 /* Paddle's recurrent layers, and the backtrace of a beam search. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 #include "ops/control.h"
 #include "ops/layers.h"
 
@@ -26,7 +26,7 @@ proa_value *proa_pd_rnn(proa_call *call) {
     if (!count || weights.count % (4 * directions) || count / directions != layers ||
         starts.count != 1 + (mode == LSTM))
         return PROA_INVALID(call, "it has the wrong number of weights or states");
-    proa_value **states = proa_graph_alloc(graph, 2 * (size_t)count, sizeof(proa_value *));
+    proa_value **states = proa_call_values(call, 2 * (size_t)count);
     proa_value **ends = proa_call_results(call, starts.count), *x = call->x, *steps[2];
     if (!states || !ends) return NULL;
 

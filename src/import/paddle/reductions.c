@@ -1,5 +1,5 @@
 /* Paddle's reductions, running totals and counts. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 #include "ops/control.h"
 
 #include <math.h>
@@ -137,7 +137,7 @@ static proa_value *tally(proa_call *call, proa_dim *size, proa_value *bins, proa
 
 proa_value *proa_pd_bincount(proa_call *call) {
     proa_value *bins = cast(call, flat(call, call->x), PROA_I64);
-    proa_pd_require_counts(call, bins);
+    proa_require_counts(call, bins, "an element is negative");
     proa_value *sizes[] = {with(call, PROA_ADD, bins, 1),
                            flat(call, proa_pd_number(call, "minlength", PROA_I64, 0))};
     proa_value *size = wholly_reduced(call, proa_concat(call->graph, sizes, 2, 0), PROA_REDUCE_MAX);

@@ -1,5 +1,5 @@
 /* Paddle's interpolations. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 #include "ops/vision.h"
 
 enum { NEAREST, BICUBIC };

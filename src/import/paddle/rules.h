@@ -1,9 +1,8 @@
-/* The translators of Paddle's ops, and what they share. To add an op, give it a row in rules.def.
- */
+/* The translators of Paddle's ops, and what they share. A new op needs a row in rules.def. */
 #ifndef PROA_IMPORT_PADDLE_RULES_H
 #define PROA_IMPORT_PADDLE_RULES_H
 
-#include "import/call.h"
+#include "import/common.h"
 
 #define RULE(pir, legacy, translator, ...) proa_translator translator;
 #include "import/paddle/rules.def"
@@ -24,8 +23,7 @@ proa_dim *proa_pd_dim(proa_call *call, const char *name, int64_t fallback);
 /* As proa_arg_dims, for up to PROA_MAX_LIST of them. */
 int proa_pd_many_dims(proa_call *call, const char *name, proa_dim ***out_dims);
 
-/* An argument that is an axis of x; and one that lists axes of x, as a bit for each. */
-int proa_pd_axis(proa_call *call, const char *name, int64_t fallback);
+/* An argument that lists axes of x, as a bit for each. */
 int64_t proa_pd_axes(proa_call *call, const char *name);
 
 /* For an op that works along its "axis", which this returns. Makes call->x a vector if it has rank
@@ -40,9 +38,6 @@ proa_value *proa_pd_restore_format(proa_call *call, proa_value *x);
 
 /* Refuses an op that was exported for training. */
 void *proa_pd_refuse_training(proa_call *call);
-
-/* 1 or 0. */
-proa_dim *proa_pd_is_negative(proa_dims *dims, proa_dim *dim);
 
 /* Whether a dim is read from a tensor's elements, so that only a run tells if it is 0 or -1. */
 bool proa_pd_is_from_data(const proa_dim *dim);
@@ -59,7 +54,6 @@ bool proa_pd_is_per_axis(proa_call *call, const char *name, int count);
 void proa_pd_read_per_axis(proa_call *call, const char *name, int64_t least, int64_t *numbers);
 /* Completes a window whose size is set. Without an image, its padding must be explicit. */
 void proa_pd_read_window(proa_call *call, const proa_value *x, proa_window *window);
-proa_dim *proa_pd_padding(proa_dims *dims, const proa_window *window, int axis);
 
 /* ---- The rest ---- */
 
@@ -68,12 +62,6 @@ proa_translator proa_pd_sample_cross_entropy, proa_pd_mse_loss, proa_pd_ctc_loss
 
 /* Casts two operands to one dtype. */
 void proa_pd_promote(proa_call *call, proa_value **x, proa_value **y);
-
-/* Fails the run if any of these integers is negative. */
-void proa_pd_require_counts(proa_call *call, proa_value *counts);
-
-/* The axes before `split` make the rows, and the rest the columns. */
-proa_value *proa_pd_as_matrix(proa_call *call, proa_value *x, int64_t split);
 
 /* For each value, how many elements of its sorted sequence are below it, or with `right` not above.
  * One sequence may serve all the values. */

@@ -1,5 +1,5 @@
 /* Paddle's ops that give the same elements another shape or order. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 #include "ops/sparse.h"
 #include "ops/support.h"
 
@@ -36,7 +36,7 @@ static proa_value *reshape_by_data(proa_call *call, proa_dim **shape, int rank) 
     const proa_type *type = &call->x->type;
     proa_dim *total = count_of(call, call->x), *is_open[PROA_MAX_RANK];
     for (int i = 0; i < rank; i++) {
-        is_open[i] = proa_pd_is_negative(dims, shape[i]);
+        is_open[i] = is_negative(dims, shape[i]);
         proa_require(call->graph, proa_dim_linear(dims, shape[i], 1, 1), PROA_AT_LEAST, dims->zero,
                      "a dim is below -1");
         shape[i] = proa_dim_max(dims, shape[i], is_open[i]);
@@ -88,8 +88,8 @@ proa_value *proa_pd_reshape(proa_call *call) {
 proa_value *proa_pd_flatten(proa_call *call) {
     const proa_type *type = &call->x->type;
     if (type->rank == 0) return flat(call, call->x);
-    int first = proa_pd_axis(call, "start_axis", 1);
-    int last = proa_pd_axis(call, "stop_axis", 1);
+    int first = proa_arg_axis(call, "start_axis", 1);
+    int last = proa_arg_axis(call, "stop_axis", 1);
     if (first > last) return PROA_INVALID(call, "start_axis is after stop_axis");
     proa_dim *dims[PROA_MAX_RANK];
     int merged = last - first, rank = type->rank - merged;
@@ -125,7 +125,7 @@ proa_value *proa_pd_unsqueeze(proa_call *call) {
 proa_value *proa_pd_transpose(proa_call *call) {
     int64_t order[PROA_MAX_RANK];
     int rank = call->x->type.rank, count = proa_arg_ints(call, "perm", order);
-    if (count != rank) return PROA_INVALID(call, "'perm' has %d axes, not %d", count, rank);
+    if (!proa_call_has_count(call, "perm", count, rank)) return NULL;
     for (int i = 0; i < rank; i++) order[i] = proa_call_axis(call, order[i], rank);
     return (call->x->type.sparse ? proa_sparse_transpose : proa_transpose)(call->graph, call->x,
                                                                            order);
@@ -133,16 +133,7 @@ proa_value *proa_pd_transpose(proa_call *call) {
 
 /* The first flatten, which makes a matrix. */
 proa_value *proa_pd_flatten_to_matrix(proa_call *call) {
-    return proa_pd_as_matrix(call, call->x, proa_arg_int(call, "axis", 1));
-}
-
-proa_value *proa_pd_as_matrix(proa_call *call, proa_value *x, int64_t split) {
-    const proa_type *type = &x->type;
-    if (split < 0 || split > type->rank)
-        return PROA_INVALID(call, "rank %d cannot be split at %" PRId64, type->rank, split);
-    proa_dim *dims[] = {proa_dim_product(call->dims, type->dims, (int)split),
-                        proa_dim_product(call->dims, type->dims + split, type->rank - (int)split)};
-    return proa_reshape(call->graph, x, dims, 2);
+    return proa_as_matrix(call, call->x, proa_arg_int(call, "axis", 1));
 }
 
 /* A -1 keeps the operand's dim. */

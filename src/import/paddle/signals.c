@@ -1,5 +1,5 @@
 /* Paddle's complex numbers, Fourier transforms and frames. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 
 /* ---- Complex numbers ---- */
 

@@ -1,5 +1,5 @@
 /* Paddle's ops that read or write a slice, or that pad. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 
 static void whole_spans(proa_call *call, proa_span *spans) {
     for (int axis = 0; axis < call->x->type.rank; axis++)
@@ -9,7 +9,7 @@ static void whole_spans(proa_call *call, proa_span *spans) {
 /* An index i is written as i to i + 1, even when i is -1. */
 static proa_span single_span(proa_call *call, proa_dim *size, proa_dim *index) {
     proa_dims *dims = call->dims;
-    index = proa_dim_add(dims, index, proa_dim_mul(dims, proa_pd_is_negative(dims, index), size));
+    index = from_start(dims, index, size);
     const char *what = "an index is out of range";
     proa_require(call->graph, index, PROA_AT_LEAST, dims->zero, what);
     proa_require(call->graph, size, PROA_AT_LEAST, proa_dim_linear(dims, index, 1, 1), what);

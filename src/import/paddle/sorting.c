@@ -1,5 +1,5 @@
 /* Paddle's ops that sort and search. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 
 /* The first `count` elements once sorted, and their indices as the second result. */
 static proa_value *first_sorted(proa_call *call, int axis, proa_dim *count, bool descending) {
@@ -84,7 +84,7 @@ static proa_value *rows_to_reduce(proa_call *call, proa_type *result) {
             result->dims[result->rank++] = is_reduced ? call->dims->one : type->dims[axis];
     }
     proa_value *x = proa_transpose(call->graph, call->x, order);
-    return x ? proa_pd_as_matrix(call, x, kept) : NULL;
+    return x ? proa_as_matrix(call, x, kept) : NULL;
 }
 
 /* The variant says whether it skips NaN, which is sorted last. Otherwise the first NaN wins. */
@@ -144,7 +144,7 @@ proa_value *proa_pd_nonzero(proa_call *call) {
 
 /* With no axis, both kinds of unique flatten x. */
 static int axis_of_unique(proa_call *call) {
-    if (proa_arg_given(call, "axis")) return proa_pd_axis(call, "axis", 0);
+    if (proa_arg_given(call, "axis")) return proa_arg_axis(call, "axis", 0);
     call->x = flat(call, call->x);
     return 0;
 }

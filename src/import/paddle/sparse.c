@@ -2,7 +2,7 @@
 #include "ops/sparse.h"
 
 #include "import/paddle/paddle.h"
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 
 #include <string.h>
 
@@ -102,7 +102,7 @@ proa_value *proa_pd_mask_as(proa_call *call) {
 }
 
 proa_value *proa_pd_sparse_softmax(proa_call *call) {
-    return proa_sparse_softmax(call->graph, call->x, proa_pd_axis(call, "axis", -1));
+    return proa_sparse_softmax(call->graph, call->x, proa_arg_axis(call, "axis", -1));
 }
 
 /* ---- Products ---- */

@@ -1,5 +1,5 @@
 /* Paddle's functions that are too rare to be primitives. They are worked out in float64. */
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Paddle's ops whose results share memory with their operands, or with each other. */
 #include "import/views.h"
-#include "import/paddle/shorthand.h"
+#include "import/paddle/rules.h"
 
 #include <inttypes.h>
 
@@ -87,7 +87,7 @@ static proa_dim *padded_count(proa_call *call, proa_dim *count, proa_dtype dtype
 /* `chunks` hold the inputs, and are set to the outputs. What Paddle leaves unwritten is zero. */
 static proa_value *coalesce(proa_call *call, proa_value **chunks, int count, bool is_in_place) {
     proa_graph *graph = call->graph;
-    proa_value **pieces = proa_graph_alloc(graph, 2 * (size_t)count, sizeof(proa_value *));
+    proa_value **pieces = proa_call_values(call, 2 * (size_t)count);
     if (!chunks || !pieces || proa_call_failed(call)) return NULL;
     proa_dtype dtype = proa_pd_dtype(call, chunks[0]->type.dtype);
     bool copies = proa_arg_int(call, "copy_data", 0), sets = proa_arg_int(call, "set_constant", 0);

@@ -2,8 +2,6 @@
 #include "import/paddle/rules.h"
 #include "ops/support.h"
 
-#include <inttypes.h>
-
 proa_value *proa_pd_image(proa_call *call) {
     int rank = call->x->type.rank;
     if (rank == call->variant + 2) return proa_pd_channels_first(call);
@@ -11,24 +9,11 @@ proa_value *proa_pd_image(proa_call *call) {
 }
 
 bool proa_pd_is_per_axis(proa_call *call, const char *name, int count) {
-    if (count != call->variant)
-        PROA_INVALID(call, "'%s' has %d items, not %d", name, count, call->variant);
-    return !proa_call_failed(call);
-}
-
-static int64_t within_window(proa_call *call, const char *name, int64_t number, int64_t least) {
-    if (number >= least && number <= PROA_MAX_WINDOW) return number;
-    PROA_INVALID(call, "'%s' has %" PRId64 ", which is not between %" PRId64 " and %d", name,
-                 number, least, PROA_MAX_WINDOW);
-    return least;
+    return proa_call_has_count(call, name, count, call->variant);
 }
 
 void proa_pd_read_per_axis(proa_call *call, const char *name, int64_t least, int64_t *numbers) {
-    int64_t given[PROA_MAX_RANK];
-    int count = proa_arg_ints(call, name, given);
-    bool is_given = count && proa_pd_is_per_axis(call, name, count);
-    for (int i = 0; i < call->variant; i++)
-        numbers[i] = is_given ? within_window(call, name, given[i], least) : least;
+    proa_read_window_numbers(call, name, call->variant, least, numbers);
 }
 
 /* SAME pads so that the result has ceil(size / stride) cells, and forgets the dilation. */
@@ -48,18 +33,11 @@ void proa_pd_read_window(proa_call *call, const proa_value *x, proa_window *wind
 
     int64_t pads[PROA_MAX_RANK] = {0};
     int count = algorithm == EXPLICIT ? proa_arg_ints(call, "paddings", pads) : 0;
-    bool has_both_ends = count == 2 * call->variant;
-    if (count && !has_both_ends) proa_pd_is_per_axis(call, "paddings", count);
+    int per_axis = count == 2 * call->variant ? 2 : 1;
+    if (count) proa_read_window_numbers(call, "paddings", per_axis * call->variant, 0, pads);
     for (int i = 0; i < call->variant; i++) {
-        int64_t before = pads[has_both_ends ? 2 * i : i],
-                after = pads[has_both_ends ? 2 * i + 1 : i];
-        window->before[i] =
-            proa_dim_constant(call->dims, within_window(call, "paddings", before, 0));
-        window->after[i] = proa_dim_constant(call->dims, within_window(call, "paddings", after, 0));
+        window->before[i] = proa_dim_constant(call->dims, pads[per_axis * i]);
+        window->after[i] = proa_dim_constant(call->dims, pads[per_axis * (i + 1) - 1]);
         if (algorithm == SAME) pad_same(call->dims, x->type.dims[2 + i], window, i);
     }
-}
-
-proa_dim *proa_pd_padding(proa_dims *dims, const proa_window *window, int axis) {
-    return proa_dim_add(dims, window->before[axis], window->after[axis]);
 }

@@ -12,21 +12,15 @@
 
 /* ---- Protobuf ---- */
 
-enum { MOST_VARINT_BYTES = 10, MOST_TENSOR_BYTES = (PROA_MAX_RANK + 1) * (1 + MOST_VARINT_BYTES) };
-
-static uint8_t *put_varint(uint8_t *at, uint64_t number) {
-    for (; number >= 0x80; number >>= 7) *at++ = (uint8_t)number | 0x80;
-    *at++ = (uint8_t)number;
-    return at;
-}
+enum { MOST_TENSOR_BYTES = (PROA_MAX_RANK + 1) * (1 + PROA_MAX_VARINT) };
 
 /* Not by protobuf-c, which would leave out a dtype of 0, and Paddle requires one. */
 static uint8_t *put_tensor(uint8_t *at, int64_t dtype, const int64_t *dims, size_t rank) {
     *at++ = 1 << 3 | PROA_VARINT;
-    at = put_varint(at, (uint64_t)dtype);
+    at = proa_put_varint(at, (uint64_t)dtype);
     for (size_t axis = 0; axis < rank; axis++) {
         *at++ = 2 << 3 | PROA_VARINT;
-        at = put_varint(at, (uint64_t)dims[axis]);
+        at = proa_put_varint(at, (uint64_t)dims[axis]);
     }
     return at;
 }
@@ -136,18 +130,18 @@ static uint8_t *edit_message(editor *e, int depth, size_t at, size_t end, uint8_
             continue;
         }
         *out++ = key;
-        uint8_t *inner = out + MOST_VARINT_BYTES;
+        uint8_t *inner = out + PROA_MAX_VARINT;
         const uint8_t *inner_end = edit_message(e, depth + 1, f.payload, f.end, inner);
         if (!inner_end) return NULL;
         size_t size = (size_t)(inner_end - inner);
-        out = (uint8_t *)memmove(put_varint(out, size), inner, size) + size;
+        out = (uint8_t *)memmove(proa_put_varint(out, size), inner, size) + size;
     }
     return out;
 }
 
 static bool write_legacy(editor *e, FILE *out) {
     /* A dim of one byte becomes at most a key and a varint; no other byte grows by more. */
-    uint8_t *copy = malloc((e->file->size + MOST_TENSOR_BYTES) * (1 + MOST_VARINT_BYTES));
+    uint8_t *copy = malloc((e->file->size + MOST_TENSOR_BYTES) * (1 + PROA_MAX_VARINT));
     const uint8_t *end = copy ? edit_message(e, 0, 0, e->file->size, copy) : NULL;
     if (end) fwrite(copy, 1, (size_t)(end - copy), out);
     free(copy);

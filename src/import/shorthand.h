@@ -1,8 +1,8 @@
 /* Short names for what translators build most, so that a formula reads like one. */
-#ifndef PROA_IMPORT_PADDLE_SHORTHAND_H
-#define PROA_IMPORT_PADDLE_SHORTHAND_H
+#ifndef PROA_IMPORT_SHORTHAND_H
+#define PROA_IMPORT_SHORTHAND_H
 
-#include "import/paddle/rules.h"
+#include "import/call.h"
 #include "ops/complex.h"
 #include "ops/indexing.h"
 #include "ops/math.h"
@@ -78,6 +78,16 @@ static inline proa_value *reciprocal(proa_call *call, proa_value *x) {
 static inline proa_value *dim_as(proa_call *call, proa_dtype dtype, proa_dim *dim) {
     proa_value *vector = proa_dims_vector(call->graph, PROA_I64, &dim, 1);
     return cast(call, proa_reshape(call->graph, vector, NULL, 0), dtype);
+}
+
+/* 1 or 0. */
+static inline proa_dim *is_negative(proa_dims *dims, proa_dim *dim) {
+    return proa_dim_is_positive(dims, proa_dim_linear(dims, dim, -1, 0));
+}
+
+/* An index that may count from the end. */
+static inline proa_dim *from_start(proa_dims *dims, proa_dim *index, proa_dim *length) {
+    return proa_dim_add(dims, index, proa_dim_mul(dims, is_negative(dims, index), length));
 }
 
 static inline proa_dim *count_of(proa_call *call, const proa_value *x) {
