@@ -80,6 +80,11 @@ class Writer:
         declared = dense(*shape, dtype=f"{array.dtype.kind}{8 * array.itemsize}")
         return self.op("assign_value", declared, shape=shape, values=values, dtype=array.dtype.name)
 
+    def parameter(self, name, declared):
+        result = {"%": next(self._results), "TT": declared}
+        self._ops.append({"#": "p", "A": [0, 1, 1, name], "O": result})
+        return result
+
     def combine(self, *members):
         return self.op("0.combine", vector(*(each["TT"] for each in members)), *members)
 

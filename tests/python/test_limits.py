@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 import large_graphs
+import large_programs
 import predict_models
 import proa
 from onnx_tools import parse
@@ -275,18 +276,24 @@ def test_the_command_takes_both(tmp_path):
 # ---- Scale ----
 
 
-def seconds_for(shape, count):
-    model, expected = shape(count)
-    program, start = model.SerializeToString(), time.process_time()
-    *_, last = proa.load_bytes(program, threads=1).run({"x": ONES}).values()
+def seconds_for(shape, count, folder):
+    if shape in large_graphs.SHAPES:
+        model, expected = shape(count)
+        onnx.save(model, path := folder / "model.onnx")
+    else:
+        path, expected = shape(count, folder)
+    start = time.process_time()
+    *_, last = proa.load(path, threads=1).run({"x": ONES}).values()
     assert last.flat[0] == expected
     return time.process_time() - start
 
 
 @pytest.mark.parametrize("count", [4000, pytest.param(40_000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("shape", large_graphs.SHAPES, ids=lambda shape: shape.__name__)
-def test_loading_is_near_linear(shape, count, record_property):
+@pytest.mark.parametrize(
+    "shape", large_graphs.SHAPES + large_programs.SHAPES, ids=lambda shape: shape.__name__
+)
+def test_loading_is_near_linear(shape, count, tmp_path, record_property):
     """Ten times the ops would take a hundred times as long if it were quadratic."""
-    small, large = seconds_for(shape, count // 10), seconds_for(shape, count)
+    small, large = (seconds_for(shape, n, tmp_path) for n in (count // 10, count))
     record_property("seconds", f"{large:.2f}")
     assert large < 30 * small + 0.1
