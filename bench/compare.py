@@ -117,7 +117,7 @@ def compare(
 
 def is_wrong(case: Case, engine: str, score: Score | None) -> bool:
     if not score:
-        return not TIMED[engine].is_peer
+        return not TIMED[engine].is_peer and engine != OTHER
     tolerance = QUANTISED_TOLERANCE if case.model.is_quantised else TIMED[engine].tolerance
     return not score.error < tolerance
 

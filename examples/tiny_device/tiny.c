@@ -9,11 +9,6 @@ static const proa_host *proa;
 
 /* ---- Kernels. Their arrays are packed rows, as their keys ask. ---- */
 
-static bool is_exact(const proa_node *node) {
-    int64_t flag[PROA_MAX_RANK];
-    return proa->integers(node, "is_exact", NULL, flag) == 1 && flag[0];
-}
-
 static int64_t count_of(const proa_array *array) {
     int64_t count = 1;
     for (int axis = 0; axis < array->rank; axis++) count *= array->shape[axis];
@@ -25,7 +20,7 @@ static float bias_at(const proa_launch *launch, int64_t index) {
 }
 
 static bool accepts_conv(const proa_node *node) {
-    return proa->value(node, 0, NULL).rank == 4 && !is_exact(node);
+    return proa->value(node, 0, NULL).rank == 4;
 }
 
 static void run_conv(const proa_launch *launch) {
@@ -58,7 +53,7 @@ static void run_conv(const proa_launch *launch) {
 
 /* With one matrix on the right, the left is only so many rows. */
 static bool accepts_matmul(const proa_node *node) {
-    return proa->value(node, 1, NULL).rank == 2 && !is_exact(node);
+    return proa->value(node, 1, NULL).rank == 2;
 }
 
 static void run_matmul(const proa_launch *launch) {

@@ -18,7 +18,7 @@ typedef struct layer {
 /* What a device refuses runs on the CPU. */
 static bool accepts(const proa_node *node) {
     proa_value_info filter = proa->value(node, FILTER, NULL);
-    return filter.rank == 4 && filter.is_constant && !xpu_attribute(node, "is_exact", NULL);
+    return filter.rank == 4 && filter.is_constant;
 }
 
 /* Into [tap, group, input, output], which is the order that `add_tap` reads. */

@@ -1,11 +1,6 @@
 /* The matrix product: a [..., m, k] times b [..., k, n], plus an optional bias [n]. */
 #include "xpu.h"
 
-/* Sums of whole numbers that must be exact outgrow a float, so they are left to the CPU. */
-static bool accepts(const proa_node *node) {
-    return !xpu_attribute(node, "is_exact", NULL);
-}
-
 /* The operand's matrix for one of the result's. Their leading axes broadcast. */
 static const float *matrix_for(const proa_array *x, const proa_array *y, int64_t index) {
     const float *matrix = x->data;
@@ -41,6 +36,5 @@ const proa_kernel xpu_matmul = {.op = "matmul",
                                 .layout = PROA_LAYOUT_ROWS,
                                 .dtypes = F32,
                                 .name = "product",
-                                .accepts = accepts,
                                 .scratch_size = xpu_entry_size,
                                 .run = run};

@@ -19,7 +19,8 @@ from PIL import Image, ImageDraw
 
 import proa
 
-ROOT = Path(__file__).resolve().parents[2]
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
 sys.path += [str(ROOT / "tests" / "python"), str(ROOT / "bench")]
 
 import classics  # noqa: E402
@@ -28,6 +29,7 @@ from inputs import printed_pages  # noqa: E402
 
 COMMAND = Path(proa.__file__).parent / "proa"
 OCR_MODELS = Path(proa.__file__).parents[2] / "models"
+PYTEST = sys.executable, "-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider"
 
 TARGETS = {1: 2.0, 32: 1.0}  # PyTorch's time over proa's, for each batch
 MOST_FOR_A_NEW_SHAPE = 1.2
@@ -89,8 +91,9 @@ def execute(*words, **variables):
     return subprocess.run([str(word) for word in words], env=os.environ | variables).returncode == 0
 
 
-def all_pass(commands):
-    return not [words for words in commands if not execute(*words)]
+def all_pass(commands, **variables):
+    """A failure does not stop the rest."""
+    return not [words for words in commands if not execute(*words, **variables)]
 
 
 def borrow_nvidias_wheels():
@@ -111,8 +114,7 @@ def conformance(args):
 
 
 def cases(args):
-    words = "-m", "pytest", "-q", "-p", "no:cacheprovider", Path(__file__).with_name("cases.py")
-    return execute(sys.executable, *words, PROA_TEST_DEVICE=args.device.partition(":")[0])
+    return execute(*PYTEST, HERE / "cases.py", PROA_TEST_DEVICE=args.device.partition(":")[0])
 
 
 def models(args):
@@ -244,17 +246,16 @@ def bench(args):
 
 
 def libraries(args):
-    vendor, here = args.device.partition(":")[0], Path(__file__).parent
+    vendor = args.device.partition(":")[0]
     if vendor == "hip":
         raise Skipped("no library is used on HIP")
     variables = {"PROA_GPU_LIBRARIES": "always", "PROA_TEST_DEVICE": vendor}
-    pytest = sys.executable, "-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider", "-m", ""
     runs = [
         (COMMAND, "check", "--device", args.device),
-        (*pytest, here / "library_cases.py"),
-        (sys.executable, "-u", here / "time_libraries.py", *sys.argv[1:]),
+        (*PYTEST, "-m", "", HERE / "library_cases.py"),
+        (sys.executable, "-u", HERE / "time_libraries.py", *sys.argv[1:]),
     ]
-    return not [words for words in runs if not execute(*words, **variables)]
+    return all_pass(runs, **variables)
 
 
 STEPS = {

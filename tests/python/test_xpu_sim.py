@@ -16,6 +16,7 @@ from PIL import Image
 
 import proa
 import six_kinds
+from onnx_tools import parse
 from oracle import MODEL_TOLERANCE, OP_TOLERANCE, assert_agrees, error_of
 from project import LINE_READER, ROOT, command, complaint, execute, random_line
 from slanet import SLANETS, slanets_that_agree
@@ -407,6 +408,21 @@ def test_an_in_place_op_may_be_named_without_its_underscore():
     report = proa.inspect(program, "json", device=CHIPS[1], cpu_ops="set_value_with_tensor")
     kept = [step for step in json.loads(report)["steps"] if step["why"] == "asked for by name"]
     assert any(step["from"].startswith("set_value_with_tensor_ ") for step in kept)
+
+
+@on_each_chip
+@pytest.mark.parametrize("op", ["MatMulInteger", "ConvInteger"])
+def test_integer_products_are_exact_on_the_chip(chip, op):
+    """The sums are ten times what a float32 can count to."""
+    x, w = random.integers(200, 256, (2, 8, 3600)).astype(np.uint8)
+    wanted = x.astype(int) @ w.T
+    x, w = (a.reshape(8, 400, 3, 3) for a in (x, w)) if op == "ConvInteger" else (x, w.T)
+    model = parse(f"g (uint8{list(x.shape)} x) => (int32 y) {{ y = {op}(x, w) }}", 17, w=w)
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    loaded = proa.load_bytes(model.SerializeToString(), device=chip, placement="device")
+    places = {s["place"] for s in loaded.placement()["steps"] if s["op"] in ("conv", "matmul")}
+    assert places and "cpu" not in places
+    np.testing.assert_array_equal(loaded(x).reshape(8, 8), wanted)
 
 
 def test_inspect_needs_no_weights(tmp_path):
