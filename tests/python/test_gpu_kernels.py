@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 import proa
+from onnx_tools import parse, run_onnxruntime
 from oracle import MODEL_TOLERANCE, assert_agrees
 from project import BUILD, LINE_READER, PIR_TYPES, ROOT, command, execute, random_line
 from test_onnx_models import from_hub, logits_of, sentences, with_outputs  # noqa: F401
@@ -74,6 +75,30 @@ def test_minilm(from_hub):  # noqa: F811
     path = from_hub(MINILM)
     feeds = [sentences(1, 7), sentences(2, 70)]
     assert_agrees_on_the_device(lambda **given: proa.load(path, **given), feeds)
+
+
+def test_the_kernels_that_the_line_reader_has_no_use_for(tmp_path):
+    text = """g (float[n, 2, h, w] x, float[3, 2, 2, 2] filter, float[n, 3, 3, 2] grid,
+                 int32[3, 3] square)
+              => (float[?, ?, ?, ?] y, int32[3, 3] product) {
+        product = MatMul(square, square)
+        nearest = Resize <coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">
+            (x, , twice)
+        linear = Resize <mode = "linear"> (x, , twice)
+        convolved = Conv(nearest, filter)
+        first = GridSample(convolved, grid)
+        second = GridSample(linear, grid)
+        y = Concat <axis = 1> (first, second, first)
+    }"""
+    onnx.save(parse(text, 17, twice=np.float32([1, 1, 2, 2])), path := tmp_path / "model.onnx")
+    draw = np.random.default_rng(0).uniform
+    shapes = {"x": (2, 2, 5, 7), "filter": (3, 2, 2, 2), "grid": (2, 3, 3, 2)}
+    feed = {name: draw(-1, 1, shape).astype(np.float32) for name, shape in shapes.items()}
+    feed["square"] = draw(-99, 99, (3, 3)).astype(np.int32)
+    model = proa.load(path, "opencl", placement="device")
+    kernels = {step["kernel"] for step in model.placement()["steps"] if step["place"] != "cpu"}
+    assert kernels >= {"plain_matmul", "plain_conv", "resize", "resample", "sample", "concat"}
+    assert_agrees(model, [feed], run_onnxruntime(path, [feed]), MODEL_TOLERANCE)
 
 
 def test_halves_round_as_in_numpy():
