@@ -64,6 +64,18 @@ TEST(it_fits_the_scores_and_leaves_the_other_rows) {
     proa_optimizer_free(optimizer);
 }
 
+TEST(each_phase_can_be_profiled) {
+    proa_optimizer *optimizer = new_optimizer();
+    proa_context *update = proa_optimizer_context(optimizer, PROA_UPDATE_PHASE);
+    proa_context *gradients = proa_optimizer_context(optimizer, PROA_GRADIENT_PHASE);
+    proa_context_set_profiling(update, true);
+    take_steps(optimizer, 1);
+    proa_layer layer;
+    assert_true(proa_context_layer(update, 0, &layer));
+    assert_false(proa_context_layer(gradients, 0, &layer));
+    proa_optimizer_free(optimizer);
+}
+
 TEST(a_state_need_not_be_aligned) {
     proa_optimizer *first = new_optimizer(), *second = new_optimizer();
     take_steps(first, 3);
@@ -103,6 +115,7 @@ TEST(a_loss_that_cannot_be_trained_is_refused) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_fits_the_scores_and_leaves_the_other_rows),
+        cmocka_unit_test(each_phase_can_be_profiled),
         cmocka_unit_test(a_state_need_not_be_aligned),
         cmocka_unit_test(a_loss_that_cannot_be_trained_is_refused),
     };

@@ -183,6 +183,22 @@ def test_a_classifier_takes_other_classes(paddle, export, tmp_path, legacy):
     assert paddle.declared_shapes(program_of(out))[-3:] == [[-1, 4]] * 3
 
 
+@pytest.mark.parametrize(
+    ("classes", "label", "words"),
+    [
+        ("red\nblue\nred\n", "0", "label.txt, line 3: 'red' is there twice"),
+        ("0 red\n2 blue\n", "0", "label.txt, line 2: it must be the number 1"),
+        ("red\n", "0", "at least 2 classes"),
+        ("red\nblue\n", "2", "line 1: the classes go from 0 to 1, so there is no 2"),
+    ],
+)
+def test_classes_that_do_not_fit(classifier, tmp_path, classes, label, words):
+    (tmp_path / "label.txt").write_text(classes)
+    data = cases.write_patches(tmp_path / "data", COLOURS, 3, "{path} " + label)
+    with pytest.raises(proa.InputError, match=words):
+        proa.train(classifier, data, tmp_path / "out", classes=tmp_path / "label.txt", **BRIEF)
+
+
 def test_classes_go_by_number_or_name(classifier, tmp_path):
     forms = ["{path} {number}", "{path}\t{number}", "{path} {name}", "{path}\t{name}"]
     for i, row in enumerate(forms):
@@ -379,6 +395,8 @@ def test_rows_are_found_between_the_marks_of_a_long_list(classifier, tmp_path):
     [
         (["--freeze", "nothing"], 2, "there is no weight 'nothing'"),
         (["--freeze", "100%"], 2, "freezes every weight"),
+        (["--freeze", "150%"], 2, "150% of the weights cannot be frozen"),
+        (["--max-width", "8"], 2, "max-width must be from 16 to 16384"),
         (["--batch", "0"], 2, "--batch takes a number"),
         (["--optimizer", "lion"], 2, "adamw or sgd"),
         (["--max-memory", "100K"], 1, "budget"),
