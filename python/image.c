@@ -29,8 +29,9 @@ static PyObject *convert_pixels(PyObject *Py_UNUSED(module), PyObject *arguments
     proa_pixels pixels;
     Py_ssize_t size;
     int is_wide;
-    if (!PyArg_ParseTuple(arguments, "y#iiip", &pixels.data, &size, &pixels.width, &pixels.height,
-                          &pixels.channels, &is_wide))
+    float pixel_aspect = 0;
+    if (!PyArg_ParseTuple(arguments, "y#iiip|f", &pixels.data, &size, &pixels.width, &pixels.height,
+                          &pixels.channels, &is_wide, &pixel_aspect))
         return NULL;
     pixels.stride = pixels.height > 0 ? (size_t)(size / pixels.height) : SIZE_MAX;
     pixels.dtype = is_wide ? PROA_U16 : PROA_U8;
@@ -38,6 +39,7 @@ static PyObject *convert_pixels(PyObject *Py_UNUSED(module), PyObject *arguments
     proa_image image;
     proa_error error;
     proa_code code = WITHOUT_GIL(proa_image_convert(&pixels, &image, &error));
+    image.pixel_aspect = pixel_aspect;
     return code ? raise_error(&error) : wrap_image(image);
 }
 

@@ -29,6 +29,9 @@ typedef struct proa_image {
     uint8_t *pixels;
     int width, height;
     size_t stride; /* bytes from one row to the next: at least 3 * width */
+    /* A pixel's height over its width, as a TIFF gives it; 0 is square. OCR stretches a fax by it.
+     */
+    float pixel_aspect;
 } proa_image;
 
 /* Allocates an image whose pixels are not yet set. */

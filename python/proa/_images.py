@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from numbers import Real
 from typing import IO, TYPE_CHECKING, Any, Protocol, TypeAlias, cast
 
 from _proa_command import find_pdfium
@@ -100,7 +101,7 @@ def _contents(source: Any) -> bytes | None:
     return bytes(source.read())
 
 
-def _from_array(source: Any) -> "_native.Image":
+def _from_array(source: Any, pixel_aspect: float = 0) -> "_native.Image":
     import numpy as np
 
     array = np.asarray(source)
@@ -121,12 +122,23 @@ def _from_array(source: Any) -> "_native.Image":
         raise InputError(f"an image's array must be uint8, uint16 or bool, not {array.dtype}")
     dense: Any = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
     height, width, channels = dense.shape
-    return _native.convert_pixels(dense, width, height, channels, dense.itemsize == 2)
+    return _native.convert_pixels(dense, width, height, channels, dense.itemsize == 2, pixel_aspect)
 
 
 def _is_pil(source: object) -> bool:
     pillow = sys.modules.get("PIL.Image")
     return pillow is not None and isinstance(source, pillow.Image)
+
+
+def _pixel_aspect(image: Any, upright_width: int) -> float:
+    """Pillow turns a TIFF as it loads it, and leaves its tags as they were."""
+    width, x_resolution, y_resolution = 256, 282, 283
+    tags = getattr(image, "tag_v2", {})
+    across, down = tags.get(x_resolution), tags.get(y_resolution)
+    if not (isinstance(across, Real) and isinstance(down, Real) and across and down):
+        return 0
+    aspect = float(across) / float(down)
+    return aspect if tags[width] == upright_width else 1 / aspect
 
 
 def _from_pil(image: Any, frame: int | None) -> "_native.Image":
@@ -137,6 +149,7 @@ def _from_pil(image: Any, frame: int | None) -> "_native.Image":
     try:
         image.seek(current if frame is None else frame)
         upright: Any = ImageOps.exif_transpose(image)
+        aspect = _pixel_aspect(image, upright.width)
     except (OSError, EOFError, SyntaxError, ValueError) as error:
         raise InputError(f"{name}: {error}") from error
     finally:
@@ -145,8 +158,8 @@ def _from_pil(image: Any, frame: int | None) -> "_native.Image":
     if upright.mode == "F":
         raise InputError(f"{name}: an image of floating-point samples is not supported")
     if upright.mode.startswith("I"):
-        return _from_array(upright.convert("I;16") if upright.mode == "I" else upright)
+        return _from_array(upright.convert("I;16") if upright.mode == "I" else upright, aspect)
     has_alpha = upright.mode[-1] in "Aa" or "transparency" in upright.info
     mode = "RGBA" if has_alpha else "RGB"
     pixels = (upright if upright.mode == mode else upright.convert(mode)).tobytes()
-    return _native.convert_pixels(pixels, upright.width, upright.height, len(mode), False)
+    return _native.convert_pixels(pixels, upright.width, upright.height, len(mode), False, aspect)

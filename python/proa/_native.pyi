@@ -107,7 +107,13 @@ Image: TypeAlias = object
 _Document: TypeAlias = object
 
 def convert_pixels(
-    pixels: bytes | NDArray[Any], width: int, height: int, channels: int, is_wide: bool, /
+    pixels: bytes | NDArray[Any],
+    width: int,
+    height: int,
+    channels: int,
+    is_wide: bool,
+    pixel_aspect: float = 0,
+    /,
 ) -> Image: ...
 def image_pixels(image: Image, /) -> tuple[bytearray, int, int]: ...
 def open_document(

@@ -10,24 +10,25 @@ proa_code proa_normalization_read(const proa_yaml *step, proa_normalization *nor
     return proa_fail(error, PROA_BAD_MODEL, "'std' cannot hold a zero");
 }
 
-static proa_value *per_channel(proa_builder *builder, const char *op, proa_value *x,
-                               float *numbers) {
-    proa_value *y = proa_builder_constant(builder, &(proa_tensor){numbers, PROA_F32, 3, {3, 1, 1}});
-    proa_arg args[] = {{.count = 1, .values = &x}, {.count = 1, .values = &y}};
-    return proa_builder_op(builder, op, args, 2).items[0];
+proa_channel_maps proa_channel_maps_of(const proa_normalization *normalization) {
+    proa_channel_maps maps;
+    for (int c = 0; c < 3; c++) {
+        maps.factors[c] = (float)(normalization->scale / normalization->deviation[c]);
+        maps.shifts[c] = (float)(-normalization->mean[c] / normalization->deviation[c]);
+    }
+    return maps;
+}
+
+static proa_value *per_channel(proa_builder *builder, float *numbers) {
+    return proa_builder_constant(builder, &(proa_tensor){numbers, PROA_F32, 3, {3, 1, 1}});
 }
 
 proa_value *proa_add_normalization(proa_builder *builder, proa_value *x,
                                    const proa_normalization *normalization) {
-    float factors[3], shifts[3];
-    for (int c = 0; c < 3; c++) {
-        factors[c] = (float)(normalization->scale / normalization->deviation[c]);
-        shifts[c] = (float)(-normalization->mean[c] / normalization->deviation[c]);
-    }
-    proa_arg operand = {.count = 1, .values = &x};
-    proa_arg axes = {"axis", 4, .integers = (int64_t[]){0, 3, 1, 2}};
-    proa_arg dtype = {"dtype", .text = "float32"};
-    x = proa_builder_op(builder, "transpose", (proa_arg[]){operand, axes}, 2).items[0];
-    x = proa_builder_op(builder, "cast", (proa_arg[]){operand, dtype}, 2).items[0];
-    return per_channel(builder, "add", per_channel(builder, "multiply", x, factors), shifts);
+    proa_channel_maps maps = proa_channel_maps_of(normalization);
+    proa_arg channels_first = {"axis", 4, .integers = (int64_t[]){0, 3, 1, 2}};
+    x = proa_add_op(builder, "transpose", x, channels_first);
+    x = proa_add_op(builder, "cast", x, (proa_arg){"dtype", .text = "float32"});
+    x = proa_add_binary(builder, "multiply", x, per_channel(builder, maps.factors));
+    return proa_add_binary(builder, "add", x, per_channel(builder, maps.shifts));
 }

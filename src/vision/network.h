@@ -19,6 +19,25 @@ typedef struct proa_normalization {
 proa_code proa_normalization_read(const proa_yaml *step, proa_normalization *normalization,
                                   proa_error *error);
 
+/* The same as byte * factor + shift. */
+typedef struct proa_channel_maps {
+    float factors[3], shifts[3];
+} proa_channel_maps;
+
+proa_channel_maps proa_channel_maps_of(const proa_normalization *normalization);
+
+/* The first result of an op on x and one more argument. */
+static inline proa_value *proa_add_op(proa_builder *builder, const char *op, proa_value *x,
+                                      proa_arg other) {
+    return proa_builder_op(builder, op, (proa_arg[]){{.count = 1, .values = &x}, other}, 2)
+        .items[0];
+}
+
+static inline proa_value *proa_add_binary(proa_builder *builder, const char *op, proa_value *x,
+                                          proa_value *y) {
+    return proa_add_op(builder, op, x, (proa_arg){.count = 1, .values = &y});
+}
+
 /* From batch x height x width x 3 whole numbers to batch x 3 x height x width floats. */
 proa_value *proa_add_normalization(proa_builder *builder, proa_value *x,
                                    const proa_normalization *normalization);

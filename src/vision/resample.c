@@ -19,11 +19,28 @@ proa_view proa_view_part(proa_view view, proa_window window) {
                        view.right, view.down};
 }
 
+proa_view proa_view_transposed(proa_view view) {
+    return (proa_view){view.pixels, view.height, view.width, view.down, view.right};
+}
+
 proa_view proa_view_turned(proa_view view, int anticlockwise_turns) {
     for (int i = 0; i < (anticlockwise_turns & 3); i++)
         view = (proa_view){proa_view_at(&view, view.width - 1, 0), view.height, view.width,
                            view.down, -view.right};
     return view;
+}
+
+void proa_view_copy(const proa_view *view, uint8_t *restrict out, size_t stride) {
+    enum { BAND = 64 }; /* columns at a time, so that a transposition stays in cache */
+    if (view->right == 3) {
+        for (int y = 0; y < view->height; y++)
+            memcpy(out + (size_t)y * stride, proa_view_at(view, 0, y), 3 * (size_t)view->width);
+        return;
+    }
+    for (int64_t left = 0; left < view->width; left += BAND)
+        for (int y = 0; y < view->height; y++)
+            for (int64_t x = left, end = proa_min(left + BAND, view->width); x < end; x++)
+                memcpy(out + (size_t)y * stride + 3 * x, proa_view_at(view, (int)x, y), 3);
 }
 
 static uint32_t pixel_word(const uint8_t *pixel) {

@@ -7,7 +7,7 @@
 
 #include <proa/image.h>
 
-/* A way to see pixels without copying them: a part of an image, turned by right angles. */
+/* A way to see pixels without copying them: a part of an image, turned or mirrored. */
 typedef struct proa_view {
     const uint8_t *pixels; /* its top left one */
     int width, height;
@@ -25,7 +25,11 @@ static inline const uint8_t *proa_view_at(const proa_view *view, int x, int y) {
 proa_code proa_check_viewable(const proa_image *image, proa_error *error);
 proa_view proa_view_of(const proa_image *image);
 proa_view proa_view_part(proa_view view, proa_window window);
+proa_view proa_view_transposed(proa_view view);
 proa_view proa_view_turned(proa_view view, int anticlockwise_turns);
+
+/* Copies a view's pixels into rows that lie `stride` bytes apart. */
+void proa_view_copy(const proa_view *view, uint8_t *out, size_t stride);
 
 /* Resizes a view to `width` by `height`, bilinearly and with no antialiasing, and writes the part
  * of the result that starts at (x, y) and is as large as `out`. `swap` turns RGB into BGR. */

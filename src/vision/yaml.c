@@ -115,8 +115,8 @@ static proa_code read_document(reader *r, const proa_file *file, proa_yaml *root
     return read_node(r, 0, root);
 }
 
-proa_code proa_yaml_read(const char *path, proa_heap *heap, const proa_yaml **out_root,
-                         proa_error *error) {
+static proa_code read_file(const char *path, proa_heap *heap, const proa_yaml **out_root,
+                           proa_error *error) {
     proa_file file;
     PROA_TRY(proa_file_open(&file, path, error));
     reader r = {.heap = heap, .error = error};
@@ -149,7 +149,7 @@ proa_code proa_yaml_read_beside(const char *model, proa_heap *heap, const proa_y
         if (strcasecmp(name, "inference.yml") != 0 && strcasecmp(name, "inference.yaml") != 0)
             continue;
         const char *path = proa_heap_printf(heap, "%s/%s", folder, name);
-        return path ? proa_yaml_read(path, heap, out_root, error) : proa_fail_memory(error);
+        return path ? read_file(path, heap, out_root, error) : proa_fail_memory(error);
     }
     return PROA_OK;
 }

@@ -14,16 +14,12 @@ typedef struct proa_yaml {
     bool is_null;
 } proa_yaml;
 
-/* The tree lives in `heap`. Errors name the file. */
-proa_code proa_yaml_read(const char *path, proa_heap *heap, const proa_yaml **out_root,
-                         proa_error *error);
-
 /* The folder of the model at `model`, which is a path as proa_model_load takes it. NULL if memory
  * runs out. */
 const char *proa_model_folder(const char *model, proa_heap *heap);
 
 /* Reads the inference.yml in a model's folder. With none, the root is NULL. The root's key is the
- * file's path, for messages. */
+ * file's path, for messages. The tree lives in `heap`, and errors name the file. */
 proa_code proa_yaml_read_beside(const char *model, proa_heap *heap, const proa_yaml **out_root,
                                 proa_error *error);
 

@@ -302,6 +302,33 @@ def test_slivers(det, rec, shape):
     np.testing.assert_array_equal([line.box[0], line.box[2]], [(0, 0), shape[::-1]])
 
 
+@pytest.mark.parametrize(
+    ("dpi", "orientation", "factors"),
+    [
+        ((204, 102), 1, (1, 2)),
+        ((200, 400), 1, (2, 1)),
+        ((204, 102), 6, (2, 1)),
+        ((204, 196), 1, (1, 1)),
+        ((300, 1), 1, (1, 1)),
+    ],
+)
+def test_a_fax_is_read_stretched_with_boxes_in_its_own_pixels(
+    det, dpi, orientation, factors, tmp_path
+):
+    path = tmp_path / "fax.tif"
+    fax = Image.fromarray(draw([(40, 30, 100, 12), (60, 90, 24, 20)], 256, 128)).convert("1")
+    fax.save(path, compression="group3", dpi=dpi, tiffinfo={274: orientation})
+    upright = Image.fromarray(proa.read_image(path))
+    size = tuple(np.multiply(upright.size, factors))
+    ocr = proa.OCR(det)
+    wanted = [line.box for line in ocr(upright.resize(size, Image.Resampling.BILINEAR)).lines]
+    page = ocr(path)
+    assert (page.width, page.height, len(wanted)) == (*upright.size, 2)
+    np.testing.assert_array_equal([line.box for line in page.lines], np.divide(wanted, factors))
+    with Image.open(path) as opened:
+        assert ocr(opened).lines == page.lines
+
+
 def test_the_longest_side(det):
     with pytest.raises(proa.InputError, match="limit of 1048576"):
         proa.OCR(det)(np.zeros((1, 2**20 + 1, 3), np.uint8))

@@ -22,6 +22,7 @@ struct proa_document {
 typedef struct proa_raster {
     proa_pixels pixels; /* from malloc, with no gaps between rows */
     int orientation;    /* as EXIF numbers them; any other value is upright */
+    float pixel_aspect; /* as in proa_image */
 } proa_raster;
 
 typedef struct proa_image_format {

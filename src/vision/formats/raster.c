@@ -1,5 +1,6 @@
 /* From what a decoder gives to an upright RGB image. */
 #include "vision/formats/format.h"
+#include "vision/resample.h"
 
 #include <inttypes.h>
 #include <libexif/exif-data.h>
@@ -78,23 +79,14 @@ proa_code proa_raster_read_exif(proa_raster *raster, const uint8_t *exif, size_t
 
 static proa_code set_upright(const proa_image *in, int orientation, proa_image *out,
                              proa_error *error) {
-    enum { BAND = 64 }; /* columns at a time, so that a transposition stays in cache */
-    bool transposes = orientation >= 5;
-    bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
-    bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-    PROA_TRY(proa_image_create(transposes ? in->height : in->width,
-                               transposes ? in->width : in->height, out, error));
-
-    const uint8_t *corner = in->pixels + from_right * (size_t)(in->width - 1) * 3 +
-                            from_bottom * (size_t)(in->height - 1) * in->stride;
-    ptrdiff_t across = from_right ? -3 : 3, down = (from_bottom ? -1 : 1) * (ptrdiff_t)in->stride;
-    ptrdiff_t x_step = transposes ? down : across, y_step = transposes ? across : down;
-    for (ptrdiff_t left = 0; left < out->width; left += BAND)
-        for (ptrdiff_t y = 0; y < out->height; y++) {
-            uint8_t *row = out->pixels + (size_t)y * out->stride;
-            for (ptrdiff_t x = left, end = proa_min(left + BAND, out->width); x < end; x++)
-                memcpy(row + 3 * x, corner + x * x_step + y * y_step, 3);
-        }
+    static const int turns[] = {[2] = 3, [3] = 2, [4] = 1, [5] = 0, [6] = 3, [7] = 2, [8] = 1};
+    proa_view view = proa_view_of(in);
+    bool is_mirrored = orientation != 3 && orientation != 6 && orientation != 8;
+    view = proa_view_turned(is_mirrored ? proa_view_transposed(view) : view, turns[orientation]);
+    PROA_TRY(proa_image_create(view.width, view.height, out, error));
+    proa_view_copy(&view, out->pixels, out->stride);
+    if (in->pixel_aspect > 0)
+        out->pixel_aspect = orientation >= 5 ? 1 / in->pixel_aspect : in->pixel_aspect;
     return PROA_OK;
 }
 
@@ -106,6 +98,7 @@ proa_code proa_raster_finish(proa_raster *raster, proa_image *out_image, proa_er
     else
         PROA_TRY(proa_image_convert(pixels, &image, error));
     proa_raster_free(raster);
+    image.pixel_aspect = raster->pixel_aspect;
     if (raster->orientation < 2 || raster->orientation > 8) {
         *out_image = image;
         return PROA_OK;

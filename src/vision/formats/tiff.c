@@ -16,6 +16,13 @@ static uint32_t long_tag(const proa_tiff *tiff, uint32_t tag) {
     return value;
 }
 
+static float pixel_aspect_of(const proa_tiff *tiff) {
+    float across = 0, down = 0;
+    tiff->call->GetField(tiff->handle, TIFFTAG_XRESOLUTION, &across);
+    tiff->call->GetField(tiff->handle, TIFFTAG_YRESOLUTION, &down);
+    return down > 0 ? across / down : 0;
+}
+
 /* ---- Pages ----------------------------------------------------------------------------------- */
 
 static proa_code add_page(const proa_tiff *tiff, proa_document *document, proa_error *error) {
@@ -145,6 +152,7 @@ static proa_code decode(proa_tiff *tiff, int index, proa_raster *out, proa_error
                           long_tag(tiff, TIFFTAG_TILELENGTH), error))
         return proa_wrap(error, "a tile");
     out->orientation = short_tag(tiff, TIFFTAG_ORIENTATION);
+    out->pixel_aspect = pixel_aspect_of(tiff);
     *tiff->complaint = '\0';
     PROA_TRY((has_plain_samples(tiff) ? read_plain : read_converted)(tiff, out, error));
     bool is_sound = !*tiff->complaint && !tiff->is_cut_short && !tiff->has_run_out;

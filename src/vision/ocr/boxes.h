@@ -6,8 +6,7 @@
 #include "base/heap.h"
 #include "vision/ocr/geometry.h"
 
-/* A byte for each pixel. Each is rounded to the side of the threshold that its probability is on.
- */
+/* A byte for each pixel, which rounding never takes across the threshold. */
 typedef struct proa_text_map {
     uint8_t *levels;
     int width, height;

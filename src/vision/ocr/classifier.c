@@ -35,9 +35,15 @@ static proa_code read_sizes(proa_classifier *c, proa_error *error) {
 static proa_code compile(proa_classifier *c, const char *role, const proa_options *options,
                          proa_error *error) {
     PROA_TRY(proa_blame_settings(&c->model, read_sizes(c, error), error));
-    proa_ocr_network network = {
-        role,    c->width, c->height,  c->pads ? PROA_CENTRED : PROA_IMAGENET,
-        c->pads, 2,        add_scores, c};
+    bool is_version_2 = c->pads;
+    proa_ocr_network network = {.role = role,
+                                .width = c->width,
+                                .height = c->height,
+                                .normalization = is_version_2 ? PROA_CENTRED : PROA_IMAGENET,
+                                .takes_bgr = is_version_2,
+                                .rank = 2,
+                                .add_outputs = add_scores,
+                                .user = c};
     return proa_ocr_model_compile(&c->model, &network, options, error);
 }
 
@@ -74,7 +80,7 @@ proa_ocr_input proa_classifier_input(const proa_classifier *c, const proa_view *
     proa_ocr_input input = {view, c->width, c->height, {0, 0, c->width, c->height}};
     if (c->pads)
         input.width =
-            (int)proa_min(proa_ceil_div((int64_t)c->height * view->width, view->height), c->width);
+            (int)proa_min(proa_scaled_width(c->height, view->width, view->height), c->width);
     if (!c->short_side) return input;
     double scale = c->short_side / fmin(view->width, view->height);
     input.width = (int)proa_min(llrint(view->width * scale), LONGEST_RESIZED_SIDE);

@@ -31,7 +31,13 @@ static proa_code expect_setting(const proa_ocr_model *model, const char *key, co
 proa_code proa_detector_load(proa_detector *detector, const char *path, const proa_options *options,
                              proa_error *error) {
     proa_ocr_model *model = &detector->model;
-    proa_ocr_network network = {"text detector", -1, -1, PROA_IMAGENET, true, 4, add_map};
+    proa_ocr_network network = {.role = "text detector",
+                                .width = -1,
+                                .height = -1,
+                                .normalization = PROA_IMAGENET,
+                                .takes_bgr = true,
+                                .rank = 4,
+                                .add_outputs = add_map};
     PROA_TRY(proa_ocr_model_open(model, path, network.role, "DBPostProcess", error));
     PROA_TRY(expect_setting(model, "PostProcess.box_type", "quad", error));
     PROA_TRY(expect_setting(model, "PostProcess.score_mode", "fast", error));

@@ -1,7 +1,14 @@
 #include "vision/ocr/feed.h"
 
+#include "vision/network.h"
+
 #include <stdlib.h>
 #include <string.h>
+
+int proa_scaled_width(int new_height, int width, int height) {
+    enum { LONGEST = 1 << 26 };
+    return (int)proa_min(proa_ceil_div((int64_t)new_height * width, height), LONGEST);
+}
 
 void proa_feed_free(proa_feed *feed) {
     proa_image_free(&feed->pixels);
@@ -80,17 +87,8 @@ proa_code proa_feed_resized(const proa_ocr_input *inputs, int count, bool swap, 
  * result is made of the four whose places in the list are a row's tap plus a column's. */
 enum { PLACE, WEIGHT, FIELDS, TAPS = 2 };
 
-static proa_value *apply(proa_builder *builder, const char *op, proa_value *x, proa_arg other) {
-    return proa_builder_op(builder, op, (proa_arg[]){{.count = 1, .values = &x}, other}, 2)
-        .items[0];
-}
-
-static proa_value *combine(proa_builder *builder, const char *op, proa_value *x, proa_value *y) {
-    return apply(builder, op, x, (proa_arg){.count = 1, .values = &y});
-}
-
 static proa_value *along(proa_builder *builder, const char *op, proa_value *x, int64_t axis) {
-    return apply(builder, op, x, (proa_arg){"axis", 1, .integers = &axis});
+    return proa_add_op(builder, op, x, (proa_arg){"axis", 1, .integers = &axis});
 }
 
 static proa_value *number(proa_builder *builder, int32_t value) {
@@ -98,7 +96,7 @@ static proa_value *number(proa_builder *builder, int32_t value) {
 }
 
 static proa_value *shifted(proa_builder *builder, proa_value *x, int bits) {
-    return combine(builder, "bitwise_right_shift", x, number(builder, bits));
+    return proa_add_binary(builder, "bitwise_right_shift", x, number(builder, bits));
 }
 
 /* x at one index of an axis, without that axis. */
@@ -115,22 +113,22 @@ proa_value *proa_add_resizing(proa_builder *builder, int batch, int width, int h
         builder, &(proa_port){"rows", PROA_I32, 6, {FIELDS, TAPS, 1, batch, height, 1}});
     proa_value *columns = proa_builder_input(
         builder, &(proa_port){"columns", PROA_I32, 5, {FIELDS, TAPS, batch, 1, width}});
-    proa_value *places =
-        combine(builder, "add", part(builder, rows, 0, PLACE), part(builder, columns, 0, PLACE));
-    proa_value *corners = combine(builder, "gather", pixels, places);
+    proa_value *places = proa_add_binary(builder, "add", part(builder, rows, 0, PLACE),
+                                         part(builder, columns, 0, PLACE));
+    proa_value *corners = proa_add_binary(builder, "gather", pixels, places);
 
     proa_value *across = along(builder, "unsqueeze", part(builder, columns, 0, WEIGHT), -1);
     proa_value *down = along(builder, "unsqueeze", part(builder, rows, 0, WEIGHT), -1);
     proa_value *sides[TAPS];
     for (size_t i = 0; i < TAPS; i++) {
-        proa_value *side = apply(builder, "cast", part(builder, corners, 1, i),
-                                 (proa_arg){"dtype", .text = "int32"});
-        sides[i] = combine(builder, "multiply", side, part(builder, across, 0, i));
+        proa_value *side = proa_add_op(builder, "cast", part(builder, corners, 1, i),
+                                       (proa_arg){"dtype", .text = "int32"});
+        sides[i] = proa_add_binary(builder, "multiply", side, part(builder, across, 0, i));
     }
-    proa_value *x = shifted(builder, combine(builder, "add", sides[0], sides[1]), 4);
-    x = shifted(builder, combine(builder, "multiply", x, part(builder, down, 1, 0)), 16);
-    x = combine(builder, "add", part(builder, x, 0, 0), part(builder, x, 0, 1));
-    x = shifted(builder, combine(builder, "add", x, number(builder, 2)), 2);
+    proa_value *x = shifted(builder, proa_add_binary(builder, "add", sides[0], sides[1]), 4);
+    x = shifted(builder, proa_add_binary(builder, "multiply", x, part(builder, down, 1, 0)), 16);
+    x = proa_add_binary(builder, "add", part(builder, x, 0, 0), part(builder, x, 0, 1));
+    x = shifted(builder, proa_add_binary(builder, "add", x, number(builder, 2)), 2);
     return swap ? along(builder, "flip", x, -1) : x;
 }
 
@@ -166,12 +164,9 @@ static source source_of(const proa_ocr_input *input) {
 static void copy_source(const proa_ocr_input *input, const source *s, uint8_t *row) {
     proa_view view = proa_view_part(*input->view, s->reach);
     size_t filled = 3 * (size_t)view.width, stride = 3 * (size_t)s->width;
-    for (int y = 0; y < view.height; y++, row += stride) {
-        if (view.right == 3) memcpy(row, proa_view_at(&view, 0, y), filled);
-        for (int x = 0; view.right != 3 && x < view.width; x++)
-            memcpy(row + 3 * (size_t)x, proa_view_at(&view, x, y), 3);
+    proa_view_copy(&view, row, stride);
+    for (int y = 0; y < view.height; y++, row += stride)
         memset(row + filled, PROA_MID_GREY, stride - filled);
-    }
     if (input->blank_rows) fill_with_paper(input, false, row, s->width);
 }
 

@@ -16,6 +16,9 @@ typedef struct proa_ocr_input {
     const uint8_t *paper; /* their colour, in RGB */
 } proa_ocr_input;
 
+/* The width of a line once it has a new height. */
+int proa_scaled_width(int new_height, int width, int height);
+
 /* Start it zeroed, and free it even after a failure. */
 typedef struct proa_feed {
     proa_tensor tensors[3];

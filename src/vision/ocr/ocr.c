@@ -151,17 +151,36 @@ static proa_code check_image(const proa_image *image, proa_error *error) {
 
 typedef struct job {
     proa_ocr *ocr;
+    const proa_image *image;
     proa_ocr_settings settings;
     proa_runner runner;
     proa_budget budget;
     proa_heap heaps[PROA_MAX_THREADS];
-    proa_view page;      /* the image, turned and then flattened */
-    int turns;           /* by which it was */
-    proa_flat_page flat; /* it has no grid if the page was not flattened */
+    proa_view page;       /* the image, stretched, turned and then flattened */
+    proa_image stretched; /* zeroed if it was not */
+    proa_point stretch;   /* by these factors */
+    int turns;            /* anticlockwise */
+    proa_flat_page flat;  /* it has no grid if the page was not flattened */
     proa_lines lines;
     bool finds_orientation, has_text;
     int further_turns; /* that the lines show the page to need */
 } job;
+
+/* A fax has twice as many dots one way as the other. Other shapes are likelier to be wrong tags. */
+static proa_code square_pixels(job *j, proa_error *error) {
+    float aspect = j->image->pixel_aspect, factor = fmaxf(aspect, 1 / aspect);
+    j->stretch = (proa_point){1, 1};
+    if (!(factor >= 1.5f && factor <= 2.5f)) return PROA_OK;
+    proa_resizing size = {j->page.width, j->page.height};
+    int *side = aspect > 1 ? &size.height : &size.width;
+    *side = (int)lrintf((float)*side * factor);
+    PROA_TRY(proa_image_create(size.width, size.height, &j->stretched, error));
+    proa_resize(&j->page, &size, &j->stretched);
+    j->stretch = (proa_point){(float)size.width / (float)j->page.width,
+                              (float)size.height / (float)j->page.height};
+    j->page = proa_view_of(&j->stretched);
+    return PROA_OK;
+}
 
 static proa_code straighten_page(job *j, proa_error *error) {
     proa_ocr *ocr = j->ocr;
@@ -233,7 +252,8 @@ static proa_point onto_image(const job *j, proa_point point) {
                          : (proa_point){fminf(fmaxf(point.x, 0), sides[0]),
                                         fminf(fmaxf(point.y, 0), sides[1])};
     for (int i = 0; i < j->turns; i++) point = (proa_point){sides[i % 2 == 0] - point.y, point.x};
-    return point;
+    return (proa_point){fminf(point.x / j->stretch.x, (float)j->image->width),
+                        fminf(point.y / j->stretch.y, (float)j->image->height)};
 }
 
 static void place_box(const job *j, const proa_point *corners, int first, proa_point *out_box) {
@@ -278,6 +298,7 @@ static bool write_page(const job *j, result *r) {
 }
 
 static proa_code run(job *j, result *r, proa_error *error) {
+    PROA_TRY(square_pixels(j, error));
     PROA_TRY(straighten_page(j, error));
     PROA_TRY(find_lines(j, error));
     PROA_TRY(order_lines(j, error));
@@ -294,7 +315,7 @@ proa_code proa_ocr_read(proa_ocr *ocr, const proa_image *image, const proa_ocr_s
                         proa_ocr_page **out_page, proa_error *error) {
     error = PROA_ERROR_OR_SPARE(error);
     *out_page = NULL;
-    job j = {ocr};
+    job j = {ocr, image};
     PROA_TRY(read_settings(settings, &j.settings, error));
     PROA_TRY(check_image(image, error));
     j.runner = (proa_runner){0, ocr->threads, should_stop, &j};
@@ -305,6 +326,7 @@ proa_code proa_ocr_read(proa_ocr *ocr, const proa_image *image, const proa_ocr_s
     r->page = (proa_ocr_page){image->width, image->height};
     proa_code code = run(&j, r, error);
     if (code == PROA_CANCELLED && proa_is_late(&j.budget)) code = proa_fail_late(&j.budget, error);
+    proa_image_free(&j.stretched);
     proa_image_free(&j.flat.image);
     for (int i = 0; i < PROA_MAX_THREADS; i++) proa_heap_free(&j.heaps[i]);
     if (code)

@@ -22,8 +22,7 @@ typedef struct range {
     float from, to;
 } range;
 
-/* The core of a line, on a page that has been set straight. Whole boxes overlap their neighbours.
- */
+/* The core of a line, on a page that has been set straight. Whole boxes would overlap. */
 typedef struct item {
     range along[2];
     const proa_line *line;

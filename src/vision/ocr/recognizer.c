@@ -8,8 +8,7 @@ enum {
     STEP = 8,       /* a line is padded to a multiple of this */
     NARROWEST = 16, /* and to at least this */
     WIDEST = 3200,  /* a longer line is read in pieces */
-    CONTEXT = 160,  /* which see this far past where they hand over */
-    LONGEST = 1 << 26
+    CONTEXT = 160   /* which see this far past where they hand over */
 };
 
 /* The model gives each step's best class and its probability, so that the compiler need never
@@ -18,10 +17,9 @@ static bool add_best_classes(proa_builder *builder, proa_value *scores, void *us
     proa_port type = proa_value_type(scores);
     if (type.shape[2] < 3) return false;
     ((proa_recognizer *)user)->classes = (size_t)type.shape[2];
-    proa_arg args[] = {{.count = 1, .values = &scores}, {.count = 1, .integers = (int64_t[]){2}}};
-    proa_builder_output(builder, "classes", proa_builder_op(builder, "argmax", args, 2).items[0]);
-    proa_builder_output(builder, "scores",
-                        proa_builder_op(builder, "reduce_max", args, 2).items[0]);
+    proa_arg axis = {.count = 1, .integers = (int64_t[]){2}};
+    proa_builder_output(builder, "classes", proa_add_op(builder, "argmax", scores, axis));
+    proa_builder_output(builder, "scores", proa_add_op(builder, "reduce_max", scores, axis));
     return true;
 }
 
@@ -44,15 +42,15 @@ proa_code proa_recognizer_load(proa_recognizer *recognizer, const char *path,
     PROA_TRY(proa_ocr_model_open(model, path, role, "CTCLabelDecode", error));
     PROA_TRY(proa_blame_settings(model, read_height(recognizer, error), error));
     recognizer->takes_batches = options->device && strncmp(options->device, "cpu", 3) != 0;
-    proa_ocr_network network = {role,
-                                -1,
-                                recognizer->height,
-                                PROA_CENTRED,
-                                true,
-                                3,
-                                add_best_classes,
-                                recognizer,
-                                recognizer->takes_batches};
+    proa_ocr_network network = {.role = role,
+                                .width = -1,
+                                .height = recognizer->height,
+                                .normalization = PROA_CENTRED,
+                                .takes_bgr = true,
+                                .rank = 3,
+                                .add_outputs = add_best_classes,
+                                .user = recognizer,
+                                .takes_batches = recognizer->takes_batches};
     PROA_TRY(proa_ocr_model_compile(model, &network, options, error));
     return proa_dictionary_load(model, dictionary, recognizer->classes, &recognizer->characters,
                                 error);
@@ -126,10 +124,6 @@ static proa_code read_pieces(proa_recognizer *recognizer, const proa_ocr_input *
     return is_decoded ? PROA_OK : proa_fail_memory(error);
 }
 
-int proa_scaled_width(int new_height, int width, int height) {
-    return (int)proa_min(proa_ceil_div((int64_t)new_height * width, height), LONGEST);
-}
-
 int proa_padded_width(int scaled) {
     return (int)proa_round_up(proa_max(scaled, NARROWEST), STEP);
 }
@@ -148,9 +142,8 @@ static void finish(proa_reading *reading, int width) {
 proa_code proa_recognize(proa_recognizer *recognizer, const proa_view *line,
                          const proa_runner *runner, proa_heap *heap, proa_reading *out_reading,
                          proa_error *error) {
-    int height = recognizer->height;
-    int width = proa_scaled_width(recognizer->height, line->width, line->height),
-        padded = proa_padded_width(width);
+    int height = recognizer->height, width = proa_scaled_width(height, line->width, line->height);
+    int padded = proa_padded_width(width);
     *out_reading = (proa_reading){0};
     handover last = {-1, NULL};
     for (int x = 0; last.at < INFINITY; x += WIDEST - 3 * CONTEXT) {

@@ -33,8 +33,7 @@ proa_code proa_recognize(proa_recognizer *recognizer, const proa_view *line,
                          const proa_runner *runner, proa_heap *heap, proa_reading *out_reading,
                          proa_error *error);
 
-/* The width of a line once it has a new height, and that of the input which then holds it. */
-int proa_scaled_width(int new_height, int width, int height);
+/* The width of the input that holds a line, once that is scaled to its height. */
 int proa_padded_width(int scaled);
 
 enum { PROA_LARGEST_BATCH = 32 };

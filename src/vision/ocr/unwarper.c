@@ -17,13 +17,13 @@ static bool add_grid(proa_builder *builder, proa_value *image, void *user) {
 
 proa_code proa_unwarper_load(proa_ocr_model *unwarper, const char *path,
                              const proa_options *options, proa_error *error) {
-    proa_ocr_network network = {"page unwarper that ends in grid_sample",
-                                -1,
-                                -1,
-                                {1 / 255.0, {0}, {1, 1, 1}},
-                                true,
-                                4,
-                                add_grid};
+    proa_ocr_network network = {.role = "page unwarper that ends in grid_sample",
+                                .width = -1,
+                                .height = -1,
+                                .normalization = {.scale = 1 / 255.0, .deviation = {1, 1, 1}},
+                                .takes_bgr = true,
+                                .rank = 4,
+                                .add_outputs = add_grid};
     PROA_TRY(proa_ocr_model_open(unwarper, path, network.role, NULL, error));
     return proa_ocr_model_compile(unwarper, &network, options, error);
 }

@@ -174,8 +174,7 @@ static void filter_image(const job *j, double *rows, int *held) {
 }
 
 static job transposed(job j) {
-    proa_view view = {j.view.pixels, j.view.height, j.view.width, j.view.down, j.view.right};
-    return (job){view, j.down, j.across, j.out, j.out_down, j.out_right};
+    return (job){proa_view_transposed(j.view), j.down, j.across, j.out, j.out_down, j.out_right};
 }
 
 proa_code proa_resize_with(proa_filter filter, const proa_view *view, const proa_resizing *resizing,

@@ -124,13 +124,11 @@ static proa_code split(const proa_view *view, proa_prepared *out, proa_error *er
     return PROA_OK;
 }
 
-static void normalize(const proa_prepared *p, const proa_normalization *n) {
-    for (int c = 0; c < 3; c++) {
-        float factor = (float)(n->scale / n->deviation[c]);
-        float shift = (float)(-n->mean[c] / n->deviation[c]);
+static void normalize(const proa_prepared *p, const proa_normalization *normalization) {
+    const proa_channel_maps maps = proa_channel_maps_of(normalization);
+    for (int c = 0; c < 3; c++)
         for (float *x = row_of(p, c, 0), *end = row_of(p, c + 1, 0); x < end; x++)
-            *x = *x * factor + shift;
-    }
+            *x = *x * maps.factors[c] + maps.shifts[c];
 }
 
 static proa_code pad(proa_prepared *p, const proa_step *step, proa_error *error) {
