@@ -7,6 +7,7 @@
 #include "import/paddle/paddle.h"
 #include "import/translate.h"
 
+#include <pthread.h>
 #include <string.h>
 
 static const proa_rule *find_rule(const char *name) {
@@ -21,14 +22,27 @@ bool proa_can_import(const char *name) {
     return find_rule(name) || proa_paddle_rule(PROA_LEGACY, name) || proa_onnx_rule(name);
 }
 
+static const char *op_names[] = {
+#define RULE(name, ...) name,
+#include "import/cinn/rules.def"
+#define RULE(name, ...) name,
+#include "import/paddle/rules.def"
+};
+static size_t op_count;
+
+/* Drops the names that are empty, as for an op of the legacy form alone, and those that repeat. */
+static void sift_op_names(void) {
+    for (int row = 0; row < PROA_COUNT(op_names); row++) {
+        size_t earlier = 0;
+        while (earlier < op_count && strcmp(op_names[earlier], op_names[row]) != 0) earlier++;
+        if (*op_names[row] && earlier == op_count) op_names[op_count++] = op_names[row];
+    }
+}
+
 const char *proa_builder_op_name(size_t index) {
-    size_t own = 0;
-    while (proa_cinn_op_name(own)) own++;
-    if (index < own) return proa_cinn_op_name(index);
-    const char *name;
-    for (size_t row = 0; (name = proa_paddle_op_name(row)); row++)
-        if (*name && !proa_cinn_rule(name) && own++ == index) break;
-    return name;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, sift_op_names);
+    return index < op_count ? op_names[index] : NULL;
 }
 
 typedef struct draft {

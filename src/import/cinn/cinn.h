@@ -6,6 +6,5 @@
 
 /* NULL if there is no such row. */
 const proa_rule *proa_cinn_rule(const char *name);
-const char *proa_cinn_op_name(size_t index);
 
 #endif

@@ -187,7 +187,3 @@ const proa_rule *proa_cinn_rule(const char *name) {
         if (!strcmp(rows[i].name, name)) return &rows[i].rule;
     return NULL;
 }
-
-const char *proa_cinn_op_name(size_t index) {
-    return index < (size_t)PROA_COUNT(rows) ? rows[index].name : NULL;
-}

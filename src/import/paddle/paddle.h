@@ -31,7 +31,6 @@ proa_code proa_write_resized(const proa_file *file, const proa_program *program,
 /* The two forms use some names for different ops. NULL if the op is unsupported. */
 typedef enum proa_paddle_form { PROA_PIR, PROA_LEGACY } proa_paddle_form;
 const struct proa_rule *proa_paddle_rule(proa_paddle_form form, const char *type);
-const char *proa_paddle_op_name(size_t index); /* in PIR; "" if it has none, NULL past the last */
 
 /* Paddle spells a dtype in three ways. Each lookup gives a row named "unknown" if it finds none. */
 typedef struct proa_paddle_dtype {

@@ -32,7 +32,3 @@ const proa_rule *proa_paddle_rule(proa_paddle_form form, const char *type) {
     }
     return in_place;
 }
-
-const char *proa_paddle_op_name(size_t index) {
-    return index < (size_t)PROA_COUNT(rows) ? rows[index].names[PROA_PIR] : NULL;
-}
