@@ -3,33 +3,36 @@
 find_package(Threads REQUIRED)
 
 add_library(proa_core OBJECT
+  base/budget.c base/draft.c base/error.c base/file.c base/heap.c base/json.c base/json_tree.c
+  base/launcher.c base/library.c base/pool.c base/rehearsal.c base/system.c base/tensor.c
+  base/text.c base/utf8.c
+
+  graph/advice.c graph/bulk.c graph/dim.c graph/graph.c graph/partition.c graph/print.c graph/run.c
+  graph/verify.c
+
+  ops/boxes.c ops/build.c ops/collectives.c ops/complex.c ops/control.c ops/conv.c ops/ctc.c
+  ops/einsum.c ops/fold.c ops/fourier.c ops/gather.c ops/gradients.c ops/indexing.c ops/layers.c
+  ops/loops.c ops/lstm_gradient.c ops/map.c ops/math.c ops/matmul.c ops/move.c ops/noise.c
+  ops/pad.c ops/pool.c ops/pyramid.c ops/quantize.c ops/recur.c ops/reduce.c ops/sample.c
+  ops/shape_arithmetic.c ops/slopes.c ops/sort.c ops/sparse.c ops/sparse_ops.c ops/sparse_ports.c
+  ops/support.c ops/suppress.c ops/tensor_array.c ops/vision.c ops/window_gradients.c
+
+  device/device.c device/engine.c device/host.c device/job.c device/kernels.c device/plugins.c
+  device/store.c
+
+  passes/activations.c passes/attention.c passes/common_subexpressions.c passes/dead_code.c
+  passes/fold_affines.c passes/fold_constants.c passes/fold_layers.c passes/fuse.c
+  passes/gradients.c passes/hoist_maps.c passes/layout.c passes/likeliest.c passes/lower_windows.c
+  passes/min_cut.c passes/move_linear.c passes/norms.c passes/overlap.c passes/partition.c
+  passes/pipeline.c passes/place.c passes/pyramids.c passes/quantized.c passes/rewrite.c
+  passes/schedule.c passes/simplify.c passes/split_up.c passes/updates.c
+
+  exec/bands.c exec/bind.c exec/cascades.c exec/context.c exec/courier.c exec/memory_plan.c
+  exec/plan.c exec/profile.c exec/run.c exec/stream_plan.c exec/streams.c
+
   api/builder.c api/device_list.c api/devices.c api/model.c api/placement.c
-  base/error.c base/file.c base/heap.c base/json.c base/library.c base/pool.c base/system.c
-  base/budget.c base/draft.c base/rehearsal.c base/tensor.c base/text.c base/json_tree.c base/utf8.c
-  check/cases.c check/check.c check/compare.c check/findings.c check/guarded.c check/transport.c
-  device/device.c device/host.c device/kernels.c device/plugins.c device/store.c
-  exec/bind.c exec/context.c exec/memory_plan.c exec/plan.c exec/profile.c exec/run.c
-  exec/bands.c exec/cascades.c exec/stream_plan.c exec/streams.c
-  graph/bulk.c graph/dim.c graph/graph.c graph/print.c graph/run.c graph/verify.c
-  ops/build.c ops/conv.c ops/fold.c ops/map.c ops/matmul.c ops/move.c ops/pool.c ops/reduce.c
-  graph/advice.c ops/array.c ops/control.c
-  ops/support.c
-  base/launcher.c device/job.c exec/courier.c ops/collectives.c passes/overlap.c
-  ops/gradients.c ops/lstm_gradient.c ops/slopes.c ops/window_gradients.c
-  passes/fold_layers.c passes/gradients.c
-  ops/complex.c ops/ctc.c ops/fourier.c ops/noise.c
-  ops/loops.c ops/math.c ops/quantize.c ops/shape_arithmetic.c ops/einsum.c
-  ops/layers.c ops/pyramid.c ops/recur.c
-  ops/gather.c ops/indexing.c ops/pad.c ops/sort.c
-  ops/sparse.c ops/sparse_ops.c ops/sparse_ports.c
-  ops/boxes.c ops/sample.c ops/suppress.c ops/vision.c
-  passes/attention.c passes/common_subexpressions.c passes/dead_code.c passes/fold_affines.c
-  passes/fold_constants.c passes/fuse.c passes/layout.c passes/pipeline.c passes/rewrite.c
-  passes/likeliest.c passes/min_cut.c passes/place.c passes/split_up.c
-  passes/move_linear.c passes/pyramids.c passes/quantized.c passes/schedule.c
-  device/engine.c graph/partition.c passes/partition.c
-  passes/activations.c passes/hoist_maps.c passes/lower_windows.c passes/norms.c passes/simplify.c
-  passes/updates.c)
+
+  check/cases.c check/check.c check/compare.c check/findings.c check/guarded.c check/transport.c)
 target_include_directories(proa_core PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(proa_core PUBLIC _GNU_SOURCE)
 if(PROA_SANITIZE)

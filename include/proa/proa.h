@@ -296,8 +296,8 @@ typedef enum proa_direction { PROA_TO_DEVICE, PROA_TO_HOST, PROA_WITHIN_DEVICE }
 
 PROA_API PROA_NODISCARD proa_code proa_device_open(const char *name, proa_device **out_device,
                                                    proa_error *error);
-PROA_API void
-proa_device_close(proa_device *device); /* release its memory first; NULL is ignored */
+/* Release its memory first. NULL is ignored. */
+PROA_API void proa_device_close(proa_device *device);
 PROA_API PROA_NODISCARD proa_code proa_device_allocate(const proa_device *device, size_t bytes,
                                                        void **out_memory, proa_error *error);
 PROA_API void proa_device_release(const proa_device *device, void *memory, size_t bytes);

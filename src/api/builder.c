@@ -43,9 +43,7 @@ void proa_builder_set_limits(proa_builder *builder, size_t max_memory, double ti
 }
 
 static const char *copy_of(proa_graph *graph, const char *text) {
-    if (!graph || !text) return NULL;
-    const char *copy = proa_heap_printf(&graph->heap, "%s", text);
-    return copy ? copy : proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    return graph && text ? proa_graph_printf(graph, "%s", text) : NULL;
 }
 
 void proa_builder_set_label(proa_builder *builder, const char *label) {
@@ -62,8 +60,8 @@ static proa_graph *begin(proa_builder *builder, const char *what) {
     if (!graph || graph->error.code) return NULL;
     const char *label = builder->label;
     graph->origin =
-        proa_heap_printf(&graph->heap, "%s%s%s", what, label ? " at " : "", label ? label : "");
-    return graph->origin ? graph : proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+        proa_graph_printf(graph, "%s%s%s", what, label ? " at " : "", label ? label : "");
+    return graph->origin ? graph : NULL;
 }
 
 static bool expect(proa_graph *graph, bool holds, const char *fault) {

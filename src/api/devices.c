@@ -7,9 +7,6 @@
 #include "device/kernels.h"
 #include "import/import.h"
 #include "ops/collectives.h"
-#include "ops/ctc.h"
-#include "ops/gradients.h"
-#include "ops/sparse.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -66,27 +63,10 @@ static proa_code choose(const char *option, const char *given, const char *const
 }
 
 static bool is_op(const char *name) {
-    static const proa_op *const core[] = {&proa_op_accumulate,    &proa_op_adaptive_pool,
-                                          &proa_op_arg_reduce,    &proa_op_argsort,
-                                          &proa_op_attention,     &proa_op_broadcast,
-                                          &proa_op_check_sparse,  &proa_op_concat,
-                                          &proa_op_conv,          &proa_op_conv_transpose,
-                                          &proa_op_copy,          &proa_op_fade,
-                                          &proa_op_fft,           &proa_op_gather,
-                                          &proa_op_iota,          &proa_op_layer_norm,
-                                          &proa_op_map,           &proa_op_matmul,
-                                          &proa_op_nonzero,       &proa_op_pad,
-                                          &proa_op_pool,          &proa_op_put_spans,
-                                          &proa_op_recur,         &proa_op_reduce,
-                                          &proa_op_reinterpret,   &proa_op_resample,
-                                          &proa_op_reshape,       &proa_op_resize,
-                                          &proa_op_roi_align,     &proa_op_sample,
-                                          &proa_op_scatter,       &proa_op_slice,
-                                          &proa_op_softmax,       &proa_op_sort,
-                                          &proa_op_sparse_matmul, &proa_op_suppress,
-                                          &proa_op_transpose,     &proa_op_filter_grad,
-                                          &proa_op_pool_grad,     &proa_op_adaptive_pool_grad,
-                                          &proa_op_ctc,           &proa_op_ctc_grad};
+    static const proa_op *const core[] = {
+#define PROA_OP(name) &proa_op_##name,
+#include "ops/ops.def"
+    };
     for (int i = 0; i < PROA_COUNT(core); i++)
         if (strcmp(core[i]->name, name) == 0) return true;
     for (int i = 0; i < PROA_COUNT(proa_collective_ops); i++)

@@ -50,7 +50,7 @@ static void compile(proa_model *model, const proa_source *source) {
     if (source && source->is_on_disk) {
         model->stamp = proa_source_stamp(source);
         if (!(model->path = proa_path_absolute(&graph->heap, source->program.name)))
-            proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+            proa_graph_fail_memory(graph);
     }
     model->inputs = proa_graph_alloc(graph, (size_t)body->input_count, sizeof(proa_port));
     model->outputs = proa_graph_alloc(graph, (size_t)body->output_count, sizeof(proa_port));

@@ -39,15 +39,20 @@ void *proa_heap_alloc(proa_heap *heap, size_t count, size_t size) {
     return heap->next - bytes;
 }
 
+char *proa_heap_vprintf(proa_heap *heap, const char *format, va_list arguments) {
+    va_list copy;
+    va_copy(copy, arguments);
+    int length = vsnprintf(NULL, 0, format, copy);
+    va_end(copy);
+    char *text = length < 0 ? NULL : PROA_NEW(heap, char, (size_t)length + 1);
+    if (text) vsnprintf(text, (size_t)length + 1, format, arguments);
+    return text;
+}
+
 char *proa_heap_printf(proa_heap *heap, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
-    va_end(arguments);
-    char *text = length < 0 ? NULL : PROA_NEW(heap, char, (size_t)length + 1);
-    if (!text) return NULL;
-    va_start(arguments, format);
-    vsnprintf(text, (size_t)length + 1, format, arguments);
+    char *text = proa_heap_vprintf(heap, format, arguments);
     va_end(arguments);
     return text;
 }

@@ -14,6 +14,7 @@ typedef struct proa_heap {
 /* Zeroed memory for `count` items, which may be 0. These return NULL when memory runs out. */
 void *proa_heap_alloc(proa_heap *heap, size_t count, size_t size);
 char *proa_heap_printf(proa_heap *heap, const char *format, ...) PROA_PRINTF(2, 3);
+char *proa_heap_vprintf(proa_heap *heap, const char *format, va_list arguments) PROA_PRINTF(2, 0);
 #define PROA_NEW(heap, type, count) ((type *)proa_heap_alloc(heap, count, sizeof(type)))
 
 /* Makes room for one more item in a list that has only ever grown by this call, and returns the

@@ -42,6 +42,10 @@ static inline proa_dtype proa_complex_dtype(proa_dtype dtype) {
     return proa_part_dtype(dtype) == PROA_F64 ? PROA_C128 : PROA_C64;
 }
 
+static inline bool proa_is_index(proa_dtype dtype) {
+    return dtype == PROA_I32 || dtype == PROA_I64;
+}
+
 static inline bool proa_is_half(proa_dtype dtype) {
     return dtype == PROA_F16 || dtype == PROA_BF16;
 }

@@ -31,7 +31,7 @@ static proa_tensor random_tensor(proa_specimen *s, proa_dtype dtype, shape form,
         count *= tensor.shape[axis] = proa_max(form.sizes[axis], -form.sizes[axis]);
     dtype = proa_part_dtype(dtype);
     if (!(tensor.data = proa_heap_alloc(&s->heap, (size_t)count, proa_dtype_size(dtype))))
-        proa_graph_fail(s->graph, PROA_NO_MEMORY, "out of memory");
+        proa_graph_fail_memory(s->graph);
     bool is_signed = dtype != PROA_BOOL && (dtype < PROA_U8 || dtype > PROA_U64);
     for (int64_t i = 0; tensor.data && i < count; i++) {
         double size = next_random(s) * 0x1p-32 * most;

@@ -1,5 +1,4 @@
-/* The small graphs that try each op. Their sizes straddle the edges of vectors, tiles and blocks.
- */
+/* Small graphs that try each op. Their sizes straddle the edges of vectors, tiles and blocks. */
 #ifndef PROA_CHECK_CASES_H
 #define PROA_CHECK_CASES_H
 

@@ -154,6 +154,6 @@ void proa_plan_memory(proa_plan *plan) {
         thin_out(plan, &plan->stages[stage]);
         has_memory = has_memory && pack(plan, &heap, sizes, temporaries);
     }
-    if (!has_memory) proa_graph_fail(plan->graph, PROA_NO_MEMORY, "out of memory");
+    if (!has_memory) proa_graph_fail_memory(plan->graph);
     proa_heap_free(&heap);
 }

@@ -4,7 +4,11 @@
 
 #include <string.h>
 
-enum { SMALL_CONSTANT = 4096, MOST_WAYS = 16, MOST_ABSORBED = 32 };
+enum {
+    SMALL_CONSTANT = 4096, /* elements */
+    MOST_WAYS = 16,        /* earlier packings of some weights that a step is compared with */
+    MOST_ABSORBED = 32     /* the bits in a step's `absorbed` */
+};
 
 void proa_add_index(proa_graph *graph, proa_indices *list, int index) {
     int *items = proa_graph_grow(graph, list->items, list->count, sizeof index);
@@ -117,7 +121,7 @@ static const char *make_label(proa_graph *graph, const proa_node *node) {
     enum { ROOM = 256 };
     char *label = proa_graph_alloc(graph, ROOM, 1);
     FILE *out = label ? fmemopen(label, ROOM - 1, "w") : NULL;
-    if (!out) return proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    if (!out) return proa_graph_fail_memory(graph);
     proa_node_print_label(out, node);
     fclose(out);
     return label;
@@ -280,7 +284,7 @@ static void stage_constant(proa_plan *plan, proa_value *constant) {
     if (staged)
         memcpy(staged, constant->data, bytes);
     else
-        proa_graph_fail(plan->graph, PROA_NO_MEMORY, "out of memory");
+        proa_graph_fail_memory(plan->graph);
     plan->buffers[buffer].staged = plan->store.last_staged;
     proa_free_elements(&plan->graph->budget, constant);
 }

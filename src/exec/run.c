@@ -114,8 +114,7 @@ static proa_code enter_stage(proa_context *context, int index) {
     PROA_TRY(proa_bind_stage(context, index, context->run.error));
     const proa_binding *binding = &context->bindings[index];
     for (int lane = 0; lane < context->plan->lane_count; lane++) {
-        /* A slightly smaller input can be cut into larger tiles, so a new arena has spare scratch.
-         */
+        /* A slightly smaller input can have larger tiles, so a new arena has spare scratch. */
         int64_t size = binding->arena_size[lane];
         if (!context->max_memory && (size_t)size > context->arenas[lane].size)
             size += size - binding->scratch[lane];
@@ -181,8 +180,7 @@ static proa_code copy_if_updated(proa_context *context, const proa_region *body,
                             slot->address, before, (size_t)size, context->run.error);
 }
 
-/* The next value's block becomes the carried one, and the body writes over the old one next time.
- */
+/* The next value's block becomes the carried one, and the next turn writes over the old one. */
 static void carry(proa_context *context, const proa_region *body, int index) {
     const proa_value *argument = body->inputs[index], *next = body->outputs[1 + index].value;
     proa_buffer_slot *to = proa_slot_of(context, argument), *from = proa_slot_of(context, next);

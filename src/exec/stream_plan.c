@@ -6,7 +6,10 @@
  *
  * Hazards follow values and not buffers, so the parts of a concat do not hold each other up. That
  * relies on the layout pass, which never overwrites a value that has views or lies in a concat. */
+#include "base/fnv.h"
 #include "exec/plan.h"
+
+#include <string.h>
 
 /* For each lane, a step number: all of the lane's steps before it. */
 typedef struct vector_clock {
@@ -58,9 +61,7 @@ static int named_lane(proa_plan *plan, const char *name) {
     }
     if (count < PROA_MOST_NAMED_LANES)
         return add_lane(plan, (proa_lane){name, PROA_DEVICE, .is_named = true});
-    unsigned hash = 0;
-    while (*name) hash = 31 * hash + (unsigned char)*name++;
-    return named[hash % PROA_MOST_NAMED_LANES];
+    return named[proa_fnv(0, name, strlen(name)) % PROA_MOST_NAMED_LANES];
 }
 
 /* A side's collectives all go on the first stream that any of them names, so they stay in order. */
@@ -236,7 +237,7 @@ static void plan_events(proa_plan *plan) {
     if (has_memory)
         plan_region(&p, &plan->graph->body, &(int){0});
     else
-        proa_graph_fail(plan->graph, PROA_NO_MEMORY, "out of memory");
+        proa_graph_fail_memory(plan->graph);
     proa_heap_free(&p.heap);
 }
 

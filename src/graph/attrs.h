@@ -130,6 +130,7 @@ typedef union proa_attrs {
     int64_t order[PROA_MAX_RANK]; /* transpose: the operand's axis for each of the result's */
     int64_t axis;                 /* concat and softmax */
     double scale;                 /* attention */
+    unsigned draws;               /* draw: no attribute, but a count that its runs keep */
 } proa_attrs;
 
 typedef struct proa_attr_field {

@@ -35,8 +35,12 @@ void *proa_graph_fail(proa_graph *graph, proa_code code, const char *format, ...
     return NULL;
 }
 
+void *proa_graph_fail_memory(proa_graph *graph) {
+    return proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+}
+
 static void *allocated(proa_graph *graph, void *memory) {
-    return memory ? memory : proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    return memory ? memory : proa_graph_fail_memory(graph);
 }
 
 bool proa_graph_goes_on(proa_graph *graph) {
@@ -54,11 +58,25 @@ void *proa_graph_grow(proa_graph *graph, void *items, int count, size_t size) {
     return allocated(graph, proa_heap_grow(&graph->heap, items, (size_t)count, size));
 }
 
+const char *proa_graph_printf(proa_graph *graph, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = proa_heap_vprintf(&graph->heap, format, arguments);
+    va_end(arguments);
+    return allocated(graph, text);
+}
+
 static const char *copy_name(proa_graph *graph, const char *name) {
-    return name ? allocated(graph, proa_heap_printf(&graph->heap, "%s", name)) : NULL;
+    return name ? proa_graph_printf(graph, "%s", name) : NULL;
 }
 
 /* ---- Types and storage ---- */
+
+bool proa_allows_rank(proa_graph *graph, int64_t rank) {
+    if (rank >= 0 && rank <= PROA_MAX_RANK) return true;
+    return proa_graph_fail(graph, PROA_UNSUPPORTED, "rank %" PRId64 " is above the limit of %d",
+                           rank, PROA_MAX_RANK);
+}
 
 bool proa_same_shape(const proa_type *a, const proa_type *b) {
     return a->rank == b->rank && !memcmp(a->dims, b->dims, (size_t)a->rank * sizeof(proa_dim *));
@@ -135,11 +153,7 @@ proa_value *proa_add_value(proa_graph *graph, const proa_type *type) {
 
 static bool make_type(proa_graph *graph, proa_dtype dtype, int rank, const int64_t *shape,
                       int64_t least, proa_type *type) {
-    if (rank < 0 || rank > PROA_MAX_RANK) {
-        proa_graph_fail(graph, PROA_UNSUPPORTED, "rank %d is above the limit of %d", rank,
-                        PROA_MAX_RANK);
-        return false;
-    }
+    if (!proa_allows_rank(graph, rank)) return false;
     *type = (proa_type){.dtype = dtype, .rank = rank};
     for (int axis = 0; axis < rank; axis++) {
         if (shape[axis] < least || shape[axis] > PROA_MAX_DIM) {
@@ -246,6 +260,17 @@ proa_value *proa_add_constant(proa_graph *graph, const char *name, const proa_te
 
 /* ---- Nodes ---- */
 
+const void *proa_attr_items(const proa_node *node, const proa_attr_field *field, int *out_count) {
+    int rank = node->operands[0]->type.rank;
+    switch (field->extent) {
+    default: *out_count = 1; break;
+    case PROA_ATTR_PER_AXIS: *out_count = rank; break;
+    case PROA_ATTR_PER_SPATIAL: *out_count = rank - 2; break;
+    case PROA_ATTR_PER_RANK: *out_count = (int)node->attrs.shape.rank; break;
+    }
+    return (const char *)&node->attrs + field->offset;
+}
+
 bool proa_is_image(const proa_node *node, int index) {
     const proa_type *type = &proa_node_value(node, index)->type;
     if (index >= node->operand_count || strcmp(node->op->name, "concat") == 0) return true;
@@ -270,7 +295,7 @@ bool proa_infer(proa_graph *graph, proa_node *node, proa_type *result) {
             return proa_graph_fail(graph, PROA_UNSUPPORTED, "%s cannot take an array of tensors",
                                    op->name);
     *result = node->operands[0]->type;
-    op->infer(graph, node, result);
+    if (op->infer) op->infer(graph, node, result);
     return !graph->error.code;
 }
 

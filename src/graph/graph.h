@@ -157,12 +157,14 @@ void proa_graph_free(proa_graph *graph);
 
 /* Records an error that starts with the current origin, unless there is one. Returns NULL. */
 void *proa_graph_fail(proa_graph *graph, proa_code code, const char *format, ...) PROA_PRINTF(3, 4);
+void *proa_graph_fail_memory(proa_graph *graph);
 
 /* Whether work may go on: there is no error, and the deadline, which makes one, has not passed. */
 bool proa_graph_goes_on(proa_graph *graph);
 
-/* Zeroed memory that lives as long as the graph. Running out is the graph's error. */
+/* Zeroed memory, and text, that live as long as the graph. Running out is the graph's error. */
 void *proa_graph_alloc(proa_graph *graph, size_t count, size_t size);
+const char *proa_graph_printf(proa_graph *graph, const char *format, ...) PROA_PRINTF(2, 3);
 
 /* A shape has -1 for a dim that changes from run to run. Names are copied, and must be unique among
  * the inputs and among the outputs. */
@@ -202,6 +204,9 @@ bool proa_add_check(proa_graph *graph, proa_check check); /* as it is, for any s
 proa_code proa_check_holds(const proa_check *check, int64_t a, int64_t b, proa_error *error);
 
 /* ---- Types and storage ---- */
+
+/* Whether a tensor may have this rank. If not, that is the graph's error. */
+bool proa_allows_rank(proa_graph *graph, int64_t rank);
 
 bool proa_same_shape(const proa_type *a, const proa_type *b); /* in every run */
 

@@ -1,5 +1,4 @@
-/* One row describes an op to the builder, the verifier, the printer, the passes and the executor.
- */
+/* One row describes an op to the builder, verifier, printer, passes and executor. */
 #ifndef PROA_GRAPH_OP_H
 #define PROA_GRAPH_OP_H
 
@@ -68,8 +67,8 @@ struct proa_op {
     bool is_collective; /* other ranks wait for it, so it is never dropped, merged or reordered */
     bool in_place;      /* the result may overwrite an operand that has its shape and strides */
 
-    /* Checks the operands and attributes, and sets the result's dtype and dims, which start as
-     * those of the first operand. Failure is the graph's error. */
+    /* Optional. Checks the operands and attributes, and sets the result's dtype and dims, which
+     * start as those of the first operand. Failure is the graph's error. */
     void (*infer)(proa_graph *graph, proa_node *node, proa_type *result);
 
     /* Optional. Returns false if this node's indexing has no such form. */
@@ -99,9 +98,7 @@ static inline const proa_array *proa_chain_input(const proa_launch *launch, int 
     return &launch->operands[node->operand_count - node->chain->input_count + index];
 }
 
-/* Whether a value of a node is laid out as its kernel's key says. `index` is as for
- * proa_node_value.
- */
+/* Whether proa_node_value(node, index) is laid out as its kernel's key says. */
 bool proa_is_image(const proa_node *node, int index);
 
 /* Checks a node's operand count, and runs its op's inference. */

@@ -3,17 +3,6 @@
 
 #include <inttypes.h>
 
-const void *proa_attr_items(const proa_node *node, const proa_attr_field *field, int *out_count) {
-    int rank = node->operands[0]->type.rank;
-    switch (field->extent) {
-    default: *out_count = 1; break;
-    case PROA_ATTR_PER_AXIS: *out_count = rank; break;
-    case PROA_ATTR_PER_SPATIAL: *out_count = rank - 2; break;
-    case PROA_ATTR_PER_RANK: *out_count = (int)node->attrs.shape.rank; break;
-    }
-    return (const char *)&node->attrs + field->offset;
-}
-
 void proa_print_escaped(FILE *out, const char *text) {
     for (; *text; text++) {
         if (*text == '"' || *text == '\\') fputc('\\', out);

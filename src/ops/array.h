@@ -59,6 +59,9 @@ static inline int64_t proa_load_index(const proa_array *array, int64_t offset) {
                                     : ((const int64_t *)array->data)[offset];
 }
 
+/* An array of this dtype and shape, in packed rows at `data`. */
+proa_array proa_in_rows(const proa_array *like, void *data);
+
 /* The array's elements, seen in the shape of another. */
 proa_array proa_broadcast_view(const proa_array *array, const proa_array *like);
 

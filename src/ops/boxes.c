@@ -23,7 +23,8 @@ proa_candidates proa_best_boxes(proa_graph *graph, proa_value *boxes, proa_value
         proa_value *passes = proa_binary(graph, PROA_LESS, least, scores);
         proa_value *totals =
             proa_reduce(graph, proa_cast(graph, passes, PROA_I32), 1 << 2, PROA_REDUCE_SUM);
-        proa_dim *most = proa_dim_of(graph, proa_reduce(graph, totals, 3, PROA_REDUCE_MAX));
+        proa_dim *most =
+            proa_dim_of(graph, proa_reduce(graph, totals, 1 << 0 | 1 << 1, PROA_REDUCE_MAX));
         count = proa_dim_min(dims, count, proa_dim_max(dims, most, dims->zero));
         scores =
             proa_select(graph, passes, scores, proa_scalar(graph, scores->type.dtype, -INFINITY));

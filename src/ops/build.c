@@ -33,15 +33,9 @@ static proa_value *dims_tensor(proa_graph *graph, const proa_type *type, proa_di
     return proa_build(graph, &proa_op_dims, &like, 1, &attrs);
 }
 
-static bool fits_rank(proa_graph *graph, int count) {
-    if (count >= 0 && count <= PROA_MAX_RANK) return true;
-    return proa_graph_fail(graph, PROA_UNSUPPORTED, "rank %d is above the limit of %d", count,
-                           PROA_MAX_RANK);
-}
-
 proa_value *proa_dims_vector(proa_graph *graph, proa_dtype dtype, proa_dim *const *dims,
                              int count) {
-    if (!fits_rank(graph, count)) return NULL;
+    if (!proa_allows_rank(graph, count)) return NULL;
     proa_type type = {.dtype = dtype, .rank = 1, .dims = {proa_dim_constant(&graph->dims, count)}};
     return dims_tensor(graph, &type, dims, count);
 }
@@ -161,7 +155,7 @@ proa_value *proa_build(proa_graph *graph, const proa_op *op, proa_value *const *
 
 static proa_value *to_shape(proa_graph *graph, const proa_op *op, proa_value *x,
                             proa_dim *const *dims, int rank) {
-    if (graph->error.code || !fits_rank(graph, rank)) return NULL;
+    if (graph->error.code || !proa_allows_rank(graph, rank)) return NULL;
     proa_attrs attrs = {.shape.rank = rank};
     bool same = rank == x->type.rank;
     for (int axis = 0; axis < rank; axis++) {

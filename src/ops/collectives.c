@@ -74,7 +74,8 @@ const proa_op proa_collective_ops[] = {
 enum { BLOCK = 1024 };
 
 static void apply(proa_instruction code, int64_t count, const void *x, const void *y, void *out) {
-    proa_find_loop (&code)(&code, count, x, y, y, out);
+    proa_loop *loop = proa_find_loop(&code);
+    loop(&code, count, x, y, y, out);
 }
 
 void proa_combine(const proa_exchange *x, int part_count) {

@@ -1,7 +1,7 @@
 #include "ops/complex.h"
 
+#include "ops/formulas.h"
 #include "ops/indexing.h"
-#include "ops/math.h"
 #include "ops/support.h"
 
 /* ---- Parts ---- */
@@ -88,28 +88,10 @@ proa_value *proa_real_part(proa_graph *graph, proa_value *z) {
 proa_value *proa_imaginary_part(proa_graph *graph, proa_value *z) {
     if (graph->error.code) return NULL;
     if (proa_is_complex(z->type.dtype)) return from_part(graph, split(graph, z).im);
-    return proa_broadcast(graph, proa_zero(graph, z->type.dtype), z->type.dims, z->type.rank);
+    return proa_zeros(graph, z->type.dtype, z->type.dims, z->type.rank);
 }
 
 /* ---- Formulas ---- */
-
-#define FORMULA(name, primitive)                                                                   \
-    static proa_value *name(proa_graph *graph, proa_value *x, proa_value *y) {                     \
-        return proa_binary(graph, primitive, x, y);                                                \
-    }
-FORMULA(plus, PROA_ADD)
-FORMULA(minus, PROA_SUBTRACT)
-FORMULA(times, PROA_MULTIPLY)
-FORMULA(over, PROA_DIVIDE)
-
-static proa_value *is_zero(proa_graph *graph, proa_value *x) {
-    return proa_with_number(graph, PROA_EQUAL, x, 0);
-}
-
-static proa_value *number_where(proa_graph *graph, proa_value *condition, double number,
-                                proa_value *x) {
-    return x ? proa_select(graph, condition, proa_scalar(graph, x->type.dtype, number), x) : NULL;
-}
 
 static parts each(proa_graph *graph, proa_primitive primitive, parts z) {
     proa_value *re = proa_unary(graph, primitive, z.re);

@@ -17,17 +17,11 @@ static int start_stage(proa_graph *graph) {
 
 /* ---- Sizes read from data ---- */
 
-static void infer_nothing(proa_graph *graph, proa_node *node, proa_type *result) {
-    (void)graph, (void)node, (void)result;
-}
-
 static void run_read_dims(const proa_launch *launch) {
     const proa_array *x = launch->operands;
     proa_dim *const *symbol = launch->node->attrs.shape.dims;
     PROA_EACH_INDEX (index, x->rank, x->shape) {
-        int64_t at = proa_offset(x, index.at);
-        int64_t number =
-            x->dtype == PROA_I32 ? ((const int32_t *)x->data)[at] : ((const int64_t *)x->data)[at];
+        int64_t number = proa_load_index(x, proa_offset(x, index.at));
         proa_set_symbol(launch->run, *symbol++,
                         proa_limit(number, -2 * PROA_MAX_DIM, 2 * PROA_MAX_DIM));
     }
@@ -40,7 +34,6 @@ const proa_op proa_op_read_dims = {
     .attrs = (const proa_attr_field[]){PROA_ATTR("dims", DIM, PER_RANK, shape.dims), {0}},
     .layout_rule = PROA_RULE_TO_ROWS,
     .needs_run = true,
-    .infer = infer_nothing,
     .reference = run_read_dims,
 };
 
@@ -49,8 +42,7 @@ int proa_dims_of(proa_graph *graph, proa_value *x, proa_dim *dims[PROA_MAX_RANK]
     int64_t count = proa_known_dims(graph, x, dims);
     if (count >= 0) return (int)count;
     count = proa_static_count(&x->type);
-    if ((x->type.dtype != PROA_I32 && x->type.dtype != PROA_I64) || count < 0 ||
-        count > PROA_MAX_RANK) {
+    if (!proa_is_index(x->type.dtype) || count < 0 || count > PROA_MAX_RANK) {
         proa_graph_fail(graph, PROA_UNSUPPORTED,
                         "sizes must be a fixed number of int32 or int64, at most %d",
                         PROA_MAX_RANK);
@@ -146,7 +138,6 @@ const proa_op proa_op_if = {
     .most_operands = INT_MAX,
     .takes_arrays = true,
     .needs_run = true,
-    .infer = infer_nothing,
 };
 
 const proa_op proa_op_while = {
@@ -155,7 +146,6 @@ const proa_op proa_op_while = {
     .most_operands = INT_MAX,
     .takes_arrays = true,
     .needs_run = true,
-    .infer = infer_nothing,
 };
 
 static proa_value **new_values(proa_graph *graph, int count) {

@@ -1,7 +1,7 @@
 #include "ops/ctc.h"
 
+#include "ops/formulas.h"
 #include "ops/indexing.h"
-#include "ops/math.h"
 #include "ops/support.h"
 
 #include <inttypes.h>
@@ -137,11 +137,6 @@ const proa_op proa_op_ctc_grad = {
 };
 
 /* ---- The loss ---- */
-
-static proa_value *number_where(proa_graph *graph, proa_value *condition, double number,
-                                proa_value *x) {
-    return x ? proa_select(graph, condition, proa_scalar(graph, x->type.dtype, number), x) : NULL;
-}
 
 /* [n, 1], from lengths that must be at most `most`, and which are all that if they are NULL. */
 static proa_value *checked_lengths(proa_graph *graph, proa_value *lengths, proa_dim *count,

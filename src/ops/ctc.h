@@ -1,19 +1,12 @@
 /* Connectionist temporal classification. The rules of ops/build.h hold here too.
  *
  * A label of n classes has 2n + 1 states: its classes, with a blank before, between and after them.
- * The work that grows with the number of classes is left to the ordinary ops, so the two here see
- * only a small lattice of frames by states, in float64. */
+ * The work that grows with the number of classes is left to the ordinary ops, so ctc and its
+ * gradient see only a small lattice of frames by states, in float64. */
 #ifndef PROA_OPS_CTC_H
 #define PROA_OPS_CTC_H
 
 #include "ops/build.h"
-
-/* (log probabilities [n, frames, states], the int64 class of each state [n, states], negative past
- * the last): [n, frames + 1, states], the log probability of being in each state after each number
- * of frames */
-extern const proa_op proa_op_ctc;
-/* (those two, its result, the gradient by that): the gradient by the log probabilities */
-extern const proa_op proa_op_ctc_grad;
 
 typedef struct proa_ctc {
     proa_value *logits;        /* [n, frames, classes] */

@@ -15,14 +15,10 @@ static bool has_static_attrs(const proa_node *node) {
 }
 
 static proa_array packed_array(const proa_type *type, proa_dtype dtype, void *data) {
-    proa_array array = {data, dtype == PROA_DTYPE_COUNT ? type->dtype : dtype, .rank = type->rank};
-    int64_t stride = 1;
-    for (int axis = type->rank - 1; axis >= 0; axis--) {
-        array.shape[axis] = type->dims[axis]->number;
-        array.strides[axis] = stride;
-        if (axis) stride *= array.shape[axis];
-    }
-    return array;
+    proa_array like = {.dtype = dtype == PROA_DTYPE_COUNT ? type->dtype : dtype,
+                       .rank = type->rank};
+    for (int axis = 0; axis < type->rank; axis++) like.shape[axis] = type->dims[axis]->number;
+    return proa_in_rows(&like, data);
 }
 
 bool proa_evaluate(proa_graph *graph, const proa_node *node, proa_dtype dtype,
@@ -30,7 +26,7 @@ bool proa_evaluate(proa_graph *graph, const proa_node *node, proa_dtype dtype,
     if (!has_static_attrs(node)) return false;
     int count = node->operand_count;
     proa_array *arrays = malloc(((size_t)count + 1) * sizeof *arrays);
-    if (!arrays) return proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    if (!arrays) return proa_graph_fail_memory(graph);
     for (int i = 0; i < count; i++)
         arrays[i] = packed_array(&node->operands[i]->type, dtype, operands[i]);
     arrays[count] = packed_array(&node->results[0]->type, dtype, result);

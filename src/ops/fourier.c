@@ -119,7 +119,6 @@ proa_value *proa_overlap_add(proa_graph *graph, proa_value *frames, int axis, pr
     for (int i = axis + 1; i < type.rank; i++) type.dims[i - 1] = type.dims[i];
     type.dims[axis] =
         proa_dim_add(dims, proa_dim_mul(dims, proa_dim_linear(dims, count, 1, -1), step), length);
-    proa_value *zeros =
-        proa_broadcast(graph, proa_zero(graph, type.dtype), type.dims, type.rank - 1);
+    proa_value *zeros = proa_zeros(graph, type.dtype, type.dims, type.rank - 1);
     return proa_scatter(graph, zeros, places, frames, axis, PROA_UPDATE_ADD);
 }

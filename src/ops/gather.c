@@ -23,9 +23,7 @@ static bool infer_picked(proa_graph *graph, const proa_node *node, int first, pr
         proa_broadcast_into(graph, &places, indices->dims, indices->rank);
     }
     int rank = x->rank - count + places.rank;
-    if (rank > PROA_MAX_RANK)
-        return proa_graph_fail(graph, PROA_UNSUPPORTED, "rank %d is above the limit of %d", rank,
-                               PROA_MAX_RANK);
+    if (!proa_allows_rank(graph, rank)) return false;
     picked->rank = rank;
     for (int i = (int)axis; i < rank; i++)
         picked->dims[i] =

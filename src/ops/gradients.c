@@ -1,16 +1,16 @@
 /* The gradients of the ops that move, reduce, normalise and multiply. */
 #include "ops/gradients.h"
 
+#include "ops/formulas.h"
 #include "ops/indexing.h"
 #include "ops/layers.h"
-#include "ops/math.h"
 
 proa_value *proa_refuse_gradient(proa_graph *graph, const char *what) {
     return proa_graph_fail(graph, PROA_UNSUPPORTED, "the gradient of %s is not supported", what);
 }
 
 proa_value *proa_zeros_like(proa_graph *graph, const proa_value *x) {
-    return proa_broadcast(graph, proa_zero(graph, x->type.dtype), x->type.dims, x->type.rank);
+    return proa_zeros(graph, x->type.dtype, x->type.dims, x->type.rank);
 }
 
 /* Only a run can tell whether `size` is 1 or the whole axis, so the axis is seen as some copies of
@@ -39,14 +39,6 @@ proa_value *proa_sum_to(proa_graph *graph, proa_value *x, const proa_type *type)
             x = sum_copies(graph, x, lead + axis, size);
     }
     return proa_reshape(graph, x, type->dims, type->rank);
-}
-
-static proa_value *times(proa_graph *graph, proa_value *x, proa_value *y) {
-    return proa_binary(graph, PROA_MULTIPLY, x, y);
-}
-
-static proa_value *minus(proa_graph *graph, proa_value *x, proa_value *y) {
-    return proa_binary(graph, PROA_SUBTRACT, x, y);
 }
 
 /* ---- Moves ---- */
@@ -135,12 +127,12 @@ static proa_value *count_terms(proa_graph *graph, const proa_type *x, int64_t ax
 /* The product of the other terms, even where some are zero. */
 static proa_value *other_factors(proa_graph *graph, proa_value *x, int64_t axes) {
     proa_dtype dtype = x->type.dtype;
-    proa_value *is_zero = proa_cast(graph, proa_with_number(graph, PROA_EQUAL, x, 0), dtype);
-    proa_value *factors = proa_binary(graph, PROA_ADD, x, is_zero);
-    proa_value *zeros = proa_reduce(graph, is_zero, axes, PROA_REDUCE_SUM);
+    proa_value *where_zero = proa_cast(graph, is_zero(graph, x), dtype);
+    proa_value *factors = plus(graph, x, where_zero);
+    proa_value *zeros = proa_reduce(graph, where_zero, axes, PROA_REDUCE_SUM);
     proa_value *product = proa_reduce(graph, factors, axes, PROA_REDUCE_PRODUCT);
-    proa_value *others = proa_binary(graph, PROA_DIVIDE, product, factors);
-    proa_value *has_no_zero = proa_binary(graph, PROA_EQUAL, zeros, is_zero);
+    proa_value *others = over(graph, product, factors);
+    proa_value *has_no_zero = proa_binary(graph, PROA_EQUAL, zeros, where_zero);
     return proa_select(graph, has_no_zero, others, proa_zero(graph, dtype));
 }
 
@@ -150,14 +142,14 @@ proa_value *proa_grad_reduce(proa_graph *graph, const proa_node *node, int index
     int64_t axes = node->attrs.reduce.axes, reduction = node->attrs.reduce.reduction;
     if (reduction == PROA_REDUCE_PRODUCT) return times(graph, outer, other_factors(graph, x, axes));
     if (reduction == PROA_REDUCE_MEAN && axes)
-        outer = proa_binary(graph, PROA_DIVIDE, outer, count_terms(graph, &x->type, axes));
+        outer = over(graph, outer, count_terms(graph, &x->type, axes));
     if (reduction == PROA_REDUCE_MEAN || reduction == PROA_REDUCE_SUM)
         return proa_broadcast(graph, outer, x->type.dims, x->type.rank);
     /* Terms that tie for the extreme have equal shares. */
     proa_value *wins =
         proa_cast(graph, proa_binary(graph, PROA_EQUAL, x, node->results[0]), x->type.dtype);
     proa_value *winners = proa_reduce(graph, wins, axes, PROA_REDUCE_SUM);
-    return times(graph, wins, proa_binary(graph, PROA_DIVIDE, outer, winners));
+    return times(graph, wins, over(graph, outer, winners));
 }
 
 proa_value *proa_grad_accumulate(proa_graph *graph, const proa_node *node, int index,
@@ -204,7 +196,7 @@ proa_value *proa_grad_layer_norm(proa_graph *graph, const proa_node *node, int i
     proa_value *deviation = proa_unary(
         graph, PROA_SQRT, proa_affine(graph, variance, 1, node->attrs.layer_norm.epsilon));
     outer = minus(graph, outer, times(graph, normal, along));
-    return proa_binary(graph, PROA_DIVIDE, outer, deviation);
+    return over(graph, outer, deviation);
 }
 
 /* ---- Products ---- */

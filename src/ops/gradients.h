@@ -1,5 +1,4 @@
-/* The rules in the `gradient` column of the op table, and the core ops that only they build. The
- * rules of ops/build.h hold here too. */
+/* The rules in the `gradient` column of the op table. The rules of ops/build.h hold here too. */
 #ifndef PROA_OPS_GRADIENTS_H
 #define PROA_OPS_GRADIENTS_H
 
@@ -20,14 +19,7 @@ proa_gradient_rule proa_grad_conv, proa_grad_pool;
 /* lstm_gradient.c */
 proa_gradient_rule proa_grad_recur;
 
-/* (x, the gradient by a convolution of it): the gradient by the filter. The attributes are the
- * convolution's. */
-extern const proa_op proa_op_filter_grad;
-/* (the gradient by a pool's result, x, that result): the gradient by x. A max passes it to the
- * first cell that has it. A mean has no third operand, and reads only the shape of x. */
-extern const proa_op proa_op_pool_grad, proa_op_adaptive_pool_grad;
-
-/* The pool that such a launch undoes, for proa_pooled_cells. The launch points at `node`. */
+/* The pool that a launch of its gradient undoes, for proa_pooled_cells. It points at `node`. */
 proa_launch proa_pool_before(const proa_launch *launch, proa_node *node);
 
 /* Undoes broadcasting, by sums. */

@@ -3,7 +3,6 @@
 #include "ops/control.h"
 #include "ops/math.h"
 #include "ops/support.h"
-
 #include <string.h>
 
 proa_value *proa_iota(proa_graph *graph, proa_dim *count) {
@@ -18,9 +17,11 @@ proa_value *proa_iota_along(proa_graph *graph, proa_dim *count, int axis, int ra
 }
 
 proa_value *proa_zero(proa_graph *graph, proa_dtype dtype) {
-    proa_value *zero = proa_add_blank_constant(graph, &(proa_type){.dtype = dtype});
-    if (zero) memset(zero->data, 0, proa_dtype_size(dtype));
-    return zero;
+    return proa_scalar(graph, dtype, 0);
+}
+
+proa_value *proa_zeros(proa_graph *graph, proa_dtype dtype, proa_dim *const *dims, int rank) {
+    return proa_broadcast(graph, proa_zero(graph, dtype), dims, rank);
 }
 
 /* ---- Axes ---- */
@@ -85,8 +86,7 @@ proa_value *proa_tile(proa_graph *graph, proa_value *x, proa_dim *const *repeats
 /* 1 or 0. */
 static proa_dim *is_negative(proa_dims *dims, proa_dim *dim) {
     if (dim->least >= 0 || dim->most < 0) return proa_dim_constant(dims, dim->most < 0);
-    return proa_dim_min(dims, proa_dim_max(dims, proa_dim_linear(dims, dim, -1, 0), dims->zero),
-                        dims->one);
+    return proa_dim_is_positive(dims, proa_dim_linear(dims, dim, -1, 0));
 }
 
 static proa_dim *count_from_end(proa_dims *dims, proa_dim *index, proa_dim *length) {
@@ -118,8 +118,8 @@ proa_span proa_python_span(proa_graph *graph, proa_dim *length, proa_dim *start,
                            proa_dim *step) {
     proa_dims *dims = &graph->dims;
     proa_dim *backwards = is_negative(dims, step);
-    if (step->most > PROA_MAX_WINDOW ||
-        step->least < -PROA_MAX_WINDOW) { /* lest strides overflow */
+    bool may_overflow_strides = step->most > PROA_MAX_WINDOW || step->least < -PROA_MAX_WINDOW;
+    if (may_overflow_strides) {
         proa_dim *longest = proa_dim_max(dims, length, dims->one);
         step = proa_dim_max(dims, proa_dim_min(dims, step, longest),
                             proa_dim_linear(dims, longest, -1, 0));
@@ -213,7 +213,6 @@ static proa_value *slice_at(proa_graph *graph, proa_value *x, int axis, proa_dim
     return proa_slice(graph, x, axis, count_from_end(dims, index, length), dims->one, 1);
 }
 
-/* One known index makes a view, and known indices into a shape keep it known. */
 proa_value *proa_strict_indices(proa_graph *graph, proa_value *indices, proa_dim *size) {
     if (!size) return NULL;
     indices = proa_cast(graph, indices, PROA_I64);
@@ -222,6 +221,7 @@ proa_value *proa_strict_indices(proa_graph *graph, proa_value *indices, proa_dim
                        proa_binary(graph, PROA_SUBTRACT, indices, shift), indices);
 }
 
+/* One known index makes a view, and known indices into a shape keep it known. */
 proa_value *proa_gather(proa_graph *graph, proa_value *x, proa_value *indices, int axis) {
     if (graph->error.code || !proa_require_axis(graph, x, axis)) return NULL;
     proa_dim *known[PROA_MAX_RANK], *length = x->type.dims[axis];
@@ -291,7 +291,7 @@ static proa_value *pick_nd(proa_graph *graph, proa_value *x, proa_value *indices
     if (count > batch_axes) return pick(graph, x, each, count, updates, 0, update);
 
     /* An index of no coordinates picks everything, as 0 does along a new axis. */
-    each[count] = proa_broadcast(graph, proa_zero(graph, PROA_I64), type->dims, last);
+    each[count] = proa_zeros(graph, PROA_I64, type->dims, last);
     x = pick(graph, proa_insert_axis(graph, x, count), each, count + 1, updates, 0, update);
     return updates ? proa_drop_axes(graph, x, 1) : x;
 }
@@ -337,6 +337,11 @@ proa_value *proa_nonzero(proa_graph *graph, proa_value *x) {
     return proa_build(graph, &proa_op_nonzero, &x, 1, &attrs);
 }
 
+proa_value *proa_count_each(proa_graph *graph, proa_value *numbers, proa_dim *count) {
+    proa_value *zeros = proa_zeros(graph, PROA_I64, &count, 1);
+    return proa_scatter(graph, zeros, numbers, proa_scalar(graph, PROA_I64, 1), 0, PROA_UPDATE_ADD);
+}
+
 /* Whether each row of a matrix is the first, or differs from the one before. */
 static proa_value *starts_a_run(proa_graph *graph, proa_value *rows, proa_dim *count) {
     proa_value *row = proa_iota(graph, count);
@@ -371,9 +376,7 @@ proa_distinct proa_unique(proa_graph *graph, proa_value *x, int axis, bool sorte
         distinct.first = proa_gather(graph, distinct.first, by_appearance, 0);
         distinct.inverse = proa_gather(graph, renumbered, distinct.inverse, 0);
     }
-    distinct.counts =
-        proa_scatter(graph, proa_broadcast(graph, proa_zero(graph, PROA_I64), &kinds, 1),
-                     distinct.inverse, proa_scalar(graph, PROA_I64, 1), 0, PROA_UPDATE_ADD);
+    distinct.counts = proa_count_each(graph, distinct.inverse, kinds);
     return distinct;
 }
 

@@ -7,8 +7,9 @@
 
 #include "ops/build.h"
 
-/* A constant of rank 0. */
+/* A constant of rank 0, and a broadcast of that. */
 proa_value *proa_zero(proa_graph *graph, proa_dtype dtype);
+proa_value *proa_zeros(proa_graph *graph, proa_dtype dtype, proa_dim *const *dims, int rank);
 
 /* The int64 vector 0, 1, ... count - 1. */
 proa_value *proa_iota(proa_graph *graph, proa_dim *count);
@@ -47,8 +48,7 @@ typedef enum proa_padding {
 proa_value *proa_pad(proa_graph *graph, proa_value *x, proa_dim *const *before,
                      proa_dim *const *after, proa_padding mode, proa_value *filler);
 
-/* int64 indices for an op in which a negative one is out of range, and does not count from `size`.
- */
+/* int64 indices for an op in which a negative one is out of range. `size` is the axis's. */
 proa_value *proa_strict_indices(proa_graph *graph, proa_value *indices, proa_dim *size);
 
 /* ONNX's Gather, GatherElements (whose result has the shape of the indices) and GatherND. */
@@ -89,6 +89,9 @@ proa_value *proa_sort(proa_graph *graph, proa_value *x, int axis, bool descendin
 
 /* [count, rank]: where x is not zero, in row-major order. */
 proa_value *proa_nonzero(proa_graph *graph, proa_value *x);
+
+/* int64 [count]: how often each number below `count` occurs in a vector. */
+proa_value *proa_count_each(proa_graph *graph, proa_value *numbers, proa_dim *count);
 
 /* The distinct slices along an axis, sorted or else in order of first appearance. */
 typedef struct proa_distinct {

@@ -1,5 +1,7 @@
 #include "ops/layers.h"
 
+#include "ops/indexing.h"
+#include "ops/math.h"
 #include "ops/support.h"
 
 static proa_value *scale_and_shift(proa_graph *graph, proa_value *x, proa_value *scale,
@@ -66,22 +68,21 @@ proa_value *proa_batch_norm(proa_graph *graph, proa_value *x, proa_value *mean,
     return scale_and_shift(graph, x, factor, shift);
 }
 
-static proa_value *mean_over(proa_graph *graph, proa_value *x, int64_t axes) {
-    if (!axes) return x;
-    return proa_build(graph, &proa_op_reduce, &x, 1,
-                      &(proa_attrs){.reduce = {axes, PROA_REDUCE_MEAN}});
+static int64_t spatial_axes(const proa_value *image) {
+    return (1 << image->type.rank) - (1 << 2);
 }
 
 /* [n, c, 1...]: the mean of each channel's group. Only the channels' means are reshaped, so x is
  * read in whichever layout it has. */
 static proa_value *group_means(proa_graph *graph, proa_value *x, proa_dim *groups) {
-    if (!x || !(x = mean_over(graph, x, (1 << x->type.rank) - 4))) return NULL;
+    if (!x || !(x = proa_reduce(graph, x, spatial_axes(x), PROA_REDUCE_MEAN))) return NULL;
     const proa_type *type = &x->type;
     if (groups == type->dims[1]) return x;
     proa_dim *dims[] = {type->dims[0], groups, proa_dim_div(&graph->dims, type->dims[1], groups)};
     proa_require(graph, proa_dim_mul(&graph->dims, groups, dims[2]), PROA_EQUAL, type->dims[1],
                  "the channels do not form equal groups");
-    proa_value *means = mean_over(graph, proa_reshape(graph, x, dims, 3), 1 << 2);
+    proa_value *means =
+        proa_reduce(graph, proa_reshape(graph, x, dims, 3), 1 << 2, PROA_REDUCE_MEAN);
     return proa_reshape(graph, proa_broadcast(graph, means, dims, 3), type->dims, type->rank);
 }
 
@@ -100,7 +101,7 @@ proa_value *proa_group_norm(proa_graph *graph, proa_value *x, proa_dim *groups, 
 
 static proa_value *or_zeros(proa_graph *graph, proa_value *given, proa_dtype dtype,
                             proa_dim *const *dims, int rank) {
-    return given ? given : proa_broadcast(graph, proa_scalar(graph, dtype, 0), dims, rank);
+    return given ? given : proa_zeros(graph, dtype, dims, rank);
 }
 
 proa_recurred proa_recur(proa_graph *graph, proa_value *x, const proa_recurrence *how) {

@@ -1,10 +1,10 @@
 /* The gradient of an LSTM layer. Its states are known, so the gates of all steps are worked out at
  * once. That leaves two light loops: one recalls the memories, and the other goes back in time. */
 #include "ops/control.h"
+#include "ops/formulas.h"
 #include "ops/gradients.h"
 #include "ops/indexing.h"
 #include "ops/layers.h"
-#include "ops/math.h"
 
 /* What the loops carry. The record has a row for each step. */
 enum { TURN, RECORD, MEMORY, STATE, CARRIED };
@@ -16,16 +16,12 @@ typedef struct lstm {
     proa_value *is_live; /* 1 or 0 */
     proa_value *kept, *added;
     proa_value *to_memory; /* the slope of the state by the memory */
-    proa_value
-        *to_sums; /* of the memory by the first three gates' sums, and of the state by the last */
+    /* The slopes of the memory by the first three gates' sums, and of the state by the last. */
+    proa_value *to_sums;
 } lstm;
 
-static proa_value *times(proa_graph *graph, proa_value *x, proa_value *y) {
-    return proa_binary(graph, PROA_MULTIPLY, x, y);
-}
-
 static proa_value *times_plus(proa_graph *graph, proa_value *x, proa_value *y, proa_value *z) {
-    return proa_binary(graph, PROA_ADD, times(graph, x, y), z);
+    return plus(graph, times(graph, x, y), z);
 }
 
 /* x (1 - y) */
@@ -41,7 +37,7 @@ static proa_value *take_turn(proa_graph *graph, const lstm *l, bool goes_back, p
     proa_value *next = results[1 + TURN] = proa_affine(graph, turn, 1, 1);
     results[0] = proa_binary(graph, PROA_LESS, next, l->steps);
     bool descends = goes_back != (l->node->attrs.recur.reverse != 0);
-    return descends ? proa_binary(graph, PROA_SUBTRACT, l->steps, next) : turn;
+    return descends ? minus(graph, l->steps, next) : turn;
 }
 
 static void recall(proa_graph *graph, proa_value *const *given, proa_value **results, void *user) {
@@ -67,7 +63,7 @@ static void go_back(proa_graph *graph, proa_value *const *given, proa_value **re
     next[RECORD] = proa_scatter(graph, given[RECORD], t, sums, 0, PROA_UPDATE_SET);
     next[MEMORY] = times(graph, memory, proa_gather(graph, l->kept, t, 0));
     proa_value *earlier = proa_matmul(graph, sums, l->node->operands[PROA_RECUR_WEIGHTS]);
-    next[STATE] = proa_binary(graph, PROA_ADD, earlier, times_rest(graph, state, is_live));
+    next[STATE] = plus(graph, earlier, times_rest(graph, state, is_live));
     for (int i = MEMORY; i < CARRIED; i++) /* so that the loop sees that no size changes */
         next[i] = proa_reshape(graph, next[i], given[i]->type.dims, 2);
 }
@@ -105,8 +101,8 @@ static void find_gates(proa_graph *graph, const proa_node *node, proa_value *gat
     proa_value *const *x = node->operands;
     proa_value *factors[] = {states_before(graph, node),
                              proa_swap_last_axes(graph, x[PROA_RECUR_WEIGHTS]), x[PROA_RECUR_BIAS]};
-    proa_value *sums = proa_binary(graph, PROA_ADD, x[PROA_RECUR_INPUTS],
-                                   proa_build(graph, &proa_op_matmul, factors, 3, NULL));
+    proa_value *sums =
+        plus(graph, x[PROA_RECUR_INPUTS], proa_build(graph, &proa_op_matmul, factors, 3, NULL));
     proa_dim *hidden = node->results[0]->type.dims[2];
     for (int i = 0; i < 4; i++)
         gates[i] = proa_unary(
@@ -125,13 +121,11 @@ static void find_slopes(proa_graph *graph, lstm *l) {
     l->kept = proa_select(graph, is_live, gates[1], proa_scalar(graph, type->dtype, 1));
     l->added = times(graph, input, cell);
 
-    proa_value *carried[] = {[RECORD] =
-                                 proa_broadcast(graph, proa_zero(graph, type->dtype), steps, 3),
+    proa_value *carried[] = {[RECORD] = proa_zeros(graph, type->dtype, steps, 3),
                              [MEMORY] = l->node->operands[PROA_RECUR_MEMORY]};
     run_loop(graph, l, recall, carried, PROA_COUNT(carried));
     proa_value *retained = times(graph, carried[RECORD], l->kept);
-    proa_value *shown =
-        proa_unary(graph, PROA_TANH, proa_binary(graph, PROA_ADD, retained, l->added));
+    proa_value *shown = proa_unary(graph, PROA_TANH, plus(graph, retained, l->added));
     l->to_memory = times_rest(graph, output, times(graph, shown, shown));
     proa_value *slopes[] = {times_rest(graph, l->added, input),
                             times_rest(graph, retained, l->kept),
@@ -172,7 +166,8 @@ proa_value *proa_grad_recur(proa_graph *graph, const proa_node *node, int index,
     case PROA_RECUR_INPUTS: return found[RECORD];
     case PROA_RECUR_STATE: return found[STATE];
     case PROA_RECUR_MEMORY: return found[MEMORY];
-    case PROA_RECUR_BIAS: return proa_reduce(graph, found[RECORD], 3, PROA_REDUCE_SUM);
+    case PROA_RECUR_BIAS:
+        return proa_reduce(graph, found[RECORD], 1 << 0 | 1 << 1, PROA_REDUCE_SUM);
     default:
         return proa_einsum(graph, "tbg,tbh->gh",
                            (proa_value *[]){found[RECORD], states_before(graph, node)}, 2);

@@ -18,9 +18,7 @@ void proa_copy_plainly(const proa_launch *launch, const proa_array *to, const pr
 }
 
 static bool take_shape(proa_graph *graph, const proa_node *node, proa_type *result) {
-    if (node->attrs.shape.rank < 0 || node->attrs.shape.rank > PROA_MAX_RANK)
-        return proa_graph_fail(graph, PROA_UNSUPPORTED, "a rank is above the limit of %d",
-                               PROA_MAX_RANK);
+    if (!proa_allows_rank(graph, node->attrs.shape.rank)) return false;
     result->rank = (int)node->attrs.shape.rank;
     for (int axis = 0; axis < result->rank; axis++) {
         result->dims[axis] = node->attrs.shape.dims[axis];
@@ -35,10 +33,6 @@ static const proa_attr_field shape_attrs[] = {
 
 /* ---- copy ---- */
 
-static void infer_same(proa_graph *graph, proa_node *node, proa_type *result) {
-    (void)graph, (void)node, (void)result;
-}
-
 static void run_copy(const proa_launch *launch) {
     proa_copy_plainly(launch, launch->results, launch->operands);
 }
@@ -50,7 +44,6 @@ const proa_op proa_op_copy = {
     .fewest_operands = 1,
     .most_operands = 1,
     .layout_rule = PROA_RULE_TO_ROWS,
-    .infer = infer_same,
     .reference = run_copy,
 };
 
@@ -60,7 +53,6 @@ const proa_op proa_op_transfer = {
     .most_operands = 1,
     .needs_run = true,
     .layout_rule = PROA_RULE_FOLLOW,
-    .infer = infer_same,
 };
 
 /* ---- reshape ---- */
@@ -72,13 +64,10 @@ static void infer_reshape(proa_graph *graph, proa_node *node, proa_type *result)
                      count, "the new shape has the wrong number of elements");
 }
 
+/* The result is packed rows, so it can be seen in the operand's shape. */
 static void run_reshape(const proa_launch *launch) {
-    const proa_array *x = launch->operands;
-    proa_array rows = *x; /* the result is packed rows, so it can be seen in the operand's shape */
-    rows.data = launch->results->data;
-    for (int axis = x->rank - 1; axis >= 0; axis--)
-        rows.strides[axis] = axis == x->rank - 1 ? 1 : rows.strides[axis + 1] * x->shape[axis + 1];
-    proa_copy_plainly(launch, &rows, x);
+    proa_array rows = proa_in_rows(launch->operands, launch->results->data);
+    proa_copy_plainly(launch, &rows, launch->operands);
 }
 
 const proa_op proa_op_reshape = {
@@ -361,7 +350,7 @@ const proa_op proa_op_concat = {
 /* ---- dims ---- */
 
 static void infer_dims(proa_graph *graph, proa_node *node, proa_type *result) {
-    if ((result->dtype != PROA_I32 && result->dtype != PROA_I64 && result->dtype != PROA_BOOL) ||
+    if ((!proa_is_index(result->dtype) && result->dtype != PROA_BOOL) ||
         proa_static_count(result) != node->attrs.shape.rank)
         proa_graph_fail(graph, PROA_BAD_MODEL, "a shape must be int32 or int64");
 }

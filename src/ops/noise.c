@@ -14,10 +14,9 @@ static void infer_draw(proa_graph *graph, proa_node *node, proa_type *result) {
         proa_graph_fail(graph, PROA_BAD_MODEL, "a key must be one uint32");
 }
 
-/* The op has no attributes, and counts its draws in their place. So all contexts share the count,
- * and no two threads get the same numbers. */
+/* All contexts share the count, so no two threads get the same numbers. */
 static void run_draw(const proa_launch *launch) {
-    uint32_t earlier = atomic_fetch_add((atomic_uint *)&launch->node->attrs, 1);
+    uint32_t earlier = atomic_fetch_add((atomic_uint *)&launch->node->attrs.draws, 1);
     *(uint32_t *)launch->results->data =
         *(const uint32_t *)launch->operands->data + earlier * 0x9E3779B9U;
 }

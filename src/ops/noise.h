@@ -8,9 +8,6 @@
 
 #include "ops/build.h"
 
-/* (the first key, a uint32 of rank 0): the next key */
-extern const proa_op proa_op_draw;
-
 /* These give float32: strictly between 0 and 1, and with a mean of 0 and a variance of 1. */
 proa_value *proa_uniform_noise(proa_graph *graph, proa_dim *const *dims, int rank, uint32_t seed);
 proa_value *proa_normal_noise(proa_graph *graph, proa_dim *const *dims, int rank, uint32_t seed);

@@ -1,14 +1,8 @@
-/* The convolution of a feature pyramid's levels, which only a pass makes. */
+/* The operands of a `pyramid`. */
 #ifndef PROA_OPS_PYRAMID_H
 #define PROA_OPS_PYRAMID_H
 
-#include "graph/op.h"
-
-/* (x, filter, bias, levels...): the 3x3 convolution, padded by 1, of the concat of x and the
- * levels. Each level is first upsampled to the size of x, by a power of two that is no less than
- * the one before. If a band has no padding above it, each image starts one of its own rows sooner.
- */
-extern const proa_op proa_op_pyramid;
+#include "ops/ops.h"
 
 enum { PROA_FIRST_LEVEL = 3, PROA_MOST_LEVELS = 4 };
 

@@ -6,17 +6,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-static bool require_shape(proa_graph *graph, const proa_value *value, proa_dim *const *dims,
-                          int rank, const char *what) {
-    if (!proa_require_rank(graph, value, rank, rank)) return false;
-    for (int axis = 0; axis < rank; axis++)
-        proa_require(graph, value->type.dims[axis], PROA_EQUAL, dims[axis], what);
-    return !graph->error.code;
-}
-
 static bool require_dtypes(proa_graph *graph, const proa_node *node) {
     proa_dtype lengths = node->operands[PROA_RECUR_LENGTHS]->type.dtype;
-    if (lengths != PROA_I32 && lengths != PROA_I64)
+    if (!proa_is_index(lengths))
         return proa_graph_fail(graph, PROA_UNSUPPORTED, "lengths of %s are not supported",
                                proa_dtype_name(lengths));
     proa_node floats = *node;
@@ -40,12 +32,14 @@ static void infer_recur(proa_graph *graph, proa_node *node, proa_type *result) {
     proa_dim *state[] = {result->dims[1], hidden};
     proa_require(graph, result->dims[2], PROA_EQUAL, width,
                  "the input weights do not fit the cell");
-    require_shape(graph, operands[PROA_RECUR_WEIGHTS], (proa_dim *[]){width, hidden}, 2,
-                  "the state weights do not fit the cell");
-    require_shape(graph, operands[PROA_RECUR_STATE], state, 2, "the state has the wrong shape");
-    require_shape(graph, operands[PROA_RECUR_MEMORY], state, 2, "the memory has the wrong shape");
-    require_shape(graph, operands[PROA_RECUR_LENGTHS], state, 1,
-                  "the lengths do not fit the batch");
+    proa_require_shape(graph, operands[PROA_RECUR_WEIGHTS], (proa_dim *[]){width, hidden}, 2,
+                       "the state weights do not fit the cell");
+    proa_require_shape(graph, operands[PROA_RECUR_STATE], state, 2,
+                       "the state has the wrong shape");
+    proa_require_shape(graph, operands[PROA_RECUR_MEMORY], state, 2,
+                       "the memory has the wrong shape");
+    proa_require_shape(graph, operands[PROA_RECUR_LENGTHS], state, 1,
+                       "the lengths do not fit the batch");
     proa_require_vector(graph, node, PROA_RECUR_BIAS, width);
     proa_require_vector(graph, node, PROA_RECUR_PEEPHOLES, proa_dim_linear(dims, hidden, 3, 0));
     result->dims[0] = proa_dim_linear(dims, result->dims[0], 1, 2);
@@ -54,9 +48,8 @@ static void infer_recur(proa_graph *graph, proa_node *node, proa_type *result) {
 
 int64_t proa_sequence_length(const proa_launch *launch, int64_t sequence) {
     const proa_array *lengths = &launch->operands[PROA_RECUR_LENGTHS];
-    int64_t at = sequence * lengths->strides[0], time = launch->operands->shape[0];
-    int64_t length = lengths->dtype == PROA_I32 ? ((const int32_t *)lengths->data)[at]
-                                                : ((const int64_t *)lengths->data)[at];
+    int64_t length = proa_load_index(lengths, sequence * lengths->strides[0]);
+    int64_t time = launch->operands->shape[0];
     if (length >= 0 && length <= time) return length;
     proa_launch_fail(launch, "a sequence's length is %" PRId64 ", but there are %" PRId64 " steps",
                      length, time);

@@ -73,7 +73,8 @@ static number empty_total(proa_dtype dtype, int64_t reduction) {
 
 static number apply(proa_primitive primitive, proa_dtype dtype, number a, number b) {
     proa_instruction code = {primitive, .from = widest_like(dtype)};
-    proa_find_loop (&code)(&code, 1, &a, &b, NULL, &a);
+    proa_loop *loop = proa_find_loop(&code);
+    loop(&code, 1, &a, &b, NULL, &a);
     return a;
 }
 

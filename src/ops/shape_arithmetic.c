@@ -12,7 +12,7 @@ static int small_count(const proa_value *x) {
 
 static int count_as_dims(const proa_value *x) {
     proa_dtype dtype = x->type.dtype;
-    return dtype == PROA_I32 || dtype == PROA_I64 || dtype == PROA_BOOL ? small_count(x) : -1;
+    return proa_is_index(dtype) || dtype == PROA_BOOL ? small_count(x) : -1;
 }
 
 static int known_elements(proa_graph *graph, const proa_value *x, proa_dim *dims[PROA_MAX_RANK]) {

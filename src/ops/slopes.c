@@ -1,7 +1,7 @@
 /* The derivatives of the primitives. Where it serves, a rule reads the result rather than the
  * operand, which then need not be kept. */
+#include "ops/formulas.h"
 #include "ops/gradients.h"
-#include "ops/math.h"
 
 #include <math.h>
 
@@ -12,12 +12,6 @@
 #define OVER(x, y) BOTH(DIVIDE, x, y)
 #define LINE(x, alpha, beta) proa_affine(graph, x, alpha, beta)
 #define SQUARE_LINE(x, alpha, beta) LINE(TIMES(x, x), alpha, beta)
-
-static proa_value *where_zero(proa_graph *graph, proa_value *test, double number, proa_value *x) {
-    if (!x) return NULL;
-    return proa_select(graph, proa_with_number(graph, PROA_EQUAL, test, 0),
-                       proa_scalar(graph, x->type.dtype, number), x);
-}
 
 /* g where x lies strictly between two numbers, as its dtype holds them. */
 static proa_value *between(proa_graph *graph, proa_value *x, double least, double most,
@@ -109,8 +103,9 @@ static proa_value *by_either(proa_graph *graph, const proa_node *node, bool is_x
     case PROA_FMOD: return is_x ? g : TIMES(g, OF(ROUND, OVER(BOTH(SUBTRACT, r, x), y)));
     case PROA_POWER: /* x^0 is 1 and 0^y is 0, where the formulas would give NaN */
         if (is_x)
-            return TIMES(TIMES(g, y), BOTH(POWER, x, where_zero(graph, y, 1, LINE(y, 1, -1))));
-        return TIMES(TIMES(g, r), OF(LOG, where_zero(graph, x, 1, x)));
+            return TIMES(TIMES(g, y),
+                         BOTH(POWER, x, number_where(graph, is_zero(graph, y), 1, LINE(y, 1, -1))));
+        return TIMES(TIMES(g, r), OF(LOG, number_where(graph, is_zero(graph, x), 1, x)));
     case PROA_MINIMUM: return if_chosen(graph, BOTH(LESS, x, y), is_x, g);
     case PROA_MAXIMUM: return if_chosen(graph, BOTH(LESS, y, x), is_x, g);
     case PROA_SELECT: return if_chosen(graph, node->operands[code->z], is_x, g);

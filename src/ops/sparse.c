@@ -80,12 +80,6 @@ static proa_value *place(proa_graph *graph, proa_dim *count, proa_value *places,
     return proa_scatter(graph, zeros, places, values, 0, update);
 }
 
-/* How often each number below `count` occurs. */
-static proa_value *tally(proa_graph *graph, proa_value *numbers, proa_dim *count) {
-    return proa_scatter(graph, proa_broadcast(graph, proa_zero(graph, PROA_I64), &count, 1),
-                        numbers, proa_scalar(graph, PROA_I64, 1), 0, PROA_UPDATE_ADD);
-}
-
 /* Where each row of a CSR value starts, counting on through its matrices, and then its end. */
 static proa_value *row_starts(proa_graph *graph, const proa_value *x) {
     proa_dims *dims = &graph->dims;
@@ -108,7 +102,7 @@ static proa_value *entry_rows(proa_graph *graph, const proa_value *x) {
     proa_dims *dims = &graph->dims;
     proa_value *ends = proa_slice(graph, row_starts(graph, x), 0, dims->one,
                                   span(graph, x, 0, x->type.rank - 1), 1);
-    proa_value *ending = tally(graph, ends, proa_dim_linear(dims, entry_count(x), 1, 1));
+    proa_value *ending = proa_count_each(graph, ends, proa_dim_linear(dims, entry_count(x), 1, 1));
     return proa_accumulate(graph, proa_slice(graph, ending, 0, dims->zero, entry_count(x), 1), 0,
                            PROA_REDUCE_SUM, false, false);
 }
@@ -135,8 +129,8 @@ static proa_value *keys_of(proa_graph *graph, const proa_value *x) {
 static proa_value *crows_of_keys(proa_graph *graph, const proa_value *x, proa_value *keys) {
     proa_dims *dims = &graph->dims;
     int last = x->type.rank - 1;
-    proa_value *counts = tally(graph, with_dim(graph, PROA_DIVIDE, keys, x->type.dims[last]),
-                               span(graph, x, 0, last));
+    proa_value *counts = proa_count_each(
+        graph, with_dim(graph, PROA_DIVIDE, keys, x->type.dims[last]), span(graph, x, 0, last));
     proa_dim *shape[] = {span(graph, x, 0, last - 1), x->type.dims[last - 1]};
     proa_value *ends = proa_accumulate(graph, proa_reshape(graph, counts, shape, 2), 1,
                                        PROA_REDUCE_SUM, false, false);
@@ -259,17 +253,14 @@ proa_value *proa_sparse_transpose(proa_graph *graph, proa_value *x, const int64_
 
 /* ---- Elementwise ---- */
 
-static bool require_shape(proa_graph *graph, const proa_value *x, proa_dim *const *dims, int rank) {
-    if (graph->error.code || !proa_require_rank(graph, x, rank, rank)) return false;
-    for (int axis = 0; axis < rank; axis++)
-        proa_require(graph, x->type.dims[axis], PROA_EQUAL, dims[axis], "the shapes differ");
-    return !graph->error.code;
+static bool require_shape(proa_graph *graph, const proa_value *x, const proa_type *type) {
+    return proa_require_shape(graph, x, type->dims, type->rank, "the shapes differ");
 }
 
 proa_value *proa_sparse_binary(proa_graph *graph, proa_primitive primitive, proa_value *x,
                                proa_value *y) {
     const proa_sparse *a = proa_sparse_fields(graph, x), *b = proa_sparse_fields(graph, y);
-    if (!a || !b || !require_shape(graph, y, x->type.dims, x->type.rank)) return NULL;
+    if (!a || !b || !require_shape(graph, y, &x->type)) return NULL;
     if (proa_sparse_rank(x) != proa_sparse_rank(y))
         return proa_graph_fail(graph, PROA_BAD_MODEL, "the operands have %d and %d sparse axes",
                                proa_sparse_rank(x), proa_sparse_rank(y));
@@ -291,7 +282,7 @@ proa_value *proa_sparse_binary(proa_graph *graph, proa_primitive primitive, proa
 
 proa_value *proa_mask_as(proa_graph *graph, proa_value *x, proa_value *mask) {
     proa_value *keys = keys_of(graph, mask);
-    if (!keys || !require_shape(graph, x, mask->type.dims, mask->type.rank)) return NULL;
+    if (!keys || !require_shape(graph, x, &mask->type)) return NULL;
     return proa_with_values(graph, mask,
                             proa_gather(graph, by_key(graph, x, proa_sparse_rank(mask)), keys, 0));
 }
@@ -373,9 +364,7 @@ proa_value *proa_masked_matmul(proa_graph *graph, proa_value *x, proa_value *y, 
     int last = mask->type.rank - 1;
     proa_type left = mask->type, right = mask->type;
     left.dims[last] = right.dims[last - 1] = x->type.dims[last];
-    if (!require_shape(graph, x, left.dims, left.rank) ||
-        !require_shape(graph, y, right.dims, right.rank))
-        return NULL;
+    if (!require_shape(graph, x, &left) || !require_shape(graph, y, &right)) return NULL;
     proa_value *rows = with_dim(graph, PROA_DIVIDE, keys, mask->type.dims[last]);
     proa_value *columns =
         stacked_columns(graph, mask, rows, coordinate(graph, mask, last + 1, keys, last));

@@ -8,12 +8,6 @@
 
 #include "ops/build.h"
 
-/* (indices [axes, entries], the size of each axis, optional crows [matrices, rows + 1]): 0, or else
- * it fails the run */
-extern const proa_op proa_op_check_sparse;
-/* (dense [k, n], starts [m + 1], columns [entries], values [entries]): the product, [m, n] */
-extern const proa_op proa_op_sparse_matmul;
-
 /* ---- sparse_ports.c: fields that come from outside are checked ---- */
 
 proa_value *proa_sparse_from_fields(proa_graph *graph, proa_sparse fields, proa_dim *const *dims,

@@ -117,8 +117,7 @@ proa_port proa_port_of(const char *name, const proa_type *type) {
 }
 
 static const char *field_name(proa_graph *graph, const char *name, const char *field) {
-    const char *joined = proa_heap_printf(&graph->heap, "%s.%s", name, field);
-    if (!joined) proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    const char *joined = proa_graph_printf(graph, "%s.%s", name, field);
     return joined ? joined : field;
 }
 
@@ -130,8 +129,7 @@ static void group_ports(proa_graph *graph, const char *name, const proa_value *x
     proa_port_group *group = proa_graph_alloc(graph, 1, sizeof *group);
     if (!group) return;
     int end = is_output ? graph->body.output_count : graph->body.input_count;
-    name = proa_heap_printf(&graph->heap, "%s", name);
-    if (!name) proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    name = proa_graph_printf(graph, "%s", name);
     *group = (proa_port_group){proa_port_of(name, &x->type), is_output, first, end, graph->groups};
     graph->groups = group;
 }
@@ -144,8 +142,7 @@ static proa_value *add_field(proa_graph *graph, const proa_port *port, const cha
 proa_value *proa_add_any_input(proa_graph *graph, const proa_port *port) {
     if (port->form == PROA_DENSE)
         return proa_add_input(graph, port->name, port->dtype, port->rank, port->shape);
-    if (!proa_form_name(port->form) ||
-        (port->index_dtype != PROA_I32 && port->index_dtype != PROA_I64))
+    if (!proa_form_name(port->form) || !proa_is_index(port->index_dtype))
         return proa_graph_fail(graph, PROA_BAD_MODEL,
                                "'%s' needs a form, and int32 or int64 indices", port->name);
     int rank = port->rank, first = graph->body.input_count;
@@ -167,8 +164,7 @@ proa_value *proa_add_any_input(proa_graph *graph, const proa_port *port) {
     proa_value *sizes = add_field(graph, port, "shape", PROA_I64, 1, (int64_t[]){rank});
 
     const char *origin = graph->origin;
-    graph->origin = proa_heap_printf(&graph->heap, "input '%s'", port->name);
-    if (!graph->origin) proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    graph->origin = proa_graph_printf(graph, "input '%s'", port->name);
     proa_dim *dims[PROA_MAX_RANK];
     for (int axis = proa_dims_of(graph, sizes, dims); axis--;) {
         if (port->shape[axis] < 0) continue;

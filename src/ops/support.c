@@ -8,10 +8,7 @@ static bool require_one_dtype(proa_graph *graph, const proa_node *node, bool tak
         return proa_graph_fail(graph, PROA_UNSUPPORTED, "%s of %s is not supported", node->op->name,
                                proa_dtype_name(dtype));
     for (int i = 1; i < proa_own_operands(node); i++)
-        if (node->operands[i]->type.dtype != dtype)
-            return proa_graph_fail(graph, PROA_BAD_MODEL, "the operands mix %s and %s",
-                                   proa_dtype_name(dtype),
-                                   proa_dtype_name(node->operands[i]->type.dtype));
+        proa_require_same_dtype(graph, node->operands[0], node->operands[i]);
     return !graph->error.code;
 }
 
@@ -41,16 +38,22 @@ bool proa_require_axis(proa_graph *graph, const proa_value *value, int64_t axis)
     return !graph->error.code;
 }
 
+bool proa_require_shape(proa_graph *graph, const proa_value *x, proa_dim *const *dims, int rank,
+                        const char *what) {
+    if (graph->error.code || !proa_require_rank(graph, x, rank, rank)) return false;
+    for (int axis = 0; axis < rank; axis++)
+        proa_require(graph, x->type.dims[axis], PROA_EQUAL, dims[axis], what);
+    return !graph->error.code;
+}
+
 bool proa_require_vector(proa_graph *graph, const proa_node *node, int index, proa_dim *length) {
     if (index >= proa_own_operands(node)) return !graph->error.code;
-    const proa_value *vector = node->operands[index];
-    return proa_require_rank(graph, vector, 1, 1) &&
-           proa_require(graph, vector->type.dims[0], PROA_EQUAL, length,
-                        "a scale or bias has the wrong length");
+    return proa_require_shape(graph, node->operands[index], &length, 1,
+                              "a scale or bias has the wrong length");
 }
 
 bool proa_require_indices(proa_graph *graph, const proa_value *x) {
-    if (x->type.dtype != PROA_I32 && x->type.dtype != PROA_I64)
+    if (!proa_is_index(x->type.dtype))
         proa_graph_fail(graph, PROA_BAD_MODEL, "indices must be int32 or int64, not %s",
                         proa_dtype_name(x->type.dtype));
     return !graph->error.code;
@@ -138,6 +141,14 @@ double proa_load(const proa_array *array, int64_t offset) {
 
 void proa_store(const proa_array *array, int64_t offset, double number) {
     proa_set_real(array->dtype, array->data, offset, number);
+}
+
+proa_array proa_in_rows(const proa_array *like, void *data) {
+    proa_array rows = *like;
+    rows.data = data;
+    for (int last = rows.rank - 1, axis = last; axis >= 0; axis--)
+        rows.strides[axis] = axis == last ? 1 : rows.strides[axis + 1] * rows.shape[axis + 1];
+    return rows;
 }
 
 proa_array proa_broadcast_view(const proa_array *array, const proa_array *like) {

@@ -13,6 +13,10 @@ bool proa_require_numbers(proa_graph *graph, const proa_node *node); /* or a boo
 bool proa_require_rank(proa_graph *graph, const proa_value *value, int least, int most);
 bool proa_require_axis(proa_graph *graph, const proa_value *value, int64_t axis);
 
+/* `what` is as for proa_require. */
+bool proa_require_shape(proa_graph *graph, const proa_value *x, proa_dim *const *dims, int rank,
+                        const char *what);
+
 /* The operand at `index`, if the node has it, must be a vector of this length. */
 bool proa_require_vector(proa_graph *graph, const proa_node *node, int index, proa_dim *length);
 

@@ -13,9 +13,7 @@ static void infer_per_box(proa_graph *graph, proa_node *node, proa_type *result)
     proa_require(graph, result->dims[3], PROA_EQUAL, proa_dim_constant(&graph->dims, 4),
                  "a box has the wrong number of coordinates");
     result->rank = 3;
-    for (int axis = 0; axis < 3; axis++)
-        proa_require(graph, is_live->type.dims[axis], PROA_EQUAL, result->dims[axis],
-                     "the boxes and scores differ in shape");
+    proa_require_shape(graph, is_live, result->dims, 3, "the boxes and scores differ in shape");
 }
 
 /* In an array of [n, classes, count, ...]. */

@@ -244,7 +244,7 @@ proa_value *proa_fold_columns(proa_graph *graph, proa_value *columns, proa_dim *
         image.dims[axis] =
             proa_dim_add(dims, image.dims[axis], proa_dim_add(dims, s.before[axis], s.after[axis]));
     }
-    proa_value *sums = proa_broadcast(graph, proa_zero(graph, image.dtype), image.dims, image.rank);
+    proa_value *sums = proa_zeros(graph, image.dtype, image.dims, image.rank);
     sums = proa_scatter_each(graph, sums, s.cells, s.axes,
                              proa_reshape(graph, columns, s.shape, 2 + 2 * s.axes), 2,
                              PROA_UPDATE_ADD);

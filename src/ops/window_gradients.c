@@ -57,7 +57,8 @@ static proa_value *by_spread_image(proa_graph *graph, const proa_node *node, pro
 proa_value *proa_grad_conv(proa_graph *graph, const proa_node *node, int index, proa_value *outer) {
     bool is_forward = node->op == &proa_op_conv;
     if (index == 0) return (is_forward ? by_image : by_spread_image)(graph, node, outer);
-    if (index == 2) return proa_reduce(graph, outer, (1 << outer->type.rank) - 3, PROA_REDUCE_SUM);
+    int64_t all_but_channels = (1 << outer->type.rank) - 1 - (1 << 1);
+    if (index == 2) return proa_reduce(graph, outer, all_but_channels, PROA_REDUCE_SUM);
     proa_value *x = node->operands[0], *images[] = {is_forward ? x : outer, is_forward ? outer : x};
     return proa_build(graph, &proa_op_filter_grad, images, 2, &node->attrs);
 }

@@ -33,18 +33,11 @@ static void give_array(const proa_launch *launch, const array *a) {
 
 /* The second operand, if it lies below `limit`. Else the run fails, and this gives -1. */
 static int64_t index_below(const proa_launch *launch, int64_t limit) {
-    const proa_array *operand = &launch->operands[1];
-    int64_t given = operand->dtype == PROA_I32 ? *(const int32_t *)operand->data
-                                               : *(const int64_t *)operand->data;
+    int64_t given = proa_load_index(&launch->operands[1], 0);
     int64_t length = array_in(launch->operands)->length, index = given < 0 ? given + length : given;
     if (index >= 0 && index < limit) return index;
     proa_launch_fail(launch, "index %" PRId64 " is outside an array of %" PRId64, given, length);
     return -1;
-}
-
-static void copy(const proa_array *to, const proa_array *from) {
-    if (proa_array_count(to))
-        proa_op_copy.reference(&(proa_launch){.operands = from, .results = to});
 }
 
 /* ---- Kernels ---- */
@@ -62,12 +55,8 @@ static const proa_array *keep(const proa_launch *launch, const proa_array *x) {
     size_t bytes = (size_t)proa_array_count(x) * proa_dtype_size(x->dtype);
     proa_array *item = proa_run_allocate(launch, sizeof *item + bytes);
     if (!item) return NULL;
-    *item = *x;
-    item->data = item + 1;
-    for (int axis = x->rank - 1; axis >= 0; axis--)
-        item->strides[axis] =
-            axis == x->rank - 1 ? 1 : item->strides[axis + 1] * x->shape[axis + 1];
-    copy(item, x);
+    *item = proa_in_rows(x, item + 1);
+    proa_copy_plainly(launch, item, x);
     return item;
 }
 
@@ -142,7 +131,7 @@ static void run_read(const proa_launch *launch) {
         if (i > first)
             place.data =
                 (char *)y->data + at * y->strides[axis] * (int64_t)proa_dtype_size(y->dtype);
-        copy(&place, item);
+        proa_copy_plainly(launch, &place, item);
         at += form == CONCATENATED ? item->shape[axis] : 1;
     }
 }
@@ -212,8 +201,7 @@ static bool is_array(proa_graph *graph, const proa_value *value) {
 }
 
 static proa_value *as_index(proa_graph *graph, proa_value *x) {
-    if (!graph->error.code && (x->type.kind != PROA_KIND_DENSE ||
-                               (x->type.dtype != PROA_I32 && x->type.dtype != PROA_I64)))
+    if (!graph->error.code && (x->type.kind != PROA_KIND_DENSE || !proa_is_index(x->type.dtype)))
         proa_graph_fail(graph, PROA_BAD_MODEL, "an index must be int32 or int64");
     return proa_reshape(graph, x, NULL, 0);
 }
