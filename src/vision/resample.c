@@ -43,12 +43,6 @@ void proa_view_copy(const proa_view *view, uint8_t *restrict out, size_t stride)
                 memcpy(out + (size_t)y * stride + 3 * x, proa_view_at(view, (int)x, y), 3);
 }
 
-static uint32_t pixel_word(const uint8_t *pixel) {
-    uint16_t low;
-    memcpy(&low, pixel, sizeof low);
-    return low | (uint32_t)pixel[2] << 16;
-}
-
 /* ---- Bilinear resizing ----------------------------------------------------------------------- */
 
 enum { ONE = PROA_WHOLE_WEIGHT, STRIP = 512 /* the columns done at a time */ };
@@ -83,20 +77,19 @@ static void plan_strip(const proa_view *view, const proa_resizing *resizing, int
     }
 }
 
-/* A pixel is stored as one word, so `out` needs a byte to spare. */
 static void gather(const uint8_t *row, const ptrdiff_t *offsets, int count, bool swap,
                    uint8_t *restrict out) {
     for (int i = 0; i < count; i++, out += 3) {
-        uint32_t word = pixel_word(row + offsets[i]);
-        if (swap) word = __builtin_bswap32(word) >> 8;
-        memcpy(out, &word, sizeof word);
+        const uint8_t *pixel = row + offsets[i];
+        if (!swap) memcpy(out, pixel, 3);
+        for (int c = 0; swap && c < 3; c++) out[c] = pixel[2 - c];
     }
 }
 
 /* (a * (ONE - w) + b * w) / 16, in steps that fit 16-bit vectors. */
 static void stretch_row(const proa_view *view, int y, const strip *s, bool swap,
                         stretched_row *restrict row) {
-    uint8_t a[3 * STRIP + 1], b[3 * STRIP + 1];
+    uint8_t a[3 * STRIP], b[3 * STRIP];
     gather(proa_view_at(view, 0, y), s->first, s->count, swap, a);
     gather(proa_view_at(view, 0, y), s->second, s->count, swap, b);
     row->y = y;
@@ -150,8 +143,9 @@ static floats cubic_weights(float t) {
 }
 
 static uint32_t pixel_at(const proa_view *view, int64_t x, int64_t y) {
-    return pixel_word(proa_view_at(view, (int)proa_limit(x, 0, view->width - 1),
-                                   (int)proa_limit(y, 0, view->height - 1)));
+    const uint8_t *p = proa_view_at(view, (int)proa_limit(x, 0, view->width - 1),
+                                    (int)proa_limit(y, 0, view->height - 1));
+    return p[0] | p[1] << 8 | (uint32_t)p[2] << 16;
 }
 
 /* Away from the border another pixel follows in memory, so one load does. The top byte is junk. */
