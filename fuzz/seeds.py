@@ -237,6 +237,8 @@ def onnx_seeds(folder: Path) -> Iterator[bytes]:
             )
             yield onnx_seed(model)
     yield from (onnx_seed(model) for model, _ in test_onnx_graphs.CASES.values())
+    for body, output, *_ in test_onnx_graphs.SQUEEZES.values():
+        yield onnx_seed(test_onnx_graphs.squeezing(body, output))
     for seed in range(0, 2 * RANDOM_NETWORKS, 2):
         yield onnx_seed(onnx.load(random_onnx.export_and_run(seed, folder)[0]))
 

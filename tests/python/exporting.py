@@ -370,3 +370,13 @@ def ctc_losses(probabilities, labels):
         )
         for scores, label in zip(probabilities, labels, strict=True)
     ]
+
+
+def dtypes_of_products(pairs):
+    """None where Paddle does not mix the two arrays."""
+    paddle.disable_static()
+    dtypes = [None] * len(pairs)
+    for i, pair in enumerate(pairs):
+        with contextlib.suppress(TypeError, ValueError, RuntimeError):
+            dtypes[i] = paddle.multiply(*map(paddle.to_tensor, pair)).numpy().dtype
+    return dtypes

@@ -2,7 +2,10 @@
 are tried by large_graphs.py. Each is saved in a folder, and comes with the first element of what it
 gives for an x of ones."""
 
+import runpy
 import struct
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
@@ -87,9 +90,9 @@ def pir_wide_loop(count, folder):
 
 class Legacy:
     def __init__(self):
-        from paddle.base.proto import framework_pb2
-
-        self.program = framework_pb2.ProgramDesc(version={"version": 2006000})
+        schema = Path(find_spec("paddle").origin).with_name("base") / "proto/framework_pb2.py"
+        messages = runpy.run_path(str(schema))  # without starting Paddle in this process
+        self.program = messages["ProgramDesc"](version={"version": 2006000})
         self.block = self.program.blocks.add(idx=0, parent_idx=-1)
         self.count = 0
         self.declare("x", SHAPE)

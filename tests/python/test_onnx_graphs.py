@@ -178,6 +178,14 @@ CASES = {
         outputs="float y, float h",
         W=normal(1, 9, 4), R=normal(1, 9, 3), B=normal(1, 18),
     ),
+    "recurrent layers that list their activations": case(
+        """y = RNN <direction = "bidirectional", hidden_size = 3, activations = ["Relu", "Relu"]>
+                   (x, W, R)
+        h = GRU <hidden_size = 1, activations = ["Sigmoid", "Tanh"]> (x, V, U)""",
+        "N, 2, 4",
+        outputs="float y, float h",
+        W=normal(2, 3, 4), R=normal(2, 3, 3), V=normal(1, 3, 4), U=normal(1, 3, 1),
+    ),
     "QLinearConv by channel, with a bias": case(
         f"""{QUANTIZE}  r = QLinearConv <pads = [1, 1, 1, 1]> (q, s, z, w, ws, wz, s, z, b)
         y = DequantizeLinear(r, s, z)""",
@@ -364,10 +372,14 @@ SQUEEZES = {
 }  # fmt: skip
 
 
+def squeezing(body, output):
+    return parse(f"g (float[?, ?, ?] x) => ({output} y) {{ {body} }}", one=[1])
+
+
 @pytest.mark.parametrize("name", SQUEEZES)
 def test_an_if_on_sizes_whose_branches_differ_in_rank(name):
     body, output, good, bad = SQUEEZES[name]
-    model = parse(f"g (float[?, ?, ?] x) => ({output} y) {{ {body} }}", one=[1])
+    model = squeezing(body, output)
     loaded, feeds = proa.load_bytes(model.SerializeToString()), [{"x": normal(*good)}]
     assert_agrees(loaded, feeds, run_onnxruntime(model, feeds, optimise=False), OP_TOLERANCE)
     with pytest.raises(proa.InputError, match=r"If \S+: its branches differ in rank"):

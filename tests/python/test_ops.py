@@ -1,6 +1,7 @@
 """Each op, in both of Paddle's forms, against Paddle."""
 
 import json
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -151,3 +152,18 @@ def test_attributes_that_change_the_result(paddle, tmp_path, op, name, value, me
     paddle.set_legacy_attribute(program, op, name, value)
     with pytest.raises(proa.UnsupportedError, match=message):
         proa.load(program)
+
+
+def test_operands_of_two_dtypes_are_promoted(paddle):
+    dtypes = "bool uint8 int8 int32 int64 float16 float32 float64 complex64".split()
+    pairs = [
+        (np.ones(shape, a), np.ones(2, b)) for a, b in permutations(dtypes, 2) for shape in ([], 2)
+    ]
+    multiply = proa.jit(lambda x, y: proa.ops.multiply(x, y))
+    expected = paddle.dtypes_of_products(pairs)
+    mixed = [
+        (pair, dtype) for pair, dtype in zip(pairs, expected, strict=True) if dtype is not None
+    ]
+    assert len(mixed) > len(pairs) / 3
+    for pair, dtype in mixed:
+        np.testing.assert_array_equal(multiply(*pair), np.ones(2, dtype), strict=True)

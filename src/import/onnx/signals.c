@@ -1,6 +1,5 @@
 /* ONNX's windows and Fourier transforms. A complex number is a last axis of size 2. */
 #include "import/onnx/rules.h"
-#include "ops/complex.h"
 
 #include <math.h>
 

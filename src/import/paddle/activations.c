@@ -2,8 +2,6 @@
  * and swish, and so does proa. */
 #include "import/paddle/rules.h"
 
-#include <math.h>
-
 proa_value *proa_pd_relu6(proa_call *call) {
     return proa_clamp(call->graph, call->x, 0, 6);
 }

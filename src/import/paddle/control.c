@@ -1,7 +1,6 @@
 /* Paddle's branches, loops and arrays of tensors. */
 #include "ops/control.h"
 #include "import/paddle/rules.h"
-#include "ops/math.h"
 
 proa_value *proa_pd_if(proa_call *call) {
     if (!proa_arg_int(call, "is_scalar_condition", 1))

@@ -3,8 +3,6 @@
 #include "ops/sparse.h"
 #include "ops/support.h"
 
-#include <inttypes.h>
-
 /* The product of the dims that are neither 0 nor -1; also counts the zeros. */
 static proa_dim *product_of_sizes(proa_call *call, proa_dim *const *dims, int rank, int *zeros) {
     proa_dim *product = call->dims->one;
