@@ -80,6 +80,18 @@ def test_a_sparse_value_may_change_shape_and_be_used_for_that_alone(tmp_path, fo
         assert shape.tolist() == [3 + 6 * count, 8]
 
 
+def test_a_branch_on_sizes_may_differ_in_rank(tmp_path):
+    w, x, *_ = started()
+    rows = w.like("slice", w.op("shape64", COUNT, x), axes=[0], starts=[0], ends=[1])
+    is_one = w.op("equal", FLAG, rows, w.constant(np.int64([1])))
+    [y] = w.branch(is_one, lambda: [w.op("squeeze", six_kinds.dense(8), x, axis=[0])], lambda: [x])
+    model, rest = proa.load(w.save(tmp_path, y=y)), (np.array([True]), np.int64([0]))
+    eye = np.eye(8, dtype=np.float32)
+    np.testing.assert_array_equal(model(eye[:1], *rest), eye[0], strict=True)
+    with pytest.raises(proa.InputError, match="its branches differ in rank"):
+        model(eye, *rest)
+
+
 def test_a_huge_sparse_value_takes_no_memory_in_a_loop(tmp_path):
     w, *_, turns = started()
     x = w.op("data", six_kinds.typed(COO["#"], [-1, -1]), name="sparse")

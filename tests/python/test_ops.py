@@ -155,7 +155,7 @@ def test_attributes_that_change_the_result(paddle, tmp_path, op, name, value, me
 
 
 def test_operands_of_two_dtypes_are_promoted(paddle):
-    dtypes = "bool uint8 int8 int32 int64 float16 float32 float64 complex64".split()
+    dtypes = ["?", "u1", "i1", "i4", "i8", "f2", "f4", "f8", "c8"]
     pairs = [
         (np.ones(shape, a), np.ones(2, b)) for a, b in permutations(dtypes, 2) for shape in ([], 2)
     ]
