@@ -33,8 +33,10 @@ static void *open_proa(void) {
 
 /* The program's own tree outlives a load, and then the library. */
 static void load_and_close(void *library, json_t *own) {
+    proa_options options = PROA_OPTIONS_INIT;
+    options.threads = 1; /* QEMU cannot start threads in the child of a fork */
     proa_model *model;
-    REQUIRE(!FUNCTION(library, proa_model_load)(LINE_READER, NULL, &model, NULL));
+    REQUIRE(!FUNCTION(library, proa_model_load)(LINE_READER, &options, &model, NULL));
     FUNCTION(library, proa_model_free)(model);
     REQUIRE(!dlclose(library));
     long before = taken;

@@ -1,7 +1,9 @@
 """Real models through the oneDNN engine, against proa's own kernels."""
 
+import json
 import multiprocessing
 import os
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -142,6 +144,12 @@ def test_the_model_decides_the_thread_count(threads):
 
 
 def test_the_conformance_suite_passes():
-    report = command("check", "--engine", "onednn").stdout
-    assert " 0 failed" in report
-    assert "conv" in report
+    report = json.loads(command("check", "--engine", "onednn", "--json").stdout)
+    assert report["device"] == "onednn" and report["passed"]
+    outcomes = {check["name"]: check["outcome"] for check in report["checks"]}
+    assert outcomes["conv float32"] == "passed" and "failed" not in outcomes.values()
+
+
+def test_the_graph_shows_what_lies_in_a_subgraph():
+    graph = command("inspect", LINE_READER, "--engine", "onednn", "--after", "partition").stdout
+    assert re.search(r"= engine\(.*\n  onednn\(%\d+.*\)\n    %\d+ = conv\(", graph)

@@ -137,6 +137,23 @@ CASES = {
     "Resize by a scale that a float holds badly": case(
         'y = Resize <mode = "linear"> (x, "", s)', "1, 1, N, 2", s=np.float32([1, 1, 5 / 3, 1])
     ),
+    "logic on sizes": case(
+        """n = Size(x)  few = Less(n, limit)  some = Greater(n, least)  many = Greater(n, limit)
+        a = Or(few, many)  b = Xor(few, some)  both = And(a, b)  c = Cast <to = 1> (both)
+        y = Add(x, c)""",
+        limit=np.int64(20),
+        least=np.int64(1),
+    ),
+    "an integer product whose depth varies": case(
+        f"{QUANTIZE}  t = Transpose(q)  p = MatMulInteger(t, q, z, z)  y = Cast <to = 1> (p)",
+        s=SCALE,
+        z=ZERO,
+    ),
+    "Shrink of integers": case(
+        """a = Mul(x, ten)  i = Cast <to = 6> (a)  j = Shrink <lambd = 4.0, bias = 2.0> (i)
+        y = Cast <to = 1> (j)""",
+        ten=np.float32(10),
+    ),
     "a backward slice from before the start": case(
         "y = Slice(x, starts, ends, axes, steps)",
         starts=[-5], ends=[-(2**63)], axes=[0], steps=[-2]
