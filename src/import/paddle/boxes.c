@@ -46,6 +46,7 @@ static proa_suppression read_suppression(proa_call *call) {
     return (proa_suppression){.overlap = threshold(call, "nms_threshold", 0.3),
                               .least_score = threshold(call, "score_threshold", 0),
                               .most_tried = optional_limit(call, "nms_top_k"),
+                              .most_kept = optional_limit(call, "keep_top_k"), /* of all classes */
                               .decay = proa_arg_real(call, "nms_eta", 1),
                               .counts_pixels = !proa_arg_int(call, "normalized", 1),
                               .points_overlap = true};
