@@ -174,6 +174,7 @@ TEST(argsort) {
     static const row rows[] = {
         {"the best", SIZES(3, 700), 1, .setting = 1},
         {"a few of many", SIZES(2, 9000), 1, .setting = 100},
+        {"enough to guess a bar for", SIZES(2, 1500), 1, .setting = 300},
         {"short lines", SIZES(3, 7, 50), 1, .setting = 7},
         {"all of long lines", SIZES(600, 3), 0, .setting = 600},
         {"all but one", SIZES(65), 0, .setting = 64},

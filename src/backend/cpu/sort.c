@@ -135,10 +135,26 @@ static bool might_beat(const float *x, float bar, bool descending) {
     return beaten < SKIP;
 }
 
-PROA_INLINE void choose(const job *j, proa_dtype dtype, const char *line, item *items) {
+static const item no_bar = {.index = -1};
+
+/* From a sample, an item that somewhat more than those wanted are likely to beat. */
+static item guess_bar(const job *j, const char *line, item *items) {
+    enum { SAMPLE = 256, MARGIN = 16 };
+    if (j->wanted < SAMPLE || j->length <= j->room) return no_bar;
+    proa_dtype dtype = j->launch->operands->dtype;
+    for (int64_t i = 0; i < SAMPLE; i++) {
+        int64_t index = i * j->length / SAMPLE;
+        uint64_t key = proa_sort_key(dtype, line + index * (int64_t)proa_dtype_size(dtype));
+        items[i] = (item){j->descending ? ~key : key, index};
+    }
+    return select_rank(items, items + j->room, SAMPLE, j->wanted * SAMPLE / j->length + MARGIN);
+}
+
+/* Returns false if too few beat `last`. */
+PROA_INLINE bool choose(const job *j, proa_dtype dtype, const char *line, item last, item *items) {
     int64_t count = 0, size = (int64_t)proa_dtype_size(dtype);
     uint64_t flip = j->descending ? UINT64_MAX : 0;
-    item last = {.index = -1}, *spare = items + j->room;
+    item *spare = items + j->room;
     for (int64_t first = 0; first < j->length; first += SKIP) {
         int64_t end = proa_min(first + SKIP, j->length);
         if (dtype == PROA_F32 && last.index >= 0 && end - first == SKIP &&
@@ -155,8 +171,17 @@ PROA_INLINE void choose(const job *j, proa_dtype dtype, const char *line, item *
             count += (last.index < 0) | (key < last.key);
         }
     }
+    if (count < j->wanted) return false;
     if (count > j->wanted) cut_down(items, spare, count, j->wanted);
     sort_items(j, items, spare, j->wanted);
+    return true;
+}
+
+static bool choose_any(const job *j, const char *line, item bar, item *items) {
+    proa_dtype dtype = j->launch->operands->dtype;
+    return dtype == PROA_F32   ? choose(j, PROA_F32, line, bar, items)
+           : dtype == PROA_I64 ? choose(j, PROA_I64, line, bar, items)
+                               : choose(j, dtype, line, bar, items);
 }
 
 static void sort_lines(void *user, int64_t piece, int seat) {
@@ -166,12 +191,8 @@ static void sort_lines(void *user, int64_t piece, int seat) {
     proa_range lines = proa_piece(&j->cut, piece);
     for (int64_t line = lines.first; line < lines.first + lines.count; line++) {
         const char *elements = proa_element(x, line * j->length);
-        if (x->dtype == PROA_F32)
-            choose(j, PROA_F32, elements, items);
-        else if (x->dtype == PROA_I64)
-            choose(j, PROA_I64, elements, items);
-        else
-            choose(j, x->dtype, elements, items);
+        if (!choose_any(j, elements, guess_bar(j, elements, items), items))
+            choose_any(j, elements, no_bar, items);
         int64_t *indices = proa_element(y, line * j->wanted);
         for (int64_t i = 0; i < j->wanted; i++) indices[i] = items[i].index;
     }
