@@ -21,7 +21,8 @@ add_library(proa_core OBJECT
   device/store.c
 
   passes/activations.c passes/attention.c passes/common_subexpressions.c passes/dead_code.c
-  passes/fold_affines.c passes/fold_constants.c passes/fold_layers.c passes/fuse.c
+  passes/dead_channels.c passes/fold_affines.c passes/fold_constants.c passes/fold_layers.c
+  passes/fuse.c
   passes/gradients.c passes/hoist_maps.c passes/layout.c passes/likeliest.c passes/lower_windows.c
   passes/min_cut.c passes/move_linear.c passes/norms.c passes/overlap.c passes/partition.c
   passes/pipeline.c passes/place.c passes/pyramids.c passes/quantized.c passes/rewrite.c

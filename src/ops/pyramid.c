@@ -13,7 +13,7 @@ int64_t proa_level_stretch(const proa_node *node, int index) {
 }
 
 static void infer(proa_graph *graph, proa_node *node, proa_type *result) {
-    if (proa_require_floats(graph, node)) result->dims[1] = node->operands[1]->type.dims[0];
+    if (proa_require_floats(graph, node)) result->dims[1] = node->operands[2]->type.dims[0];
 }
 
 /* What one level adds to an output. Its channels are the filter's from `first` on. */
@@ -29,10 +29,10 @@ static double sum_level(const proa_launch *launch, int index, int64_t first, con
                        proa_dim_value(launch, launch->node->attrs.conv.window.before[axis - 2]);
             inside &= in[axis] >= 0 && in[axis] < x->shape[axis];
         }
-        int64_t weight[PROA_MAX_RANK] = {out[1], first + tap.at[1], tap.at[2], tap.at[3]};
+        int64_t weight[] = {out[0], out[1], first + tap.at[1], tap.at[2], tap.at[3]};
         if (inside)
-            sum +=
-                proa_load(x, proa_offset(x, in)) * proa_load(filter, proa_offset(filter, weight));
+            sum += proa_load(x, proa_offset(x, in)) *
+                   proa_load(filter, proa_offset(filter, weight + (filter->rank == 4)));
     }
     return sum;
 }
@@ -51,7 +51,8 @@ static void run(const proa_launch *launch) {
 }
 
 static double flops(const proa_launch *launch) {
-    return proa_op_conv.flops_per_element(launch);
+    const proa_array *filter = &launch->operands[1];
+    return 2 * 9 * (double)filter->shape[filter->rank - 3];
 }
 
 const proa_op proa_op_pyramid = {

@@ -13,19 +13,9 @@ enum {
 
 /* ---- Layers ---- */
 
-static bool is_layer(const proa_node *node) {
-    if (!node || node->chain || node->results[0]->type.dtype != PROA_F32) return false;
-    bool fits = node->op == &proa_op_conv
-                    ? node->attrs.conv.groups == 1 && !node->attrs.conv.is_exact
-                    : node->op == &proa_op_matmul && !node->attrs.matmul.is_exact &&
-                          node->operands[1]->type.rank == 2;
-    for (int i = 1; fits && i < node->operand_count; i++)
-        fits = node->operands[i]->data && proa_static_count(&node->operands[i]->type) > 0;
-    return fits;
-}
-
 static bool is_pointwise(const proa_node *node) {
-    return is_layer(node) && (node->op == &proa_op_matmul || proa_is_pointwise_conv(node));
+    return proa_is_dense_layer(node) &&
+           (node->op == &proa_op_matmul || proa_is_pointwise_conv(node));
 }
 
 static int64_t outputs_of(const proa_node *layer) {
@@ -66,7 +56,7 @@ static proa_value *merge(proa_graph *graph, proa_node *second, void *unused) {
     (void)unused;
     if (!is_pointwise(second)) return NULL;
     const proa_node *first = proa_private_producer(second->operands[0], second->op);
-    if (!is_layer(first) || first->stream != second->stream) return NULL;
+    if (!proa_is_dense_layer(first) || first->stream != second->stream) return NULL;
     int64_t depth = depth_of(first), middle = outputs_of(first), outputs = outputs_of(second);
     if ((double)depth * (double)middle * (double)outputs > MOST_AT_LOAD ||
         depth * outputs > (depth + PASS_COST + outputs) * middle)

@@ -19,6 +19,7 @@ void proa_find_activations(proa_graph *graph);
 void proa_find_norms(proa_graph *graph);
 void proa_hoist_maps(proa_graph *graph);
 void proa_fold_affines(proa_graph *graph);
+void proa_remove_dead_channels(proa_graph *graph);
 void proa_move_linear_ops(proa_graph *graph);
 void proa_find_attention(proa_graph *graph);
 void proa_find_likeliest(proa_graph *graph);
@@ -52,6 +53,10 @@ void proa_remove_node(proa_graph *graph, proa_node *node);
 
 /* The producer of a value that has one use, if it is this op and has no epilogue. */
 proa_node *proa_private_producer(const proa_value *value, const proa_op *op);
+
+/* Whether a node, which may be NULL, is a float32 product or ungrouped convolution, with constant
+ * weights and no epilogue. */
+bool proa_is_dense_layer(const proa_node *node);
 
 /* Whether each pixel of a node's result is a convolution of that pixel alone. */
 bool proa_is_pointwise_conv(const proa_node *node);

@@ -19,6 +19,7 @@ static const struct {
     {"norms", proa_find_norms},
     {"hoist_maps", proa_hoist_maps},
     {"fold_affines", proa_fold_affines},
+    {"dead_channels", proa_remove_dead_channels},
     {"move_linear", proa_move_linear_ops},
     {"attention", proa_find_attention},
     {"likeliest", proa_find_likeliest},

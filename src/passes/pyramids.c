@@ -1,29 +1,45 @@
-/* Finds a 3x3 convolution of a concat of images and upsampled images, as where a feature pyramid or
- * a U-Net joins its levels. The CPU computes that from the small images, with less arithmetic. */
+/* Finds a 3x3 convolution of a concat or a sum of images, some of them upsampled, as where a
+ * feature pyramid or a U-Net joins its levels. The CPU computes that from the small images, with
+ * less arithmetic. An image that a 1x1 convolution has widened is taken as it was before, too. */
 #include "device/device.h"
+#include "ops/math.h"
 #include "ops/pyramid.h"
+#include "ops/support.h"
 #include "passes/passes.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
     MOST_PARTS = 16,
-    TAPS = 9,
+    MOST_STRETCH = 6,
+    DEEPEST = 8,          /* of sums and upsamplings inside each other */
     FEWEST_CHANNELS = 16, /* these two bound where Winograd's method pays */
-    MOST_FILTERS = 256 * 256
+    MOST_FILTERS = 256 * 256,
+    FEWEST_GATED_PIXELS = 64 * 64, /* that repay making a filter for each image */
+    PART_COST = 8                  /* in channels */
 };
 
+/* The filter's channels from `first_channel` on read gate * conv(image, widening), upsampled. */
 typedef struct part {
-    proa_value *image;
-    int stretch;
+    proa_value *image, *widening, *gate; /* the last two may be NULL */
+    proa_dim *const *size;               /* to which a sum broadcasts it */
+    int stretch;                         /* then each pixel is repeated 2^stretch times both ways */
     int64_t first_channel;
 } part;
 
+typedef struct parts {
+    part at[MOST_PARTS];
+    int count, levels; /* the levels are the parts that are upsampled */
+    int64_t cost;      /* in products, for a 4x4 patch of one output */
+} parts;
+
+static int64_t channels_of(const proa_value *image) {
+    return image->type.dims[1]->number;
+}
+
 static bool is_plain_3x3(const proa_node *conv) {
-    if (conv->op != &proa_op_conv || conv->chain || conv->attrs.conv.groups != 1 ||
-        conv->attrs.conv.is_exact || conv->results[0]->type.dtype != PROA_F32 ||
-        conv->results[0]->type.rank != 4 || !conv->operands[1]->data ||
-        !conv->operands[conv->operand_count - 1]->data)
+    if (!proa_is_dense_layer(conv) || conv->op != &proa_op_conv || conv->results[0]->type.rank != 4)
         return false;
     const proa_window *w = &conv->attrs.conv.window;
     for (int i = 0; i < 2; i++)
@@ -35,7 +51,8 @@ static bool is_plain_3x3(const proa_node *conv) {
            filter[0]->number * filter[1]->number <= MOST_FILTERS;
 }
 
-/* The n for which a part is a smaller image with each pixel repeated 2^n times both ways, or 0. */
+/* ---- Taking an image apart ---- */
+
 static int stretch_of(proa_graph *graph, const proa_value *image) {
     const proa_node *resize = image->producer;
     proa_index_map map;
@@ -45,64 +62,155 @@ static int stretch_of(proa_graph *graph, const proa_value *image) {
     return map.axes[2].stretch == map.axes[3].stretch ? map.axes[2].stretch : 0;
 }
 
-/* Lists the parts from the finest to the coarsest. Returns how many are at full size. */
-static int sort_parts(proa_graph *graph, const proa_node *concat, part *parts) {
-    int levels = 0;
-    int64_t channel = 0;
-    for (int i = 0, at; i < concat->operand_count; i++) {
-        proa_value *image = concat->operands[i];
-        if (!proa_dim_is_constant(image->type.dims[1]) || !image->type.dims[1]->number) return 0;
-        int stretch = levels < PROA_MOST_LEVELS ? stretch_of(graph, image) : 0;
-        levels += stretch > 0;
-        for (at = i; at && parts[at - 1].stretch > stretch; at--) parts[at] = parts[at - 1];
-        parts[at] = (part){stretch ? image->producer->operands[0] : image, stretch, channel};
-        channel += image->type.dims[1]->number;
-    }
-    return concat->operand_count - levels;
+/* A bias would not reach the padding. */
+static bool is_widened(const proa_value *image) {
+    const proa_node *conv = image->producer;
+    return proa_is_dense_layer(conv) && proa_is_pointwise_conv(conv) && conv->operand_count == 2 &&
+           2 * channels_of(conv->operands[0]) <= channels_of(image);
 }
 
-static proa_value *sort_filter(proa_graph *graph, const proa_value *filter, const part *parts,
-                               int count) {
-    proa_value *sorted = proa_add_blank_constant(graph, &filter->type);
-    if (!sorted) return NULL;
-    float *to = sorted->data;
-    for (int64_t out = 0; out < filter->type.dims[0]->number; out++)
-        for (const part *p = parts; p < parts + count; p++) {
-            int64_t first = out * filter->type.dims[1]->number + p->first_channel;
-            size_t size = (size_t)p->image->type.dims[1]->number * TAPS;
-            memcpy(to, (const float *)filter->data + first * TAPS, size * sizeof(float));
-            to += size;
-        }
-    return sorted;
+static bool has_channels_of(const proa_value *x, const proa_value *image) {
+    return x->type.rank == 4 && x->type.dims[1] == image->type.dims[1];
+}
+
+static part before_widening(part p) {
+    const proa_value *image = p.image;
+    double pixels = (double)image->type.dims[2]->most * (double)image->type.dims[3]->most;
+    bool may_be_gated =
+        proa_made_by(image, PROA_MULTIPLY) && ldexp(pixels, 2 * p.stretch) >= FEWEST_GATED_PIXELS;
+    for (int i = 0; may_be_gated && i < 2; i++) {
+        proa_value *x = proa_operand_of(image, i), *gate = proa_operand_of(image, !i);
+        if (has_channels_of(x, image) && has_channels_of(gate, image) && is_widened(x) &&
+            proa_is_one_pixel(&gate->type))
+            p.image = x, p.gate = gate;
+    }
+    if (!is_widened(p.image)) return p;
+    p.widening = p.image->producer->operands[1];
+    p.image = p.image->producer->operands[0];
+    return p;
+}
+
+static bool add_part(parts *list, part p) {
+    if (list->count == MOST_PARTS || (p.stretch && list->levels == PROA_MOST_LEVELS)) return false;
+    int at = list->count++;
+    for (; at && list->at[at - 1].stretch > p.stretch; at--) list->at[at] = list->at[at - 1];
+    list->at[at] = p;
+    list->levels += p.stretch > 0;
+    list->cost += (channels_of(p.image) + PART_COST) * (!p.stretch ? 36 : p.stretch == 1 ? 25 : 9);
+    return true;
+}
+
+/* Adds the cheapest parts that make up an image, keeping the list in order from fine to coarse. */
+static bool take_apart(proa_graph *graph, parts *list, part whole, int depth) {
+    const proa_value *image = whole.image;
+    parts pieces = *list;
+    part a = whole, b = whole;
+    bool has_own_size =
+        image->type.dims[2] == whole.size[0] && image->type.dims[3] == whole.size[1];
+    int stretch = depth < DEEPEST && has_own_size ? stretch_of(graph, image) : 0;
+    bool comes_apart = false;
+    if (stretch) {
+        a.image = image->producer->operands[0], a.size = a.image->type.dims + 2;
+        a.stretch += stretch;
+        comes_apart = a.stretch <= MOST_STRETCH && take_apart(graph, &pieces, a, depth + 1);
+    } else if (depth < DEEPEST && proa_made_by(image, PROA_ADD)) {
+        a.image = proa_operand_of(image, 0), b.image = proa_operand_of(image, 1);
+        comes_apart = has_channels_of(a.image, image) && has_channels_of(b.image, image) &&
+                      take_apart(graph, &pieces, a, depth + 1) &&
+                      take_apart(graph, &pieces, b, depth + 1);
+    }
+    bool fits = add_part(list, before_widening(whole));
+    if (comes_apart && (!fits || pieces.cost <= list->cost)) *list = pieces;
+    return fits || comes_apart;
+}
+
+static bool list_parts(proa_graph *graph, proa_value *x, parts *list) {
+    const proa_node *concat = proa_private_producer(x, &proa_op_concat);
+    part p = {x, .size = x->type.dims + 2};
+    if (!concat || concat->attrs.axis != 1) return take_apart(graph, list, p, 0);
+    for (int i = 0; i < concat->operand_count; i++) {
+        p.image = concat->operands[i], p.size = p.image->type.dims + 2;
+        if (!proa_dim_is_constant(p.image->type.dims[1]) || !channels_of(p.image) ||
+            !take_apart(graph, list, p, 0))
+            return false;
+        p.first_channel += channels_of(p.image);
+    }
+    return true;
+}
+
+/* ---- Putting it together ---- */
+
+static proa_value *folded(proa_graph *graph, proa_value *x) {
+    proa_value *constant = x && x->producer && !x->uses ? proa_fold(graph, x->producer) : NULL;
+    if (constant) proa_remove_node(graph, x->producer);
+    return constant ? constant : x;
+}
+
+/* The share of the filter that reads a part's image. With a gate, it has an axis for the batch. */
+static proa_value *filter_for(proa_graph *graph, proa_value *filter, const part *p) {
+    proa_dims *dims = &graph->dims;
+    proa_dim *outputs = filter->type.dims[0], *three = filter->type.dims[2];
+    proa_dim *inputs = p->image->type.dims[1];
+    proa_dim *channels = p->widening ? p->widening->type.dims[0] : inputs;
+    proa_dim *first = proa_dim_constant(dims, p->first_channel);
+    filter = folded(graph, proa_slice(graph, filter, 1, first, channels, 1));
+    if (!p->widening) return filter;
+
+    proa_value *mix = proa_reshape_constant(graph, p->widening, p->widening->type.dims, 2);
+    mix = folded(graph, proa_swap_last_axes(graph, mix));
+    proa_dim *images = p->gate ? p->gate->type.dims[0] : NULL;
+    if (p->gate) {
+        proa_dim *row[] = {images, dims->one, dims->one, channels};
+        mix = proa_binary(graph, PROA_MULTIPLY, mix, proa_reshape(graph, p->gate, row, 4));
+    }
+    proa_dim *taps[] = {outputs, channels, proa_dim_constant(dims, 9)};
+    filter = folded(graph, proa_reshape(graph, filter, taps, 3));
+    filter = folded(graph, proa_matmul(graph, mix, filter));
+    proa_dim *shape[] = {images, outputs, inputs, three, three};
+    return folded(graph, proa_reshape(graph, filter, shape + !images, 5 - !images));
+}
+
+static proa_value *join_filters(proa_graph *graph, const proa_node *conv, const parts *list) {
+    proa_value *pieces[MOST_PARTS];
+    bool is_gated = false;
+    for (int i = 0; i < list->count; i++) is_gated |= list->at[i].gate != NULL;
+    for (int i = 0; i < list->count; i++) {
+        proa_dim *const *filter = conv->operands[1]->type.dims;
+        proa_dim *shape[] = {conv->results[0]->type.dims[0], filter[0],
+                             list->at[i].image->type.dims[1], filter[2], filter[3]};
+        pieces[i] = filter_for(graph, conv->operands[1], &list->at[i]);
+        if (is_gated) pieces[i] = proa_broadcast(graph, pieces[i], shape, 5);
+    }
+    return folded(graph, proa_concat(graph, pieces, list->count, 1 + is_gated));
 }
 
 static proa_value *find(proa_graph *graph, proa_node *conv, void *unused) {
     (void)unused;
-    const proa_node *concat = proa_private_producer(conv->operands[0], &proa_op_concat);
-    if (!concat || concat->attrs.axis != 1 || concat->operand_count > MOST_PARTS ||
-        !is_plain_3x3(conv))
+    if (!is_plain_3x3(conv)) return NULL;
+    parts list = {0};
+    if (!list_parts(graph, conv->operands[0], &list) || !list.levels || list.at->stretch)
         return NULL;
-    part parts[MOST_PARTS];
-    int count = concat->operand_count, full = sort_parts(graph, concat, parts);
-    if (!full || full == count) return NULL;
-    proa_value *images[MOST_PARTS], *operands[PROA_FIRST_LEVEL + PROA_MOST_LEVELS];
-    for (int i = 0; i < count; i++) {
-        images[i] = parts[i].image;
-        if (proa_dim_is(images[i]->type.dims[3], 0)) return NULL;
-        for (int axis = 2; axis < 4; axis++)
-            if (proa_dim_linear(&graph->dims, images[i]->type.dims[axis], 1 << parts[i].stretch,
-                                0) != images[0]->type.dims[axis])
+    proa_dim *const *size = list.at->size;
+    for (const part *p = list.at; p < list.at + list.count; p++)
+        for (int axis = 0; axis < 2; axis++)
+            if (proa_dim_is(size[axis], 0) ||
+                proa_dim_linear(&graph->dims, p->size[axis], 1 << p->stretch, 0) != size[axis])
                 return NULL;
-    }
 
-    const proa_value *filter = conv->operands[1];
-    proa_type vector = {.dtype = PROA_F32, .rank = 1, .dims = {filter->type.dims[0]}};
+    proa_value *images[MOST_PARTS], *operands[PROA_FIRST_LEVEL + PROA_MOST_LEVELS];
+    for (int i = 0; i < list.count; i++) {
+        const part *p = &list.at[i];
+        proa_dim *dims[] = {conv->results[0]->type.dims[0], p->image->type.dims[1], p->size[0],
+                            p->size[1]};
+        images[i] = proa_broadcast(graph, p->image, dims, 4);
+    }
+    proa_type vector = {.dtype = PROA_F32, .rank = 1, .dims = {conv->results[0]->type.dims[1]}};
+    int full = list.count - list.levels;
     operands[0] = proa_concat(graph, images, full, 1);
-    operands[1] = sort_filter(graph, filter, parts, count);
+    operands[1] = join_filters(graph, conv, &list);
     operands[2] = conv->operand_count > 2 ? conv->operands[2] : proa_add_zeros(graph, &vector);
-    memcpy(operands + PROA_FIRST_LEVEL, images + full,
-           (size_t)(count - full) * sizeof(proa_value *));
-    return proa_build(graph, &proa_op_pyramid, operands, PROA_FIRST_LEVEL + count - full,
+    memcpy(operands + PROA_FIRST_LEVEL, images + full, (size_t)list.levels * sizeof(proa_value *));
+    return proa_build(graph, &proa_op_pyramid, operands, PROA_FIRST_LEVEL + list.levels,
                       &conv->attrs);
 }
 

@@ -62,6 +62,17 @@ proa_node *proa_private_producer(const proa_value *value, const proa_op *op) {
     return node && node->op == op && !node->chain && value->uses == 1 ? node : NULL;
 }
 
+bool proa_is_dense_layer(const proa_node *node) {
+    if (!node || node->chain || node->results[0]->type.dtype != PROA_F32) return false;
+    bool fits = node->op == &proa_op_conv
+                    ? node->attrs.conv.groups == 1 && !node->attrs.conv.is_exact
+                    : node->op == &proa_op_matmul && !node->attrs.matmul.is_exact &&
+                          node->operands[1]->type.rank == 2;
+    for (int i = 1; fits && i < node->operand_count; i++)
+        fits = node->operands[i]->data && proa_static_count(&node->operands[i]->type) > 0;
+    return fits;
+}
+
 bool proa_is_pointwise_conv(const proa_node *node) {
     const proa_window *window = &node->attrs.conv.window;
     bool fits = node->op == &proa_op_conv;

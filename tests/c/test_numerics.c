@@ -40,7 +40,7 @@ TEST(exp_and_sigmoid_are_accurate) {
 }
 
 TEST(sigmoid_saturates_exactly) {
-    static const float pairs[][2] = {{-INFINITY, 0}, {-FLT_MAX, 0}, {-87.7f, 0},  {0, 0.5f},
+    static const float pairs[][2] = {{-INFINITY, 0}, {-FLT_MAX, 0}, {-88.4f, 0},  {0, 0.5f},
                                      {18, 1},        {FLT_MAX, 1},  {INFINITY, 1}};
     EACH_DEVICE (device)
         for (int i = 0; i < PROA_COUNT(pairs); i++)

@@ -124,6 +124,9 @@ TEST(pointwise_conv) {
     static const conv_case cases[] = {
         {"one input", SIZES(1, 1, 1, 1), 2, 1, {ONE, ONE}},
         {"a partial vector", SIZES(2, 5, 3, 5), 3, 1, {ONE, ONE}},
+        {"a few twinned columns", SIZES(2, 6, 3, 5), 3, 1, {ONE, ONE}},
+        {"three vectors of twins", SIZES(1, 34, 3, 5), 11, 1, {ONE, ONE}},
+        {"twins for the widest vectors", SIZES(1, 18, 3, 5), 23, 1, {ONE, ONE}},
         {"a wide last panel", SIZES(1, 7, 4, 6), 23, 1, {ONE, ONE}},
         {"many panels and tasks", SIZES(1, 9, 14, 14), 81, 1, {ONE, ONE}},
         {"two slabs", SIZES(1, 769, 2, 4), 17, 1, {ONE, ONE}},
@@ -166,6 +169,8 @@ TEST(window_conv) {
 TEST(transposed_conv) {
     static const conv_case cases[] = {
         {"doubling", SIZES(2, 5, 3, 7), 6, 1, {VALID(2, 2), VALID(2, 2)}},
+        {"phases that are whole panels", SIZES(2, 5, 3, 7), 32, 1, {VALID(3, 3), VALID(2, 2)}},
+        {"those, cropped", SIZES(1, 3, 9, 50), 32, 1, {{4, 2, 1, 2, 1}, {4, 2, 1, 2, 2}}},
         {"one output, many tasks", SIZES(1, 24, 22, 23), 1, 1, {VALID(2, 2), VALID(2, 2)}},
         {"many phases and panels", SIZES(1, 4, 5, 7), 37, 1, {{4, 2, 1, 1, 1}, {3, 3, 1, 0, 0}}},
         {"stride 1", SIZES(1, 3, 4, 6), 9, 1, {SAME(3, 1), {3, 1, 2, 1, 3}}},

@@ -63,6 +63,49 @@ TEST(levels) {
     }
 }
 
+static proa_value *widened(net *n, proa_value *x, int64_t outputs) {
+    proa_attrs attrs = {.conv = {net_window(n, 2, point), .groups = 1}};
+    proa_value *filter = net_weights(n, SHAPE(outputs, x->type.dims[1]->number, 1, 1));
+    return proa_build(n->graph, &proa_op_conv, (proa_value *[]){x, filter}, 2, &attrs);
+}
+
+/* Each level has sizes of its own, which only a run shows to fit. Bit i of the seed gates one. */
+static void build_sum_of_levels(net *n, const void *row, int seed) {
+    (void)row;
+    proa_graph *graph = n->graph;
+    int64_t channels = random_int(&n->rng, 64, 70), batch = random_int(&n->rng, 1, 2);
+    int64_t height = random_int(&n->rng, 1, 2), width = random_int(&n->rng, 1, 3);
+    proa_value *sum =
+        net_operand(n, net_type(n, SHAPE(batch, channels, height, width), 14), PLANAR);
+    for (int level = 0; level <= seed / 4 % 2; level++) {
+        bool is_lone = n->is_dynamic && seed == 13; /* its one pixel is then broadcast */
+        height *= 2, width *= 2;
+        shape s =
+            SHAPE(batch, random_int(&n->rng, 1, 9), is_lone ? 1 : height, is_lone ? 1 : width);
+        proa_value *x = widened(n, net_operand(n, net_type(n, s, 2), seed % FORM_COUNT), channels);
+        if (seed >> level & 1) {
+            proa_type gate = net_type(n, SHAPE(seed % 3 ? batch : 1, channels, 1, 1), 14);
+            x = proa_binary(graph, PROA_MULTIPLY, net_operand(n, gate, PLANAR), x);
+        }
+        sum = proa_binary(graph, PROA_ADD, net_upsample(n, sum, 2), x);
+    }
+    net_output(n, proa_unary(graph, PROA_SWISH, conv(n, sum, random_int(&n->rng, 16, 35), square)));
+}
+
+TEST(sums_of_levels) {
+    for (int seed = 0; seed < 20; seed++) {
+        set_case("seed %d", seed);
+        recipe r = {build_sum_of_levels, NULL, seed, seed % 4 || seed >= 16, .has_reals = true};
+        expect_kernel_agrees(&r, &proa_cpu_pyramid, 2e-5);
+        if (seed % 5) continue;
+        trial *wanted = trial_of_reference(&r), *got = trial_compile(&r, reference_device(), NULL);
+        trial_run(got, 1);
+        expect_same_outputs(got, wanted, 2e-6);
+        trial_free(got);
+        trial_free(wanted);
+    }
+}
+
 enum { SIDE = 16, CHANNELS = 16 };
 
 static void build_spoiled_level(net *n, const void *row, int shift) {
@@ -135,6 +178,57 @@ TEST(pairs_merge_where_that_is_less_work) {
     }
 }
 
+/* ---- Dead channels ---- */
+
+typedef struct decay {
+    float made, read; /* the scales of every other channel's weights, in the two layers */
+    float first_output, bias;
+    int64_t kept;
+} decay;
+
+enum { MIDDLE = 70 };
+
+static void build_decayed(net *n, const void *row, int is_conv) {
+    const decay *d = row;
+    proa_value *x = net_input(n, is_conv ? SHAPE(2, 5, 3, 4) : SHAPE(2, 3, 5));
+    x = is_conv ? widened(n, x, MIDDLE)
+                : proa_matmul(n->graph, x, net_weights(n, SHAPE(5, MIDDLE)));
+    proa_value *shifts = net_weights(n, is_conv ? SHAPE(MIDDLE, 1, 1) : SHAPE(MIDDLE));
+    float *made = x->producer->operands[1]->data, *bias = shifts->data;
+    x = proa_binary(n->graph, PROA_ADD, x, shifts);
+    x = proa_unary(n->graph, PROA_GELU, x);
+    x = is_conv ? widened(n, x, 3) : proa_matmul(n->graph, x, net_weights(n, SHAPE(MIDDLE, 3)));
+    float *read = x->producer->operands[1]->data;
+    for (int c = 0; c < MIDDLE; c++) {
+        for (int i = 0; c % 2 && i < 5; i++) made[is_conv ? c * 5 + i : i * MIDDLE + c] *= d->made;
+        for (int i = 0; i < 3; i++)
+            read[is_conv ? i * MIDDLE + c : c * 3 + i] *=
+                c % 2 ? d->read : (i ? 1 : d->first_output);
+        if (c % 2) bias[c] *= d->bias;
+    }
+    net_output(n, x);
+}
+
+TEST(dead_channels_go_only_if_nothing_can_tell) {
+    static const decay decays[] = {{1e-30f, 1e-30f, 1, 1, 48},     {0, 0, 0, 1, 48},
+                                   {1, 1e-30f, 1, 1, MIDDLE},      {1e-30f, 1e-9f, 1, 1, MIDDLE},
+                                   {0, 1e-30f, 1e-30f, 1, MIDDLE}, {0, 1e-30f, 1, 1e30f, MIDDLE}};
+    for (int i = 0; i < 2 * PROA_COUNT(decays); i++) {
+        set_case("case %d", i);
+        recipe r = {build_decayed, &decays[i / 2], i % 2, .has_reals = true};
+        trial *t = trial_build(&r);
+        assert_int_equal(proa_run_passes(t->net.graph, NULL, "dead_channels"), PROA_OK);
+        const proa_node *last = t->net.graph->body.outputs->value->producer;
+        assert_int_equal(proa_static_count(&last->operands[1]->type), 3 * decays[i / 2].kept);
+        trial_free(t);
+        trial *wanted = trial_of_reference(&r), *got = trial_compile(&r, best_device(), NULL);
+        trial_run(got, 1);
+        expect_same_outputs(got, wanted, 1e-6);
+        trial_free(got);
+        trial_free(wanted);
+    }
+}
+
 /* ---- A lateral layer, with a gate and the level above ---- */
 
 static void build_lateral(net *n, const void *row, int seed) {
@@ -170,8 +264,10 @@ TEST(a_lateral_layer_is_one_pass) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(levels),
+        cmocka_unit_test(sums_of_levels),
         cmocka_unit_test(what_is_not_finite_spreads_over_patches_and_no_further),
         cmocka_unit_test(pairs_merge_where_that_is_less_work),
+        cmocka_unit_test(dead_channels_go_only_if_nothing_can_tell),
         cmocka_unit_test(a_lateral_layer_is_one_pass),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -108,10 +108,8 @@ static void task(void *user, int64_t index, int seat) {
 
     for (int array = j->grid.array_count - 1; array >= MASK; array--)
         apply_mask(j, array, rows, scores, seat);
-    for (int64_t i = 0; i < rows.count; i++) {
-        product.a[i] = product.c[i];
-        j->isa->softmax(j->keys, product.a[i], product.a[i]);
-    }
+    j->isa->softmax(rows.count, j->keys, scores, scores);
+    for (int64_t i = 0; i < rows.count; i++) product.a[i] = product.c[i];
     product.offsets = (const void *)((const char *)launch->scratch + j->key_offsets);
     proa_grid_row_pointers(&j->grid, RESULT, rows, product.c);
     proa_multiply_all(&product, &values);

@@ -47,7 +47,7 @@ static int64_t filter_size(const prepared *s) {
 }
 
 static proa_packed filter_of(const prepared *s, float *filters, int64_t group) {
-    if (s->filter.slabs) return s->filter;
+    if (s->filter.panels && s->groups == 1) return s->filter;
     return proa_packed_at(s->filter.isa, s->filter.depth, s->filter.columns,
                           filters + group * filter_size(s));
 }
@@ -222,14 +222,18 @@ static void copy_window(const job *j, const proa_tile *tile, int64_t group,
     }
 }
 
+/* The result's pixels along an axis that some of the ordinary convolution's outputs stand for. */
+static proa_range phases_of(const job *j, int axis, proa_range outputs) {
+    int64_t phases = j->state->phases[axis];
+    return (proa_range){outputs.first * phases - j->crop[axis], outputs.count * phases};
+}
+
 static void deal_phases(const job *j, const proa_tile *tile, int64_t group, const float *phases) {
     const prepared *s = j->state;
     const proa_packed *filter = &s->filter;
     const proa_image *y = &j->y;
     int64_t across = s->phases[1];
-    proa_range rows = {tile->rows.first * s->phases[0] - j->crop[0],
-                       tile->rows.count * s->phases[0]};
-    proa_range columns = {tile->columns.first * across - j->crop[1], tile->columns.count * across};
+    proa_range rows = phases_of(j, 0, tile->rows), columns = phases_of(j, 1, tile->columns);
     proa_range kept_rows = proa_inside(rows, y->size[0]), kept = proa_inside(columns, y->size[1]);
     for (int64_t row = kept_rows.first; row < kept_rows.first + kept_rows.count; row++) {
         int64_t down = row - rows.first;
@@ -251,7 +255,40 @@ static void deal_phases(const job *j, const proa_tile *tile, int64_t group, cons
                              (int64_t[]){across * y->strides[1], 1});
         }
     }
-    proa_run_tail_on(filter->isa, &s->epilogue, &j->grid, y, tile->n, rows, columns,
+}
+
+/* Whether each row of a tile's phases is whole panels, and lies in the result as it is computed. */
+static bool needs_no_dealing(const job *j, proa_range rows, proa_range columns) {
+    const prepared *s = j->state;
+    return !s->filter.slabs && s->phases[1] * s->outputs % s->filter.isa->panel == 0 &&
+           j->y.strides[1] == s->outputs && proa_inside(rows, j->y.size[0]).count == rows.count &&
+           proa_inside(columns, j->y.size[1]).count == columns.count;
+}
+
+static void multiply_phases(const job *j, const proa_tile *tile, int64_t group,
+                            proa_product *product, int seat) {
+    const prepared *s = j->state;
+    proa_packed filter = filter_of(s, j->filters, group);
+    proa_range rows = phases_of(j, 0, tile->rows), columns = phases_of(j, 1, tile->columns);
+    product->rows = tile->rows.count * tile->columns.count;
+    if (needs_no_dealing(j, rows, columns)) {
+        int64_t width = s->phases[1] * s->outputs, panels = width / filter.isa->panel;
+        float **c = product->c;
+        for (int64_t row = rows.first; row < rows.first + rows.count; row += s->phases[0]) {
+            float *first = proa_pixel(&j->y, tile->n, row, columns.first);
+            for (int64_t i = 0; i < tile->columns.count; i++) *c++ = first + i * width;
+        }
+        for (int64_t down = 0; down < s->phases[0]; down++) {
+            product->column = down * (j->y.strides[0] - width);
+            proa_multiply(product, &filter, (proa_range){down * panels, panels});
+        }
+    } else {
+        float *phases = proa_seat_scratch(j->launch, &j->scratch, seat, j->window_bytes);
+        for (int64_t i = 0; i < product->rows; i++) product->c[i] = phases + i * filter.columns;
+        proa_multiply_all(product, &filter);
+        deal_phases(j, tile, group, phases);
+    }
+    proa_run_tail_on(filter.isa, &s->epilogue, &j->grid, &j->y, tile->n, rows, columns,
                      (proa_range){group * s->outputs, s->outputs});
 }
 
@@ -263,7 +300,6 @@ static void convolve(const job *j, proa_tile tile, bool in_place, int seat) {
     const prepared *s = j->state;
     int64_t group = tile.n % s->groups;
     tile.n /= s->groups;
-    proa_packed filter = filter_of(s, j->filters, group);
     proa_image window = in_place ? j->x : j->window;
     if (in_place) {
         window.data = proa_pixel(&j->x, tile.n, inputs_under(j, 0, tile.rows).first,
@@ -282,16 +318,13 @@ static void convolve(const job *j, proa_tile tile, bool in_place, int seat) {
         for (int64_t i = 0; i < tile.columns.count; i++) product.a[count++] = first + i * step;
     }
     if (s->is_transposed) {
-        float *phases = proa_seat_scratch(j->launch, &j->scratch, seat, j->window_bytes);
-        for (; product.rows < count; product.rows++)
-            product.c[product.rows] = phases + product.rows * filter.columns;
-        proa_multiply_all(&product, &filter);
-        deal_phases(j, &tile, group, phases);
+        multiply_phases(j, &tile, group, &product, seat);
         return;
     }
     for (int64_t row = tile.rows.first; product.rows < count; row++)
         proa_add_product_rows(&product, &j->grid,
                               proa_grid_rows_of(&j->y, tile.n, row, tile.columns));
+    proa_packed filter = filter_of(s, j->filters, group);
     product.column = group * s->outputs;
     proa_multiply(&product, &filter, tile.parts);
     proa_range channels = proa_panel_columns(&filter, tile.parts);
@@ -367,10 +400,9 @@ static bool prepare(proa_preparation *p) {
     s->filter = (proa_packed){proa_isa_of(node), .depth = w->size[0] * w->size[1] * s->inputs,
                               .columns = s->phases[0] * s->phases[1] * s->outputs};
     if (!proa_has_constant_weights(node)) return true;
-    bool has_runs =
-        s->inputs >= s->filter.isa->lanes && proa_has_adjacent_channels(node->operands[0]);
+    int64_t adjacent = proa_has_adjacent_channels(node->operands[0]) ? s->inputs : 1;
     if (groups == 1)
-        s->filter = proa_start_weights(p, s->filter.depth, s->filter.columns, has_runs);
+        s->filter = proa_start_weights(p, s->filter.depth, s->filter.columns, adjacent);
     else
         s->filter.panels =
             proa_store_allocate(p->store, (size_t)(groups * filter_size(s)) * sizeof(float));

@@ -182,6 +182,9 @@ typedef struct proa_isa {
     int row_panels;
     void (*gemm)(const proa_gemm *gemm);
     void (*gemm_row)(const proa_gemm *gemm); /* one row, by `row_panels` whole panels */
+    /* NULL if vectors are short. The steps come in adjacent twos, whose elements of b are side by
+     * side. It needs a bias, and the columns of half a panel at most. */
+    void (*gemm_twinned)(const proa_gemm *gemm);
     /* NULL if it would be no faster. Each element of a and b is a word of two int16s, and there are
      * no offsets. After each row and column comes minus the sum of the products of its even words
      * with the next. Each sum is multiplied by the scales of its row and column or, if there are
@@ -248,7 +251,8 @@ typedef struct proa_isa {
     int64_t (*find_extreme)(proa_dtype dtype, int64_t count, const void *x, bool is_max);
     /* Of exp(x - largest), where no x is more than that. */
     float (*sum_exponentials)(int64_t count, const float *x, float largest);
-    void (*softmax)(int64_t count, const float *x, float *y); /* y may be x */
+    /* Of packed rows. y may be x. */
+    void (*softmax)(int64_t rows, int64_t count, const float *x, float *y);
     /* The scale and bias may be NULL. */
     void (*layer_norm)(int64_t count, const float *x, const float *scale, const float *bias,
                        float epsilon, bool is_rms, float *y);

@@ -1,5 +1,7 @@
 #include "backend/cpu/points.h"
 
+#include <string.h>
+
 bool proa_suits_points(const proa_node *node, int64_t fewest_channels, int64_t most_filters) {
     if (!proa_is_plain_conv(node) || !proa_has_constant_weights(node)) return false;
     proa_dim *const *filter = node->operands[1]->type.dims;
@@ -10,7 +12,7 @@ bool proa_suits_points(const proa_node *node, int64_t fewest_channels, int64_t m
 }
 
 proa_point_filters *proa_prepare_points(proa_preparation *p, int count, const int64_t *depths) {
-    int64_t outputs = p->node->operands[1]->type.dims[0]->number;
+    int64_t outputs = p->node->results[0]->type.dims[1]->number;
     /* Whole vectors of outputs, which the transform then reads with no partial loads. */
     int64_t padded = proa_round_up(outputs, proa_isa_of(p->node)->lanes);
     proa_point_filters *f = proa_store_allocate(p->store, sizeof *f);
@@ -19,13 +21,32 @@ proa_point_filters *proa_prepare_points(proa_preparation *p, int count, const in
     if (!(f->zeros = proa_store_allocate(p->store, (size_t)f->depth * sizeof(float))) ||
         !(f->bias = proa_store_allocate(p->store, (size_t)padded * sizeof(float))))
         return NULL;
-    for (; f->count < count; f->count++)
-        if (!(f->at[f->count] = proa_start_weights(p, depths[f->count], padded, true)).panels)
+    bool is_constant = p->node->operands[1]->data;
+    for (; f->count < count; f->count++) {
+        proa_packed *b = &f->at[f->count];
+        *b = (proa_packed){proa_isa_of(p->node), depths[f->count], padded};
+        if (is_constant && !(*b = proa_start_weights(p, b->depth, padded, b->depth)).panels)
             return NULL;
+    }
     f->epilogue = proa_split_epilogue(p->node, -1);
     proa_copy_bias(p->node, NULL, (proa_range){0, outputs}, f->bias);
-    proa_absorb_weights(p);
+    if (is_constant) proa_absorb_weights(p);
     return f;
+}
+
+int64_t proa_points_size(const proa_point_filters *f) {
+    int64_t size = 0;
+    for (const proa_packed *b = f->at; b < f->at + f->count; b++)
+        size += proa_packed_size(b->isa, b->depth, b->columns);
+    return size;
+}
+
+void proa_place_points(proa_point_filters *f, float *memory) {
+    memset(memory, 0, (size_t)proa_points_size(f) * sizeof(float));
+    for (proa_packed *b = f->at; b < f->at + f->count; b++) {
+        *b = proa_packed_at(b->isa, b->depth, b->columns, memory);
+        memory += proa_packed_size(b->isa, b->depth, b->columns);
+    }
 }
 
 void proa_load_taps(const proa_array *filter, int64_t first, int64_t input, proa_range taps,
@@ -59,11 +80,11 @@ bool proa_finish_points(proa_preparation *p, proa_point_filters *f) {
 proa_point_memory proa_plan_points(const proa_launch *launch, int threads, int64_t channels,
                                    const int64_t patches[2]) {
     const proa_point_filters *f = launch->state;
-    proa_point_memory m = {.scratch.threads = threads};
+    proa_point_memory m = {f, .scratch.threads = threads};
     proa_reserve(&m.scratch.shared, f->depth, sizeof(int64_t));
     for (int side = 0; side < 2; side++) {
         m.widths[side] =
-            proa_round_up(side ? launch->operands[1].shape[0] : channels, f->at->isa->lanes);
+            proa_round_up(side ? launch->results->shape[1] : channels, f->at->isa->lanes);
         /* An odd number of cache lines, so that the points do not compete for one set. */
         m.strides[side] = proa_round_up(patches[side] * m.widths[side], 32) + 16;
         m.starts[side] =
@@ -81,7 +102,7 @@ proa_points proa_points_of(const proa_launch *launch, const proa_point_memory *m
 
 void proa_multiply_points(const proa_launch *launch, const proa_point_memory *m,
                           const proa_points *points, int64_t patches, proa_range panels) {
-    const proa_point_filters *f = launch->state;
+    const proa_point_filters *f = m->filters;
     proa_product product;
     proa_start_product(&product, launch->scratch, NULL);
     product.rows = patches;

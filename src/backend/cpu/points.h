@@ -20,9 +20,14 @@ typedef struct proa_point_filters {
 bool proa_suits_points(const proa_node *node, int64_t fewest_channels, int64_t most_filters);
 
 /* Becomes the kernel's state, with all but its matrices filled in. NULL if memory runs out. A
- * point that is shallower than others ignores the rows that it lacks. */
+ * point that is shallower than others ignores the rows that it lacks. If the filter is no constant,
+ * the matrices have no memory until a copy of them is placed. */
 proa_point_filters *proa_prepare_points(proa_preparation *preparation, int count,
                                         const int64_t *depths);
+
+/* Gives the matrices zeroed memory of this many floats. */
+int64_t proa_points_size(const proa_point_filters *filters);
+void proa_place_points(proa_point_filters *filters, float *memory);
 
 /* Filters are transformed side by side, for as many outputs as the narrowest vector has lanes. */
 enum { PROA_AT_ONCE = 4 };
@@ -37,6 +42,7 @@ bool proa_finish_points(proa_preparation *preparation, proa_point_filters *filte
 
 /* Where a task keeps its patches: [0] as points of the image, and [1] as their products. */
 typedef struct proa_point_memory {
+    const proa_point_filters *filters;
     proa_scratch scratch;          /* the shared part holds the product's offsets */
     int64_t widths[2], strides[2]; /* between patches, and between points */
     size_t starts[2], discard_at;

@@ -89,11 +89,15 @@ proa_gemm proa_gemm_of(const proa_product *p, proa_range rows, bool is_last_slab
                        .activation = &e->activation};
 }
 
-void proa_multiply(const proa_product *p, const proa_packed *b, proa_range panels) {
-    if (b->slabs) {
-        proa_multiply_slabs(p, b, panels);
-        return;
-    }
+static void multiply_twinned(const proa_product *p, const proa_packed *b) {
+    proa_gemm g = proa_gemm_of(p, (proa_range){0, p->rows}, true);
+    g.depth = b->depth, g.offsets = p->offsets;
+    g.columns = b->columns, g.column = p->column;
+    g.b = b->panels, g.bias = b->bias;
+    b->isa->gemm_twinned(&g);
+}
+
+static void multiply_plain(const proa_product *p, const proa_packed *b, proa_range panels) {
     int64_t slab = b->depth <= DEEPEST_SLAB
                        ? b->depth
                        : proa_ceil_div(b->depth, proa_ceil_div(b->depth, DEEPEST_SLAB));
@@ -115,6 +119,15 @@ void proa_multiply(const proa_product *p, const proa_packed *b, proa_range panel
             (count > 1 ? isa->gemm_row : isa->gemm)(&g);
         }
     } while ((k += slab) < b->depth);
+}
+
+void proa_multiply(const proa_product *p, const proa_packed *b, proa_range panels) {
+    if (b->slabs)
+        proa_multiply_slabs(p, b, panels);
+    else if (b->is_twinned)
+        multiply_twinned(p, b);
+    else
+        multiply_plain(p, b, panels);
 }
 
 void proa_fill_offsets(int64_t *offsets, int64_t depth, int64_t stride) {

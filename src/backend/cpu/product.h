@@ -9,7 +9,8 @@ typedef struct proa_packed {
     const proa_isa *isa;
     int64_t depth, columns;
     float *panels, *bias;
-    bool is_draft;       /* these three are weights.h's */
+    bool is_draft;       /* these four are weights.h's */
+    bool is_twinned;     /* for proa_isa's gemm_twinned */
     bool keeps_integers; /* an exact product's sums are stored as int32s */
     const struct proa_slabs *slabs;
 } proa_packed;

@@ -20,16 +20,16 @@ static void normalise(void *user, int64_t index, int seat) {
     const proa_launch *launch = j->launch;
     const proa_isa *isa = proa_isa_of(launch->node);
     proa_range rows = proa_piece(&j->rows, index);
-    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
-        const float *x = (const float *)launch->operands[0].data + row * j->length;
-        float *y = (float *)launch->results->data + row * j->length;
-        if (launch->node->op == &proa_op_softmax)
-            isa->softmax(j->length, x, y);
-        else
-            isa->layer_norm(j->length, x, optional_operand(launch, 1), optional_operand(launch, 2),
-                            (float)launch->node->attrs.layer_norm.epsilon,
-                            launch->node->attrs.layer_norm.is_rms, y);
+    const float *x = (const float *)launch->operands[0].data + rows.first * j->length;
+    float *y = (float *)launch->results->data + rows.first * j->length;
+    if (launch->node->op == &proa_op_softmax) {
+        isa->softmax(rows.count, j->length, x, y);
+        return;
     }
+    for (int64_t row = 0; row < rows.count; row++, x += j->length, y += j->length)
+        isa->layer_norm(j->length, x, optional_operand(launch, 1), optional_operand(launch, 2),
+                        (float)launch->node->attrs.layer_norm.epsilon,
+                        launch->node->attrs.layer_norm.is_rms, y);
 }
 
 static void run_rows(const proa_launch *launch) {

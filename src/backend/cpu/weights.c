@@ -64,19 +64,27 @@ static proa_slab_form best_form(proa_preparation *preparation, int64_t depth, in
     return !is_exact && proa_is_worth_crossing(node, depth, columns) ? PROA_CROSSED : PROA_PLAIN;
 }
 
+static bool is_worth_twinning(const proa_isa *isa, int64_t columns, int64_t run) {
+    return isa->gemm_twinned && run >= 2 && run % 2 == 0 && 2 * columns <= isa->widest_panel &&
+           (columns <= isa->lanes ||
+            proa_round_up(2 * columns, isa->lanes) < 2 * proa_round_up(columns, isa->lanes));
+}
+
 proa_packed proa_start_weights(proa_preparation *preparation, int64_t depth, int64_t columns,
-                               bool rows_are_adjacent) {
+                               int64_t run) {
     const proa_node *node = preparation->node;
-    /* An exact product's form waits for its weights. */
-    if (!rows_are_adjacent ||
-        (!proa_is_exact(node) && best_form(preparation, depth, columns, true) == PROA_PLAIN))
-        return proa_packed_in_store(preparation, depth, columns);
     const proa_isa *isa = proa_isa_of(node);
+    /* An exact product's form waits for its weights. */
+    bool is_plain =
+        run < isa->lanes ||
+        (!proa_is_exact(node) && best_form(preparation, depth, columns, true) == PROA_PLAIN);
+    bool is_twinned = is_plain && is_worth_twinning(isa, columns, run);
+    if (is_plain && !is_twinned) return proa_packed_in_store(preparation, depth, columns);
     float *memory =
         PROA_NEW(&preparation->store->drafts, float, (size_t)proa_packed_size(isa, depth, columns));
     if (!memory) return (proa_packed){0};
     proa_packed b = proa_packed_at(isa, depth, columns, memory);
-    b.is_draft = true;
+    b.is_draft = true, b.is_twinned = is_twinned;
     return b;
 }
 
@@ -131,8 +139,21 @@ static bool keep_plain(proa_preparation *preparation, proa_packed *b) {
     return true;
 }
 
+static bool keep_twinned(proa_preparation *preparation, proa_packed *b) {
+    proa_packed kept = proa_packed_in_store(preparation, b->depth / 2, 2 * b->columns);
+    if (!kept.panels) return false;
+    int64_t pitch = proa_round_up(kept.columns, b->isa->lanes);
+    PROA_EACH_PANEL_ROW (b, ((proa_range){0, b->depth}), k, x, first, width)
+        for (int64_t j = 0; j < b->columns; j++) kept.panels[k / 2 * pitch + 2 * j + k % 2] = x[j];
+    b->panels = kept.panels;
+    b->bias = memcpy(kept.bias, b->bias, (size_t)b->columns * sizeof(float));
+    b->is_draft = false;
+    return true;
+}
+
 bool proa_finish_weights(proa_preparation *preparation, proa_packed *b) {
     if (!b->is_draft) return true;
+    if (b->is_twinned) return keep_twinned(preparation, b);
     proa_store *store = preparation->store;
     bool exact = proa_is_exact(preparation->node);
     int64_t width = proa_round_up(b->columns, b->isa->lanes);
@@ -180,7 +201,8 @@ bool proa_keep_weight_matrix(proa_preparation *preparation, proa_packed *b) {
     int64_t depth = weights->type.dims[is_conv]->number;
     int64_t columns = weights->type.dims[!is_conv]->number;
     bool is_adjacent = proa_dim_is(a->storage.strides[is_conv ? 1 : a->type.rank - 1], 1);
-    if (!(*b = proa_start_weights(preparation, depth, columns, is_adjacent)).panels) return false;
+    *b = proa_start_weights(preparation, depth, columns, is_adjacent ? depth : 1);
+    if (!b->panels) return false;
     int64_t strides[2] = {is_conv ? 1 : columns, is_conv ? depth : 1};
     proa_pack_rows(b, (proa_range){0, depth}, weights->data, strides);
     proa_copy_bias(node, NULL, (proa_range){0, columns}, b->bias);

@@ -4,10 +4,10 @@
 
 #include "backend/cpu/slabs.h"
 
-/* Zeroed, to be filled and then finished. Its panels are NULL if memory runs out. If the rows of a
- * will not come in long runs of adjacent elements, the matrix is kept as it is. */
+/* Zeroed, to be filled and then finished. Its panels are NULL if memory runs out. The rows of a
+ * will come in runs of so many adjacent elements. */
 proa_packed proa_start_weights(proa_preparation *preparation, int64_t depth, int64_t columns,
-                               bool rows_are_adjacent);
+                               int64_t run);
 bool proa_finish_weights(proa_preparation *preparation, proa_packed *b);
 
 /* All of that for the weights and bias of a matmul or a 1x1 convolution, which it absorbs. */

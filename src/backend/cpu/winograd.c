@@ -40,6 +40,10 @@ typedef struct job {
     int64_t down, across; /* patches in an image */
     proa_cut patches, panels;
     proa_point_memory memory;
+    /* Images with filters of their own take turns, and each filter is first transformed. */
+    int64_t first_image;
+    proa_point_filters own_filters;
+    size_t own_filters_at;
 } job;
 
 static bool is_strided(const proa_node *node) {
@@ -52,6 +56,77 @@ static level level_of(const proa_node *node, int index) {
     int shift = index ? __builtin_ctzll((uint64_t)proa_level_stretch(node, index)) : 0;
     return (level){.shift = shift, .transform = (int)proa_min(shift, QUADRUPLED)};
 }
+
+/* ---- The filter ---- */
+
+static void taps_to_points(const proa_taps *taps, int step, bool is_exact, proa_taps *points) {
+    proa_taps a = taps[0], b = taps[step], c = taps[2 * step];
+    double near = is_exact ? 1 : -1.0 / 6, far = is_exact ? 1 : 1.0 / 24;
+    points[0] = is_exact ? a : a / 4;
+    points[1] = (a + b + c) * near;
+    points[2] = (a - b + c) * near;
+    points[3] = (a + 2 * b + 4 * c) * far;
+    points[4] = (a - 2 * b + 4 * c) * far;
+    points[5] = c;
+}
+
+static int64_t depth_at(const proa_node *node, int point) {
+    const proa_type *filter = &node->operands[1]->type;
+    int64_t depth = filter->dims[filter->rank - 3]->number;
+    int y = point / IN, x = point % IN;
+    if (level_of(node, 0).transform == SHORT && proa_max(y, x) == IN - 1) return 0;
+    if (is_strided(node)) return depth * (1 + (x != 0) + 2 * (y != 0)); /* up to its last phase */
+    for (int i = PROA_FIRST_LEVEL; i < proa_own_operands(node); i++) {
+        int side = sides[level_of(node, i).transform];
+        if (!proa_has_point(side, y) || !proa_has_point(side, x))
+            depth -= node->operands[i]->type.dims[1]->number;
+    }
+    return depth;
+}
+
+/* A row's taps as a 3x3 filter. */
+static void load_taps(const proa_node *node, const proa_array *filter, int64_t first, int64_t row,
+                      proa_taps taps[9]) {
+    static const int places[][3] = {{0, 2, -1}, {-1, 1, -1}, {0, 1, -1}, {0, 1, 2}};
+    int64_t size = filter->shape[2], phase = row / filter->shape[1];
+    const int *down = places[is_strided(node) ? phase / 2 : size];
+    const int *across = places[is_strided(node) ? phase % 2 : size];
+    proa_taps given[9];
+    proa_load_taps(filter, first, row % filter->shape[1], (proa_range){0, size * size}, given);
+    for (int i = 0; i < 9; i++) {
+        int y = down[i / 3], x = across[i % 3];
+        taps[i] = y < 0 || x < 0 ? (proa_taps){0} : given[y * size + x];
+    }
+}
+
+static void transform_filter(const proa_node *node, const proa_array *filter, proa_range rows,
+                             proa_point_filters *s) {
+    enum { LINE = PROA_CACHE_LINE / sizeof(float) };
+    bool is_exact = node->attrs.conv.is_exact;
+    int64_t outputs = filter->shape[0];
+    for (int64_t line = 0; line < outputs; line += LINE) /* so that each is written at once */
+        for (int64_t in = rows.first; in < rows.first + rows.count; in++)
+            for (int64_t out = line; out < proa_min(line + LINE, outputs); out += PROA_AT_ONCE) {
+                proa_taps taps[9], columns[3 * IN], points[POINTS];
+                load_taps(node, filter, out, in, taps);
+                for (int x = 0; x < 3; x++) taps_to_points(taps + x, 3, is_exact, columns + x * IN);
+                for (int y = 0; y < IN; y++)
+                    taps_to_points(columns + y, IN, is_exact, points + y * IN);
+                proa_set_points(s, in, out, points);
+            }
+}
+
+static bool prepare(proa_preparation *p) {
+    int64_t depths[POINTS];
+    for (int point = 0; point < POINTS; point++) depths[point] = depth_at(p->node, point);
+    proa_point_filters *s = proa_prepare_points(p, POINTS, depths);
+    if (!s || !s->at->panels) return s;
+    proa_array filter = proa_weights_of(p->node, NULL, 1);
+    transform_filter(p->node, &filter, (proa_range){0, s->depth}, s);
+    return proa_finish_points(p, s);
+}
+
+/* ---- Running ---- */
 
 static level phase_of(level l, int phase) {
     for (int axis = 0; axis < 2; axis++) {
@@ -92,7 +167,9 @@ static void plan(job *j, const proa_launch *launch) {
     int threads =
         proa_threads_for(launch, (double)proa_array_count(launch->results) * (double)s->depth / 4);
     const proa_packed *filter = &s->at[IN + 1]; /* none is deeper */
-    j->patches = proa_cut_rows(filter, j->y.batch * j->down * j->across, 4, PATCHES);
+    int64_t images = filter->panels ? j->y.batch : 1;
+    j->first_image = 0;
+    j->patches = proa_cut_rows(filter, images * j->down * j->across, 4, PATCHES);
     /* A small image is shared out by channels, so that no two threads fetch the same weights. */
     int64_t panels = proa_panel_count(filter);
     j->panels = proa_cut_at_most(panels, 1, panels);
@@ -102,10 +179,13 @@ static void plan(job *j, const proa_launch *launch) {
     if (j->patches.pieces < threads) proa_cut_for_threads(&j->panels, j->patches.pieces, threads);
     int64_t most = proa_longest_piece(&j->patches);
     j->memory = proa_plan_points(launch, threads, s->depth, (int64_t[]){most, most});
+    if (!filter->panels)
+        j->own_filters_at =
+            proa_reserve(&j->memory.scratch.shared, proa_points_size(s), sizeof(float));
 }
 
 static proa_tile patch_at(const job *j, int64_t index) {
-    return (proa_tile){.n = index / j->across / j->down,
+    return (proa_tile){.n = j->first_image + index / j->across / j->down,
                        .rows = {index / j->across % j->down * OUT, OUT},
                        .columns = {index % j->across * OUT, OUT}};
 }
@@ -177,72 +257,38 @@ static size_t scratch_size(const proa_launch *launch) {
     return proa_scratch_size(&j.memory.scratch);
 }
 
+static void transform_own_filter(void *user, int64_t index, int seat) {
+    (void)seat;
+    job *j = user;
+    const proa_array *all = &j->launch->operands[1];
+    int64_t first = all->rank - 4, start = first ? j->first_image * all->strides[0] : 0;
+    proa_array filter = {(float *)all->data + start, PROA_F32, .rank = 4};
+    for (int axis = 0; axis < 4; axis++) {
+        filter.shape[axis] = all->shape[first + axis];
+        filter.strides[axis] = all->strides[first + axis];
+    }
+    proa_cut rows = {j->own_filters.depth, 1, j->memory.scratch.threads};
+    transform_filter(j->launch->node, &filter, proa_piece(&rows, index), &j->own_filters);
+}
+
 static void run(const proa_launch *launch) {
+    const proa_point_filters *s = launch->state;
     job j;
     plan(&j, launch);
-    proa_fill_offsets(launch->scratch, ((const proa_point_filters *)launch->state)->depth, 1);
-    proa_parallel_sums(launch, j.memory.scratch.threads, j.patches.pieces * j.panels.pieces, task,
-                       &j);
-}
-
-static void taps_to_points(const proa_taps *taps, int step, bool is_exact, proa_taps *points) {
-    proa_taps a = taps[0], b = taps[step], c = taps[2 * step];
-    double near = is_exact ? 1 : -1.0 / 6, far = is_exact ? 1 : 1.0 / 24;
-    points[0] = is_exact ? a : a / 4;
-    points[1] = (a + b + c) * near;
-    points[2] = (a - b + c) * near;
-    points[3] = (a + 2 * b + 4 * c) * far;
-    points[4] = (a - 2 * b + 4 * c) * far;
-    points[5] = c;
-}
-
-static int64_t depth_at(const proa_node *node, int point) {
-    int64_t depth = node->operands[1]->type.dims[1]->number;
-    int y = point / IN, x = point % IN;
-    if (level_of(node, 0).transform == SHORT && proa_max(y, x) == IN - 1) return 0;
-    if (is_strided(node)) return depth * (1 + (x != 0) + 2 * (y != 0)); /* up to its last phase */
-    for (int i = PROA_FIRST_LEVEL; i < proa_own_operands(node); i++) {
-        int side = sides[level_of(node, i).transform];
-        if (!proa_has_point(side, y) || !proa_has_point(side, x))
-            depth -= node->operands[i]->type.dims[1]->number;
+    proa_fill_offsets(launch->scratch, s->depth, 1);
+    int threads = j.memory.scratch.threads;
+    int64_t tasks = j.patches.pieces * j.panels.pieces;
+    if (s->at->panels) {
+        proa_parallel_sums(launch, threads, tasks, task, &j);
+        return;
     }
-    return depth;
-}
-
-/* A row's taps as a 3x3 filter. */
-static void load_taps(const proa_node *node, const proa_array *filter, int64_t first, int64_t row,
-                      proa_taps taps[9]) {
-    static const int places[][3] = {{0, 2, -1}, {-1, 1, -1}, {0, 1, -1}, {0, 1, 2}};
-    int64_t size = filter->shape[2], phase = row / filter->shape[1];
-    const int *down = places[is_strided(node) ? phase / 2 : size];
-    const int *across = places[is_strided(node) ? phase % 2 : size];
-    proa_taps given[9];
-    proa_load_taps(filter, first, row % filter->shape[1], (proa_range){0, size * size}, given);
-    for (int i = 0; i < 9; i++) {
-        int y = down[i / 3], x = across[i % 3];
-        taps[i] = y < 0 || x < 0 ? (proa_taps){0} : given[y * size + x];
+    j.own_filters = *s;
+    j.memory.filters = &j.own_filters;
+    proa_place_points(&j.own_filters, (void *)((char *)launch->scratch + j.own_filters_at));
+    for (; j.first_image < j.y.batch && !proa_launch_is_late(launch); j.first_image++) {
+        proa_parallel_sums(launch, threads, threads, transform_own_filter, &j);
+        proa_parallel_sums(launch, threads, tasks, task, &j);
     }
-}
-
-static bool prepare(proa_preparation *p) {
-    enum { LINE = PROA_CACHE_LINE / sizeof(float) };
-    proa_array filter = proa_weights_of(p->node, NULL, 1);
-    bool is_exact = p->node->attrs.conv.is_exact;
-    int64_t outputs = filter.shape[0], depths[POINTS];
-    for (int point = 0; point < POINTS; point++) depths[point] = depth_at(p->node, point);
-    proa_point_filters *s = proa_prepare_points(p, POINTS, depths);
-    if (!s) return false;
-    for (int64_t line = 0; line < outputs; line += LINE) /* so that each is written at once */
-        for (int64_t in = 0; in < s->depth; in++)
-            for (int64_t out = line; out < proa_min(line + LINE, outputs); out += PROA_AT_ONCE) {
-                proa_taps taps[9], columns[3 * IN], points[POINTS];
-                load_taps(p->node, &filter, out, in, taps);
-                for (int x = 0; x < 3; x++) taps_to_points(taps + x, 3, is_exact, columns + x * IN);
-                for (int y = 0; y < IN; y++)
-                    taps_to_points(columns + y, IN, is_exact, points + y * IN);
-                proa_set_points(s, in, out, points);
-            }
-    return proa_finish_points(p, s);
 }
 
 /* Where one instruction adds four products of bytes, the plain sum is as fast. */

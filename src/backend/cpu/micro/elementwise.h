@@ -28,11 +28,7 @@ PROA_INLINE vector apply(proa_primitive primitive, vector x, vector y, vector al
     case PROA_COS: return wave(x, true);
     case PROA_TANH: return tanh_of(x);
     case PROA_ERF: return erf_of(x);
-    case PROA_GELU: gelus(&x, 1); break;
-    case PROA_GELU_TANH: return gelu_by_tanh(x);
     case PROA_SOFTPLUS: return softplus(x);
-    case PROA_SIGMOID: return sigmoid(x);
-    case PROA_SWISH: return x * sigmoid(x);
     case PROA_HARDSWISH:
         return x * clamp(fused(x, splat(1.0f / 6), splat(0.5f)), splat(0), splat(1));
     case PROA_CLAMP_GRAD: return (vector)((x > alpha) & (x < beta) & (integers)y);
@@ -48,14 +44,6 @@ PROA_INLINE vector apply(proa_primitive primitive, vector x, vector y, vector al
 PROA_INLINE void apply_to_all(proa_primitive primitive, int64_t count, const float *x,
                               const float *y, vector alpha, vector beta, float *out) {
     int64_t i = 0;
-    for (; primitive == PROA_GELU && i + GELUS * LANES <= count; i += GELUS * LANES) {
-        vector some[GELUS];
-        PROA_UNROLL
-        for (int v = 0; v < GELUS; v++) some[v] = load(x + i + v * LANES);
-        gelus(some, GELUS);
-        PROA_UNROLL
-        for (int v = 0; v < GELUS; v++) store(out + i + v * LANES, some[v]);
-    }
     _Pragma("GCC unroll 2") for (; i + LANES <= count; i += LANES)
         store(out + i, apply(primitive, load(x + i), load(y + i), alpha, beta));
     if (i == count) return;
@@ -68,8 +56,10 @@ PROA_INLINE void apply_to_all(proa_primitive primitive, int64_t count, const flo
 #define VECTOR_PRIMITIVES(X)                                                                       \
     X(ADD) X(SUBTRACT) X(MULTIPLY) X(DIVIDE) X(AFFINE) X(CLAMP) X(SQRT) X(MINIMUM) X(MAXIMUM)      \
     X(PRELU) X(POWER) X(NEGATE) X(ABS) X(SIGN) X(FLOOR) X(CEIL) X(ROUND) X(TRUNC) X(EXP) X(EXPM1)  \
-    X(LOG) X(LOG1P) X(SIN) X(COS) X(TANH) X(ERF) X(GELU) X(GELU_TANH) X(SOFTPLUS) X(SIGMOID)       \
-    X(SWISH) X(HARDSWISH) X(CLAMP_GRAD) X(HARDSWISH_GRAD)
+    X(LOG) X(LOG1P) X(SIN) X(COS) X(TANH) X(ERF) X(SOFTPLUS) X(HARDSWISH) X(CLAMP_GRAD)            \
+    X(HARDSWISH_GRAD)
+#define PRIMITIVES_ABREAST(X)                                                                      \
+    X(GELU, gelus) X(GELU_TANH, gelus_by_tanh) X(SIGMOID, sigmoids) X(SWISH, swishes)
 // clang-format on
 
 #define VECTOR_LOOP(id)                                                                            \
@@ -79,24 +69,25 @@ PROA_INLINE void apply_to_all(proa_primitive primitive, int64_t count, const flo
     }
 VECTOR_PRIMITIVES(VECTOR_LOOP)
 
-static void rough_gelu(int64_t count, const float *x, const float *y, float alpha, float beta,
-                       float *out) {
-    (void)y, (void)alpha, (void)beta;
-    vector some[GELUS];
-    int64_t i = 0;
-    for (; i + GELUS * LANES <= count; i += GELUS * LANES) {
-        PROA_UNROLL
-        for (int v = 0; v < GELUS; v++) some[v] = load(x + i + v * LANES);
-        rough_gelus(some, GELUS);
-        PROA_UNROLL
-        for (int v = 0; v < GELUS; v++) store(out + i + v * LANES, some[v]);
+#define LOOP_ABREAST(id, function)                                                                 \
+    static void loop_##id(int64_t count, const float *x, const float *y, float alpha, float beta,  \
+                          float *out) {                                                            \
+        (void)y, (void)alpha, (void)beta;                                                          \
+        vector some[ABREAST];                                                                      \
+        int64_t i = 0;                                                                             \
+        for (; i + ABREAST * LANES <= count; i += ABREAST * LANES) {                               \
+            load_abreast(x + i, some);                                                             \
+            function(some, ABREAST);                                                               \
+            store_abreast(out + i, some);                                                          \
+        }                                                                                          \
+        for (; i < count; i += LANES) {                                                            \
+            vector one = load_up_to(x + i, count - i);                                             \
+            function(&one, 1);                                                                     \
+            store_up_to(out + i, one, count - i);                                                  \
+        }                                                                                          \
     }
-    for (; i < count; i += LANES) {
-        vector one = load_up_to(x + i, count - i);
-        rough_gelus(&one, 1);
-        store_up_to(out + i, one, count - i);
-    }
-}
+PRIMITIVES_ABREAST(LOOP_ABREAST)
+LOOP_ABREAST(ROUGH_GELU, rough_gelus)
 
 PROA_INLINE vector rounded(vector x, const proa_rounding *r) {
     x = clamp(fused(x, splat(r->before[0]), splat(r->before[1])), splat(r->least), splat(r->most));

@@ -27,6 +27,35 @@ PROA_INLINE vector polynomial(vector x, const float *coefficients, int count) {
     return sum;
 }
 
+/* The steps of a function form one long chain, which fills the CPU's queue while its pipes wait. So
+ * the commonest ones work in place on `count` vectors, which take each step side by side. */
+enum { ABREAST = 4 };
+#define EACH_ABREAST(v)                                                                            \
+    PROA_UNROLL                                                                                    \
+    for (int v = 0; v < count; v++)
+
+PROA_INLINE void load_abreast(const float *from, vector x[ABREAST]) {
+    PROA_UNROLL
+    for (int v = 0; v < ABREAST; v++) x[v] = load(from + v * LANES);
+}
+
+PROA_INLINE void store_abreast(float *to, const vector x[ABREAST]) {
+    PROA_UNROLL
+    for (int v = 0; v < ABREAST; v++) store(to + v * LANES, x[v]);
+}
+
+PROA_INLINE void polynomials(const vector *x, int count, const float *coefficients, int terms,
+                             vector *sums) {
+    EACH_ABREAST (v) sums[v] = splat(coefficients[0]);
+    PROA_UNROLL
+    for (int i = 1; i < terms; i++) {
+        EACH_ABREAST (v) {
+            sums[v] = fused(sums[v], x[v], splat(coefficients[i]));
+            KEEP_IN_ORDER(sums[v]);
+        }
+    }
+}
+
 PROA_INLINE vector magnitude(vector x) {
     return (vector)((bits)x & 0x7FFFFFFFU);
 }
@@ -76,11 +105,16 @@ PROA_INLINE vector small_expm1(vector r) {
                  r);
 }
 
+/* x - n ln 2 */
+PROA_INLINE vector less_twos(vector x, vector n) {
+    return fused(n, splat(2.12194440e-4f), fused(n, splat(-0.693359375f), x));
+}
+
 PROA_INLINE exponential split_exp(vector x) {
     const vector rounder = splat(0x1.8p23f); /* leaves a whole number in the low bits */
-    vector shifted = fused(x, splat(1.44269504f), rounder), n = shifted - rounder;
-    vector r = fused(n, splat(2.12194440e-4f), fused(n, splat(-0.693359375f), x)); /* x - n ln 2 */
-    return (exponential){(integers)((bits)shifted - (bits)rounder), small_expm1(r)};
+    vector shifted = fused(x, splat(1.44269504f), rounder);
+    return (exponential){(integers)((bits)shifted - (bits)rounder),
+                         small_expm1(less_twos(x, shifted - rounder))};
 }
 
 /* For n up to 127. It is 0 for -127. */
@@ -99,10 +133,24 @@ PROA_INLINE vector exp_of(vector x) {
     return join_exp(split_exp(clamp(x, splat(-105), splat(90))));
 }
 
-/* For x <= 0, within 2 units. Below about -87.7 it is 0. */
-PROA_INLINE vector exp_of_negative(vector x) {
-    exponential e = split_exp(larger(splat(-88), x));
-    return fused(e.rest, power_of_two(e.n), power_of_two(e.n));
+/* Turns each x from -88 to 89 into a factor of e^x, and gives the other: a power of two, which is 0
+ * below about -87.7 and infinite above 88.4. Their product is within 2 units. */
+PROA_INLINE void factor_exps(vector *x, int count, vector *twos) {
+    static const float series[] = {
+        0.0013940653f, 0.008366403f, 0.041666403f, 0.16666545f, 0.5f, 1, 1};
+    const vector rounder = splat(0x1.8p23f + 127); /* leaves an exponent in the low bits */
+    vector r[ABREAST];
+    EACH_ABREAST (v) twos[v] = fused(x[v], splat(1.44269504f), rounder);
+    EACH_ABREAST (v) r[v] = less_twos(x[v], twos[v] - rounder);
+    polynomials(r, count, series, PROA_COUNT(series), x);
+    EACH_ABREAST (v) twos[v] = (vector)((bits)twos[v] << 23);
+}
+
+PROA_INLINE void exps_of_negatives(vector *x, int count) {
+    vector twos[ABREAST];
+    EACH_ABREAST (v) x[v] = larger(splat(-88), x[v]);
+    factor_exps(x, count, twos);
+    EACH_ABREAST (v) x[v] *= twos[v];
 }
 
 /* For x <= 88. */
@@ -117,10 +165,24 @@ PROA_INLINE vector expm1_of(vector x) {
     return with_sign(choose(x > 30, exp_of(x), expm1_of_modest(x)), x);
 }
 
-/* Within 3 units. */
-PROA_INLINE vector sigmoid(vector x) {
-    vector small = exp_of_negative(-magnitude(x));
-    return choose(x < 0, small, splat(1)) / (small + 1);
+/* x times the sigmoid of its gate, within 3 units. */
+PROA_INLINE void gate_by_sigmoids(vector *x, vector *gates, int count) {
+    vector twos[ABREAST];
+    EACH_ABREAST (v) gates[v] = -clamp(gates[v], splat(-89), splat(88));
+    factor_exps(gates, count, twos);
+    EACH_ABREAST (v) x[v] /= fused(gates[v], twos[v], splat(1));
+}
+
+PROA_INLINE void sigmoids(vector *x, int count) {
+    vector gates[ABREAST];
+    EACH_ABREAST (v) gates[v] = x[v], x[v] = splat(1);
+    gate_by_sigmoids(x, gates, count);
+}
+
+PROA_INLINE void swishes(vector *x, int count) {
+    vector gates[ABREAST];
+    EACH_ABREAST (v) gates[v] = x[v];
+    gate_by_sigmoids(x, gates, count);
 }
 
 /* Within 3 units. */
@@ -146,27 +208,18 @@ PROA_INLINE vector erf_of(vector x) {
 }
 
 /* Both GELUs are within 3e-7 * |x|. The normal distribution's tail is the fourth power of a
- * polynomial, which needs no division. Its steps form one long chain, so vectors go side by side.
- */
-enum { GELUS = 4 };
-
+ * polynomial, which needs no division. */
 PROA_INLINE void gelus(vector *x, int count) {
     /* Fitted so that the tail is also within a thousandth of itself as far as 4. */
     static const float root[] = {
         1.08106569e-07f, -5.15692909e-06f, 6.99494485e-05f, -0.000347005727f, 4.15530267e-05f,
         0.00371065014f,  0.00470137224f,   -0.0502133667f,  -0.167732134f,    0.840896368f};
     const float end_of_tail = 5.55f;
-    vector sums[GELUS];
-    PROA_UNROLL
-    for (int v = 0; v < count; v++) sums[v] = splat(root[0]);
-    PROA_UNROLL
-    for (int i = 1; i < PROA_COUNT(root); i++) {
-        PROA_UNROLL
-        for (int v = 0; v < count; v++) sums[v] = fused(sums[v], magnitude(x[v]), splat(root[i]));
-    }
-    PROA_UNROLL
-    for (int v = 0; v < count; v++) {
-        integers is_near = (integers)magnitude(x[v]) < (integers)splat(end_of_tail);
+    vector sizes[ABREAST], sums[ABREAST];
+    EACH_ABREAST (v) sizes[v] = magnitude(x[v]);
+    polynomials(sizes, count, root, PROA_COUNT(root), sums);
+    EACH_ABREAST (v) {
+        integers is_near = (integers)sizes[v] < (integers)splat(end_of_tail);
         vector square = (vector)(is_near & (integers)(sums[v] * sums[v]));
         x[v] *= magnitude(fused(-square, square, one_where(~((integers)x[v] >> 31))));
     }
@@ -176,23 +229,20 @@ PROA_INLINE void gelus(vector *x, int count) {
 PROA_INLINE void rough_gelus(vector *x, int count) {
     static const float root[] = {-0.0005759697f, 0.003558772f, 0.006318867f,
                                  -0.05175305f,   -0.1673066f,  0.8408774f};
-    vector sizes[GELUS], sums[GELUS];
-    PROA_UNROLL
-    for (int v = 0; v < count; v++)
-        sizes[v] = smaller(magnitude(x[v]), splat(4.637023f)), sums[v] = splat(root[0]);
-    PROA_UNROLL
-    for (int i = count; i < count * PROA_COUNT(root); i++)
-        sums[i % count] = fused(sums[i % count], sizes[i % count], splat(root[i / count]));
-    PROA_UNROLL
-    for (int v = 0; v < count; v++) {
+    vector sizes[ABREAST], sums[ABREAST];
+    EACH_ABREAST (v) sizes[v] = smaller(magnitude(x[v]), splat(4.637023f));
+    polynomials(sizes, count, root, PROA_COUNT(root), sums);
+    EACH_ABREAST (v) {
         vector square = sums[v] * sums[v];
         x[v] = fused(-(square * sizes[v]), square, larger(splat(0), x[v]));
     }
 }
 
-PROA_INLINE vector gelu_by_tanh(vector x) {
+PROA_INLINE void gelus_by_tanh(vector *x, int count) {
     const float slope = (float)(M_2_SQRTPI * M_SQRT2);
-    return x * sigmoid(x * POLYNOMIAL(x * x, slope * 0.044715f, slope));
+    vector gates[ABREAST];
+    EACH_ABREAST (v) gates[v] = x[v] * POLYNOMIAL(x[v] * x[v], slope * 0.044715f, slope);
+    gate_by_sigmoids(x, gates, count);
 }
 
 /* ---- Logarithms and powers ---- */
@@ -224,7 +274,9 @@ PROA_INLINE vector log1p_of(vector x) {
 
 /* Within 3 units, or 0 where it would be subnormal. */
 PROA_INLINE vector softplus(vector x) {
-    return larger(x, splat(0)) + log1p_of(exp_of_negative(-magnitude(x)));
+    vector small = -magnitude(x);
+    exps_of_negatives(&small, 1);
+    return larger(x, splat(0)) + log1p_of(small);
 }
 
 /* Within 2 units. The logarithm is a double, since its error is multiplied by y. */

@@ -1,5 +1,4 @@
 /* The matrix product: a tile of sums stays in registers along the whole depth. */
-#include <string.h>
 
 #if REGISTERS == 32
 enum { PANEL_VECTORS = 4, MOST_VECTORS = 4 };
@@ -114,7 +113,8 @@ PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int
 }
 
 /* Defines a product of any panel from a function like gemm_tile, and a macro like TILE_ROWS. */
-#define GEMM_OF_TILES(name, tile, rows_of)                                                         \
+#define GEMM_OF_TILES(name, tile, rows_of) GEMM_OF_WIDTH(name, tile, rows_of, g->columns)
+#define GEMM_OF_WIDTH(name, tile, rows_of, width)                                                  \
     PROA_INLINE void name##_panel(const proa_gemm *g, int vectors) {                               \
         int64_t row = 0;                                                                           \
         uintptr_t share = (uintptr_t)proa_ceil_div(vectors * (int64_t)sizeof(vector), g->rows);    \
@@ -126,7 +126,7 @@ PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int
     }                                                                                              \
                                                                                                    \
     static void name(const proa_gemm *g) {                                                         \
-        int64_t vectors = proa_ceil_div(g->columns, LANES);                                        \
+        int64_t vectors = proa_ceil_div(width, LANES);                                             \
         if (vectors == 1) name##_panel(g, 1);                                                      \
         if (vectors == 2) name##_panel(g, 2);                                                      \
         if (vectors == 3) name##_panel(g, 3);                                                      \
@@ -139,3 +139,34 @@ GEMM_OF_TILES(gemm, gemm_tile, TILE_ROWS)
 static void gemm_row(const proa_gemm *g) {
     gemm_tile(g, 0, 0, 1, ROW_VECTORS);
 }
+
+#if LANES >= 8
+/* A few columns would leave lanes empty, and need a load for each product. So each column has two
+ * lanes, for the even and the odd steps. */
+PROA_INLINE void twinned_tile(const proa_gemm *g, uintptr_t unused, int64_t row, int rows,
+                              int vectors) {
+    (void)unused;
+    const float *a[MOST_TILE_ROWS], *b = g->b;
+    start_rows(a, g, afresh(row), rows, 1);
+    vector twins[MOST_SUMS], sums[MOST_SUMS], weights[MOST_VECTORS];
+    PROA_UNROLL
+    for (int i = 0; i < rows * vectors; i++) twins[i] = splat(-0.0f);
+    for (const int64_t *offset = g->offsets, *end = offset + g->depth; offset < end; offset += 2) {
+        PROA_UNROLL
+        for (int v = 0; v < vectors; v++, b += LANES) weights[v] = load(b);
+        PROA_UNROLL
+        for (int i = 0; i < rows * vectors; i++)
+            twins[i] = fused(splat_two(a[i / vectors] + *offset), weights[i % vectors], twins[i]);
+    }
+    const int halves = (vectors + 1) / 2;
+    PROA_UNROLL
+    for (int i = 0; i < rows * halves; i++) {
+        int v = i % halves * 2;
+        const vector *two = twins + i / halves * vectors + v;
+        sums[i] = sums_of_neighbours(two[0], two[v + 1 < vectors]) + load(g->bias + v / 2 * LANES);
+    }
+    finish_tile(sums, g, afresh(row), rows, halves);
+}
+
+GEMM_OF_WIDTH(gemm_twinned, twinned_tile, TILE_ROWS, 2 * g->columns)
+#endif

@@ -95,10 +95,7 @@ PROA_INLINE float largest_of(int64_t count, const float *x, float sign, bool not
         nans |= is_nan(a);
     }
     vector all = larger(larger(results[0], results[1]), larger(results[2], results[3]));
-    float largest = all[0];
-    PROA_UNROLL
-    for (int lane = 1; lane < LANES; lane++) largest = largest > all[lane] ? largest : all[lane];
-    return notices_nan && true_lanes(nans) ? NAN : largest;
+    return notices_nan && true_lanes(nans) ? NAN : largest_lane(all);
 }
 
 static float extreme(int64_t count, const float *x, bool is_max) {
@@ -121,20 +118,51 @@ static int64_t find(int64_t count, const float *x, float number) {
     return count - 1;
 }
 
-static float sum_exponentials(int64_t count, const float *x, float largest) {
-    vector sums = {0};
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES) sums += exp_of_negative(load(x + i) - largest);
-    if (i < count)
-        sums += first_lanes(exp_of_negative(load_up_to(x + i, count - i) - largest), count - i, 0);
-    return sum_of_lanes(sums);
+/* Returns the sum of exp(x - largest), and stores those in y unless that is NULL. */
+PROA_INLINE float exponentials(int64_t count, const float *x, float largest, float *y) {
+    enum { BLOCK = 4096 }; /* a longer run of additions would lose accuracy */
+    double total = 0;
+    for (int64_t i = 0; i < count;) {
+        int64_t end = proa_min(i + BLOCK, count);
+        vector sums = {0}, some[ABREAST];
+        for (; i + ABREAST * LANES <= end; i += ABREAST * LANES) {
+            load_abreast(x + i, some);
+            PROA_UNROLL
+            for (int v = 0; v < ABREAST; v++) some[v] -= largest;
+            exps_of_negatives(some, ABREAST);
+            if (y) store_abreast(y + i, some);
+            sums += (some[0] + some[1]) + (some[2] + some[3]);
+        }
+        for (; i < end; i += LANES) {
+            vector one = load_up_to(x + i, end - i) - largest;
+            exps_of_negatives(&one, 1);
+            if (y) store_up_to(y + i, one, end - i);
+            sums += first_lanes(one, end - i, 0);
+        }
+        total += sum_of_lanes(sums);
+    }
+    return (float)total;
 }
 
-static void softmax(int64_t count, const float *x, float *y) {
-    vector largest = splat(largest_of(count, x, 1, false));
-    for (int64_t i = 0; i < count; i += LANES)
-        store_up_to(y + i, exp_of_negative(load_up_to(x + i, count - i) - largest), count - i);
-    loop_AFFINE(count, y, y, 1 / sum(count, y), 0, y);
+static float sum_exponentials(int64_t count, const float *x, float largest) {
+    return exponentials(count, x, largest, NULL);
+}
+
+/* Short rows take each pass together, so that one's steps fill the waits in another's. */
+static __attribute__((nonnull)) void softmax(int64_t rows, int64_t count, const float *x,
+                                             float *y) {
+    enum { MOST_ROWS = 16, CACHED = 4096 };
+    int64_t together = proa_limit(CACHED / proa_max(count, 1), 1, MOST_ROWS);
+    for (; rows > 0; rows -= together, x += together * count, y += together * count) {
+        float totals[MOST_ROWS];
+        together = proa_min(together, rows);
+        for (int64_t r = 0; r < together; r++)
+            totals[r] = largest_of(count, x + r * count, 1, false);
+        for (int64_t r = 0; r < together; r++)
+            totals[r] = 1 / exponentials(count, x + r * count, totals[r], y + r * count);
+        for (int64_t r = 0; r < together; r++)
+            loop_AFFINE(count, y + r * count, y + r * count, totals[r], 0, y + r * count);
+    }
 }
 
 static void layer_norm(int64_t count, const float *x, const float *scale, const float *bias,

@@ -7,27 +7,13 @@ PROA_INLINE int keys_in_vector(bool is_wide) {
     return LANES >> is_wide;
 }
 
-PROA_INLINE integers lane_numbers(void) {
-    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    integers lanes;
-    memcpy(&lanes, numbers, sizeof lanes);
-    return lanes;
-}
-
 PROA_INLINE integers splat_key(int64_t key, bool is_wide) {
     return is_wide ? (integers)(key + (wide_integers){0}) : (int32_t)key + (integers){0};
 }
 
 /* Key i takes the place of key i ^ pattern. */
 PROA_INLINE integers exchange_keys(integers a, int pattern, bool is_wide) {
-#ifdef __clang__
-    integers moved;
-    PROA_UNROLL
-    for (int i = 0; i < LANES; i++) moved[i] = a[i ^ pattern << is_wide];
-    return moved;
-#else
-    return __builtin_shuffle(a, lane_numbers() ^ pattern << is_wide);
-#endif
+    return (integers)swap_lanes((vector)a, pattern << is_wide);
 }
 
 /* Key i of b where i has the bit set, and elsewhere of a. */

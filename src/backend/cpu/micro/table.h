@@ -30,6 +30,7 @@
 #include "backend/cpu/micro/sparse.h"
 
 #define LOOP_ENTRY(id) [PROA_##id] = loop_##id,
+#define ENTRY_ABREAST(id, function) LOOP_ENTRY(id)
 
 const proa_isa ISA = {
     .lanes = LANES,
@@ -38,6 +39,9 @@ const proa_isa ISA = {
     .row_panels = ROW_VECTORS / PANEL_VECTORS,
     .gemm = gemm,
     .gemm_row = gemm_row,
+#if LANES >= 8
+    .gemm_twinned = gemm_twinned,
+#endif
 #ifdef ADD_CROSSED /* until cpu.c finds VNNI */
     .gemm_pairs = gemm_crossed_pairs,
     .gemm_quads = gemm_guarded_quads,
@@ -66,8 +70,8 @@ const proa_isa ISA = {
     .line_in = line_in,
     .line_out = line_out,
     .pool = pool,
-    .primitives = {VECTOR_PRIMITIVES(LOOP_ENTRY)},
-    .rough_gelu = rough_gelu,
+    .primitives = {VECTOR_PRIMITIVES(LOOP_ENTRY) PRIMITIVES_ABREAST(ENTRY_ABREAST)},
+    .rough_gelu = loop_ROUGH_GELU,
     .round_between = round_between,
 #ifdef TYPED_LOOPS
     .typed_loops = TYPED_LOOPS,

@@ -1,6 +1,8 @@
 /* Vector functions that are the same for every instruction set. */
 #include "backend/cpu/isa.h"
 
+#include <string.h>
+
 /* A loop with a small, constant count. An array of vectors stays in registers only if every loop
  * over it is unrolled. With a sanitizer's checks in every copy, that takes minutes to compile. */
 #ifndef PROA_UNROLL
@@ -20,6 +22,13 @@ typedef uint32_t bits __attribute__((vector_size(sizeof(vector))));
 
 PROA_INLINE vector splat(float x) {
     return x - (vector){0};
+}
+
+/* Two neighbours, over and over. */
+PROA_INLINE vector splat_two(const float *from) {
+    int64_t both;
+    memcpy(&both, from, sizeof both);
+    return (vector)(both + (wide_integers){0});
 }
 
 PROA_INLINE vector load(const float *from) {
@@ -73,17 +82,55 @@ PROA_INLINE integers is_nan(vector x) {
     return ~(x <= __builtin_inff());
 }
 
+PROA_INLINE integers lane_numbers(void) {
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    integers lanes;
+    memcpy(&lanes, numbers, sizeof lanes);
+    return lanes;
+}
+
 /* The first `count` lanes of a, and then the filler. */
 PROA_INLINE vector first_lanes(vector a, int64_t count, float filler) {
-    static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return choose(load(numbers) < splat((float)count), a, splat(filler));
+    return choose(lane_numbers() < (int32_t)proa_min(count, LANES), a, splat(filler));
+}
+
+/* Lane i takes the place of lane i ^ pattern. */
+PROA_INLINE vector swap_lanes(vector a, int pattern) {
+#ifdef __clang__
+    vector moved;
+    PROA_UNROLL
+    for (int i = 0; i < LANES; i++) moved[i] = a[i ^ pattern];
+    return moved;
+#else
+    return __builtin_shuffle(a, lane_numbers() ^ pattern);
+#endif
+}
+
+/* The sum of each two neighbouring lanes, of a and then of b. */
+PROA_INLINE vector sums_of_neighbours(vector a, vector b) {
+#ifdef __clang__
+    vector sums;
+    PROA_UNROLL
+    for (int i = 0; i < LANES; i += 2)
+        sums[i / 2] = a[i] + a[i + 1], sums[(LANES + i) / 2] = b[i] + b[i + 1];
+    return sums;
+#else
+    return __builtin_shuffle(a, b, 2 * lane_numbers()) +
+           __builtin_shuffle(a, b, 2 * lane_numbers() + 1);
+#endif
 }
 
 PROA_INLINE float sum_of_lanes(vector a) {
-    float sums[4] = {0};
     PROA_UNROLL
-    for (int i = 0; i < LANES; i++) sums[i % 4] += a[i];
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (int bit = LANES / 2; bit; bit /= 2) a += swap_lanes(a, bit);
+    return a[0];
+}
+
+/* A NaN may be lost. */
+PROA_INLINE float largest_lane(vector a) {
+    PROA_UNROLL
+    for (int bit = LANES / 2; bit; bit /= 2) a = larger(a, swap_lanes(a, bit));
+    return a[0];
 }
 
 PROA_INLINE void activate(vector *sums, int count, const proa_activation *activation) {
