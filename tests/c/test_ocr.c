@@ -278,33 +278,35 @@ static void darken(const proa_image *page, proa_window window, int levels) {
             page->pixels[(size_t)y * page->stride + (size_t)i] -= (uint8_t)levels;
 }
 
-TEST(tiles_leave_out_grain_specks_and_gaps_but_no_faint_mark) {
+TEST(tiles_leave_out_grain_and_specks_but_no_faint_mark) {
     static const struct {
         proa_window at;
         int levels;
         bool is_kept;
-    } marks[] = {{{50, 50, 300, 20}, 150, true}, {{900, 60, 3, 7}, 150, true},
-                 {{60, 500, 60, 12}, 16, true},  {{700, 700, 120, 120}, 16, true},
-                 {{602, 298, 3, 3}, 30, false},  {{300, 900, 4, 4}, 24, false}};
-    for (int grain = 0; grain <= 10; grain += 5) {
-        rng r = {(uint64_t)grain};
-        set_case("grain %d", grain);
+    } marks[] = {{{900, 60, 3, 7}, 150, true},
+                 {{60, 700, 60, 12}, 16, true},
+                 {{700, 700, 120, 120}, 16, true},
+                 {{602, 298, 3, 3}, 30, false},
+                 {{300, 900, 4, 4}, 24, false}};
+    for (int i = 0; i < 3 * PROA_COUNT(marks); i++) {
+        int grain = i % 3 * 5, mark = i / 3;
+        rng r = {(uint64_t)i};
+        set_case("mark %d, grain %d", mark, grain);
         proa_image page = noise(&r, 1024, 1024);
-        for (size_t i = 0; i < 1024 * page.stride; i++)
-            page.pixels[i] = (uint8_t)(200 + page.pixels[i] % (grain + 1));
-        for (int i = 0; i < PROA_COUNT(marks); i++) darken(&page, marks[i].at, marks[i].levels);
+        for (size_t at = 0; at < 1024 * page.stride; at++)
+            page.pixels[at] = (uint8_t)(200 + page.pixels[at] % (grain + 1));
+        darken(&page, (proa_window){50, 50, 300, 20}, 150);
+        darken(&page, marks[mark].at, marks[mark].levels);
         proa_view view = proa_view_of(&page);
         proa_heap heap = {0};
         proa_tiles tiles;
         assert_int_equal(
             proa_plan_tiles(&view, 1024, 1024, 1 << 20, 2, &heap, &tiles, &(proa_error){0}),
             PROA_OK);
-        for (int i = 0; i < PROA_COUNT(marks); i++) {
-            int keepers = 0;
-            for (size_t t = 0; t < tiles.count; t++)
-                keepers += holds(tiles.items[t].kept, marks[i].at.x, marks[i].at.y);
-            EXPECT(keepers == marks[i].is_kept, "%d tiles keep mark %d", keepers, i);
-        }
+        assert_int_equal(tiles.count, 1);
+        assert_true(holds(tiles.items->kept, 50, 50));
+        assert_int_equal(holds(tiles.items->kept, marks[mark].at.x, marks[mark].at.y),
+                         marks[mark].is_kept);
         proa_heap_free(&heap);
         free(page.pixels);
     }
@@ -419,7 +421,7 @@ int main(void) {
         cmocka_unit_test(a_box_grows_by_area_over_perimeter),
         cmocka_unit_test(boxes_are_those_of_a_flood_fill),
         cmocka_unit_test(tiles_fit_their_budget_and_keep_all_ink_once),
-        cmocka_unit_test(tiles_leave_out_grain_specks_and_gaps_but_no_faint_mark),
+        cmocka_unit_test(tiles_leave_out_grain_and_specks_but_no_faint_mark),
         cmocka_unit_test(a_large_line_replaces_its_pieces_and_nothing_else),
         cmocka_unit_test(any_boxes_are_ordered_with_none_lost),
         cmocka_unit_test(many_threads_read_with_one_pipeline),

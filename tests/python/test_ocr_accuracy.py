@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import proa
 from rendering import CJK, SAMPLES, Sheet, character_errors, font, sentence
@@ -190,6 +190,15 @@ def test_faint_and_lone_text_on_grainy_paper_is_in_a_tile(tiny):
     grain = np.random.default_rng(0).normal(0, 2, (700, 900, 1))
     pixels = np.uint8(200 + sheet.pixels() / 255 * 24 + grain)
     assert texts(tiny(pixels, pixel_budget=LEAST_BUDGET)) == sheet.lines
+
+
+@pytest.mark.parametrize("size", [3, 5, 7])
+def test_blots_in_the_margins_are_not_read(tiny, size):
+    sheet = Sheet(500, 1500, 22)
+    sheet.prose(20, 700, 460, 2)
+    for x, y in [(100, 50), (380, 1440)]:
+        ImageDraw.Draw(sheet.image).ellipse((x, y, x + size, y + size), "black")
+    assert len(tiny(sheet.pixels(), pixel_budget=LEAST_BUDGET).lines) == 2
 
 
 def test_letters_taller_than_a_tile(tiny):

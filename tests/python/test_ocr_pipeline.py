@@ -105,6 +105,16 @@ def test_the_pieces_of_a_long_line_join_up(rec, seed):
     assert proa.OCR(rec=rec)(stripes(seen)).text == seen.replace("_", "")
 
 
+def test_a_device_reads_lines_of_one_width_in_a_batch(det, rec):
+    pixels = np.full((448, 256, 3), 255, np.uint8)
+    for row, text in enumerate(["abc12", "21cba", "a1", "ba2c1"]):
+        line = stripes(text, 32)
+        pixels[32 + 100 * row :, 32:][:48, : line.shape[1]] = line
+    wanted = [line.text for line in proa.OCR(det, rec)(pixels).lines]
+    assert len(set(wanted)) == 4
+    assert [line.text for line in proa.OCR(det, rec, device="xpu-sim")(pixels).lines] == wanted
+
+
 def test_a_line_with_no_text_is_dropped(rec):
     assert proa.OCR(rec=rec)(stripes("__ __")).lines == ()
 
@@ -262,6 +272,11 @@ def test_blocks_and_rows(det):
 def test_top_down_order_crosses_columns(det):
     page = proa.OCR(det)(draw(TWO_COLUMNS), order="top-down")
     assert_in_order(page, sorted(TWO_COLUMNS, key=lambda bar: (bar[1], bar[0])))
+
+
+def test_top_down_order_takes_nearly_level_lines_from_the_left(det):
+    bars = [(40, 56, 100, 7), (300, 50, 100, 7), (40, 90, 100, 7)]
+    assert_in_order(proa.OCR(det)(draw(bars, 512, 128), order="top-down"), bars)
 
 
 def test_right_to_left_columns_start_on_the_right(det, rec):

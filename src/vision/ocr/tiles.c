@@ -1,5 +1,5 @@
-/* Seams go where there is least ink, and each tile sees some way past them. Blank margins and wide
- * blank gaps are left out. All lengths here are in cells. */
+/* Seams go where there is least ink, and each tile sees some way past them. Blank margins are left
+ * out. All lengths here are in cells. */
 #include "vision/ocr/tiles.h"
 
 #include <math.h>
@@ -8,9 +8,9 @@
 enum {
     CELL = 8, /* pixels */
     STEP = PROA_TILE_STEP / CELL,
-    BLANK_MARGIN = 32 / CELL, /* how far a tile sees past its last ink */
-    INKED_MARGIN = 96 / CELL, /* and past a seam that cuts through ink */
-    WIDE_GAP = 128 / CELL     /* wider than the space between words that a tile can read */
+    BLANK_MARGIN = 32 / CELL,  /* how far a tile sees past its last ink */
+    INKED_MARGIN = 96 / CELL,  /* and past a seam that cuts through ink */
+    SMALLEST_VIEW = 384 / CELL /* the side of a square */
 };
 
 /* Contrasts, and sums of them. */
@@ -177,17 +177,9 @@ static int choose_seam(const planner *p, const region *r, int axis, int limit) {
     return start + best;
 }
 
-/* The middle of the first wide gap in a trimmed region, or 0 if it has none. */
-static int find_gap(const planner *p, const region *r, int axis) {
-    for (int at = r->seen[axis].from, blank = 0; at < r->seen[axis].to; at++) {
-        blank = ink_at(p, r, axis, at, 0) ? 0 : blank + 1;
-        if (blank == WIDE_GAP) return at + 1 - WIDE_GAP / 2;
-    }
-    return 0;
-}
-
-/* Cuts off the start of a region. */
-static region cut(const planner *p, region *rest, int axis, int seam) {
+/* Cuts a piece of at most `limit` off the start of a region. */
+static region cut(const planner *p, region *rest, int axis, int limit) {
+    int seam = choose_seam(p, rest, axis, limit);
     int margin = ink_at(p, rest, axis, seam, TEXTURE) < QUIET_SEAM ? BLANK_MARGIN : INKED_MARGIN;
     region piece = *rest;
     piece.kept[axis].to = (int)proa_min(seam, rest->kept[axis].to);
@@ -228,13 +220,24 @@ static const uint8_t *paper_of(const planner *p, const span *seen) {
     return paper;
 }
 
-static bool add_tile(const planner *p, const region *r) {
+/* A detector that sees little but a blot takes it for a letter, so it is shown the page around. */
+static void widen(const planner *p, span *seen, int axis) {
+    int length = step_down(SMALLEST_VIEW * SMALLEST_VIEW / length_of(seen[!axis]));
+    length = (int)proa_min(length, proa_min(SMALLEST_VIEW, p->size[axis]));
+    if (length_of(seen[axis]) >= length) return;
+    int from = step_down((seen[axis].from + seen[axis].to - length) / 2);
+    from = (int)proa_min(from, p->size[axis] - length);
+    seen[axis] = (span){from, from + length};
+}
+
+static bool add_tile(const planner *p, region r) {
+    for (int axis = 0; axis < 2; axis++) widen(p, r.seen, axis);
     proa_tiles *tiles = p->tiles;
     tiles->items = proa_heap_grow(p->heap, tiles->items, tiles->count, sizeof(proa_tile));
     if (!tiles->items) return false;
     tiles->items[tiles->count++] =
-        (proa_tile){window_of(r->seen), window_of(r->kept), CELL * blank_rows_for(p, r->seen),
-                    paper_of(p, r->seen)};
+        (proa_tile){window_of(r.seen), window_of(r.kept), CELL * blank_rows_for(p, r.seen),
+                    paper_of(p, r.seen)};
     return true;
 }
 
@@ -244,17 +247,11 @@ static bool cover(const planner *p, region rest) {
         proa_min((int64_t)(2.5 * sqrt((double)p->most_cells)), p->most_cells / (4 * INKED_MARGIN));
     while (trim(p, &rest, 1) && trim(p, &rest, 0)) {
         int width = length_of(rest.seen[0]), height = length_of(rest.seen[1]);
-        int axis, seam;
-        if ((int64_t)width * height > p->most_cells) {
-            axis = width <= widest_band;
-            int64_t limit =
-                axis ? p->most_cells / width : proa_max(p->most_cells / height, widest_band);
-            seam = choose_seam(p, &rest, axis, step_down((int)limit));
-        } else {
-            axis = !find_gap(p, &rest, 0);
-            if (!(seam = find_gap(p, &rest, axis))) return add_tile(p, &rest);
-        }
-        if (!cover(p, cut(p, &rest, axis, seam))) return false;
+        if ((int64_t)width * height <= p->most_cells) return add_tile(p, rest);
+        int axis = width <= widest_band;
+        int64_t limit =
+            axis ? p->most_cells / width : proa_max(p->most_cells / height, widest_band);
+        if (!cover(p, cut(p, &rest, axis, step_down((int)limit)))) return false;
     }
     return true;
 }
