@@ -7,7 +7,7 @@ import numpy as np
 from onnx_tools import parse
 from pictures import page_of
 from predict_models import layout_detector, orientation_classifier, write_folder
-from project import LINE_READER, ROOT, random_line
+from project import LINE_READER, ROOT, contents, random_line
 from train_cases import write_classifier_settings, write_lines, write_patches
 from wheels import OCR_WHEEL, v6_folder, wheel_file
 
@@ -42,8 +42,7 @@ def official_models(folder, paddle):
 
 def publish(hub, official):
     for name, folder in official.items():
-        files = {file.name: file.read_bytes() for file in folder.iterdir()}
-        hub.publish(f"PaddlePaddle/{name}", files)
+        hub.publish(f"PaddlePaddle/{name}", contents(folder))
     program = (official["PP-OCRv6_small_det"] / "inference.onnx").read_bytes()
     files = {"onnx/model.onnx": program, "onnx/model_quantized.onnx": program}
     hub.publish("Xenova/all-MiniLM-L6-v2", files | {"tokenizer.json": b"{}"})

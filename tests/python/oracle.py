@@ -44,6 +44,10 @@ def _call_by_name(module, function, arguments):
     return getattr(importlib.import_module(module), function)(*arguments)
 
 
+def assert_same(actual, expected):
+    np.testing.assert_array_equal(actual, expected, strict=True)
+
+
 def error_of(actual, expected):
     """What is not an ordinary number, such as the -FLT_MAX of an empty window, must be equal."""
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)

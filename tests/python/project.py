@@ -1,4 +1,4 @@
-"""Where the interface tests find the project's files, and a model that gives back its inputs."""
+"""The project's files and command, as the tests reach them, and a model that gives back its inputs."""
 
 import json
 import os
@@ -43,6 +43,12 @@ def complaint(*words, status, **options):
     done = command(*words, status=status, **options)
     assert not done.stdout
     return done.stderr
+
+
+def contents(folder, pattern="*"):
+    """The bytes of each file at any depth, by its path below the folder."""
+    files = (path for path in folder.rglob(pattern) if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def random_line(width=96, batch=1):

@@ -1,90 +1,37 @@
-"""Seeded random networks, in no framework's terms. random_onnx and random_paddle write them out.
+"""Seeded random networks, which random_onnx and random_paddle write out.
 
-Each network runs twice, so a dim here is a pair of sizes. Rounding must not decide an outcome, so
-only exact values are compared, save where both outcomes are then nearly the same.
+Rounding must not decide an outcome, so only exact values are compared, save where both outcomes are
+then nearly the same.
 
 `python random_networks.py SEED` prints one.
 """
 
-import itertools
 import math
 import random
 import sys
-from dataclasses import dataclass, field
 
 import numpy as np
 
-MAX_ELEMENTS = 40_000
-EPSILON = 0.001  # of the norms; a smaller one would magnify the rounding in a flat row
-ONE = (1, 1)
-EXACT_UNARIES = ["relu", "abs", "negative", "relu6"]
+from neutral_graph import (
+    EPSILON,
+    EXACT_UNARIES,
+    ONE,
+    Block,
+    Graph,
+    Node,
+    Unfit,
+    broadcast,
+    describe,
+    each,
+    fixed,
+    is_fixed,
+    product,
+    replaced,
+    require,
+)
+
 UNARIES = [*EXACT_UNARIES, "sigmoid", "tanh", "hardswish", "hardsigmoid", "swish", "leaky_relu"]
 UNARIES += ["softplus", "elu", "erf", "sin"]
-
-
-def fixed(*sizes):
-    return tuple((size, size) for size in sizes)
-
-
-def is_fixed(dim):
-    return dim[0] == dim[1]
-
-
-def each(function, *dims):
-    return tuple(map(function, *dims))
-
-
-def product(dims):
-    return each(lambda *sizes: math.prod(sizes), ONE, *dims)
-
-
-def replaced(shape, axis, *dims):
-    return (*shape[:axis], *dims, *shape[axis + 1 :])
-
-
-def broadcast(*shapes):
-    """None if they do not fit."""
-    try:
-        runs = [np.broadcast_shapes(*([dim[run] for dim in s] for s in shapes)) for run in (0, 1)]
-    except ValueError:
-        return None
-    return tuple(zip(*runs, strict=True))
-
-
-@dataclass(eq=False)
-class Value:
-    name: str
-    shape: tuple
-    dtype: str
-    is_exact: bool
-
-    @property
-    def rank(self):
-        return len(self.shape)
-
-
-@dataclass
-class Block:
-    arguments: list = field(default_factory=list)
-    nodes: list = field(default_factory=list)
-    results: list = field(default_factory=list)
-
-
-@dataclass
-class Node:
-    op: str
-    operands: tuple
-    attributes: dict
-    results: list
-
-
-class Unfit(Exception):
-    """A step does not suit the value that it was tried on."""
-
-
-def require(condition):
-    if not condition:
-        raise Unfit
 
 
 STEPS = []
@@ -100,11 +47,10 @@ def step(weight):
     return register
 
 
-class Network:
+class Network(Graph):
     def __init__(self, seed):
+        super().__init__()
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
-        self.names = (f"v{number}" for number in itertools.count())
-        self.main = self.block = Block()
         self.depth = 0
         self.make_inputs()
         self.tensors = list(self.main.arguments)  # what the next step may use
@@ -131,27 +77,6 @@ class Network:
     def axis(self, x):
         require(x.rank)
         return self.random.randrange(x.rank)
-
-    def value(self, shape, dtype="float32", exact=False):
-        return Value(next(self.names), tuple(shape), dtype, exact)
-
-    def add(self, op, *operands, shape=None, dtype=None, exact=False, **attributes):
-        """`exact` says that the op does not round. The result is like the first operand."""
-        shape = operands[0].shape if shape is None else shape
-        require(all(min(dim) > 0 for dim in shape) and len(shape) <= 5)
-        require(max(product(shape)) <= MAX_ELEMENTS)
-        exact = exact and all(operand.is_exact for operand in operands)
-        result = self.value(shape, dtype or operands[0].dtype, exact)
-        self.block.nodes.append(Node(op, operands, attributes, [result]))
-        return result
-
-    def constant(self, array, dtype="float32"):
-        array = np.asarray(array, dtype)
-        value = self.value(fixed(*array.shape), dtype, exact=True)
-        node = Node("constant", (), {"array": array}, [value])
-        is_weight = array.ndim and dtype == "float32"
-        (self.main if is_weight else self.block).nodes.append(node)
-        return value
 
     def weight(self, *sizes, scale=1.0):
         return self.constant(self.normal(sizes, scale))
@@ -202,27 +127,6 @@ class Network:
         return self.pick(*others) if others and self.chance(0.8) else otherwise()
 
     # ---- Elementwise
-
-    def unary(self, kind, x):
-        return self.add("unary", x, kind=kind, exact=kind in EXACT_UNARIES)
-
-    def binary(self, kind, x, y):
-        if not isinstance(y, Value):
-            y = self.constant(y, x.dtype)
-        is_test = kind in ("less", "greater_equal", "equal", "and", "or")
-        exact = is_test or kind in ("maximum", "minimum") or x.dtype == "int64"
-        shape = broadcast(x.shape, y.shape)
-        require(shape is not None)
-        dtype = "bool" if is_test else None
-        return self.add("binary", x, y, shape=shape, dtype=dtype, exact=exact, kind=kind)
-
-    def cast(self, x, dtype="float32"):
-        return self.add("cast", x, dtype=dtype, exact=True, to=dtype)
-
-    def where(self, mask, x, y):
-        shape = broadcast(mask.shape, x.shape, y.shape)
-        require(shape is not None)
-        return self.add("where", mask, x, y, shape=shape, dtype=x.dtype, exact=True)
 
     def operand_for(self, x, exact=False):
         def weight():
@@ -387,11 +291,6 @@ class Network:
     def softmax(self, x):
         return self.add("softmax", x, axis=self.axis(x), log=self.chance(0.2))
 
-    def matmul(self, x, y):
-        batch = broadcast(x.shape[:-2], y.shape[:-2])
-        require(batch is not None)
-        return self.add("matmul", x, y, shape=(*batch, *x.shape[-2:-1], *y.shape[1:][-1:]))
-
     @step(4)
     def linear(self, x):
         width = self.channels_of(x, -1)
@@ -414,12 +313,6 @@ class Network:
         return self.matmul(self.add("softmax", scores, axis=-1, log=False), keys)
 
     # ---- Reductions
-
-    def reduce(self, kind, x, axes, keep=False):
-        axes = sorted(axes)
-        shape = [ONE if i in axes else d for i, d in enumerate(x.shape) if keep or i not in axes]
-        exact = kind in ("max", "min")
-        return self.add("reduce", x, shape=shape, exact=exact, kind=kind, axes=axes, keep=keep)
 
     def shrunk(self, total, count):
         """Keeps values near 1, where the activations are not flat."""
@@ -462,12 +355,6 @@ class Network:
 
     # ---- Sizes
 
-    def size(self, x, axis):
-        """A dim as an int64 vector of one element."""
-        size = self.add("size", x, shape=[ONE], dtype="int64", axis=axis)
-        size.is_exact = True
-        return size
-
     def computed_size(self):
         """Such a vector, and its value as a dim."""
         x = self.pick(*self.tensors)
@@ -487,17 +374,6 @@ class Network:
             require(min(dim) >= 0)
         return size, dim
 
-    def sizes(self, parts):
-        """An int64 vector, from numbers and vectors of one element."""
-        if not any(isinstance(part, Value) for part in parts):
-            return self.constant(parts, "int64")
-        return self.concat(
-            [p if isinstance(p, Value) else self.constant([p], "int64") for p in parts], 0
-        )
-
-    def sizes_of(self, x):
-        return [d[0] if is_fixed(d) else self.size(x, axis) for axis, d in enumerate(x.shape)]
-
     @step(2)
     def arithmetic_on_a_size(self, x):
         if self.chance(0.5):
@@ -507,18 +383,6 @@ class Network:
         return self.binary("add", x, self.shrunk(self.cast(positions), x.shape[-1]))
 
     # ---- Moving data
-
-    def transpose(self, x, order):
-        return self.add("transpose", x, shape=[x.shape[i] for i in order], exact=True, order=order)
-
-    def concat(self, parts, axis):
-        dim = each(lambda *sizes: sum(sizes), *(part.shape[axis] for part in parts))
-        shape = replaced(parts[0].shape, axis, dim)
-        return self.add("concat", *parts, shape=shape, exact=True, axis=axis)
-
-    def gather(self, x, at, axis):
-        shape = replaced(x.shape, axis, *at.shape)
-        return self.add("gather", x, at, shape=shape, exact=True, axis=axis)
 
     @step(4)
     def shuffle_axes(self, x):
@@ -653,11 +517,6 @@ class Network:
             y = self.reduce("mean", y, range(y.rank))
         return self.binary("add", self.binary("multiply", x, 0.5), self.unary("tanh", y))
 
-    def control(self, op, operands, like, **blocks):
-        results = [self.value(value.shape, value.dtype) for value in like]
-        self.block.nodes.append(Node(op, operands, blocks, results))
-        return results
-
     @step(2)
     def branch(self, x):
         if self.chance(0.5):
@@ -701,20 +560,6 @@ class Network:
         dim = each(lambda size, n: size * (n + 1), x.shape[axis], count)
         like = [self.value(replaced(x.shape, axis, dim))]
         return self.control("loop", (steps, x), like, body=body)
-
-
-def describe(block, indent=""):
-    def listed(values):
-        return ", ".join(value.name for value in values)
-
-    lines = [f"{indent}{value.name}: {value.shape}" for value in block.arguments]
-    for node in block.nodes:
-        blocks = [item for item in node.attributes.values() if isinstance(item, Block)]
-        rest = {k: v for k, v in node.attributes.items() if not blocks and np.size(v) < 8}
-        call = f"{node.op}({listed(node.operands)}) {rest or ''}"
-        lines.append(f"{indent}{listed(node.results)} = {call} {node.results[0].shape}")
-        lines += [describe(inner, indent + "    ") for inner in blocks]
-    return "\n".join([*lines, f"{indent}give {listed(block.results)}"])
 
 
 if __name__ == "__main__":

@@ -4,10 +4,11 @@ import itertools
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
 
-from random_networks import EPSILON, Network, is_fixed
+from neutral_graph import EPSILON, is_fixed
+from onnx_tools import run_onnxruntime
+from random_networks import Network
 
 SPELLINGS = {
     "negative": "Neg",
@@ -224,10 +225,4 @@ def export_and_run(seed, folder):
     path = folder / "random.onnx"
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), path)
 
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    names = [output.name for output in graph.output]
-    answers = [dict(zip(names, session.run(names, feed), strict=True)) for feed in network.feeds]
-    return path, network.feeds, answers
+    return path, network.feeds, run_onnxruntime(path, network.feeds, optimise=False)

@@ -7,7 +7,8 @@ import paddle
 import paddle.nn.functional as F
 
 import exporting
-from random_networks import EPSILON, Network, is_fixed
+from neutral_graph import EPSILON, is_fixed
+from random_networks import Network
 
 FUNCTIONS = {
     "negative": operator.neg,

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import proa
+from oracle import assert_same
 from project import LINE_READER, PIR_TYPES, random_array, random_line, write_echo_model
 
 PROGRAM = (LINE_READER / "inference.json").read_bytes()
@@ -21,10 +22,6 @@ WEIGHTS = (LINE_READER / "inference.pdiparams").read_bytes()
 @pytest.fixture(scope="module")
 def reader():
     return proa.load(LINE_READER, threads=2)
-
-
-def assert_same(actual, expected):
-    np.testing.assert_array_equal(actual, expected, strict=True)
 
 
 # ---- Loading

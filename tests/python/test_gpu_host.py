@@ -15,7 +15,7 @@ import pytest
 import classics
 import proa
 import rank_cases
-from project import BUILD, LINE_READER, ROOT, command, complaint, execute
+from project import BUILD, LINE_READER, ROOT, command, complaint, contents, execute
 from ranks import needs_mpi, run_on_ranks
 from rendering import Sheet
 from test_onnx_models import from_hub  # noqa: F401
@@ -154,7 +154,7 @@ def test_the_libraries_of_nvidia_as_mocks(chosen, environments, toolkit, tmp_pat
         "PROA_TEST_LIBRARIES": str(mocks),
     }
     assert "skipped" not in run_library_cases(variables, "-m", chosen)
-    entries = contents(Path(variables["PROA_CACHE"]) / "kernels", "*").values()
+    entries = contents(Path(variables["PROA_CACHE"]) / "kernels").values()
     for name in b"epilogue", b"fft_gather", b"fft_scatter":
         texts = [entry.split(b"\0")[1] for entry in entries if b"void proa_%s(" % name in entry]
         assert texts and all(map(nvrtc_takes, texts if chosen == "slow" else texts[:1]))
@@ -261,10 +261,6 @@ def compile_small(tmp_path, monkeypatch):
     return run
 
 
-def contents(folder, pattern):
-    return {path.name: path.read_bytes() for path in folder.glob(pattern)}
-
-
 def test_the_cache_is_keyed_by_the_target(compile_small):
     counts = [compile_small(f"cuda:sm_{number}")["compiled"] for number in (90, 90, 75, 90, 75)]
     assert counts == [2, 0, 2, 0, 0]
@@ -301,7 +297,7 @@ def test_the_cache_drops_what_was_used_longest_ago(compile_small, tmp_path, monk
         os.utime(tmp_path / "kernels" / name, (100 - age, 100 - age))
     monkeypatch.setenv("PROA_KERNEL_CACHE_MB", "1")
     compile_small()
-    names = set(contents(tmp_path / "kernels", "*"))
+    names = set(contents(tmp_path / "kernels"))
     assert len(names) == 4 and "old.kernel" not in names
     monkeypatch.setenv("PROA_KERNEL_CACHE_MB", "0")
     assert compile_small()["compiled"] == 2
@@ -365,7 +361,7 @@ def test_every_kernel_compiles_for_each_vendor(name, shared_cache, request, tmp_
         report = json.loads(
             command("compile", model, *words, env=shared_cache, timeout=1800).stdout
         )
-        files = contents(tmp_path / target, "*").values()
+        files = contents(tmp_path / target).values()
         assert sum(data.startswith(b"\x7fELF") for data in files) == report["kernels"] > 10
 
     with ThreadPoolExecutor() as pool:

@@ -19,9 +19,9 @@ import pytest
 
 import proa
 from mock_hub import REPOSITORY, Hub, entry, make_certificate
-from project import COMMAND, LINE_READER, command, complaint, execute, random_line
+from project import COMMAND, LINE_READER, command, complaint, contents, execute, random_line
 
-MODEL = {file.name: file.read_bytes() for file in LINE_READER.iterdir()}
+MODEL = contents(LINE_READER)
 CLUTTER = {"README.md": b"#", "config.json": b"{}", "model.safetensors": b"0", "docs/a.yml": b""}
 WEIGHTS = "inference.pdiparams"
 NAME = f"hf:{REPOSITORY}"
@@ -61,11 +61,6 @@ def pull(name=REPOSITORY, **options):
 
 def refusal(name=REPOSITORY, status=1, **options):
     return complaint("pull", name, status=status, **options)
-
-
-def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def assert_pulls(files=MODEL, name=REPOSITORY):

@@ -22,7 +22,7 @@ from PIL import Image
 import proa
 from mock_hub import Hub
 from pictures import each_encoding, encrypted_pdf, page_of, pdf_of, run_length_bmp, saved
-from project import COMMAND, LINE_READER, ROOT, command, complaint, execute
+from project import COMMAND, LINE_READER, ROOT, command, complaint, contents, execute
 from wheels import OCR_WHEEL, v6_folder, wheel_file
 
 LINE = ROOT / "examples" / "line.png"
@@ -396,8 +396,7 @@ def test_wrong_usage(words, mention, hub):
 
 def publish(hub, **folders):
     for name, folder in folders.items():
-        files = {file.name: file.read_bytes() for file in folder.iterdir()}
-        hub.publish(f"PaddlePaddle/{name}", files)
+        hub.publish(f"PaddlePaddle/{name}", contents(folder))
 
 
 def asked_for(hub):

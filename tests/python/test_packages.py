@@ -14,7 +14,7 @@ import pytest
 from mock_hub import Hub, make_certificate
 from onnx_tools import run_onnxruntime
 from oracle import assert_varies
-from project import BUILD, ROOT, execute
+from project import BUILD, ROOT, contents, execute
 from rendering import RECEIPT, receipt
 from wheels import v6_folder
 
@@ -181,8 +181,7 @@ def test_pdf_is_an_extra(root):
 def hub(work):
     with Hub(make_certificate(work / "hub.pem")) as hub:
         for stage in ("det", "rec"):
-            files = {file.name: file.read_bytes() for file in (work / stage).iterdir()}
-            hub.publish(f"acme/{stage}", files)
+            hub.publish(f"acme/{stage}", contents(work / stage))
         yield hub
 
 

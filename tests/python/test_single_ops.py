@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import proa
+from oracle import assert_same
 
 pytestmark = pytest.mark.usefixtures("each_isa")
 
@@ -29,10 +30,6 @@ def small(random, shape, dtype):
 
 def bits(x):
     return x.view(f"u{x.itemsize}")
-
-
-def assert_same(got, wanted):
-    np.testing.assert_array_equal(got, wanted, strict=True)
 
 
 @pytest.mark.parametrize("dtype", ["bool", *INTEGERS, *FLOATS])

@@ -26,7 +26,7 @@ import proa
 import train_cases as cases
 from onnx_tools import parse
 from oracle import MODEL_TOLERANCE, assert_agrees
-from project import COMMAND, LINE_READER, command, complaint, execute
+from project import COMMAND, LINE_READER, command, complaint, contents, execute
 from ranks import SETTINGS, mpirun, needs_mpi
 
 COLOURS = ["red", "green", "blue"]
@@ -58,10 +58,6 @@ def export(paddle, tmp_path_factory):
 @pytest.fixture(scope="module")
 def classifier(export):
     return cases.write_classifier_settings(export("classifier", False), COLOURS)
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def settings_of(folder):
