@@ -47,7 +47,7 @@ static proa_value *side_input(net *n, const proa_value *x) {
     proa_type type = x->type;
     for (int axis = 0; axis < type.rank; axis++)
         if (one_in(&n->rng, 3)) type.dims[axis] = n->graph->dims.one;
-    return net_operand(n, type, random_int(&n->rng, 0, FORM_COUNT - 1));
+    return net_any_operand(n, type);
 }
 
 static proa_value *random_block(net *n, proa_value *x) {
@@ -93,7 +93,7 @@ static void build_random(net *n, const void *row, int seed) {
     shape size =
         SHAPE(random_int(&n->rng, 1, 2), one_in(&n->rng, 2) ? 16 : 3,
               random_int(&n->rng, 9, one_in(&n->rng, 2) ? 30 : 300), random_int(&n->rng, 1, 5));
-    proa_value *x = net_operand(n, net_type(n, size, 2), random_int(&n->rng, 0, FORM_COUNT - 1));
+    proa_value *x = net_any_operand(n, net_type(n, size, 2));
     for (int64_t left = random_int(&n->rng, 2, 5); left--;) {
         x = random_block(n, x);
         if (one_in(&n->rng, 12)) net_output(n, x);

@@ -20,12 +20,8 @@ typedef struct job {
     const row *r;
 } job;
 
-static proa_value *any_operand(net *n, proa_type type) {
-    return net_operand(n, type, (form)random_int(&n->rng, 0, FORM_COUNT - 1));
-}
-
 static proa_value *any_of_shape(net *n, shape s) {
-    return any_operand(n, net_type(n, s, 0));
+    return net_any_operand(n, net_type(n, s, 0));
 }
 
 static void build(net *n, const void *user, int variant) {
@@ -98,7 +94,7 @@ static proa_value *build_gather(net *n, proa_value *x, const row *r, int variant
 static proa_value *build_scatter(net *n, proa_value *x, const row *r, int variant) {
     proa_value *indices = indices_for(n, r);
     proa_value *updates =
-        in_some_dtype(n, any_operand(n, gathered(n, x, r, indices)->type), variant);
+        in_some_dtype(n, net_any_operand(n, gathered(n, x, r, indices)->type), variant);
     x = in_some_dtype(n, x, variant);
     proa_update update =
         x->type.dtype == PROA_F32 && one_in(&n->rng, 2) ? PROA_UPDATE_ADD : PROA_UPDATE_SET;
@@ -150,7 +146,7 @@ static proa_value *build_put(net *n, proa_value *x, const row *r, int variant) {
     }
     x = in_some_dtype(n, x, variant);
     return proa_put_spans(n->graph, x, spans,
-                          r->setting ? x : in_some_dtype(n, any_operand(n, part), variant));
+                          r->setting ? x : in_some_dtype(n, net_any_operand(n, part), variant));
 }
 
 TEST(put_spans) {

@@ -42,18 +42,14 @@ static void try_cases(const kernel_case *cases, int count, op_builder *builder,
 
 #define TRY_CASES(cases, ...) try_cases(cases, PROA_COUNT(cases), __VA_ARGS__)
 
-static proa_value *any_operand(net *n, proa_type type) {
-    return net_operand(n, type, (form)random_int(&n->rng, 0, FORM_COUNT - 1));
-}
-
 /* ---- Maps and copies ---- */
 
 static proa_value *build_chain(net *n, proa_value *x, const kernel_case *c) {
-    proa_value *other = any_operand(n, net_type(n, c->other, 0));
+    proa_value *other = net_any_operand(n, net_type(n, c->other, 0));
     proa_value *y = proa_binary(n->graph, PROA_MULTIPLY, x, other);
     for (int64_t i = 0; i < c->setting; i++) {
         y = proa_clamp(n->graph, proa_affine(n->graph, y, -1, 2), -7, 9);
-        y = proa_binary(n->graph, PROA_SUBTRACT, y, i % 3 ? any_operand(n, x->type) : other);
+        y = proa_binary(n->graph, PROA_SUBTRACT, y, i % 3 ? net_any_operand(n, x->type) : other);
     }
     return y;
 }
@@ -77,7 +73,7 @@ TEST(map) {
 
 static proa_value *build_stretched_sum(net *n, proa_value *x, const kernel_case *c) {
     proa_value *larger = net_upsample(n, x, c->setting);
-    return proa_binary(n->graph, PROA_ADD, any_operand(n, larger->type), larger);
+    return proa_binary(n->graph, PROA_ADD, net_any_operand(n, larger->type), larger);
 }
 
 TEST(map_of_a_stretched_input) {
@@ -130,7 +126,8 @@ static proa_value *build_concat(net *n, proa_value *x, const kernel_case *c) {
     proa_type empty = x->type;
     empty.dims[c->setting] = net_dim(n, 0);
     proa_value *twice = proa_affine(n->graph, x, 2, 1);
-    proa_value *parts[] = {twice, x, any_operand(n, empty), proa_clamp(n->graph, x, 0, 2), twice};
+    proa_value *parts[] = {twice, x, net_any_operand(n, empty), proa_clamp(n->graph, x, 0, 2),
+                           twice};
     return proa_concat(n->graph, parts, PROA_COUNT(parts), (int)c->setting);
 }
 
@@ -271,8 +268,8 @@ static proa_value *build_attention(net *n, proa_value *x, const kernel_case *c) 
     proa_type keys = net_type(n, c->other, 0), values = keys;
     values.dims[values.rank - 2] = keys.dims[keys.rank - 1];
     values.dims[values.rank - 1] = net_dim(n, c->setting);
-    proa_value *operands[3] = {x, any_operand(n, keys)};
-    operands[2] = any_operand(n, values);
+    proa_value *operands[3] = {x, net_any_operand(n, keys)};
+    operands[2] = net_any_operand(n, values);
     return proa_build(n->graph, &proa_op_attention, operands, 3, &(proa_attrs){.scale = 0.75});
 }
 

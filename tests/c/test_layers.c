@@ -4,7 +4,7 @@
 #include "support/trial.h"
 
 static proa_value *any_operand(net *n, shape s) {
-    return net_operand(n, net_type(n, s, ~0U), (form)random_int(&n->rng, 0, FORM_COUNT - 1));
+    return net_any_operand(n, net_type(n, s, ~0U));
 }
 
 /* ---- Recurrence ---- */

@@ -77,10 +77,6 @@ static void try_variants(recipe r, const char *name, ptrdiff_t place, const proa
     }
 }
 
-static form any_form(net *n) {
-    return (form)random_int(&n->rng, 0, FORM_COUNT - 1);
-}
-
 /* ---- Convolutions ---- */
 
 typedef struct conv_case {
@@ -99,7 +95,7 @@ static void build_conv(net *n, const void *row, int variant) {
     const conv_case *c = ((const conv_row *)row)->c;
     const proa_kernel *kernel = ((const conv_row *)row)->kernel;
     const proa_op *op = strcmp(kernel->op, "conv") ? &proa_op_conv_transpose : &proa_op_conv;
-    form f = any_form(n);
+    form f = net_any_form(n);
     if (kernel == &proa_cpu_depthwise || kernel == &proa_cpu_winograd)
         f = f % 2 ? CHANNELS_LAST : SLICED;
     proa_value *x = net_operand(n, net_type(n, c->x, 1U << 1), f);
@@ -263,7 +259,7 @@ static void build_product(net *n, const matmul_case *c, int variant, bool has_we
     proa_value *operands[3];
     for (int i = 0; i < 3; i++) {
         shape s = i == 0 ? c->a : i == 1 ? c->b : SHAPE(c->b.sizes[c->b.rank - 1]);
-        form f = any_form(n);
+        form f = net_any_form(n);
         operands[i] = i && has_weights ? net_weights(n, s) : net_operand(n, net_type(n, s, 0), f);
     }
     int count = one_in(&n->rng, 2) ? 2 : 3;

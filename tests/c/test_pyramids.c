@@ -41,7 +41,7 @@ static void build_levels(net *n, const void *row, int seed) {
         for (int axis = 2; axis < 4; axis++)
             type.dims[axis] =
                 proa_dim_linear(&n->graph->dims, type.dims[axis], 1 << (coarsest - shift), 0);
-        parts[i] = net_operand(n, type, random_int(&n->rng, 0, FORM_COUNT - 1));
+        parts[i] = net_any_operand(n, type);
         if (shift) parts[i] = net_upsample(n, parts[i], 1 << shift);
     }
     proa_value *y =

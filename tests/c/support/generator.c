@@ -26,7 +26,7 @@ static proa_value *any_value(generator *g) {
 }
 
 static proa_value *new_operand(generator *g, proa_type type) {
-    return net_operand(g->n, type, (form)pick(g, 0, FORM_COUNT - 1));
+    return net_any_operand(g->n, type);
 }
 
 /* An earlier value whose dims are those of x, save perhaps along one axis; else a new one. */

@@ -80,6 +80,10 @@ static proa_value *stored(net *n, const proa_type *type, const int64_t *order) {
     return proa_transpose(n->graph, proa_reshape(n->graph, flat, dims, type->rank), inverse);
 }
 
+form net_any_form(net *n) {
+    return (form)random_int(&n->rng, 0, FORM_COUNT - 1);
+}
+
 proa_value *net_operand(net *n, proa_type type, form f) {
     proa_graph *graph = n->graph;
     proa_dims *dims = &graph->dims;
@@ -105,6 +109,10 @@ proa_value *net_operand(net *n, proa_type type, form f) {
                        type.dims[last], -2);
     if (f == BROADCAST) x = proa_broadcast(graph, x, type.dims, type.rank);
     return checked(n, x);
+}
+
+proa_value *net_any_operand(net *n, proa_type type) {
+    return net_operand(n, type, net_any_form(n));
 }
 
 void net_output(net *n, proa_value *value) {

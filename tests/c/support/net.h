@@ -49,8 +49,11 @@ int64_t net_size(const net *n, const proa_dim *dim); /* in this run */
 /* A float32 type, whose dims come from net_dim, save for the axes with a bit in `fixed`. */
 proa_type net_type(net *n, shape s, unsigned fixed);
 
+form net_any_form(net *n);
+
 /* Random elements: given to each run, or known at load. */
 proa_value *net_operand(net *n, proa_type type, form f);
+proa_value *net_any_operand(net *n, proa_type type); /* in a random form */
 proa_value *net_weights(net *n, shape s);
 proa_value *net_input(net *n, shape s); /* planar, of a fixed size, and with no view in between */
 

@@ -82,8 +82,14 @@ void expect_same_outputs(const trial *got, const trial *wanted, double tolerance
     for (int output = 0; output < wanted->net.graph->body.output_count; output++) {
         const proa_tensor *a = &got->context->outputs[output];
         const proa_tensor *b = &wanted->context->outputs[output];
-        EXPECT(a->rank == b->rank && !memcmp(a->shape, b->shape, sizeof a->shape),
-               "output %d has the wrong shape", output);
+        EXPECT(a->dtype == b->dtype && a->rank == b->rank &&
+                   !memcmp(a->shape, b->shape, sizeof a->shape),
+               "output %d has the wrong type", output);
+        if (b->dtype != PROA_F32) {
+            EXPECT(!bytes_of(b) || !memcmp(a->data, b->data, bytes_of(b)),
+                   "on %s, output %d differs", got->plan.store.host->name, output);
+            continue;
+        }
         const float *x = a->data, *y = b->data;
         size_t count = bytes_of(b) / sizeof(float);
         double scale = 1;

@@ -32,8 +32,8 @@ void trial_free(trial *t);
 /* A finished run of the reference kernels, on the graph as it was built. */
 trial *trial_of_reference(const recipe *r);
 
-/* Elements may differ by `tolerance` times the largest in their output, or times 1 if that is more.
- */
+/* Elements of float32 may differ by `tolerance` times the largest in their output, or times 1 if
+ * that is more. Any others must have the same bits. */
 void expect_same_outputs(const trial *got, const trial *wanted, double tolerance);
 
 /* The labels of a graph's nodes, in order and joined by spaces. */
