@@ -8,6 +8,7 @@ option(PROA_WERROR "Treat warnings as errors" OFF)
 option(PROA_BUILD_TESTS "Build the C tests, which need cmocka" OFF)
 option(PROA_BUILD_EXAMPLES "Build the examples, which need libpng" ON)
 option(PROA_FUZZ "Build the fuzzers, which need clang" OFF)
+option(PROA_COVERAGE "Count the lines of src/ that run, which needs gcc" OFF)
 set(PROA_SANITIZE "" CACHE STRING "A list for -fsanitize, such as address,undefined")
 set(PROA_WHEEL_LIBRARIES "" CACHE PATH "For `make wheel`: the folder of its own libcurl and libtiff")
 

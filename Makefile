@@ -15,6 +15,7 @@
 #   make test-faults  fails each allocation, file operation and thread in turn
 #   make soak     20 minutes of runs, loads and forks from eight threads
 #   make fuzz     each fuzzer for FUZZ_SECONDS; TARGETS=onnx picks one. See docs/security.md
+#   make coverage the share of the lines of src/ that the tests run; see CONTRIBUTING.md
 #   make gpu-check    checks and times a GPU, from the kit that `make gpu-kit` packs; see docs/gpu.md
 #   make bench    proa beside its peers; ARGS=--help lists the options
 #   make bench-ops    single ops and fused chains beside NumPy and Paddle
@@ -128,7 +129,8 @@ build-release build-gcc build-asan build-tsan build-fuzz build-aarch64: build-%:
 	cmake --build build/$* $(targets)
 
 # Installs the package into the venv $1. Each compiler keeps its objects for the next time.
-install-package = SKBUILD_BUILD_DIR=$1/objects-$(notdir $(CC)) \
+package-objects = $1/objects-$(notdir $(CC))
+install-package = SKBUILD_BUILD_DIR=$(package-objects) \
     $1/bin/pip install --quiet --disable-pip-version-check --no-build-isolation --no-deps .
 
 # ---- Tests ---------------------------------------------------------------------------------------
@@ -203,6 +205,20 @@ test-faults: build-gcc build-asan
 
 soak: build-gcc
 	build/gcc/bin/soak 1200
+
+# pip makes the one build that all the tests run, so there is no C library for them to install. A
+# test that limits the size of files would cut the counters' files short.
+uncounted = test_docs.py or test_install.py or full_disk or failed_write or cannot_be_written
+
+.PHONY: coverage
+coverage: package-objects = build/coverage
+coverage: export CMAKE_ARGS = -DPROA_COVERAGE=ON -DPROA_BUILD_TESTS=ON
+coverage: test-venv peers-venv
+	rm -rf build/coverage
+	$(call install-package,build/venv) -C cmake.define.PROA_BUILD_EXAMPLES=ON
+	cd build/coverage && $(ctest)
+	PROA_BUILD=build/coverage PROA_SHARED=/nonexistent $(pytest) -k 'not ($(uncounted))'
+	scripts/report-coverage build/venv build/coverage
 
 fuzz: test-venv build-fuzz
 	$(call install-package,build/venv)

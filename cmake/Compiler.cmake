@@ -23,6 +23,14 @@ if(PROA_SANITIZE)
   add_link_options(-fsanitize=${PROA_SANITIZE})
 endif()
 
+# gcov derives most counts from others, so an update that a race loses can mark a line as run. Atomic
+# ones would make the microkernels many times slower, and they alone do without.
+if(PROA_COVERAGE)
+  add_compile_options(-O2 --coverage -fprofile-filter-files=/src/ -fprofile-update=atomic)
+  add_link_options(--coverage)
+  set(microkernel_options -fprofile-update=single)
+endif()
+
 # Tracing comparisons would halve the speed, and the fuzzers' mutator has no use for it.
 if(PROA_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp,stack-depth

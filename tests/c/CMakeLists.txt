@@ -17,7 +17,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(proa_test_support PRIVATE support/simulated_avx512.c)
   # Vectors wider than the baseline's registers are slow to optimise, and have no settled ABI.
   set_source_files_properties(support/simulated_avx512.c PROPERTIES
-    COMPILE_OPTIONS "-O1;-ffp-contract=off;-Wno-psabi")
+    COMPILE_OPTIONS "-O1;-ffp-contract=off;-Wno-psabi;${microkernel_options}")
 endif()
 
 # Any further arguments are labels. Programs labelled `threads` also run under ThreadSanitizer.

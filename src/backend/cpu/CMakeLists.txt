@@ -24,3 +24,5 @@ elseif(CMAKE_C_COMPILER_ID STREQUAL "GNU")
   set_source_files_properties(isa/baseline.c TARGET_DIRECTORY proa_core
     PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
 endif()
+set_property(SOURCE isa/avx2.c isa/avx2_typed.c isa/avx512.c isa/baseline.c
+  TARGET_DIRECTORY proa_core APPEND PROPERTY COMPILE_OPTIONS ${microkernel_options})

@@ -183,7 +183,7 @@ static void take_survey(const scenario *s) {
     pid_t child = start_child(s);
     if (!child) {
         survey->answer = play(s, note_call);
-        _exit(0);
+        exit(0);
     }
     EXPECT(succeeds(child) && survey->calls[MEMORY].count, "it fails, or it is not watched");
 }
@@ -200,7 +200,7 @@ static bool sweep(const scenario *s, int most) {
         if (!child) {
             do run_trial(s, trials[survey->next]);
             while (++survey->next < count && !s->is_first_use);
-            _exit(0);
+            exit(0);
         }
         if (succeeds(child)) continue;
         trial t = trials[survey->next++];
