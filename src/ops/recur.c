@@ -158,8 +158,10 @@ static void run_recur(const proa_launch *launch) {
     }
 }
 
+/* The result's last two rows are no steps. */
 static double recur_flops(const proa_launch *launch) {
-    return 2 * (double)launch->operands->shape[2];
+    const int64_t *gates = launch->operands->shape;
+    return 2 * (double)gates[2] * (double)gates[0] / (double)launch->results->shape[0];
 }
 
 const proa_op proa_op_recur = {
