@@ -14,13 +14,17 @@ typedef struct bench {
     uint8_t *sent, *received, *expected; /* on the host */
     uint8_t *a, *b;                      /* on the device */
     void *streams[2], *event;
-    uint32_t seed;
+    uint64_t seed;
     proa_error error;
 } bench;
 
 /* New bytes to send. They are written from the end, to meet a copy that is still reading. */
 static void make_message(bench *t) {
-    for (size_t i = SIZE; i--;) t->sent[i] = (uint8_t)((t->seed = t->seed * 1664525 + 1) >> 24);
+    for (size_t end = SIZE; end; end -= sizeof(uint64_t)) {
+        t->seed = t->seed * 6364136223846793005U + 1;
+        uint64_t word = t->seed ^ t->seed >> 32; /* the seed's low bytes soon repeat */
+        memcpy(t->sent + end - sizeof word, &word, sizeof word);
+    }
 }
 
 static proa_code move(bench *t, void *stream, proa_direction direction, void *to, const void *from,

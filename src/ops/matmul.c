@@ -129,21 +129,35 @@ static double score(const proa_launch *launch, proa_index at, int64_t key) {
     return launch->results->dtype == PROA_F32 ? (float)number : number;
 }
 
-static void run_attention(const proa_launch *launch) {
+enum { COLUMNS_AT_ONCE = 128 };
+
+/* Some elements of a row of the result, from `out` on. They share their scores. */
+static void attend(const proa_launch *launch, proa_index out, int64_t columns) {
     const proa_array *v = &launch->operands[2], *y = launch->results;
+    int last = y->rank - 1;
     int64_t keys = v->shape[v->rank - 2];
-    PROA_EACH_INDEX (out, y->rank, y->shape) {
-        if (proa_launch_is_late(launch)) return;
-        double largest = -INFINITY, total = 0, sum = 0;
-        for (int64_t key = 0; key < keys; key++) largest = fmax(largest, score(launch, out, key));
+    double largest = -INFINITY, total = 0, sums[COLUMNS_AT_ONCE] = {0};
+    for (int64_t key = 0; key < keys; key++) largest = fmax(largest, score(launch, out, key));
+    for (int64_t key = 0; key < keys; key++) {
+        double weight = exp(score(launch, out, key) - largest);
+        total += weight;
         proa_index value = out;
-        for (int64_t key = 0; key < keys; key++) {
-            double weight = exp(score(launch, out, key) - largest);
-            value.at[y->rank - 2] = key;
-            total += weight;
-            sum += weight * proa_load(v, proa_broadcast_offset(v, value.at, y->rank));
-        }
-        proa_store(y, proa_offset(y, out.at), keys ? sum / total : 0);
+        value.at[last - 1] = key;
+        for (int64_t i = 0; i < columns; i++, value.at[last]++)
+            sums[i] += weight * proa_load(v, proa_broadcast_offset(v, value.at, y->rank));
+    }
+    for (int64_t i = 0; i < columns; i++, out.at[last]++)
+        proa_store(y, proa_offset(y, out.at), keys ? sums[i] / total : 0);
+}
+
+static void run_attention(const proa_launch *launch) {
+    const proa_array *y = launch->results;
+    int64_t width = y->shape[y->rank - 1];
+    PROA_EACH_INDEX (out, y->rank, y->shape) {
+        int64_t column = out.at[y->rank - 1];
+        if (column % COLUMNS_AT_ONCE) continue;
+        if (proa_launch_is_late(launch)) return;
+        attend(launch, out, proa_min(width - column, COLUMNS_AT_ONCE));
     }
 }
 

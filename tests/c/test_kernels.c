@@ -281,6 +281,7 @@ TEST(attention) {
         {"shared queries", SIZES(3, 2), 35, .other = SIZES(2, 2, 3)},
         {"many tasks", SIZES(2, 195, 2), 1, .other = SIZES(2, 2, 33)},
         {"two slabs of keys", SIZES(2, 2), 3, .other = SIZES(2, 770)},
+        {"long values", SIZES(2, 2), 131, .other = SIZES(2, 3)},
         {"no keys", SIZES(2, 3, 4), 5, .other = SIZES(2, 4, 0)},
         {"no depth", SIZES(2, 3, 0), 5, .other = SIZES(2, 0, 40)},
     };
