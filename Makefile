@@ -206,10 +206,7 @@ test-faults: build-gcc build-asan
 soak: build-gcc
 	build/gcc/bin/soak 1200
 
-# pip makes the one build that all the tests run, so there is no C library for them to install. A
-# test that limits the size of files would cut the counters' files short.
-uncounted = test_docs.py or test_install.py or full_disk or failed_write or cannot_be_written
-
+# pip makes the one build that all the tests run, so there is no C library for them to install.
 .PHONY: coverage
 coverage: package-objects = build/coverage
 coverage: export CMAKE_ARGS = -DPROA_COVERAGE=ON -DPROA_BUILD_TESTS=ON
@@ -217,7 +214,8 @@ coverage: test-venv peers-venv
 	rm -rf build/coverage
 	$(call install-package,build/venv) -C cmake.define.PROA_BUILD_EXAMPLES=ON
 	cd build/coverage && $(ctest)
-	PROA_BUILD=build/coverage PROA_SHARED=/nonexistent $(pytest) -k 'not ($(uncounted))'
+	PROA_BUILD=build/coverage PROA_SHARED=/nonexistent $(pytest) \
+	    --ignore tests/python/test_docs.py --ignore tests/python/test_install.py
 	scripts/report-coverage build/venv build/coverage
 
 fuzz: test-venv build-fuzz

@@ -3,6 +3,7 @@
 #include "hub/hub.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,6 +84,7 @@ static status dispatch(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    signal(SIGXFSZ, SIG_IGN); /* a limit on files' sizes is then a full disk like any other */
     status result = dispatch(argc, argv);
     if (fflush(stdout) || ferror(stdout)) result = FAIL("standard output: %s", strerror(errno));
     return (int)result;

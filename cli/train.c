@@ -74,7 +74,6 @@ status train_command(const arguments *args) {
     training.report = watch;
     training.user = &w;
     catch_stop_signals(on_signal);
-    signal(SIGXFSZ, SIG_IGN); /* a limit on files' sizes is then a full disk like any other */
     proa_error error;
     proa_code code =
         proa_train(args->model, args->output_folder, &training, &args->options, &error);

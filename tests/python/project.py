@@ -1,7 +1,8 @@
-"""The project's files and command, as the tests reach them, and a model that gives back its inputs."""
+"""The project's files and command, for the tests, and a model that gives back its inputs."""
 
 import json
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -43,6 +44,20 @@ def complaint(*words, status, **options):
     done = command(*words, status=status, **options)
     assert not done.stdout
     return done.stderr
+
+
+def full_disk(room):
+    """What to run in a child, so that no file of its can grow beyond so many bytes."""
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+        for name in (
+            "GCOV_PREFIX",
+            "GCOV_ERROR_FILE",
+        ):  # or gcov's files would be cut short
+            os.environ[name] = os.devnull
+
+    return limit
 
 
 def contents(folder, pattern="*"):

@@ -3,19 +3,19 @@
 import io
 import json
 import os
-import resource
-import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import proa
+from onnx_tools import parse
 from project import (
     LINE_READER,
     PIR_TYPES,
     command,
     complaint,
+    full_disk,
     random_array,
     random_line,
     write_echo_model,
@@ -210,15 +210,11 @@ def test_outputs_stay_in_their_folder_and_apart():
 
 
 def test_a_failed_write_keeps_the_old_file():
-    def allow_only_small_files():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
     words = ["run", LINE_READER, "-i", "line.npy", "-o", "out"]
     command(*words)
     [file] = Path("out").iterdir()
     before = file.read_bytes()
-    assert file.name in complaint(*words, status=1, preexec_fn=allow_only_small_files)
+    assert file.name in complaint(*words, status=1, preexec_fn=full_disk(1000))
     assert list(Path("out").iterdir()) == [file]
     assert file.read_bytes() == before
 
@@ -289,6 +285,24 @@ def test_bench_profile_and_trace_tell_of_the_same_run():
     assert [event["ts"] for event in events] == sorted(event["ts"] for event in events)
 
 
+# A multiply and an add are two. Any ops beside the named one only move data.
+@pytest.mark.parametrize(
+    ("op", "node", "shape", "flops"),
+    [
+        ("pool", "MaxPool <kernel_shape = [2, 3]> (x)", "1,4,9,9", 4 * 8 * 7 * (2 * 3)),
+        ("attention", "Attention(x, x, x)", "1,2,40,8", 2 * (2 * 2 * 40 * 40 * 8)),
+        ("recur", "LSTM <hidden_size = 5> (x, w, r)", "7,2,3", 7 * 2 * (2 * 4 * 5 * 5)),
+    ],
+)
+def test_bench_profile_counts_flops_by_definition(op, node, shape, flops):
+    weights = {"w": np.ones((1, 20, 3), np.float32), "r": np.ones((1, 20, 5), np.float32)}
+    model = parse(f"g (float[{shape}] x) => (float[] y) {{ y = {node} }}", 23, **weights)
+    Path("model.onnx").write_bytes(model.SerializeToString())
+    report = json.loads(command("bench", "model.onnx", "--runs", 1, "--profile", "--json").stdout)
+    (layer,) = (layer for layer in report["layers"] if layer["op"].startswith(op))
+    assert layer["gflop_per_s"] * layer["ms"] * 1e6 == pytest.approx(flops)
+
+
 def test_bench_profile_has_limits_and_a_forecast():
     words = ["--shape", "8,3,32,320", "--runs", "2", "--profile", "--json"]
     result = json.loads(command("bench", LINE_READER, *words).stdout)
@@ -307,13 +321,9 @@ def test_bench_profile_has_limits_and_a_forecast():
 
 
 def test_bench_trace_is_written_whole_or_not_at_all():
-    def allow_little():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-
     Path("trace.json").write_text("old")
     words = ["bench", LINE_READER, *SHAPE, "--runs", "1", "--trace", "trace.json"]
-    assert "File too large" in complaint(*words, status=1, preexec_fn=allow_little)
+    assert "File too large" in complaint(*words, status=1, preexec_fn=full_disk(100))
     assert Path("trace.json").read_text() == "old"
 
 

@@ -4,7 +4,6 @@ import fcntl
 import json
 import os
 import pty
-import resource
 import signal
 import subprocess
 import sys
@@ -19,7 +18,16 @@ import pytest
 
 import proa
 from mock_hub import REPOSITORY, Hub, entry, make_certificate
-from project import COMMAND, LINE_READER, command, complaint, contents, execute, random_line
+from project import (
+    COMMAND,
+    LINE_READER,
+    command,
+    complaint,
+    contents,
+    execute,
+    full_disk,
+    random_line,
+)
 
 MODEL = contents(LINE_READER)
 CLUTTER = {"README.md": b"#", "config.json": b"{}", "model.safetensors": b"0", "docs/a.yml": b""}
@@ -405,11 +413,7 @@ def test_refusal(hub, answer, message):
 
 
 def test_a_full_disk(hub):
-    def allow_only_part_of_the_weights():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
-
-    assert "File too large" in refusal(preexec_fn=allow_only_part_of_the_weights)
+    assert "File too large" in refusal(preexec_fn=full_disk(200_000))
     assert_no_program()
     assert_pulls()
     assert ranges(hub) == [None, "bytes=200000-"]

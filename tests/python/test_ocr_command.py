@@ -5,7 +5,6 @@ import io
 import json
 import os
 import pty
-import resource
 import signal
 import subprocess
 import sys
@@ -22,7 +21,7 @@ from PIL import Image
 import proa
 from mock_hub import Hub
 from pictures import each_encoding, encrypted_pdf, page_of, pdf_of, run_length_bmp, saved
-from project import COMMAND, LINE_READER, ROOT, command, complaint, contents, execute
+from project import COMMAND, LINE_READER, ROOT, command, complaint, contents, execute, full_disk
 from wheels import OCR_WHEEL, v6_folder, wheel_file
 
 LINE = ROOT / "examples" / "line.png"
@@ -351,14 +350,10 @@ def test_ctrl_c_leaves_only_whole_results():
 
 
 def test_results_that_cannot_be_written():
-    def with_little_room():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
-
     ocr(put("a.png"), *QUICK, "-o", "out")  # so that its options need not be recorded
     Path("out/a.png.txt").unlink()
     for words in (["-o", "out"], ["-o", "out", "--draw", "out/b.png"]):
-        said = complaint("ocr", "a.png", *QUICK, *words, status=1, preexec_fn=with_little_room)
+        said = complaint("ocr", "a.png", *QUICK, *words, status=1, preexec_fn=full_disk(10))
         assert "File too large" in said
         assert tree("out") == []
     assert "not a folder" in complaint("ocr", "a.png", *QUICK, "-o", "a.png", status=1)

@@ -4,7 +4,6 @@ import fcntl
 import json
 import os
 import pty
-import resource
 import shutil
 import signal
 import subprocess
@@ -15,7 +14,6 @@ from contextlib import suppress
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import yaml
 from hypothesis import given, settings
@@ -24,9 +22,9 @@ from PIL import Image
 
 import proa
 import train_cases as cases
-from onnx_tools import parse
+from onnx_tools import parse, run_onnxruntime
 from oracle import MODEL_TOLERANCE, assert_agrees
-from project import COMMAND, LINE_READER, command, complaint, contents, execute
+from project import COMMAND, LINE_READER, command, complaint, contents, execute, full_disk
 from ranks import SETTINGS, mpirun, needs_mpi
 
 COLOURS = ["red", "green", "blue"]
@@ -180,17 +178,19 @@ def test_a_classifier_takes_other_classes(paddle, export, tmp_path, legacy):
 
 
 @pytest.mark.parametrize(
-    ("classes", "label", "words"),
+    ("listed", "words"),
     [
-        ("red\nblue\nred\n", "0", "label.txt, line 3: 'red' is there twice"),
-        ("0 red\n2 blue\n", "0", "label.txt, line 2: it must be the number 1"),
-        ("red\n", "0", "at least 2 classes"),
-        ("red\nblue\n", "2", "line 1: the classes go from 0 to 1, so there is no 2"),
+        (b"red\ngreen\nred\n", "label.txt, line 3: 'red' is there twice"),
+        (b"0 red\n\n2 blue\n", "label.txt, line 3: it must be the number 1 and then a name"),
+        (b"1 red\n2 blue\n", "label.txt, line 1: it must be the number 0"),
+        (b"red\n", "label.txt: a classifier needs at least 2 classes"),
+        ("red\ngreen\nblue\n".encode("utf-16"), "label.txt: this is UTF-16"),
+        (b"red\ngreen\n", "line 3: the classes go from 0 to 1, so there is no 2"),
     ],
 )
-def test_classes_that_do_not_fit(classifier, tmp_path, classes, label, words):
-    (tmp_path / "label.txt").write_text(classes)
-    data = cases.write_patches(tmp_path / "data", COLOURS, 3, "{path} " + label)
+def test_a_file_of_classes_that_will_not_do(classifier, tmp_path, listed, words):
+    (tmp_path / "label.txt").write_bytes(listed)
+    data = cases.write_patches(tmp_path / "data", COLOURS, 3)
     with pytest.raises(proa.InputError, match=words):
         proa.train(classifier, data, tmp_path / "out", classes=tmp_path / "label.txt", **BRIEF)
 
@@ -232,14 +232,38 @@ def test_an_onnx_model_is_saved_as_onnx(tmp_path):
     onnx.save(model, source / "model.onnx")
     data, out = cases.write_patches(tmp_path / "data", COLOURS, 6), tmp_path / "out"
     assert proa.train(source, data, out, **BRIEF).trained_weights == 12
-    session = onnxruntime.InferenceSession(out / "inference.onnx")
-    for i in range(3):
-        assert (
-            session.run(None, {"x": cases.patch_input(data.parent / f"{i}.png")})[0].argmax() == i
-        )
+    feeds = [{"x": cases.patch_input(data.parent / f"{i}.png")} for i in range(3)]
+    assert [run["y"].argmax() for run in run_onnxruntime(out / "inference.onnx", feeds)] == [
+        0,
+        1,
+        2,
+    ]
     data.write_text("0.png red\n1.png mauve\n")
     with pytest.raises(proa.UnsupportedError, match="classes cannot be changed, as it is ONNX"):
         proa.train(source, data, tmp_path / "grown", add_classes=True, **BRIEF)
+
+
+def test_probabilities_that_no_softmax_gives_are_not_taken_for_logits(tmp_path):
+    model = parse(
+        """net (float[N,3,16,16] x) => (float[N,3] y) {
+            means = GlobalAveragePool(x)
+            flat = Flatten(means)
+            logits = MatMul(flat, w)
+            odds = Exp(logits)
+            total = ReduceSum(odds, last)
+            y = Div(odds, total)
+        }""",
+        w=np.eye(3, dtype=np.float32) / 4,
+        last=[1],
+    )
+    source = cases.write_classifier_settings(tmp_path / "model", COLOURS)
+    onnx.save(model, source / "model.onnx")
+    data = cases.write_patches(tmp_path / "data", COLOURS, 3)
+    feeds = [{"x": cases.patch_input(data.parent / f"{i}.png")} for i in range(3)]
+    losses = [-np.log(run["y"][0, i]) for i, run in enumerate(run_onnxruntime(model, feeds))]
+    before, *_, after = proa.train(source, data, tmp_path / "out", validation=data, **BRIEF).history
+    assert before.validation.loss == pytest.approx(np.mean(losses), 1e-5)
+    assert after.validation.loss < before.validation.loss
 
 
 def test_a_mask_of_infinities_is_no_weight(tmp_path):
@@ -515,10 +539,7 @@ def test_a_full_disk_leaves_the_checkpoint(lines, finished, tmp_path):
         proa.train(LINE_READER, lines, tmp_path, on_step=stop_at(2), **BRIEF)
     before = contents(tmp_path)
     words = ["train", LINE_READER, "--data", lines, "-o", tmp_path, *BRIEFLY, "--resume"]
-    limit = (len(before["checkpoint"]) // 2,) * 2
-    message = complaint(
-        *words, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)
-    )
+    message = complaint(*words, status=1, preexec_fn=full_disk(len(before["checkpoint"]) // 2))
     assert "checkpoint: File too large; the checkpoint of step 2 is intact" in message
     assert contents(tmp_path) == before
     assert "Resuming after step 2" in command(*words).stderr
