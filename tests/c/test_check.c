@@ -1,6 +1,7 @@
 /* The conformance suite passes what is sound, and names each planted fault. */
+#include "check/transport.h"
+#include "support/async_device.h"
 #include "support/flaws.h"
-#include "support/testing.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,6 +57,26 @@ TEST(each_planted_fault_is_named) {
     expect_verdict("flawed", true, true, "results agree with the CPU's; it ran 2 steps");
 }
 
+static proa_code wait_for_nothing(void *device, void *stream, void *event, proa_error *error) {
+    (void)device, (void)stream, (void)event, (void)error;
+    return PROA_OK;
+}
+
+TEST(a_stream_that_does_not_wait_is_found) {
+    for (int flaws = 0; flaws < 2; flaws++) {
+        async_device *device = make_async(fake_with("", PROA_LAYOUT_ROWS), 0);
+        device->delay_ns = 2000000;
+        if (flaws) device->fake->device.driver.wait = wait_for_nothing;
+        proa_findings findings = {0};
+        proa_check_transport(&device->fake->device, &findings);
+        assert_int_equal(findings.counts[PROA_FAILED], flaws);
+        assert_int_equal(findings.counts[PROA_PASSED], 6 - flaws);
+        assert_int_equal(device->finder.races > 0, flaws); /* the check itself has none */
+        proa_heap_free(&findings.heap);
+        async_free(device);
+    }
+}
+
 TEST(a_models_check_keeps_to_the_budget) {
     static float line[3 * 32 * 4000];
     proa_tensor input = {line, PROA_F32, 4, {1, 3, 32, 4000}};
@@ -79,6 +100,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_cpu_passes),
         cmocka_unit_test(each_planted_fault_is_named),
+        cmocka_unit_test(a_stream_that_does_not_wait_is_found),
         cmocka_unit_test(a_models_check_keeps_to_the_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -292,6 +292,13 @@ CASES = {
         c = Less(n, limit)  late = Mul(twice, x)  n = Size(x)  twice = Add(x, x)""",
         limit=np.int64(20),
     ),
+    "attention whose heads differ in size from run to run": case(
+        "y = Attention(x, x, x)", "1, 2, 5, N", 23
+    ),
+    "ReduceLogSumExp of integers": case(
+        "m = Mul(x, nine)  i = Cast <to = 6> (m)  y = ReduceLogSumExp(i, one)",
+        outputs="int32 y", nine=np.float32(9), one=[1],
+    ),
     "padding no axes": case('y = Pad(x, none, "", none)', none=np.int64([])),
 }  # fmt: skip
 
@@ -309,6 +316,11 @@ SPECIFIED = {
     "Attention <scale = 0.0> (a, a, a)": (
         np.float32([[[[3], [3]]]]),
         np.float32([[[[1], [5]]]]),
+    ),
+    "GatherND(a, b)": (np.float32([[1, 2]] * 3), np.float32([1, 2]), np.zeros((3, 0), np.int64)),
+    'ScatterND <reduction = "add"> (a, b, c)': (
+        np.float32([9, 12]), np.float32([1, 2]), np.zeros((2, 0), np.int64),
+        np.float32([[3, 4], [5, 6]]),
     ),
     "RMSNormalization <epsilon = 0.0> (a, b)": (
         np.float16([3, -4]), np.float32([2, -2]), np.float16([3, 4])
@@ -414,6 +426,22 @@ def test_the_search_for_branches_ends_and_names_the_real_fault():
     body = "".join(squeeze(f"s{i}", "x", 0) for i in range(60)) + "y = Gather <axis = 5> (x, one)"
     model = parse(f"g (float[?] x) => (float[] y) {{ {body} }}", one=[1])
     with pytest.raises(proa.Error, match="Gather y: there is no axis 5"):
+        proa.load_bytes(model.SerializeToString())
+
+
+@pytest.mark.parametrize(
+    ("op", "gates", "attribute", "message"),
+    [
+        ("RNN", 1, 'activations = ["Sigmoid"]', "activations 'Sigmoid' are not"),
+        ("GRU", 3, 'activations = ["Relu", "Relu"]', "activations 'Relu,Relu' are not"),
+        ("LSTM", 4, 'activations = ["Sigmoid", "Tanh", "Relu"]', "'Sigmoid,Tanh,Relu' are not"),
+        ("LSTM", 4, "input_forget = 1", "input_forget is not"),
+    ],
+)
+def test_other_kinds_of_cell_are_refused(op, gates, attribute, message):
+    body = f"y = {op} <hidden_size = 1, {attribute}> (x, w, r)"
+    model, _ = case(body, "N, 2, 4", w=normal(1, gates, 4), r=normal(1, gates, 1))
+    with pytest.raises(proa.UnsupportedError, match=message):
         proa.load_bytes(model.SerializeToString())
 
 

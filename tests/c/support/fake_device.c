@@ -13,9 +13,9 @@ void *fake_memory(const void *address) {
 /* ---- The driver ---- */
 
 static void *allocate(void *device, size_t bytes) {
-    __atomic_fetch_add(&((fake_device *)device)->bytes_held, (int64_t)bytes, __ATOMIC_RELAXED);
     void *memory;
     if (posix_memalign(&memory, PROA_CACHE_LINE, bytes)) return NULL;
+    __atomic_fetch_add(&((fake_device *)device)->bytes_held, (int64_t)bytes, __ATOMIC_RELAXED);
     return (char *)memset(memory, 0xFF, bytes) + UNREACHABLE;
 }
 
