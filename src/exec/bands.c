@@ -214,11 +214,14 @@ static void measure_windows(job *j) {
 
 static bool suits_threads(const job *j, int threads) {
     if (threads == 1) return true;
-    for (const layer *l = j->layers; l < j->layers + j->length; l++)
-        if ((l->most_rows - l->height / j->bands) * ROWS_PER_REPEAT * threads >
-            j->batch * l->height)
-            return false;
-    return j->batch * j->bands >= (int64_t)BANDS_PER_THREAD * threads;
+    double repeated = 0, all = 0; /* bytes, which stand for the work */
+    for (const layer *l = j->layers; l < j->layers + j->length; l++) {
+        int64_t extra = j->layers[l->link->keeper].most_rows - l->height / j->bands;
+        repeated += (double)(extra * l->row_bytes);
+        all += (double)(l->height * l->row_bytes) * (double)j->batch;
+    }
+    return repeated * ROWS_PER_REPEAT * threads <= all &&
+           j->batch * j->bands >= (int64_t)BANDS_PER_THREAD * threads;
 }
 
 static int64_t largest_scratch(const job *j, const layer *l) {
