@@ -119,8 +119,8 @@ static void plan_tiles(job *j, const int64_t size[2], int threads) {
     t->batch = j->y.batch * s->groups;
     t->columns = proa_cut_at_most(size[1], 1, width);
     t->rows = proa_cut_at_most(size[0], 1, pixels / proa_longest_piece(&t->columns));
-    int64_t panels = proa_panel_count(&s->filter);
-    t->parts = proa_cut_at_most(panels, s->is_transposed ? panels : 1, panels);
+    t->parts = proa_cut_panels(&s->filter);
+    if (s->is_transposed) t->parts.granule = t->parts.length;
     j->tile_count = proa_finish_tiling(t, threads, size[0] * size[1] < columns);
 }
 
@@ -409,7 +409,7 @@ static bool prepare(proa_preparation *p) {
     if (!s->filter.panels) return false;
     pack(node, NULL, s, s->filter.panels);
     proa_absorb_weights(p);
-    return proa_finish_weights(p, &s->filter);
+    return proa_finish_layer(p, &s->filter);
 }
 
 const proa_kernel proa_cpu_conv = {"conv",

@@ -51,6 +51,7 @@ typedef struct proa_gemm {
 
 enum { PROA_LONGEST_NARROW_ROW = 768 }; /* in elements */
 enum { PROA_CROSSED_ROWS = 5 }; /* with two steps of b and two of a, a tile fills the registers */
+enum { PROA_SKIPPING_PANELS = 4 }; /* fewer take gemm_skipping as long */
 
 typedef struct proa_run_of_row {
     int64_t offset, count;
@@ -206,6 +207,10 @@ typedef struct proa_isa {
      * micro/crossed.h. The last step holds sums and scales. A third vector is a panel by itself. */
     void (*gemm_crossed)(const proa_gemm *gemm);
     void (*balance_rows)(const proa_narrowing *narrowing, int64_t count, const float *const *rows);
+    /* With those two. The first counts only in whole vectors. The second takes the same b, in any
+     * number of whole panels, but rows as they come. */
+    int64_t (*count_zeros)(const proa_narrowing *narrowing, const float *row);
+    void (*gemm_skipping)(const proa_narrowing *narrowing, const proa_gemm *gemm);
     void (*depthwise)(const proa_depthwise *depthwise);
     /* Adds to each tap the products of the pixels under it and those of `outer`, whose rows are
      * whole tiles. The sums lie as the weights do, but with no bias. */

@@ -61,13 +61,12 @@ static void plan(job *j, const proa_launch *launch) {
     double cycles =
         (double)(j->grid.rows + 4) * (double)j->b.columns * (double)(j->b.depth + 8) / 16;
     int threads = proa_threads_for(launch, cycles);
-    int64_t panels = proa_panel_count(&j->b);
     /* A task's part of a stays in the second-level cache, as does any of b that it packs. */
     int64_t cached = isa->cache_bytes / column_bytes;
     int64_t longest = packs ? PROA_MOST_ROWS : proa_limit(cached * 3 / 16, 72, PROA_MOST_ROWS);
     j->rows =
         proa_cut_rows(&j->b, rows, PROA_ROW_GRANULE, proa_round_up(longest, PROA_ROW_GRANULE));
-    j->panels = proa_cut_at_most(panels, 1, packs ? cached / 4 / isa->panel : panels);
+    j->panels = packs ? proa_cut_at_most(proa_panel_count(&j->b), 1, cached / 4 / isa->panel) : proa_cut_panels(&j->b);
     /* Each thread reads all of whichever side is not cut, so that should be the smaller. */
     if (j->grid.rows > j->b.columns)
         proa_cut_for_threads(&j->rows, j->batches * j->panels.pieces, threads);

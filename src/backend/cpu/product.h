@@ -9,8 +9,9 @@ typedef struct proa_packed {
     const proa_isa *isa;
     int64_t depth, columns;
     float *panels, *bias;
-    bool is_draft;       /* these four are weights.h's */
+    bool is_draft;       /* these five are weights.h's */
     bool is_twinned;     /* for proa_isa's gemm_twinned */
+    bool expects_zeros;  /* in a, so many that they may be worth skipping */
     bool keeps_integers; /* an exact product's sums are stored as int32s */
     const struct proa_slabs *slabs;
 } proa_packed;

@@ -28,14 +28,14 @@ static void look_ahead(const proa_product *p, proa_range rows, const proa_packed
                g->ahead_share * (uintptr_t)((panel - panels.first) * g->rows * g->depth);
 }
 
-static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t index,
-                          proa_range panels) {
+/* Not inlined, so that its buffers and those of gemm_skipping are not on the stack together. */
+static __attribute__((noinline)) void multiply_slab(const proa_product *p, const proa_packed *b, int64_t index,
+                          proa_narrowing narrowing, proa_range panels) {
     const proa_slabs *r = b->slabs;
     const proa_slab *s = &r->at[index];
     _Alignas(PROA_CACHE_LINE) float buffer[BUFFER_WORDS];
     float scales[PROA_MOST_ROWS];
     const float *rows[PROA_MOST_ROWS];
-    proa_run_of_row runs[PROA_LONGEST_NARROW_ROW];
     const proa_isa *isa = b->isa;
     bool is_crossed = r->form == PROA_CROSSED;
     int64_t halves_at = s->limits ? proa_round_up(s->words - 1, isa->lanes) : 0;
@@ -50,15 +50,7 @@ static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t i
     struct proa_spill spills[BUFFER_WORDS / 4];
     proa_guard guard = {s->limits, .halves_at = halves_at, .starts = starts, .spills = spills};
     for (int64_t i = 0; i < proa_longest_piece(&cut); i++) rows[i] = buffer + i * pitch;
-    proa_narrowing narrowing = {.runs = runs,
-                                .run_count =
-                                    find_runs(p->offsets + s->rows.first, s->rows.count, runs),
-                                .factors = r->row_scales + s->rows.first,
-                                .words = s->words - !is_crossed,
-                                .is_exact = r->is_exact,
-                                .pairs = buffer,
-                                .pitch = pitch,
-                                .scales = scales};
+    narrowing.pairs = buffer, narrowing.pitch = pitch, narrowing.scales = scales;
     for (int64_t piece = 0; piece < cut.pieces; piece++) {
         proa_range part = proa_piece(&cut, piece);
         r->narrow(&narrowing, part.count, (const float *const *)p->a + part.first);
@@ -82,11 +74,61 @@ static void multiply_slab(const proa_product *p, const proa_packed *b, int64_t i
     }
 }
 
+static void append_row(proa_product *to, const proa_product *from, int64_t row) {
+    const proa_epilogue *e = from->epilogue;
+    int64_t last = to->rows++;
+    to->a[last] = from->a[row], to->c[last] = from->c[row];
+    if (e->factor) to->factor[last] = from->factor[row];
+    if (e->addend_before) to->addend_before[last] = from->addend_before[row];
+    if (e->addend_after) to->addend_after[last] = from->addend_after[row];
+}
+
+/* Each row goes its own way, so that its bits do not depend on the task that it is in. */
+static void multiply_around_zeros(const proa_product *p, const proa_packed *b, int64_t index,
+                                  const proa_narrowing *narrowing, proa_range panels) {
+    const proa_slab *s = &b->slabs->at[index];
+    int64_t width = proa_round_up(b->columns, PROA_SKIPPING_PANELS * b->isa->panel);
+    int64_t fewest_zeros = s->rows.count - s->rows.count * b->columns * 9 / 16 / width;
+    proa_product parts[2], *dense = &parts[0], *sparse = &parts[1];
+    for (int i = 0; i < 2; i++) {
+        proa_start_product(&parts[i], p->offsets, p->epilogue);
+        parts[i].column = p->column;
+    }
+    for (int64_t row = 0; row < p->rows; row++)
+        append_row(b->isa->count_zeros(narrowing, p->a[row]) >= fewest_zeros ? sparse : dense, p, row);
+    if (dense->rows) multiply_slab(dense, b, index, *narrowing, panels);
+
+    proa_range columns = proa_panel_columns(b, panels);
+    proa_gemm g = proa_gemm_of(sparse, (proa_range){0, sparse->rows}, index == b->slabs->count - 1);
+    g.depth = s->rows.count, g.panel_stride = b->isa->panel * s->words;
+    g.columns = columns.count, g.column = p->column + columns.first;
+    g.b = s->panels + columns.first * s->words;
+    g.column_scales = s->column_scales + columns.first;
+    g.bias = index ? NULL : b->bias + columns.first;
+    b->isa->gemm_skipping(narrowing, &g);
+}
+
+proa_cut proa_cut_panels(const proa_packed *b) {
+    int64_t panels = proa_panel_count(b);
+    return proa_cut_at_most(panels, b->expects_zeros ? PROA_SKIPPING_PANELS : 1, panels);
+}
+
 proa_cut proa_cut_rows(const proa_packed *b, int64_t rows, int64_t granule, int64_t most) {
     if (b->slabs && b->slabs->form == PROA_CROSSED) granule = PROA_CROSSED_ROWS;
     return proa_cut_at_most(rows, granule, most - most % granule);
 }
 
 void proa_multiply_slabs(const proa_product *product, const proa_packed *b, proa_range panels) {
-    for (int64_t i = 0; i < b->slabs->count; i++) multiply_slab(product, b, i, panels);
+    const proa_slabs *r = b->slabs;
+    proa_run_of_row runs[PROA_LONGEST_NARROW_ROW];
+    for (int64_t i = 0; i < r->count; i++) {
+        proa_range rows = r->at[i].rows;
+        proa_narrowing narrowing = {runs, find_runs(product->offsets + rows.first, rows.count, runs),
+                                    r->row_scales + rows.first, r->is_exact,
+                                    .words = r->at[i].words - (r->form != PROA_CROSSED)};
+        if (b->expects_zeros)
+            multiply_around_zeros(product, b, i, &narrowing, panels);
+        else
+            multiply_slab(product, b, i, narrowing, panels);
+    }
 }

@@ -47,6 +47,9 @@ static inline float proa_inverse_size(float size) {
 /* No piece is longer than `most`. The granule counts unless the matrix's tiles need another. */
 proa_cut proa_cut_rows(const proa_packed *b, int64_t rows, int64_t granule, int64_t most);
 
+/* One piece, which may then be cut finer. */
+proa_cut proa_cut_panels(const proa_packed *b);
+
 /* proa_multiply, for a matrix that is in slabs. */
 void proa_multiply_slabs(const proa_product *product, const proa_packed *b, proa_range panels);
 

@@ -194,6 +194,23 @@ bool proa_finish_weights(proa_preparation *preparation, proa_packed *b) {
     return true;
 }
 
+/* Or is made of such values, by so many steps that keep most zeros. */
+static bool is_rectified(const proa_value *x, int steps) {
+    const proa_node *node = x->producer;
+    if (!node) return false;
+    const proa_instruction *last = node->chain ? &node->chain->code[node->chain->length - 1] : NULL;
+    if (last) return last->primitive == PROA_CLAMP && last->alpha == 0;
+    return steps && node->op->only_moves && is_rectified(node->operands[node->operand_count - 1], steps - 1);
+}
+
+bool proa_finish_layer(proa_preparation *preparation, proa_packed *b) {
+    if (!proa_finish_weights(preparation, b)) return false;
+    b->expects_zeros = b->slabs && b->slabs->form == PROA_CROSSED &&
+                       b->columns % b->isa->panel == 0 &&
+                       is_rectified(preparation->node->operands[0], 3);
+    return true;
+}
+
 bool proa_keep_weight_matrix(proa_preparation *preparation, proa_packed *b) {
     const proa_node *node = preparation->node;
     const proa_value *a = node->operands[0], *weights = node->operands[1];
@@ -207,5 +224,5 @@ bool proa_keep_weight_matrix(proa_preparation *preparation, proa_packed *b) {
     proa_pack_rows(b, (proa_range){0, depth}, weights->data, strides);
     proa_copy_bias(node, NULL, (proa_range){0, columns}, b->bias);
     proa_absorb_weights(preparation);
-    return proa_finish_weights(preparation, b);
+    return proa_finish_layer(preparation, b);
 }

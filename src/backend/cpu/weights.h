@@ -9,6 +9,8 @@
 proa_packed proa_start_weights(proa_preparation *preparation, int64_t depth, int64_t columns,
                                int64_t run);
 bool proa_finish_weights(proa_preparation *preparation, proa_packed *b);
+/* The same, where the rows of a are elements of the first operand as they are. */
+bool proa_finish_layer(proa_preparation *preparation, proa_packed *b);
 
 /* All of that for the weights and bias of a matmul or a 1x1 convolution, which it absorbs. */
 bool proa_keep_weight_matrix(proa_preparation *preparation, proa_packed *b);

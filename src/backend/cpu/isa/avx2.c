@@ -107,14 +107,19 @@ static inline void order(integers *low, integers *high, bool is_wide) {
     ORDERS_16(set), ORDERS_16((set) + 16), ORDERS_16((set) + 32), ORDERS_16((set) + 48)
 static const uint32_t lane_orders[] = {ORDERS_64(0), ORDERS_64(64), ORDERS_64(128), ORDERS_64(192)};
 
+/* The lanes in order, but with those of a set last. Only the low three bits of each count. */
+static inline integers order_with_last(int set) {
+    return ((int32_t)lane_orders[set] + (integers){0}) >> (integers){0, 4, 8, 12, 16, 20, 24, 28};
+}
+
+#define reordered(a, order) _mm256_permutevar8x32_ps(a, (__m256i)(order))
+
 /* Moves the keys that are above the pivots to the end, and returns how many lanes they fill. */
 #define PARTITION_VECTOR partition_vector
 static inline int partition_vector(integers *keys, integers pivots, bool is_wide) {
     int above = true_lanes(is_wide ? (integers)((wide_integers)*keys > (wide_integers)pivots)
                                    : *keys > pivots);
-    integers places =
-        ((int32_t)lane_orders[above] + (integers){0}) >> (integers){0, 4, 8, 12, 16, 20, 24, 28};
-    *keys = (integers)_mm256_permutevar8x32_epi32((__m256i)*keys, (__m256i)places);
+    *keys = (integers)reordered((vector)*keys, order_with_last(above));
     return __builtin_popcount((unsigned)above);
 }
 

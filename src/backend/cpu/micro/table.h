@@ -22,6 +22,7 @@
 #endif
 #ifdef CROSS
 #include "backend/cpu/micro/crossed.h"
+#include "backend/cpu/micro/skipping.h"
 #endif
 #include "backend/cpu/micro/sort.h"
 
@@ -62,6 +63,8 @@ const proa_isa ISA = {
 #ifdef CROSS
     .gemm_crossed = gemm_crossed,
     .balance_rows = balance_rows,
+    .count_zeros = count_zeros,
+    .gemm_skipping = gemm_skipping,
 #endif
     .depthwise = depthwise,
     .correlate = correlate,
