@@ -1,5 +1,6 @@
-/* Uses the linearity of pointwise convolutions and matrix products: two in a row become one where
- * that is less work, and the mean of a layer's result is taken of its input instead. */
+/* Uses the linearity of convolutions and matrix products: two in a row, or side by side,
+ * become one where that is less work, and the mean of a layer's result is taken of its input
+ * instead. */
 #include "ops/math.h"
 #include "passes/passes.h"
 
@@ -24,6 +25,10 @@ static int64_t outputs_of(const proa_node *layer) {
 
 static int64_t depth_of(const proa_node *layer) {
     return proa_static_count(&layer->operands[1]->type) / outputs_of(layer);
+}
+
+static proa_value *zeros_for_channels(proa_graph *graph, proa_dim *channels) {
+    return proa_add_zeros(graph, &(proa_type){.dtype = PROA_F32, .rank = 1, .dims = {channels}});
 }
 
 /* ---- Two layers in a row ---- */
@@ -66,8 +71,7 @@ static proa_value *merge(proa_graph *graph, proa_node *second, void *unused) {
     proa_dim *channels = proa_dim_constant(&graph->dims, outputs);
     type.dims[second->op == &proa_op_matmul] = channels;
     proa_value *weights = proa_add_zeros(graph, &type);
-    proa_value *bias =
-        proa_add_zeros(graph, &(proa_type){.dtype = PROA_F32, .rank = 1, .dims = {channels}});
+    proa_value *bias = zeros_for_channels(graph, channels);
     if (!bias) return NULL;
     if (second->operand_count > 2)
         memcpy(bias->data, second->operands[2]->data, (size_t)outputs * sizeof(float));
@@ -76,6 +80,59 @@ static proa_value *merge(proa_graph *graph, proa_node *second, void *unused) {
         return NULL;
     return proa_build(graph, first->op, (proa_value *[]){first->operands[0], weights, bias}, 3,
                       &first->attrs);
+}
+
+/* ---- Two convolutions side by side ---- */
+
+/* Finds where one's window lies inside another's, for the same pixel of the same image. */
+static bool find_within(const proa_node *small, const proa_node *large, int64_t corner[2]) {
+    if (!proa_is_dense_layer(small) || !proa_is_dense_layer(large) ||
+        small->operands[0] != large->operands[0] || small->stream != large->stream ||
+        small->results[0]->type.rank != 4 ||
+        !proa_same_shape(&small->results[0]->type, &large->results[0]->type))
+        return false;
+    const proa_window *a = &small->attrs.conv.window, *b = &large->attrs.conv.window;
+    for (int axis = 0; axis < 2; axis++) {
+        if (!proa_dim_is_constant(a->before[axis]) || !proa_dim_is_constant(b->before[axis]) ||
+            a->stride[axis] != b->stride[axis] || a->dilation[axis] != 1 || b->dilation[axis] != 1)
+            return false;
+        corner[axis] = b->before[axis]->number - a->before[axis]->number;
+        if (corner[axis] < 0 || corner[axis] + a->size[axis] > b->size[axis]) return false;
+    }
+    return true;
+}
+
+static void add_filter(const proa_node *conv, const int64_t corner[2], const int64_t size[2],
+                       float *filter, float *bias) {
+    const int64_t *own = conv->attrs.conv.window.size;
+    const float *from = conv->operands[1]->data;
+    int64_t planes = proa_static_count(&conv->operands[1]->type) / own[0] / own[1];
+    for (int64_t plane = 0; plane < planes; plane++)
+        for (int64_t y = 0; y < own[0]; y++)
+            for (int64_t x = 0; x < own[1]; x++)
+                filter[(plane * size[0] + corner[0] + y) * size[1] + corner[1] + x] += *from++;
+    for (int64_t i = 0; conv->operand_count > 2 && i < outputs_of(conv); i++)
+        bias[i] += ((const float *)conv->operands[2]->data)[i];
+}
+
+static proa_value *merge_branches(proa_graph *graph, proa_node *node, void *unused) {
+    (void)unused;
+    const proa_value *sum = node->results[0];
+    for (int i = 0; i < 2 && proa_made_by(sum, PROA_ADD); i++) {
+        const proa_node *small = proa_private_producer(proa_operand_of(sum, i), &proa_op_conv);
+        const proa_node *large = proa_private_producer(proa_operand_of(sum, !i), &proa_op_conv);
+        int64_t corner[2];
+        if (small == large || !find_within(small, large, corner)) continue;
+        proa_value *filter = proa_add_zeros(graph, &large->operands[1]->type);
+        proa_value *bias = zeros_for_channels(graph, sum->type.dims[1]);
+        if (!bias) return NULL;
+        const int64_t *size = large->attrs.conv.window.size;
+        add_filter(large, (int64_t[]){0, 0}, size, filter->data, bias->data);
+        add_filter(small, corner, size, filter->data, bias->data);
+        return proa_build(graph, large->op, (proa_value *[]){large->operands[0], filter, bias}, 3,
+                          &large->attrs);
+    }
+    return NULL;
 }
 
 /* ---- Squeeze and excitation ---- */
@@ -134,6 +191,7 @@ static proa_value *move(proa_graph *graph, proa_node *node, void *unused) {
 }
 
 void proa_move_linear_ops(proa_graph *graph) {
+    proa_rewrite(graph, merge_branches, NULL);
     proa_rewrite(graph, merge, NULL);
     proa_rewrite(graph, move, NULL);
 }

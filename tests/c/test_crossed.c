@@ -11,12 +11,17 @@ static const span point[] = {{.size = 1}, {.size = 1}};
 
 /* AVX2's loop is right on any CPU that has AVX2, though only some are given it. This counts its
  * calls. */
-static atomic_int crossings;
+static atomic_int crossings, rows_skipping;
 
 #ifdef __x86_64__
 static void count_and_cross(const proa_gemm *gemm) {
     crossings++;
     proa_isa_avx2.gemm_crossed(gemm);
+}
+
+static void count_and_skip(const proa_narrowing *narrowing, const proa_gemm *gemm) {
+    rows_skipping += (int)gemm->rows;
+    proa_isa_avx2.gemm_skipping(narrowing, gemm);
 }
 #endif
 
@@ -28,6 +33,7 @@ static const proa_device *crossing_device(void) {
         isa = *(const proa_isa *)device->context;
         if (!isa.balance_rows) continue;
         isa.gemm_crossed = count_and_cross;
+        isa.gemm_skipping = count_and_skip;
         crossing = *device;
         crossing.context = &isa;
         return &crossing;
@@ -40,7 +46,7 @@ static const proa_device *crossing_device(void) {
 
 /* Returns whether the run crossed anything. */
 static bool run_counting(trial *t, int threads) {
-    crossings = 0;
+    crossings = rows_skipping = 0;
     trial_run(t, threads);
     return crossings;
 }
@@ -71,6 +77,40 @@ TEST(random_layers) {
         trial *wanted = trial_of_reference(&r), *one = trial_compile(&r, device, NULL),
               *several = trial_compile(&r, device, NULL);
         assert_true(run_counting(one, 1) && run_counting(several, 3));
+        expect_same_outputs(one, wanted, 3e-6);
+        expect_same_outputs(several, one, 0);
+        trial_free(several);
+        trial_free(one);
+        trial_free(wanted);
+    }
+}
+
+/* Each pixel has its own share of zeros, from none to all. */
+static void build_rectified(net *n, const void *row, int seed) {
+    (void)row;
+    proa_graph *graph = n->graph;
+    int64_t inputs = seed == 0 ? 800 : random_int(&n->rng, 160, 200), width = seed == 1 ? 75 : 7;
+    proa_value *x = net_operand(n, net_type(n, SHAPE(2, inputs, 3, width), 2), CHANNELS_LAST);
+    proa_value *shifts = net_operand(n, net_type(n, SHAPE(1, 1, 3, width), 15), PLANAR);
+    x = proa_binary(graph, PROA_ADD, x, proa_affine(graph, shifts, 1.2, 0));
+    span window[] = {{.size = 1}, {seed % 3 == 2 ? 2 : 1, .before = seed % 3 == 2}};
+    x = net_conv(n, &proa_op_conv, proa_clamp(graph, x, 0, INFINITY), 16 * (10 + seed % 4), 1,
+                 window);
+    if (seed & 1) x = proa_binary(graph, PROA_MULTIPLY, x, net_operand(n, x->type, CHANNELS_LAST));
+    if (seed & 2) x = proa_binary(graph, PROA_ADD, x, net_operand(n, x->type, SLICED));
+    if (seed & 4) x = proa_unary(graph, PROA_HARDSWISH, x);
+    if (seed & 8) x = proa_binary(graph, PROA_ADD, x, net_operand(n, x->type, CHANNELS_LAST));
+    net_nested_output(n, x, 1);
+}
+
+TEST(rows_that_are_mostly_zeros_skip_them) {
+    for (int seed = 0; seed < 16; seed++) {
+        set_case("seed %d", seed);
+        recipe r = {build_rectified, NULL, seed, .is_dynamic = true, .has_reals = true};
+        const proa_device *device = crossing_device();
+        trial *wanted = trial_of_reference(&r), *one = trial_compile(&r, device, NULL),
+              *several = trial_compile(&r, device, NULL);
+        assert_true(run_counting(one, 1) && rows_skipping && run_counting(several, 3));
         expect_same_outputs(one, wanted, 3e-6);
         expect_same_outputs(several, one, 0);
         trial_free(several);
@@ -171,6 +211,7 @@ TEST(bands_change_no_bit) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_layers),
+        cmocka_unit_test(rows_that_are_mostly_zeros_skip_them),
         cmocka_unit_test(the_small_are_as_accurate_as_the_large),
         cmocka_unit_test(bands_change_no_bit),
     };

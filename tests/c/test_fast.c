@@ -25,9 +25,9 @@ static bool has_same_bits(const trial *a, const trial *b) {
 
 static void build_layer(net *n, const void *row, int variant) {
     (void)row;
-    int64_t inputs = random_int(&n->rng, 60, variant % 4 ? 100 : 900);
-    int64_t outputs = random_int(&n->rng, 60, 130), size = variant % 4,
-            stride = 1 + variant / 4 % 2;
+    int64_t inputs = random_int(&n->rng, 60, variant % 4 ? 100 : 900),
+            size = variant == 17 ? 5 : variant % 4;
+    int64_t outputs = random_int(&n->rng, 60, 130), stride = 1 + variant / 4 % 2;
     span window[] = {{size, stride, .before = size / 2}, {size, stride, .after = size / 2}};
     proa_type type = net_type(n, SHAPE(2, inputs, 5, random_int(&n->rng, 3, 9)), 1U << 1);
     proa_value *x = net_operand(n, type, variant % 3 ? CHANNELS_LAST : SLICED);
@@ -49,7 +49,7 @@ static void expect_eleven_bits(const proa_device *cpu) {
         trial *wanted = trial_compile(&r, cpu, NULL);
         trial_run(wanted, 1);
         trial *one = run_fast(&r, cpu, &fast, 1), *three = run_fast(&r, cpu, &fast, 3);
-        bool is_winograd = strcmp(one->plan.steps->kernel->name, "winograd") == 0;
+        bool is_winograd = strstr(one->plan.steps->kernel->name, "winograd");
         expect_same_outputs(one, wanted, is_winograd ? 1e-2 : 1e-3);
         EXPECT(has_same_bits(one, three), "threads change the result of %s",
                one->plan.steps->kernel->name);

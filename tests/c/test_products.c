@@ -203,6 +203,9 @@ TEST(depthwise_conv) {
         {"5x5", SIZES(1, 16, 4, 8), 16, 16, {SAME(5, 1), SAME(5, 1)}},
         {"5x5, strides 1 and 2", SIZES(1, 21, 3, 17), 21, 21, {SAME(5, 1), SAME(5, 2)}},
         {"7x7", SIZES(1, 17, 2, 7), 17, 17, {SAME(7, 1), SAME(7, 1)}},
+        {"wider than is unrolled", SIZES(1, 19, 3, 11), 19, 19, {SAME(3, 1), SAME(11, 1)}},
+        {"pixels that crowd the cache", SIZES(1, 256, 3, 35), 256, 256, {SAME(5, 1), SAME(5, 1)}},
+        {"those, and padding alone", SIZES(1, 256, 1, 2), 256, 256, {SAME(5, 1), {5, 1, 1, 0, 42}}},
         {"many tiles", SIZES(1, 17, 18, 66), 17, 17, {VALID(1, 1), SAME(3, 1)}},
         {"channels shared by threads", SIZES(1, 1000, 1, 9), 1000, 1000, {SAME(3, 1), SAME(3, 1)}},
         {"one channel", SIZES(2, 1, 6, 6), 1, 1, {SAME(3, 1), SAME(3, 1)}},
@@ -238,14 +241,35 @@ TEST(winograd_conv) {
     try_convs(cases, PROA_COUNT(cases), &proa_cpu_winograd, 1e-4);
 }
 
-TEST(line_winograd_conv) {
+TEST(long_winograd_conv) {
     static const conv_case cases[] = {
         {"three taps", SIZES(2, 33, 19), 35, 1, {SAME(3, 1)}},
         {"five taps, dilated", SIZES(1, 32, 101), 32, 1, {{5, 1, 6, 12, 12}}},
         {"two groups, in several tasks", SIZES(1, 32, 420), 32, 1, {{7, 1, 5, 40, 0}}},
         {"a last group of five, on rows", SIZES(1, 32, 2, 25), 32, 1, {VALID(1, 1), VALID(9, 1)}},
     };
-    try_convs(cases, PROA_COUNT(cases), &proa_cpu_line_winograd, 1e-4);
+    try_convs(cases, PROA_COUNT(cases), &proa_cpu_long_winograd, 1e-4);
+}
+
+static void build_bare_conv(net *n, const void *row, int variant) {
+    (void)variant;
+    const conv_case *c = row;
+    proa_value *x = net_operand(n, net_type(n, c->x, 1U << 1), SLICED);
+    x = net_conv(n, &proa_op_conv, x, c->outputs, c->groups, c->spans);
+    net_nested_output(n, proa_unary(n->graph, PROA_SWISH, x), 1);
+}
+
+TEST(square_winograd_conv) {
+    static const conv_case cases[] = {
+        {"5x5, in several tasks", SIZES(1, 32, 5, 50), 33, 1, {SAME(5, 1), SAME(5, 1)}},
+        {"7x7, padded unevenly", SIZES(2, 35, 3, 4), 32, 1, {{7, 1, 1, 8, 0}, {7, 1, 1, 2, 5}}},
+        {"9x9", SIZES(1, 32, 6, 5), 32, 1, {SAME(9, 1), SAME(9, 1)}},
+    };
+    for (int i = 0; i < PROA_COUNT(cases); i++) {
+        set_case("%s", cases[i].name);
+        recipe r = {build_bare_conv, &cases[i], i, .is_dynamic = true, .has_reals = true};
+        expect_kernel_agrees(&r, &proa_cpu_long_winograd, 2e-5);
+    }
 }
 
 /* ---- Matrix products ---- */
@@ -320,11 +344,17 @@ TEST(matmul_at_every_edge) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(pointwise_conv),       cmocka_unit_test(window_conv),
-        cmocka_unit_test(transposed_conv),      cmocka_unit_test(depthwise_conv),
-        cmocka_unit_test(winograd_conv),        cmocka_unit_test(line_winograd_conv),
-        cmocka_unit_test(matmul_by_weights),    cmocka_unit_test(matmul_of_activations),
-        cmocka_unit_test(matmul_at_every_edge), cmocka_unit_test(transposed_depthwise_conv),
+        cmocka_unit_test(pointwise_conv),
+        cmocka_unit_test(window_conv),
+        cmocka_unit_test(transposed_conv),
+        cmocka_unit_test(depthwise_conv),
+        cmocka_unit_test(winograd_conv),
+        cmocka_unit_test(long_winograd_conv),
+        cmocka_unit_test(square_winograd_conv),
+        cmocka_unit_test(matmul_by_weights),
+        cmocka_unit_test(matmul_of_activations),
+        cmocka_unit_test(matmul_at_every_edge),
+        cmocka_unit_test(transposed_depthwise_conv),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -20,6 +20,14 @@ static void expect_graph(const recipe *r, const char *last_pass, const char *lab
     trial_free(t);
 }
 
+static void expect_same_as_reference(const recipe *r, const proa_device *device, double tolerance) {
+    trial *wanted = trial_of_reference(r), *got = trial_compile(r, device, NULL);
+    trial_run(got, 1);
+    expect_same_outputs(got, wanted, tolerance);
+    trial_free(got);
+    trial_free(wanted);
+}
+
 /* ---- A convolution of upsampled levels ---- */
 
 static void build_levels(net *n, const void *row, int seed) {
@@ -55,11 +63,7 @@ TEST(levels) {
         recipe r = {build_levels, NULL, seed, seed / 4 % 2, .has_reals = true};
         expect_kernel_agrees(&r, &proa_cpu_pyramid, 2e-5);
         if (seed % 4 > 1 && seed > 4) continue;
-        trial *wanted = trial_of_reference(&r), *got = trial_compile(&r, reference_device(), NULL);
-        trial_run(got, 1);
-        expect_same_outputs(got, wanted, 1e-6);
-        trial_free(got);
-        trial_free(wanted);
+        expect_same_as_reference(&r, reference_device(), 1e-6);
     }
 }
 
@@ -98,11 +102,7 @@ TEST(sums_of_levels) {
         recipe r = {build_sum_of_levels, NULL, seed, seed % 4 || seed >= 16, .has_reals = true};
         expect_kernel_agrees(&r, &proa_cpu_pyramid, 2e-5);
         if (seed % 5) continue;
-        trial *wanted = trial_of_reference(&r), *got = trial_compile(&r, reference_device(), NULL);
-        trial_run(got, 1);
-        expect_same_outputs(got, wanted, 2e-6);
-        trial_free(got);
-        trial_free(wanted);
+        expect_same_as_reference(&r, reference_device(), 2e-6);
     }
 }
 
@@ -170,11 +170,35 @@ TEST(pairs_merge_where_that_is_less_work) {
         set_case("pair %d, seed %d", i / 6, i);
         recipe r = {build_pair, &pairs[i / 6], i};
         expect_graph(&r, "move_linear", pairs[i / 6].labels);
-        trial *wanted = trial_of_reference(&r), *got = trial_compile(&r, best_device(), NULL);
-        trial_run(got, 1);
-        expect_same_outputs(got, wanted, 0);
-        trial_free(got);
-        trial_free(wanted);
+        expect_same_as_reference(&r, best_device(), 0);
+    }
+}
+
+typedef struct branches {
+    span first[2], second[2];
+    const char *labels;
+} branches;
+
+static void build_branches(net *n, const void *row, int seed) {
+    const branches *b = row;
+    proa_value *x = net_input(n, SHAPE(2, 3, 7, 9));
+    proa_value *y[] = {conv(n, x, 5, b->first), conv(n, x, 5, b->second)};
+    net_output(n, proa_binary(n->graph, PROA_ADD, y[seed % 2], y[!(seed % 2)]));
+}
+
+TEST(branches_merge_where_one_window_holds_the_other) {
+    static const branches cases[] = {
+        {{{5, 1, 1, 2, 2}, {5, 1, 1, 2, 2}}, {{5, 1, 1, 2, 2}, {.size = 1}}, "conv"},
+        {{{3, 2, 1, 1, 1}, {4, 2, 1, 0, 3}}, {{1, 2}, {2, 2, 1, 0, 1}}, "conv"},
+        {{{3, 1, 1, 1, 1}, {.size = 1}}, {{.size = 1}, {3, 1, 1, 1, 1}}, "conv conv add"},
+        {{{3, 1, 1, 2, 0}, {.size = 1}}, {{2, 1, 1, 0, 1}, {.size = 1}}, "conv conv add"},
+        {{{3, 1, 2, 2, 2}, {.size = 1}}, {{3, 1, 1, 1, 1}, {.size = 1}}, "conv conv add"},
+    };
+    for (int i = 0; i < 4 * PROA_COUNT(cases); i++) {
+        set_case("case %d, seed %d", i / 4, i);
+        recipe r = {build_branches, &cases[i / 4], i};
+        expect_graph(&r, "move_linear", cases[i / 4].labels);
+        expect_same_as_reference(&r, best_device(), 0);
     }
 }
 
@@ -221,11 +245,7 @@ TEST(dead_channels_go_only_if_nothing_can_tell) {
         const proa_node *last = t->net.graph->body.outputs->value->producer;
         assert_int_equal(proa_static_count(&last->operands[1]->type), 3 * decays[i / 2].kept);
         trial_free(t);
-        trial *wanted = trial_of_reference(&r), *got = trial_compile(&r, best_device(), NULL);
-        trial_run(got, 1);
-        expect_same_outputs(got, wanted, 1e-6);
-        trial_free(got);
-        trial_free(wanted);
+        expect_same_as_reference(&r, best_device(), 1e-6);
     }
 }
 
@@ -267,6 +287,7 @@ int main(void) {
         cmocka_unit_test(sums_of_levels),
         cmocka_unit_test(what_is_not_finite_spreads_over_patches_and_no_further),
         cmocka_unit_test(pairs_merge_where_that_is_less_work),
+        cmocka_unit_test(branches_merge_where_one_window_holds_the_other),
         cmocka_unit_test(dead_channels_go_only_if_nothing_can_tell),
         cmocka_unit_test(a_lateral_layer_is_one_pass),
     };

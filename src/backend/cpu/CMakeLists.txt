@@ -1,6 +1,6 @@
 target_sources(proa_core PRIVATE
   attention.c blocks.c copy.c conv.c cpu.c depthwise.c epilogue.c gather.c grid.c image.c isa/baseline.c
-  line_winograd.c map.c matmul.c points.c pool.c product.c recur.c reduce.c sample.c scan.c sort.c
+  long_winograd.c map.c matmul.c points.c pool.c product.c recur.c reduce.c sample.c scan.c sort.c
   likeliest.c quicksort.c narrow.c slabs.c weights.c crossed.c sparse.c suppress.c totals.c winograd.c work.c
   depthwise_transpose.c filter_grad.c pool_grad.c)
 

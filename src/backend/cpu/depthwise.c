@@ -8,6 +8,10 @@
 
 enum { CHANNEL_BLOCK = 64, TILE_WIDTH = 64, TILE_HEIGHT = 16, COLD_ELEMENTS = 1 << 20 };
 
+/* Pixels that are a large power of two apart compete for a few sets of the first-level cache. A
+ * large window is then first copied, with an odd number of lines to each pixel. */
+enum { STAGED_PIXEL = CHANNEL_BLOCK + PROA_CACHE_LINE / sizeof(float), WAY_BYTES = 4096, WAYS = 8 };
+
 typedef struct prepared {
     proa_epilogue epilogue;
     float *weights; /* NULL if each run packs its own */
@@ -23,6 +27,8 @@ typedef struct job {
     proa_tiling tiling;
     int64_t tile_count;
     proa_scratch scratch;
+    bool is_staged;
+    size_t stage_at;
 } job;
 
 static int64_t pitch_for(const job *j, int64_t columns) {
@@ -51,6 +57,15 @@ static void pack(const proa_node *node, const proa_launch *launch, float *to) {
     }
 }
 
+static bool crowds_the_cache(const job *j) {
+    int64_t bytes = j->x.strides[1] * (int64_t)sizeof(float);
+    int64_t sets = WAY_BYTES / proa_limit(bytes & -bytes, PROA_CACHE_LINE, WAY_BYTES);
+    int64_t lines = j->window.size[0] * pitch_for(j, 1);
+    return j->window.size[0] * j->window.size[1] >=
+               25 * j->window.stride[0] * j->window.stride[1] &&
+           j->window.dilation[0] * j->window.dilation[1] == 1 && lines > sets * WAYS;
+}
+
 static void plan(job *j, const proa_launch *launch) {
     j->launch = launch;
     j->x = proa_image_of(launch->operands);
@@ -63,18 +78,59 @@ static void plan(job *j, const proa_launch *launch) {
     int threads =
         proa_threads_for(launch, (double)proa_array_count(launch->results) * (taps + 8) / 12);
     proa_tiling *t = &j->tiling;
+    j->is_staged = crowds_the_cache(j);
     t->batch = j->y.batch;
     t->rows = proa_cut_at_most(j->y.size[0], 1, TILE_HEIGHT);
-    t->columns = proa_cut_at_most(j->y.size[1], PROA_DEPTHWISE_TILE, TILE_WIDTH);
+    t->columns = proa_cut_at_most(j->y.size[1], PROA_DEPTHWISE_TILE, TILE_WIDTH >> j->is_staged);
     t->parts = proa_cut_at_most(j->y.channels, CHANNEL_BLOCK, j->y.channels);
     j->tile_count = proa_finish_tiling(t, threads, false);
     j->scratch = (proa_scratch){.threads = threads};
     j->weights = ((const prepared *)launch->state)->weights;
     if (!j->weights) proa_reserve(&j->scratch.shared, 1, weights_size(launch->node));
-    proa_reserve(&j->scratch.per_seat,
-                 proa_reach(&j->window, 0, proa_longest_piece(&t->rows)) *
-                     pitch_for(j, proa_longest_piece(&t->columns)),
-                 sizeof(float *));
+    int64_t pixels = proa_reach(&j->window, 0, proa_longest_piece(&t->rows)) *
+                     pitch_for(j, proa_longest_piece(&t->columns));
+    proa_reserve(&j->scratch.per_seat, pixels, sizeof(float *));
+    j->stage_at =
+        proa_reserve(&j->scratch.per_seat, j->is_staged ? pixels : 0, STAGED_PIXEL * sizeof(float));
+}
+
+/* Goes over a window a block of channels at a time, each from a copy. */
+static void stage_blocks(const job *j, const proa_tile *window, proa_depthwise d, int seat) {
+    const prepared *s = j->launch->state;
+    const proa_isa *isa = proa_isa_of(j->launch->node);
+    proa_range rows = proa_inside(window->rows, j->x.size[0]);
+    proa_range columns = proa_inside(window->columns, j->x.size[1]);
+    proa_image copy = {proa_seat_scratch(j->launch, &j->scratch, seat, j->stage_at),
+                       .size = {rows.count, columns.count},
+                       .strides = {columns.count * STAGED_PIXEL, STAGED_PIXEL}};
+    proa_point_at_pixels(&copy, 0,
+                         (proa_range){window->rows.first - rows.first, window->rows.count},
+                         (proa_range){window->columns.first - columns.first, d.pitch}, s->zeros,
+                         proa_seat_scratch(j->launch, &j->scratch, seat, 0));
+    float *y = d.y;
+    int64_t end = window->parts.first + window->parts.count;
+    for (int64_t first = window->parts.first; first < end; first += CHANNEL_BLOCK) {
+        d.end_channel = proa_min(CHANNEL_BLOCK, end - first);
+        for (int64_t row = 0; row < rows.count && columns.count; row++)
+            isa->copy_rows(columns.count, d.end_channel,
+                           proa_pixel(&j->x, window->n, rows.first + row, columns.first) + first,
+                           j->x.strides[1], proa_pixel(&copy, 0, row, 0), STAGED_PIXEL);
+        d.weights = j->weights + first * (d.size[0] * d.size[1] + 1);
+        d.y = y + first;
+        isa->depthwise(&d);
+    }
+}
+
+static void read_in_place(const job *j, const proa_tile *window, proa_depthwise d, int seat) {
+    const prepared *s = j->launch->state;
+    proa_point_at_pixels(&j->x, window->n, window->rows, window->columns, s->zeros,
+                         proa_seat_scratch(j->launch, &j->scratch, seat, 0));
+    int64_t end = window->parts.first + window->parts.count;
+    for (d.first_channel = window->parts.first; d.first_channel < end;
+         d.first_channel = d.end_channel) {
+        d.end_channel = proa_min(d.first_channel + CHANNEL_BLOCK, end);
+        proa_isa_of(j->launch->node)->depthwise(&d);
+    }
 }
 
 static void task(void *user, int64_t index, int seat) {
@@ -99,15 +155,10 @@ static void task(void *user, int64_t index, int seat) {
                         .y_strides = {j->y.strides[0], j->y.strides[1]},
                         .activation = &s->epilogue.activation,
                         .is_cold = proa_array_count(j->launch->operands) > COLD_ELEMENTS};
-    proa_point_at_pixels(&j->x, tile.n, rows,
-                         (proa_range){tile.columns.first * w->stride[1] - w->before[1], d.pitch},
-                         s->zeros, pixels);
-    int64_t end = tile.parts.first + tile.parts.count;
-    for (d.first_channel = tile.parts.first; d.first_channel < end;
-         d.first_channel = d.end_channel) {
-        d.end_channel = proa_min(d.first_channel + CHANNEL_BLOCK, end);
-        isa->depthwise(&d);
-    }
+    proa_tile window = tile;
+    window.rows = rows;
+    window.columns = (proa_range){tile.columns.first * w->stride[1] - w->before[1], d.pitch};
+    (j->is_staged ? stage_blocks : read_in_place)(j, &window, d, seat);
     proa_run_tail_on(isa, &s->epilogue, &j->grid, &j->y, tile.n, tile.rows, tile.columns,
                      tile.parts);
 }

@@ -8,7 +8,7 @@
 #define PROA_CPU_KERNELS(X)                                                                        \
     X(map) X(copy) X(concat) X(pad) X(put_spans) X(gather) X(scatter) X(argsort) X(sort)           \
     X(matmul) X(packed_matmul) X(pointwise) X(attention) X(recur) X(sparse_matmul)                 \
-    X(conv) X(conv_transpose) X(depthwise) X(winograd) X(pyramid) X(line_winograd)                            \
+    X(conv) X(conv_transpose) X(depthwise) X(winograd) X(pyramid) X(long_winograd)                            \
     X(filter_grad) X(depthwise_filter_grad) X(depthwise_transpose) X(pool_grad)                    \
     X(adaptive_pool_grad)                                                                          \
     X(pool) X(adaptive_pool) X(resize) X(resample) X(sample) X(roi_align) X(suppress) X(fade)      \

@@ -66,7 +66,8 @@ static void plan(job *j, const proa_launch *launch) {
     int64_t longest = packs ? PROA_MOST_ROWS : proa_limit(cached * 3 / 16, 72, PROA_MOST_ROWS);
     j->rows =
         proa_cut_rows(&j->b, rows, PROA_ROW_GRANULE, proa_round_up(longest, PROA_ROW_GRANULE));
-    j->panels = packs ? proa_cut_at_most(proa_panel_count(&j->b), 1, cached / 4 / isa->panel) : proa_cut_panels(&j->b);
+    j->panels = packs ? proa_cut_at_most(proa_panel_count(&j->b), 1, cached / 4 / isa->panel)
+                      : proa_cut_panels(&j->b);
     /* Each thread reads all of whichever side is not cut, so that should be the smaller. */
     if (j->grid.rows > j->b.columns)
         proa_cut_for_threads(&j->rows, j->batches * j->panels.pieces, threads);

@@ -18,7 +18,8 @@ proa_point_filters *proa_prepare_points(proa_preparation *p, int count, const in
     proa_point_filters *f = proa_store_allocate(p->store, sizeof *f);
     if (!(p->state = f)) return NULL;
     for (int point = 0; point < count; point++) f->depth = proa_max(f->depth, depths[point]);
-    if (!(f->zeros = proa_store_allocate(p->store, (size_t)f->depth * sizeof(float))) ||
+    if (!(f->zeros =
+              proa_store_allocate(p->store, (size_t)proa_max(f->depth, padded) * sizeof(float))) ||
         !(f->bias = proa_store_allocate(p->store, (size_t)padded * sizeof(float))))
         return NULL;
     bool is_constant = p->node->operands[1]->data;
@@ -101,16 +102,19 @@ proa_points proa_points_of(const proa_launch *launch, const proa_point_memory *m
 }
 
 void proa_multiply_points(const proa_launch *launch, const proa_point_memory *m,
-                          const proa_points *points, int64_t patches, proa_range panels) {
+                          const proa_points *points, const int64_t patches[2], int64_t pitch,
+                          proa_range panels) {
     const proa_point_filters *f = m->filters;
     proa_product product;
     proa_start_product(&product, launch->scratch, NULL);
-    product.rows = patches;
-    for (int point = 0; point < f->count; point++) {
-        for (int64_t i = 0; i < patches; i++) {
-            product.a[i] = points->image + point * m->strides[0] + i * m->widths[0];
-            product.c[i] = points->products + point * m->strides[1] + i * m->widths[1];
+    for (int64_t row = 0; row < patches[0]; row++)
+        for (int64_t column = 0; column < patches[1]; column++, product.rows++) {
+            product.a[product.rows] = points->image + (row * pitch + column) * m->widths[0];
+            product.c[product.rows] = points->products + product.rows * m->widths[1];
         }
+    for (int point = 0; point < f->count; point++) {
+        for (int64_t i = 0; point && i < product.rows; i++)
+            product.a[i] += m->strides[0], product.c[i] += m->strides[1];
         proa_multiply(&product, &f->at[point], panels);
     }
 }

@@ -6,11 +6,13 @@
 #include "backend/cpu/image.h"
 #include "backend/cpu/weights.h"
 
+enum { PROA_MOST_POINTS = PROA_LINE_POINTS * PROA_LINE_POINTS };
+
 typedef struct proa_point_filters {
     proa_epilogue epilogue;
     int count;
     int64_t depth; /* of the deepest point */
-    proa_packed at[PROA_WINOGRAD_POINTS];
+    proa_packed at[PROA_MOST_POINTS];
     float *bias, *zeros;
 } proa_point_filters;
 
@@ -56,7 +58,9 @@ typedef struct proa_points {
 } proa_points;
 
 proa_points proa_points_of(const proa_launch *launch, const proa_point_memory *memory, int seat);
+/* The patches are {rows, columns}, and rows of the image's are `pitch` patches apart. */
 void proa_multiply_points(const proa_launch *launch, const proa_point_memory *memory,
-                          const proa_points *points, int64_t patches, proa_range panels);
+                          const proa_points *points, const int64_t patches[2], int64_t pitch,
+                          proa_range panels);
 
 #endif

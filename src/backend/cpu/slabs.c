@@ -29,8 +29,9 @@ static void look_ahead(const proa_product *p, proa_range rows, const proa_packed
 }
 
 /* Not inlined, so that its buffers and those of gemm_skipping are not on the stack together. */
-static __attribute__((noinline)) void multiply_slab(const proa_product *p, const proa_packed *b, int64_t index,
-                          proa_narrowing narrowing, proa_range panels) {
+static __attribute__((noinline)) void multiply_slab(const proa_product *p, const proa_packed *b,
+                                                    int64_t index, proa_narrowing narrowing,
+                                                    proa_range panels) {
     const proa_slabs *r = b->slabs;
     const proa_slab *s = &r->at[index];
     _Alignas(PROA_CACHE_LINE) float buffer[BUFFER_WORDS];
@@ -95,7 +96,8 @@ static void multiply_around_zeros(const proa_product *p, const proa_packed *b, i
         parts[i].column = p->column;
     }
     for (int64_t row = 0; row < p->rows; row++)
-        append_row(b->isa->count_zeros(narrowing, p->a[row]) >= fewest_zeros ? sparse : dense, p, row);
+        append_row(b->isa->count_zeros(narrowing, p->a[row]) >= fewest_zeros ? sparse : dense, p,
+                   row);
     if (dense->rows) multiply_slab(dense, b, index, *narrowing, panels);
 
     proa_range columns = proa_panel_columns(b, panels);
@@ -123,7 +125,8 @@ void proa_multiply_slabs(const proa_product *product, const proa_packed *b, proa
     proa_run_of_row runs[PROA_LONGEST_NARROW_ROW];
     for (int64_t i = 0; i < r->count; i++) {
         proa_range rows = r->at[i].rows;
-        proa_narrowing narrowing = {runs, find_runs(product->offsets + rows.first, rows.count, runs),
+        proa_narrowing narrowing = {runs,
+                                    find_runs(product->offsets + rows.first, rows.count, runs),
                                     r->row_scales + rows.first, r->is_exact,
                                     .words = r->at[i].words - (r->form != PROA_CROSSED)};
         if (b->expects_zeros)

@@ -200,7 +200,8 @@ static bool is_rectified(const proa_value *x, int steps) {
     if (!node) return false;
     const proa_instruction *last = node->chain ? &node->chain->code[node->chain->length - 1] : NULL;
     if (last) return last->primitive == PROA_CLAMP && last->alpha == 0;
-    return steps && node->op->only_moves && is_rectified(node->operands[node->operand_count - 1], steps - 1);
+    return steps && node->op->only_moves &&
+           is_rectified(node->operands[node->operand_count - 1], steps - 1);
 }
 
 bool proa_finish_layer(proa_preparation *preparation, proa_packed *b) {

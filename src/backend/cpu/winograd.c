@@ -232,7 +232,7 @@ static void task(void *user, int64_t index, int seat) {
         }
     }
 
-    proa_multiply_points(j->launch, m, &points, patches.count, panels);
+    proa_multiply_points(j->launch, m, &points, (int64_t[]){1, patches.count}, 0, panels);
 
     proa_from_points *from_points =
         j->launch->node->attrs.conv.is_exact ? isa->exact_winograd_out : isa->winograd_out;

@@ -1,6 +1,6 @@
 /* Depthwise convolution: one vector of channels, along a tile of a row. */
 
-enum { TILE = PROA_DEPTHWISE_TILE, WIDEST_UNROLLED = 7 };
+enum { TILE = PROA_DEPTHWISE_TILE, WIDEST_UNROLLED = 7, WIDER };
 
 /* One row of the window. Each pixel is loaded once, for all the taps that read it. */
 PROA_INLINE void add_unrolled_taps(vector *sums, const float *const *pixels, int64_t channel,
@@ -18,6 +18,14 @@ PROA_INLINE void add_unrolled_taps(vector *sums, const float *const *pixels, int
             if (t >= 0 && t < size) sums[out] = fused(x, taps[t], sums[out]);
         }
     }
+}
+
+PROA_INLINE void add_many_taps(vector *sums, const float *const *pixels, int64_t channel,
+                               const float *weights, int64_t count) {
+    int64_t t = 0;
+    for (; t + 4 <= count; t += 4)
+        add_unrolled_taps(sums, pixels + t, channel, weights + t * LANES, 4, 1);
+    for (; t < count; t++) add_unrolled_taps(sums, pixels + t, channel, weights + t * LANES, 1, 1);
 }
 
 PROA_INLINE void add_any_taps(vector *sums, const float *const *pixels, int64_t channel,
@@ -42,7 +50,9 @@ PROA_INLINE void depthwise_tile(const proa_depthwise *d, const float *const *pix
     weights += (1 + rows[0] * d->size[1]) * LANES;
     for (int64_t row = rows[0]; row < rows[1]; row++, weights += d->size[1] * LANES) {
         const float *const *line = pixels + row * d->dilation[0] * d->pitch;
-        if (size)
+        if (size == WIDER)
+            add_many_taps(sums, line, channel, weights, d->size[1]);
+        else if (size)
             add_unrolled_taps(sums, line, channel, weights, size, stride);
         else
             add_any_taps(sums, line, channel, weights, d);
@@ -108,6 +118,8 @@ static void depthwise(const proa_depthwise *d) {
         depthwise_channels(d, first, whole, 5, 2);
     else if (size == 7 && stride == 1)
         depthwise_channels(d, first, whole, 7, 1);
+    else if (size >= WIDER && stride == 1)
+        depthwise_channels(d, first, whole, WIDER, 1);
     else
         whole = first;
     if (whole < d->end_channel) depthwise_channels(d, whole, d->end_channel, 0, 0);

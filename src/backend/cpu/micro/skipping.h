@@ -40,7 +40,8 @@ static int64_t list_rows(const proa_narrowing *n, int64_t count, const float *co
             int zeros = true_lanes(some == 0);
             integers order = order_with_last(zeros);
             store(list->elements + listed, reordered(some * load(n->factors + k), order));
-            integers places = ((order & (LANES - 1)) + (int32_t)k) * (int)sizeof(float[PANEL_WIDTH]);
+            integers places =
+                ((order & (LANES - 1)) + (int32_t)k) * (int)sizeof(float[PANEL_WIDTH]);
             memcpy(list->places + listed, &places, sizeof places);
             listed += LANES - __builtin_popcount((unsigned)zeros);
         }
