@@ -7,6 +7,7 @@
 
 enum { LANES = 8, PANEL = 2 * LANES }; /* of AVX2, which alone has the loop */
 enum { FEWEST_ROWS = 16 };             /* with fewer, the time goes on fetching b */
+enum { FEWEST_COLUMNS = 72 };          /* and with fewer of these, on fetching a */
 
 bool proa_is_worth_crossing(const proa_node *node, int64_t depth, int64_t columns) {
     const proa_type *y = &node->results[0]->type;
@@ -17,7 +18,7 @@ bool proa_is_worth_crossing(const proa_node *node, int64_t depth, int64_t column
     int64_t crossed = proa_round_up(depth, LANES) * (width + width % PANEL / 2) / 20 +
                       depth * 5 / 8 + width / 4 + 25;
     return proa_isa_of(node)->gemm_crossed && elements >= FEWEST_ROWS * (double)columns &&
-           crossed < plain;
+           width >= FEWEST_COLUMNS && crossed < plain;
 }
 
 static float nearest_power_of_two(float size) {

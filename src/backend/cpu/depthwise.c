@@ -63,7 +63,7 @@ static bool crowds_the_cache(const job *j) {
     int64_t lines = j->window.size[0] * pitch_for(j, 1);
     return j->window.size[0] * j->window.size[1] >=
                25 * j->window.stride[0] * j->window.stride[1] &&
-           j->window.dilation[0] * j->window.dilation[1] == 1 && lines > sets * WAYS;
+           j->window.dilation[0] * j->window.dilation[1] == 1 && 4 * lines > 3 * sets * WAYS;
 }
 
 static void plan(job *j, const proa_launch *launch) {

@@ -26,7 +26,6 @@ PROA_INLINE vector apply(proa_primitive primitive, vector x, vector y, vector al
     case PROA_LOG1P: return log1p_of(x);
     case PROA_SIN: return wave(x, false);
     case PROA_COS: return wave(x, true);
-    case PROA_TANH: return tanh_of(x);
     case PROA_ERF: return erf_of(x);
     case PROA_SOFTPLUS: return softplus(x);
     case PROA_HARDSWISH:
@@ -56,10 +55,10 @@ PROA_INLINE void apply_to_all(proa_primitive primitive, int64_t count, const flo
 #define VECTOR_PRIMITIVES(X)                                                                       \
     X(ADD) X(SUBTRACT) X(MULTIPLY) X(DIVIDE) X(AFFINE) X(CLAMP) X(SQRT) X(MINIMUM) X(MAXIMUM)      \
     X(PRELU) X(POWER) X(NEGATE) X(ABS) X(SIGN) X(FLOOR) X(CEIL) X(ROUND) X(TRUNC) X(EXP) X(EXPM1)  \
-    X(LOG) X(LOG1P) X(SIN) X(COS) X(TANH) X(ERF) X(SOFTPLUS) X(HARDSWISH) X(CLAMP_GRAD)            \
+    X(LOG) X(LOG1P) X(SIN) X(COS) X(ERF) X(SOFTPLUS) X(HARDSWISH) X(CLAMP_GRAD)            \
     X(HARDSWISH_GRAD)
 #define PRIMITIVES_ABREAST(X)                                                                      \
-    X(GELU, gelus) X(GELU_TANH, gelus_by_tanh) X(SIGMOID, sigmoids) X(SWISH, swishes)
+    X(GELU, gelus) X(GELU_TANH, gelus_by_tanh) X(SIGMOID, sigmoids) X(SWISH, swishes) X(TANH, tanhs)
 // clang-format on
 
 #define VECTOR_LOOP(id)                                                                            \

@@ -99,10 +99,13 @@ typedef struct exponential {
     vector rest;
 } exponential;
 
-/* e^r - 1, for |r| <= ln(2) / 2. */
+/* e^r, for |r| <= ln(2) / 2. The first terms alone are (e^r - 1 - r) / r^2. */
+static const float exp_series[] = {
+    0.0013940653f, 0.008366403f, 0.041666403f, 0.16666545f, 0.5f, 1, 1};
+enum { EXPM1_TERMS = PROA_COUNT(exp_series) - 2 };
+
 PROA_INLINE vector small_expm1(vector r) {
-    return fused(POLYNOMIAL(r, 0.0013940653f, 0.008366403f, 0.041666403f, 0.16666545f, 0.5f), r * r,
-                 r);
+    return fused(polynomial(r, exp_series, EXPM1_TERMS), r * r, r);
 }
 
 /* x - n ln 2 */
@@ -133,17 +136,21 @@ PROA_INLINE vector exp_of(vector x) {
     return join_exp(split_exp(clamp(x, splat(-105), splat(90))));
 }
 
-/* Turns each x from -88 to 89 into a factor of e^x, and gives the other: a power of two, which is 0
- * below about -87.7 and infinite above 88.4. Their product is within 2 units. */
-PROA_INLINE void factor_exps(vector *x, int count, vector *twos) {
-    static const float series[] = {
-        0.0013940653f, 0.008366403f, 0.041666403f, 0.16666545f, 0.5f, 1, 1};
+/* Turns each x from -88 to 89 into a small r, and gives e^x / e^r. That is a power of two, but 0
+ * below about -87.7 and infinite above 88.4. */
+PROA_INLINE void take_out_twos(vector *x, int count, vector *twos) {
     const vector rounder = splat(0x1.8p23f + 127); /* leaves an exponent in the low bits */
-    vector r[ABREAST];
     EACH_ABREAST (v) twos[v] = fused(x[v], splat(1.44269504f), rounder);
-    EACH_ABREAST (v) r[v] = less_twos(x[v], twos[v] - rounder);
-    polynomials(r, count, series, PROA_COUNT(series), x);
+    EACH_ABREAST (v) x[v] = less_twos(x[v], twos[v] - rounder);
     EACH_ABREAST (v) twos[v] = (vector)((bits)twos[v] << 23);
+}
+
+/* The same, but x becomes e^r. The product of the two is within 2 units. */
+PROA_INLINE void factor_exps(vector *x, int count, vector *twos) {
+    vector r[ABREAST];
+    EACH_ABREAST (v) r[v] = x[v];
+    take_out_twos(r, count, twos);
+    polynomials(r, count, exp_series, PROA_COUNT(exp_series), x);
 }
 
 PROA_INLINE void exps_of_negatives(vector *x, int count) {
@@ -186,9 +193,13 @@ PROA_INLINE void swishes(vector *x, int count) {
 }
 
 /* Within 3 units. */
-PROA_INLINE vector tanh_of(vector x) {
-    vector e = expm1_of_modest(magnitude(x) * -2);
-    return with_sign(e / (e + 2), x);
+PROA_INLINE void tanhs(vector *x, int count) {
+    vector r[ABREAST], twos[ABREAST], e[ABREAST]; /* e^(-2 |x|) - 1 */
+    EACH_ABREAST (v) r[v] = larger(splat(-30), magnitude(x[v]) * -2);
+    take_out_twos(r, count, twos);
+    polynomials(r, count, exp_series, EXPM1_TERMS, e);
+    EACH_ABREAST (v) e[v] = fused(fused(e[v], r[v] * r[v], r[v]), twos[v], twos[v] - 1);
+    EACH_ABREAST (v) x[v] = with_sign(e[v] / (e[v] + 2), x[v]);
 }
 
 /* erf(x) rounds to 1 beyond this. */
