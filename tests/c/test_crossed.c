@@ -119,6 +119,44 @@ TEST(rows_that_are_mostly_zeros_skip_them) {
     }
 }
 
+/* Its rows are about 7/16 zeros. They are one run in a task of one column, and otherwise four. */
+static void build_upright(net *n, const void *row, int variant) {
+    (void)row, (void)variant;
+    proa_value *x = proa_affine(n->graph, net_input(n, SHAPE(1, 141, 8, 8)), 1, 0.125);
+    net_output(n, net_conv(n, &proa_op_conv, proa_clamp(n->graph, x, 0, INFINITY), 128, 1,
+                           (span[]){{.size = 4}, {.size = 1}}));
+}
+
+TEST(which_rows_skip_does_not_depend_on_the_tasks) {
+    recipe r = {build_upright, .has_reals = true};
+    trial *one = trial_compile(&r, crossing_device(), NULL);
+    trial *many = trial_compile(&r, crossing_device(), NULL);
+    assert_true(run_counting(one, 1) && rows_skipping && run_counting(many, 32));
+    expect_same_outputs(many, one, 0);
+    trial_free(many);
+    trial_free(one);
+}
+
+static void build_classifier(net *n, const void *row, int variant) {
+    (void)row, (void)variant;
+    proa_graph *graph = n->graph;
+    proa_value *x = net_operand(n, net_type(n, SHAPE(2, 9, 128), 4), PLANAR);
+    x = proa_matmul(graph, proa_clamp(graph, x, 0, INFINITY), net_weights(n, SHAPE(128, 256)));
+    x = proa_build(graph, &proa_op_softmax, &x, 1, &(proa_attrs){.axis = 2});
+    net_output(n, proa_reduce(graph, x, 4, PROA_REDUCE_MAX));
+    net_output(n, proa_arg_reduce(graph, x, 2, PROA_REDUCE_MAX, false));
+}
+
+TEST(a_product_with_no_epilogue_skips_too) {
+    recipe r = {build_classifier, .is_dynamic = true, .has_reals = true};
+    trial *got = trial_compile(&r, crossing_device(), NULL), *wanted = trial_of_reference(&r);
+    run_counting(got, 1);
+    assert_true(rows_skipping);
+    expect_same_outputs(got, wanted, 1e-5);
+    trial_free(got);
+    trial_free(wanted);
+}
+
 enum { CHANNELS = 128, PIXELS = 257 };
 
 typedef enum trouble {
@@ -212,6 +250,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_layers),
         cmocka_unit_test(rows_that_are_mostly_zeros_skip_them),
+        cmocka_unit_test(which_rows_skip_does_not_depend_on_the_tasks),
+        cmocka_unit_test(a_product_with_no_epilogue_skips_too),
         cmocka_unit_test(the_small_are_as_accurate_as_the_large),
         cmocka_unit_test(bands_change_no_bit),
     };

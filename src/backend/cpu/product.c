@@ -7,6 +7,8 @@
 /* A deeper product is done in slabs, so that the rows of a stay in the second-level cache. */
 enum { DEEPEST_SLAB = 768 };
 
+const proa_epilogue proa_no_epilogue = {0};
+
 int64_t proa_packed_size(const proa_isa *isa, int64_t depth, int64_t columns) {
     return (depth + 1) * proa_round_up(columns, isa->lanes);
 }
@@ -75,8 +77,7 @@ void proa_add_product_rows(proa_product *p, const proa_grid *grid, proa_range ro
 }
 
 proa_gemm proa_gemm_of(const proa_product *p, proa_range rows, bool is_last_slab) {
-    static const proa_epilogue nothing;
-    const proa_epilogue *e = p->epilogue && is_last_slab ? p->epilogue : &nothing;
+    const proa_epilogue *e = is_last_slab ? p->epilogue : &proa_no_epilogue;
     const float *const *factor = (const float *const *)p->factor + rows.first;
     const float *const *before = (const float *const *)p->addend_before + rows.first;
     const float *const *after = (const float *const *)p->addend_after + rows.first;

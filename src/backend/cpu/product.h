@@ -43,17 +43,20 @@ typedef struct proa_product {
     int64_t rows;
     const int64_t *offsets;
     int64_t column; /* where b's first column goes in the rows of c and of the addends */
-    const proa_epilogue *epilogue; /* its head is applied; may be NULL */
+    const proa_epilogue *epilogue; /* its head is applied */
     float *a[PROA_MOST_ROWS], *c[PROA_MOST_ROWS];
     float *factor[PROA_MOST_ROWS], *addend_before[PROA_MOST_ROWS], *addend_after[PROA_MOST_ROWS];
 } proa_product;
 
-/* Leaves the pointers alone, since clearing them would cost as much as a small product. */
+extern const proa_epilogue proa_no_epilogue;
+
+/* Leaves the pointers alone, since clearing them would cost as much as a small product. The
+ * epilogue may be NULL. */
 static inline void proa_start_product(proa_product *product, const int64_t *offsets,
                                       const proa_epilogue *epilogue) {
     product->rows = product->column = 0;
     product->offsets = offsets;
-    product->epilogue = epilogue;
+    product->epilogue = epilogue ? epilogue : &proa_no_epilogue;
 }
 
 /* Appends rows of an anchor's grid to c and the addends. The caller sets those of a. */

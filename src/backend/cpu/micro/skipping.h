@@ -12,11 +12,15 @@ enum {
     MOST_LISTED = 12 << 10
 };
 
+/* Every one of them, since how a row falls into runs depends on the task that it is in. */
 static int64_t count_zeros(const proa_narrowing *n, const float *row) {
     integers zeros = {0};
-    for (const proa_run_of_row *run = n->runs; run < n->runs + n->run_count; run++)
-        for (int64_t k = 0; k + LANES <= run->count; k += LANES)
-            zeros -= load(row + run->offset + k) == 0;
+    for (const proa_run_of_row *run = n->runs; run < n->runs + n->run_count; run++) {
+        const float *x = row + run->offset;
+        int64_t left = run->count;
+        for (; left >= LANES; left -= LANES, x += LANES) zeros -= load(x) == 0;
+        if (left) zeros -= first_lanes(load_up_to(x, left), left, 1) == 0;
+    }
     return (int64_t)sum_of_lanes(TO_FLOATS(zeros));
 }
 
