@@ -29,7 +29,7 @@ add_library(proa_core OBJECT
   passes/schedule.c passes/simplify.c passes/split_up.c passes/updates.c
 
   exec/bands.c exec/bind.c exec/cascades.c exec/context.c exec/courier.c exec/memory_plan.c
-  exec/plan.c exec/profile.c exec/run.c exec/stream_plan.c exec/streams.c
+  exec/plan.c exec/profile.c exec/rounding.c exec/run.c exec/stream_plan.c exec/streams.c
 
   api/builder.c api/device_list.c api/devices.c api/model.c api/placement.c
 

@@ -18,13 +18,20 @@ typedef struct proa_store {
     struct proa_store_block *blocks;
     size_t used; /* of the first block */
     proa_cleanup *cleanups;
-    proa_heap drafts; /* what one kernel needs while it is being prepared */
+    proa_heap drafts;              /* what one kernel needs while it is being prepared */
+    const bool *leads_to_rounding; /* by the ids of values; NULL unless the host is fast */
 
     /* The device's weights gather in `staged`, and then go over to `weights` as one. */
     char *staged, *weights;
     size_t weights_size, staged_room;
     size_t last_staged; /* the offset of the latest */
 } proa_store;
+
+/* Whether a node must keep its precision, because a small error could move some floor, ceil or
+ * round after it by a whole step. */
+static inline bool proa_is_sensitive(const proa_store *store, const proa_node *node) {
+    return store->leads_to_rounding && store->leads_to_rounding[node->results[0]->id];
+}
 
 /* Both give zeroed host memory, or NULL if memory runs out. The first is aligned to a cache line.
  * What is staged will be so on the device, and here may move in the next call. */

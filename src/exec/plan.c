@@ -150,20 +150,17 @@ static bool look_alike(const proa_value *a, const proa_value *b) {
 
 static bool same_chain(const proa_chain *a, const proa_chain *b) {
     if (!a || !b) return a == b;
-    bool same = a->input_count == b->input_count && a->length == b->length &&
-                memcmp(a->stretch, b->stretch, sizeof a->stretch) == 0;
-    for (int i = 0; same && i < a->length; i++) {
-        const proa_instruction *x = &a->code[i], *y = &b->code[i];
-        same = x->primitive == y->primitive && x->x == y->x && x->y == y->y && x->z == y->z &&
-               x->from == y->from && x->to == y->to && x->alpha == y->alpha && x->beta == y->beta;
-    }
-    return same;
+    return a->input_count == b->input_count && a->length == b->length &&
+           memcmp(a->stretch, b->stretch, sizeof a->stretch) == 0 &&
+           memcmp(a->code, b->code, (size_t)a->length * sizeof *a->code) == 0;
 }
 
 /* Whether two nodes differ only in which activations they take, so that one preparation serves. */
-static bool are_twins(const proa_node *a, const proa_node *b, proa_side side) {
-    bool same =
-        a->op == b->op && a->operand_count == b->operand_count && same_chain(a->chain, b->chain);
+static bool are_twins(const proa_store *store, const proa_node *a, const proa_node *b,
+                      proa_side side) {
+    bool same = a->op == b->op && a->operand_count == b->operand_count &&
+                same_chain(a->chain, b->chain) &&
+                proa_is_sensitive(store, a) == proa_is_sensitive(store, b);
     for (int i = 0; same && i <= a->operand_count; i++) {
         const proa_value *x = proa_node_value(a, i), *y = proa_node_value(b, i);
         /* The CPU's kernels take any alignment, but a GPU's are generated for one. */
@@ -186,8 +183,8 @@ static void prepare(proa_plan *plan, proa_step *step) {
                                     ? &plan->packers[node->operands[1]->id]
                                     : NULL;
     const proa_step *twin = packers ? *packers : NULL;
-    for (int tries = 0;
-         twin && !(twin->kernel == step->kernel && are_twins(twin->node, node, step->side));
+    for (int tries = 0; twin && !(twin->kernel == step->kernel &&
+                                  are_twins(&plan->store, twin->node, node, step->side));
          tries++)
         twin = tries < MOST_WAYS ? twin->earlier_packer : NULL;
     if (twin) {
@@ -308,11 +305,12 @@ proa_code proa_plan_create(proa_plan *plan, proa_graph *graph, const proa_device
     plan->store.drafts.budget = &graph->budget;
     for (proa_value *value = graph->constants; value; value = value->next_constant)
         free_if_unused(graph, value);
+    if (host->is_fast) plan->store.leads_to_rounding = proa_find_what_leads_to_rounding(graph);
     plan->steps = proa_graph_alloc(graph, (size_t)graph->value_count, sizeof *plan->steps);
     plan->packers = proa_graph_alloc(graph, (size_t)graph->value_count, sizeof(proa_step *));
     plan->stages =
         proa_graph_alloc(graph, (size_t)graph->dims.last_stage + 1, sizeof *plan->stages);
-    if (!plan->stages) return graph->error.code;
+    if (graph->error.code) return graph->error.code;
     add_steps(plan, &graph->body, -1);
     graph->origin = NULL;
     find_buffers(plan);

@@ -127,6 +127,9 @@ const char *proa_exchange_stream(const proa_plan *plan);
 /* For the CPU alone. It lengthens the lives of what goes into each cascade and comes out of it. */
 void proa_plan_cascades(proa_plan *plan);
 
+/* A flag for each value, by its id. */
+const bool *proa_find_what_leads_to_rounding(proa_graph *graph);
+
 /* Orders each stage's temporaries in their arenas. */
 void proa_plan_memory(proa_plan *plan);
 

@@ -146,13 +146,19 @@ TEST(a_row_of_one_large_element_does_not_overflow_beside_a_large_weight) {
 
 /* ---- What else changes, and what does not ---- */
 
+static proa_value *layer(net *n, proa_value *x, proa_value *weights) {
+    return proa_unary(n->graph, PROA_TANH, proa_matmul(n->graph, x, weights));
+}
+
+/* The first weights also serve an earlier layer, whose result is not rounded. */
 static void build_rounded(net *n, const void *row, int variant) {
     (void)row, (void)variant;
-    proa_value *x = net_input(n, SHAPE(ROWS, DEPTH));
-    for (int i = 0; i < 2; i++)
-        x = proa_unary(n->graph, PROA_TANH,
-                       proa_matmul(n->graph, x, net_weights(n, SHAPE(DEPTH, DEPTH))));
+    proa_value *tied = net_weights(n, SHAPE(DEPTH, DEPTH));
+    proa_value *other = layer(n, net_input(n, SHAPE(ROWS, DEPTH)), tied);
+    proa_value *x = layer(n, net_input(n, SHAPE(ROWS, DEPTH)), tied);
+    x = layer(n, x, net_weights(n, SHAPE(DEPTH, DEPTH)));
     net_output(n, proa_unary(n->graph, PROA_CEIL, proa_affine(n->graph, x, 100, 0)));
+    net_output(n, other);
 }
 
 TEST(what_will_be_rounded_is_not_narrowed) {

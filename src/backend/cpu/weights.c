@@ -10,40 +10,6 @@
 
 /* ---- Choosing ---- */
 
-static bool rounds(const proa_node *node) {
-    for (int i = 0; node->chain && i < node->chain->length; i++) {
-        const proa_instruction *code = &node->chain->code[i];
-        bool is_step = code->primitive == PROA_FLOOR || code->primitive == PROA_CEIL ||
-                       code->primitive == PROA_ROUND || code->primitive == PROA_TRUNC;
-        if (is_step && proa_is_float(code->from)) return true;
-    }
-    return false;
-}
-
-/* Whether a layer leads, by way of floats, to something that is rounded, such as the length of a
- * sound. A small error may move that by a whole step. */
-static bool is_sensitive(proa_store *store, const proa_node *layer) {
-    const proa_node *last = NULL;
-    int ids = 0;
-    for (const proa_node *node = layer; node; node = node->next) {
-        if (rounds(node)) last = node;
-        for (int i = 0; i < node->result_count; i++)
-            ids = (int)proa_max(ids, node->results[i]->id + 1);
-    }
-    if (!last) return false;
-    bool *is_reached = PROA_NEW(&store->drafts, bool, (size_t)ids);
-    for (const proa_node *node = layer; is_reached && node != last->next; node = node->next) {
-        bool follows = node == layer;
-        for (int i = 0; i < node->operand_count; i++)
-            follows |= node->operands[i]->id < ids && is_reached[node->operands[i]->id];
-        if (follows && rounds(node)) return true;
-        for (int i = 0; i < node->result_count; i++)
-            is_reached[node->results[i]->id] =
-                follows && proa_is_float(node->results[i]->type.dtype);
-    }
-    return !is_reached;
-}
-
 /* The costs are of a row's products, and then of narrowing it and scaling its sums, in cycles with
  * 8 lanes. Only the fixed cost stays the same with more or fewer. */
 static proa_slab_form best_form(proa_preparation *preparation, int64_t depth, int64_t columns,
@@ -59,7 +25,7 @@ static proa_slab_form best_form(proa_preparation *preparation, int64_t depth, in
     if (isa->gemm_quads && is_exact && fits_bytes && quads < proa_min(pairs, plain))
         return PROA_QUADS;
     if (is_exact ? pairs < plain
-                 : pairs + pairs / 16 < plain && !is_sensitive(preparation->store, node))
+                 : pairs + pairs / 16 < plain && !proa_is_sensitive(preparation->store, node))
         return PROA_PAIRS;
     return !is_exact && proa_is_worth_crossing(node, depth, columns) ? PROA_CROSSED : PROA_PLAIN;
 }
