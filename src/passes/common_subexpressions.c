@@ -71,6 +71,6 @@ void proa_merge_common_subexpressions(proa_graph *graph) {
     if (set.slots)
         proa_rewrite(graph, find_twin, &set);
     else
-        proa_fail_memory(&graph->error);
+        proa_graph_fail_memory(graph);
     free(set.slots);
 }

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #define NEGLIGIBLE 0x1p-60f
+#define MODEST 0x1p10f /* the most that a dead channel may hold */
 
 enum {
     GRANULE = 16, /* channels. A part of a vector costs as much as all of it. */
@@ -36,19 +37,28 @@ static bool is_within(const sliced *s, int64_t channel, float limit) {
     return true;
 }
 
-/* Whether each output of a layer has a bias or a weight beside which those of an input vanish. */
-static bool is_drowned(const proa_node *layer, const sliced *inputs, int64_t input) {
-    bool is_conv = layer->op == &proa_op_conv;
-    sliced outputs = along(layer->operands[1], !is_conv);
+/* The size of each output's largest weight or bias. */
+static const float *largest_terms(proa_graph *graph, const proa_node *layer) {
+    sliced s = along(layer->operands[1], layer->op != &proa_op_conv);
     const float *bias = layer->operand_count > 2 ? layer->operands[2]->data : NULL;
+    float *largest = proa_graph_alloc(graph, (size_t)s.channels, sizeof *largest);
+    for (int64_t c = 0; largest && bias && c < s.channels; c++) largest[c] = fabsf(bias[c]);
+    for (int64_t outer = 0; largest && outer < s.outer; outer++)
+        for (int64_t c = 0; c < s.channels; c++)
+            for (int64_t i = 0; i < s.inner; i++) {
+                float size = fabsf(run_of(&s, outer, c)[i]);
+                if (size > largest[c]) largest[c] = size;
+            }
+    return largest;
+}
+
+/* Whether an input's weights vanish beside 1, and beside the largest term of their outputs. */
+static bool is_drowned(const sliced *inputs, int64_t input, const float *largest) {
+    bool is_conv = inputs->axis == 1;
     for (int64_t outer = 0; outer < inputs->outer; outer++)
         for (int64_t i = 0; i < inputs->inner; i++) {
             float limit = fabsf(run_of(inputs, outer, input)[i]) / NEGLIGIBLE;
-            int64_t output = is_conv ? outer : i;
-            if (!(limit <= 1)) return false;
-            if (limit && !(bias && fabsf(bias[output]) > limit) &&
-                is_within(&outputs, output, limit))
-                return false;
+            if (!(limit <= 1 && limit <= largest[is_conv ? outer : i])) return false;
         }
     return true;
 }
@@ -65,10 +75,12 @@ static proa_value *without(proa_graph *graph, const sliced *s, const bool *is_de
     return kept;
 }
 
-/* It is no larger than about its operand. */
+/* It keeps a modest operand so. */
 static bool is_activation(const proa_value *x) {
     static const proa_primitive tame[] = {PROA_CLAMP,     PROA_GELU,    PROA_GELU_TANH, PROA_SWISH,
                                           PROA_HARDSWISH, PROA_SIGMOID, PROA_TANH};
+    const proa_instruction *clamp = proa_made_by(x, PROA_CLAMP);
+    if (clamp && !(clamp->alpha <= MODEST && clamp->beta >= -MODEST)) return false;
     for (int i = 0; i < PROA_COUNT(tame); i++)
         if (proa_made_by(x, tame[i])) return x->uses == 1;
     return false;
@@ -87,9 +99,12 @@ static proa_value *prune(proa_graph *graph, proa_node *second, void *unused) {
     sliced read = along(second->operands[1], is_conv);
     if (made.channels > MOST_CHANNELS) return NULL;
     int64_t dead = 0;
-    for (int64_t c = 0; c < made.channels; c++)
-        dead += is_dead[c] = is_within(&made, c, NEGLIGIBLE) && is_within(&bias, c, 0x1p10f) &&
-                             is_drowned(second, &read, c);
+    const float *largest = NULL;
+    for (int64_t c = 0; c < made.channels; c++) {
+        bool is_fixed = is_within(&made, c, NEGLIGIBLE) && is_within(&bias, c, MODEST);
+        if (is_fixed && !largest && !(largest = largest_terms(graph, second))) return NULL;
+        dead += is_dead[c] = is_fixed && is_drowned(&read, c, largest);
+    }
     int64_t kept = proa_round_up(proa_max(made.channels - dead, 1), GRANULE);
     if (kept >= made.channels) return NULL;
     for (int64_t c = 0; made.channels - dead < kept; is_dead[c++] = false) dead -= is_dead[c];

@@ -5,7 +5,6 @@
 #include "passes/passes.h"
 
 #include <math.h>
-#include <string.h>
 
 /* Channel c becomes c * scales[c * scale_step] + shifts[c * shift_step]. */
 typedef struct channel_affine {
@@ -42,10 +41,7 @@ static int64_t channel_step(const proa_value *constant, const proa_node *linear)
 
 static proa_value *writable(proa_graph *graph, proa_value *constant) {
     if (constant->uses == 1) return constant;
-    proa_value *copy = proa_add_blank_constant(graph, &constant->type);
-    if (copy)
-        memcpy(copy->data, constant->data, (size_t)proa_static_count(&copy->type) * sizeof(float));
-    return copy;
+    return proa_reshape_constant(graph, constant, constant->type.dims, constant->type.rank);
 }
 
 static void scale_weights(const proa_node *linear, proa_value *weights, int64_t channels,

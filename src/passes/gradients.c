@@ -127,9 +127,8 @@ static void walk_back(walk *w, const proa_node *last, const proa_node *end) {
             const proa_value *result = node->results[i];
             proa_value *outer = w->marks[result->id].gradient;
             if (!outer || result->is_detached) continue;
-            const char *origin = NULL;
-            if (!end && !(origin = proa_heap_printf(&graph->heap, "back through %s", node->origin)))
-                proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+            const char *origin =
+                end ? NULL : proa_graph_printf(graph, "back through %s", node->origin);
             if (origin) graph->origin = origin;
             if (!walk_folded(w, result)) differentiate(w, node, outer);
         }

@@ -464,7 +464,7 @@ void proa_assign_layouts(proa_graph *graph) {
     if (graph->region != &graph->body) return;
     proa_each_region(graph, apply_rules);
     usage *usages = calloc((size_t)graph->value_count + 1, sizeof *usages);
-    if (!usages) proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    if (!usages) proa_graph_fail_memory(graph);
     if (usages && !graph->error.code) write_in_place(graph, usages);
     free(usages);
 }

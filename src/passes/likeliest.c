@@ -1,6 +1,5 @@
 /* Finds the max and arg-max of softmax(x w + bias), as at the end of a CTC recognizer or a
  * classifier. If nothing else reads the probabilities, they are never stored. */
-#include "device/device.h"
 #include "ops/math.h"
 #include "passes/passes.h"
 
@@ -63,6 +62,5 @@ static proa_value *find(proa_graph *graph, proa_node *node, void *state) {
 
 void proa_find_likeliest(proa_graph *graph) {
     /* Devices and engines have the plain ops, and would have to leave this one to the CPU. */
-    const proa_target *target = graph->target;
-    if (!target || !(target->device || target->engine)) proa_rewrite(graph, find, &(memo){0});
+    if (proa_is_for_cpu_alone(graph)) proa_rewrite(graph, find, &(memo){0});
 }

@@ -27,10 +27,6 @@ static int64_t depth_of(const proa_node *layer) {
     return proa_static_count(&layer->operands[1]->type) / outputs_of(layer);
 }
 
-static proa_value *zeros_for_channels(proa_graph *graph, proa_dim *channels) {
-    return proa_add_zeros(graph, &(proa_type){.dtype = PROA_F32, .rank = 1, .dims = {channels}});
-}
-
 /* ---- Two layers in a row ---- */
 
 /* c += a b, all in packed rows. */
@@ -71,7 +67,7 @@ static proa_value *merge(proa_graph *graph, proa_node *second, void *unused) {
     proa_dim *channels = proa_dim_constant(&graph->dims, outputs);
     type.dims[second->op == &proa_op_matmul] = channels;
     proa_value *weights = proa_add_zeros(graph, &type);
-    proa_value *bias = zeros_for_channels(graph, channels);
+    proa_value *bias = proa_zero_bias(graph, channels);
     if (!bias) return NULL;
     if (second->operand_count > 2)
         memcpy(bias->data, second->operands[2]->data, (size_t)outputs * sizeof(float));
@@ -124,7 +120,7 @@ static proa_value *merge_branches(proa_graph *graph, proa_node *node, void *unus
         int64_t corner[2];
         if (small == large || !find_within(small, large, corner)) continue;
         proa_value *filter = proa_add_zeros(graph, &large->operands[1]->type);
-        proa_value *bias = zeros_for_channels(graph, sum->type.dims[1]);
+        proa_value *bias = proa_zero_bias(graph, sum->type.dims[1]);
         if (!bias) return NULL;
         const int64_t *size = large->attrs.conv.window.size;
         add_filter(large, (int64_t[]){0, 0}, size, filter->data, bias->data);

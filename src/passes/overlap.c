@@ -83,7 +83,7 @@ void proa_overlap(proa_graph *graph) {
     if (positions && makers)
         reorder(graph, positions, makers);
     else
-        proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+        proa_graph_fail_memory(graph);
     free(positions);
     free(makers);
 }

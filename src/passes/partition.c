@@ -246,9 +246,7 @@ static void lower(partitioner *p, const unit *u) {
     proa_node *call = proa_graph_alloc(graph, 1, sizeof *call);
     if (!call) return;
     const char *origin = u->first->origin;
-    if (count > 1 &&
-        !(origin = proa_heap_printf(&graph->heap, "%s and %d more", origin, count - 1)))
-        proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    if (count > 1) origin = proa_graph_printf(graph, "%s and %d more", origin, count - 1);
     *call = (proa_node){&proa_op_engine, origin, .attrs.partition = partition,
                         .stream = u->first->stream, .kernel = p->kernel};
     find_ports(p, u, call);

@@ -45,6 +45,10 @@ void proa_place_updates(proa_graph *graph);
 typedef proa_value *proa_rule(proa_graph *graph, proa_node *node, void *state);
 void proa_rewrite(proa_graph *graph, proa_rule *rule, void *state);
 
+/* Whether the graph is meant for a device; or for neither a device nor an engine. */
+bool proa_is_for_device(const proa_graph *graph);
+bool proa_is_for_cpu_alone(const proa_graph *graph);
+
 /* Whether no result of a node is used, and it neither starts a stage nor is a collective. */
 bool proa_is_dead(const proa_node *node);
 
@@ -81,8 +85,13 @@ proa_line proa_line_of(proa_value *value);
 /* An operand of the instruction that makes a value: 0 is its x, 1 its y and 2 its z. */
 proa_value *proa_operand_of(const proa_value *value, int index);
 
-/* A constant whose dims are constants, and whose bytes are all 0. */
+/* A constant whose dims are constants, and whose bytes are all 0; and one that is a layer's bias.
+ */
 proa_value *proa_add_zeros(proa_graph *graph, const proa_type *type);
+proa_value *proa_zero_bias(proa_graph *graph, proa_dim *channels);
+
+/* A value that was just built, as a constant if its operands are. Its node is then removed. */
+proa_value *proa_folded(proa_graph *graph, proa_value *x);
 
 /* A constant with the same elements, which must be as many as the dims ask for. */
 proa_value *proa_reshape_constant(proa_graph *graph, proa_value *constant, proa_dim *const *dims,

@@ -1,5 +1,4 @@
 /* The order of the passes. */
-#include "device/device.h"
 #include "passes/passes.h"
 
 #include <string.h>
@@ -56,7 +55,7 @@ proa_code proa_run_passes(proa_graph *graph, const char *skip, const char *last)
         size_t length = strcspn(skip, ", ");
         int index;
         PROA_TRY(find_pass(skip, length, &index, &graph->error));
-        if (passes[index].devices_need_it && graph->target && graph->target->device)
+        if (passes[index].devices_need_it && proa_is_for_device(graph))
             return proa_fail(&graph->error, PROA_BAD_ARGUMENT,
                              "the pass '%s' can be left out only for the CPU", passes[index].name);
         skipped |= 1U << index;

@@ -283,7 +283,7 @@ static bool place_all(placer *p, proa_region *body) {
 void proa_place(proa_graph *graph) {
     if (!graph->target || !graph->target->device || graph->region != &graph->body) return;
     placer p = {graph, graph->target, .network.vertex_count = PROA_FIRST_VERTEX, .turns = 1};
-    if (!place_all(&p, &graph->body)) proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    if (!place_all(&p, &graph->body)) proa_graph_fail_memory(graph);
     graph->cursor = NULL;
     graph->origin = NULL;
     proa_heap_free(&p.network.heap);

@@ -1,7 +1,6 @@
 /* Finds a 3x3 convolution of a concat or a sum of images, some of them upsampled, as where a
  * feature pyramid or a U-Net joins its levels. The CPU computes that from the small images, with
  * less arithmetic. An image that a 1x1 convolution has widened is taken as it was before, too. */
-#include "device/device.h"
 #include "ops/math.h"
 #include "ops/pyramid.h"
 #include "ops/support.h"
@@ -34,8 +33,9 @@ typedef struct parts {
     int64_t cost;      /* in products, for a 4x4 patch of one output */
 } parts;
 
+/* 0 if only a run can tell. */
 static int64_t channels_of(const proa_value *image) {
-    return image->type.dims[1]->number;
+    return proa_dim_is_constant(image->type.dims[1]) ? image->type.dims[1]->number : 0;
 }
 
 static bool is_plain_3x3(const proa_node *conv) {
@@ -66,6 +66,7 @@ static int stretch_of(proa_graph *graph, const proa_value *image) {
 static bool is_widened(const proa_value *image) {
     const proa_node *conv = image->producer;
     return proa_is_dense_layer(conv) && proa_is_pointwise_conv(conv) && conv->operand_count == 2 &&
+           channels_of(conv->operands[0]) &&
            2 * channels_of(conv->operands[0]) <= channels_of(image);
 }
 
@@ -91,7 +92,9 @@ static part before_widening(part p) {
 }
 
 static bool add_part(parts *list, part p) {
-    if (list->count == MOST_PARTS || (p.stretch && list->levels == PROA_MOST_LEVELS)) return false;
+    if (!channels_of(p.image) || list->count == MOST_PARTS ||
+        (p.stretch && list->levels == PROA_MOST_LEVELS))
+        return false;
     int at = list->count++;
     for (; at && list->at[at - 1].stretch > p.stretch; at--) list->at[at] = list->at[at - 1];
     list->at[at] = p;
@@ -130,21 +133,13 @@ static bool list_parts(proa_graph *graph, proa_value *x, parts *list) {
     if (!concat || concat->attrs.axis != 1) return take_apart(graph, list, p, 0);
     for (int i = 0; i < concat->operand_count; i++) {
         p.image = concat->operands[i], p.size = p.image->type.dims + 2;
-        if (!proa_dim_is_constant(p.image->type.dims[1]) || !channels_of(p.image) ||
-            !take_apart(graph, list, p, 0))
-            return false;
+        if (!take_apart(graph, list, p, 0)) return false;
         p.first_channel += channels_of(p.image);
     }
     return true;
 }
 
 /* ---- Putting it together ---- */
-
-static proa_value *folded(proa_graph *graph, proa_value *x) {
-    proa_value *constant = x && x->producer && !x->uses ? proa_fold(graph, x->producer) : NULL;
-    if (constant) proa_remove_node(graph, x->producer);
-    return constant ? constant : x;
-}
 
 /* The share of the filter that reads a part's image. With a gate, it has an axis for the batch. */
 static proa_value *filter_for(proa_graph *graph, proa_value *filter, const part *p) {
@@ -153,21 +148,21 @@ static proa_value *filter_for(proa_graph *graph, proa_value *filter, const part 
     proa_dim *inputs = p->image->type.dims[1];
     proa_dim *channels = p->widening ? p->widening->type.dims[0] : inputs;
     proa_dim *first = proa_dim_constant(dims, p->first_channel);
-    filter = folded(graph, proa_slice(graph, filter, 1, first, channels, 1));
+    filter = proa_folded(graph, proa_slice(graph, filter, 1, first, channels, 1));
     if (!p->widening) return filter;
 
     proa_value *mix = proa_reshape_constant(graph, p->widening, p->widening->type.dims, 2);
-    mix = folded(graph, proa_swap_last_axes(graph, mix));
+    mix = proa_folded(graph, proa_swap_last_axes(graph, mix));
     proa_dim *images = p->gate ? p->gate->type.dims[0] : NULL;
     if (p->gate) {
         proa_dim *row[] = {images, dims->one, dims->one, channels};
         mix = proa_binary(graph, PROA_MULTIPLY, mix, proa_reshape(graph, p->gate, row, 4));
     }
     proa_dim *taps[] = {outputs, channels, proa_dim_constant(dims, 9)};
-    filter = folded(graph, proa_reshape(graph, filter, taps, 3));
-    filter = folded(graph, proa_matmul(graph, mix, filter));
+    filter = proa_folded(graph, proa_reshape(graph, filter, taps, 3));
+    filter = proa_folded(graph, proa_matmul(graph, mix, filter));
     proa_dim *shape[] = {images, outputs, inputs, three, three};
-    return folded(graph, proa_reshape(graph, filter, shape + !images, 5 - !images));
+    return proa_folded(graph, proa_reshape(graph, filter, shape + !images, 5 - !images));
 }
 
 static proa_value *join_filters(proa_graph *graph, const proa_node *conv, const parts *list) {
@@ -181,7 +176,7 @@ static proa_value *join_filters(proa_graph *graph, const proa_node *conv, const 
         pieces[i] = filter_for(graph, conv->operands[1], &list->at[i]);
         if (is_gated) pieces[i] = proa_broadcast(graph, pieces[i], shape, 5);
     }
-    return folded(graph, proa_concat(graph, pieces, list->count, 1 + is_gated));
+    return proa_folded(graph, proa_concat(graph, pieces, list->count, 1 + is_gated));
 }
 
 static proa_value *find(proa_graph *graph, proa_node *conv, void *unused) {
@@ -204,11 +199,11 @@ static proa_value *find(proa_graph *graph, proa_node *conv, void *unused) {
                             p->size[1]};
         images[i] = proa_broadcast(graph, p->image, dims, 4);
     }
-    proa_type vector = {.dtype = PROA_F32, .rank = 1, .dims = {conv->results[0]->type.dims[1]}};
     int full = list.count - list.levels;
     operands[0] = proa_concat(graph, images, full, 1);
     operands[1] = join_filters(graph, conv, &list);
-    operands[2] = conv->operand_count > 2 ? conv->operands[2] : proa_add_zeros(graph, &vector);
+    operands[2] = conv->operand_count > 2 ? conv->operands[2]
+                                          : proa_zero_bias(graph, conv->results[0]->type.dims[1]);
     memcpy(operands + PROA_FIRST_LEVEL, images + full, (size_t)list.levels * sizeof(proa_value *));
     return proa_build(graph, &proa_op_pyramid, operands, PROA_FIRST_LEVEL + list.levels,
                       &conv->attrs);
@@ -216,5 +211,5 @@ static proa_value *find(proa_graph *graph, proa_node *conv, void *unused) {
 
 void proa_find_pyramids(proa_graph *graph) {
     /* Other devices have the plain ops, and would have to send this one to the host. */
-    if (!graph->target || !graph->target->device) proa_rewrite(graph, find, NULL);
+    if (!proa_is_for_device(graph)) proa_rewrite(graph, find, NULL);
 }

@@ -1,6 +1,5 @@
 /* Makes the most of a quantised model. A layer whose operands are both dequantised becomes an exact
  * product, and 8-bit numbers that are at once widened again stay floats all along. */
-#include "device/device.h"
 #include "ops/math.h"
 #include "passes/passes.h"
 
@@ -244,8 +243,7 @@ static proa_value *stay_in_floats(proa_graph *graph, proa_node *node, void *unus
 
 void proa_lower_quantized(proa_graph *graph) {
     /* Other devices and engines have no faster way with exact products, and may refuse them. */
-    if (!graph->target || !(graph->target->device || graph->target->engine))
-        proa_rewrite(graph, find_layer, NULL);
+    if (proa_is_for_cpu_alone(graph)) proa_rewrite(graph, find_layer, NULL);
     proa_rewrite(graph, merge_scales, NULL);
     proa_rewrite(graph, stay_in_floats, NULL);
     proa_remove_dead_code(graph); /* what was folded as it was built */

@@ -1,10 +1,19 @@
 /* The walk that the passes share. Values keep a count of their uses, and not a list: a replaced
  * value points to its successor, and each later node is brought up to date when it is reached. */
+#include "device/device.h"
 #include "graph/partition.h"
 #include "passes/passes.h"
 
 #include <math.h>
 #include <string.h>
+
+bool proa_is_for_device(const proa_graph *graph) {
+    return graph->target && graph->target->device;
+}
+
+bool proa_is_for_cpu_alone(const proa_graph *graph) {
+    return !graph->target || !(graph->target->device || graph->target->engine);
+}
 
 bool proa_is_dead(const proa_node *node) {
     for (int i = 0; i < node->result_count; i++)
@@ -129,6 +138,16 @@ proa_value *proa_add_zeros(proa_graph *graph, const proa_type *type) {
     if (zeros)
         memset(zeros->data, 0, (size_t)proa_static_count(type) * proa_dtype_size(type->dtype));
     return zeros;
+}
+
+proa_value *proa_zero_bias(proa_graph *graph, proa_dim *channels) {
+    return proa_add_zeros(graph, &(proa_type){.dtype = PROA_F32, .rank = 1, .dims = {channels}});
+}
+
+proa_value *proa_folded(proa_graph *graph, proa_value *x) {
+    proa_value *constant = x && x->producer && !x->uses ? proa_fold(graph, x->producer) : NULL;
+    if (constant) proa_remove_node(graph, x->producer);
+    return constant ? constant : x;
 }
 
 proa_value *proa_reshape_constant(proa_graph *graph, proa_value *constant, proa_dim *const *dims,

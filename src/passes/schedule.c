@@ -1,6 +1,5 @@
 /* Moves a convolution whose result is larger than its inputs down to the one node that reads it.
  * Less memory is then live in between, and the two may run in one cascade. */
-#include "device/device.h"
 #include "passes/passes.h"
 
 static double size_of(const proa_value *value, const int64_t *sizes) {
@@ -19,9 +18,9 @@ static bool grows(const proa_node *node, const int64_t *sizes) {
 
 void proa_schedule(proa_graph *graph) {
     /* On a device the order also settles what overlaps, and between stages what is kept. */
-    if ((graph->target && graph->target->device) || graph->dims.last_stage) return;
+    if (proa_is_for_device(graph) || graph->dims.last_stage) return;
     const int64_t *sizes = proa_typical_sizes(&graph->dims, &graph->heap);
-    if (!sizes) proa_graph_fail(graph, PROA_NO_MEMORY, "out of memory");
+    if (!sizes) proa_graph_fail_memory(graph);
     for (proa_node *node = graph->region->last; sizes && node; node = node->previous) {
         const proa_value *x = node->operands[0];
         proa_node *conv = x->producer;

@@ -115,10 +115,7 @@ static proa_value *weights_on_the_right(proa_graph *graph, const proa_node *matm
         return NULL;
     proa_node turn = {
         .op = &proa_op_transpose, .operands = &weights, .operand_count = 1, .attrs.order = {1, 0}};
-    proa_value *turned = proa_add_node(graph, &turn);
-    if (!turned) return NULL;
-    weights = proa_fold(graph, turned->producer);
-    proa_remove_node(graph, turned->producer);
+    weights = proa_folded(graph, proa_add_node(graph, &turn));
     proa_value *operands[] = {proa_swap_last_axes(graph, x), weights};
     return proa_swap_last_axes(graph, proa_build(graph, matmul->op, operands, 2, &matmul->attrs));
 }

@@ -177,6 +177,5 @@ static proa_value *split(proa_graph *graph, proa_node *node, void *unused) {
 }
 
 void proa_split_up(proa_graph *graph) {
-    const proa_target *target = graph->target;
-    if (target && (target->device || target->engine)) proa_rewrite(graph, split, NULL);
+    if (!proa_is_for_cpu_alone(graph)) proa_rewrite(graph, split, NULL);
 }

@@ -106,6 +106,30 @@ TEST(sums_of_levels) {
     }
 }
 
+/* Bit i of the seed leaves it to the run to say how many channels level i is widened from. */
+static void build_unknown_channels(net *n, const void *row, int seed) {
+    (void)row;
+    proa_attrs attrs = {.conv = {net_window(n, 2, point), .groups = 1}};
+    proa_value *levels[2];
+    for (int i = 0; i < 2; i++) {
+        proa_type type = net_type(n, SHAPE(1, 4, 8 >> i, 8 >> i), seed >> i & 1 ? 13 : 15);
+        proa_value *operands[] = {net_operand(n, type, PLANAR), net_weights(n, SHAPE(64, 4, 1, 1))};
+        levels[i] = proa_build(n->graph, &proa_op_conv, operands, 2, &attrs);
+    }
+    levels[1] = net_upsample(n, levels[1], 2);
+    proa_value *joined = seed & 4 ? proa_concat(n->graph, levels, 2, 1)
+                                  : proa_binary(n->graph, PROA_ADD, levels[0], levels[1]);
+    net_output(n, conv(n, joined, 16, square));
+}
+
+TEST(levels_may_come_from_any_number_of_channels) {
+    for (int seed = 0; seed < 8; seed++) {
+        set_case("seed %d", seed);
+        recipe r = {build_unknown_channels, NULL, seed, .is_dynamic = true, .has_reals = true};
+        expect_same_as_reference(&r, best_device(), 2e-5);
+    }
+}
+
 enum { SIDE = 16, CHANNELS = 16 };
 
 static void build_spoiled_level(net *n, const void *row, int shift) {
@@ -208,6 +232,7 @@ typedef struct decay {
     float made, read; /* the scales of every other channel's weights, in the two layers */
     float first_output, bias;
     int64_t kept;
+    float least; /* of a clamp, which takes the place of GELU unless this is 0 */
 } decay;
 
 enum { MIDDLE = 70 };
@@ -220,7 +245,7 @@ static void build_decayed(net *n, const void *row, int is_conv) {
     proa_value *shifts = net_weights(n, is_conv ? SHAPE(MIDDLE, 1, 1) : SHAPE(MIDDLE));
     float *made = x->producer->operands[1]->data, *bias = shifts->data;
     x = proa_binary(n->graph, PROA_ADD, x, shifts);
-    x = proa_unary(n->graph, PROA_GELU, x);
+    x = d->least ? proa_clamp(n->graph, x, d->least, INFINITY) : proa_unary(n->graph, PROA_GELU, x);
     x = is_conv ? widened(n, x, 3) : proa_matmul(n->graph, x, net_weights(n, SHAPE(MIDDLE, 3)));
     float *read = x->producer->operands[1]->data;
     for (int c = 0; c < MIDDLE; c++) {
@@ -234,9 +259,11 @@ static void build_decayed(net *n, const void *row, int is_conv) {
 }
 
 TEST(dead_channels_go_only_if_nothing_can_tell) {
-    static const decay decays[] = {{1e-30f, 1e-30f, 1, 1, 48},     {0, 0, 0, 1, 48},
-                                   {1, 1e-30f, 1, 1, MIDDLE},      {1e-30f, 1e-9f, 1, 1, MIDDLE},
-                                   {0, 1e-30f, 1e-30f, 1, MIDDLE}, {0, 1e-30f, 1, 1e30f, MIDDLE}};
+    static const decay decays[] = {
+        {1e-30f, 1e-30f, 1, 1, 48},     {0, 0, 0, 1, 48},
+        {1, 1e-30f, 1, 1, MIDDLE},      {1e-30f, 1e-9f, 1, 1, MIDDLE},
+        {0, 1e-30f, 1e-30f, 1, MIDDLE}, {0, 1e-30f, 1, 1e30f, MIDDLE},
+        {0, 1e-30f, 1, 1, 48, -1},      {0, 1e-30f, 1, 1, MIDDLE, 1e30f}};
     for (int i = 0; i < 2 * PROA_COUNT(decays); i++) {
         set_case("case %d", i);
         recipe r = {build_decayed, &decays[i / 2], i % 2, .has_reals = true};
@@ -285,6 +312,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(levels),
         cmocka_unit_test(sums_of_levels),
+        cmocka_unit_test(levels_may_come_from_any_number_of_channels),
         cmocka_unit_test(what_is_not_finite_spreads_over_patches_and_no_further),
         cmocka_unit_test(pairs_merge_where_that_is_less_work),
         cmocka_unit_test(branches_merge_where_one_window_holds_the_other),
