@@ -60,9 +60,13 @@ static proa_value *input(proa_specimen *s, shape form) {
     return x;
 }
 
-static proa_value *weights(proa_specimen *s, shape form) {
-    proa_tensor tensor = random_tensor(s, s->dtype, form, 1);
+static proa_value *weights_of(proa_specimen *s, proa_dtype dtype, shape form, int most) {
+    proa_tensor tensor = random_tensor(s, dtype, form, most);
     return tensor.data ? proa_add_constant(s->graph, NULL, &tensor) : NULL;
+}
+
+static proa_value *weights(proa_specimen *s, shape form) {
+    return weights_of(s, s->dtype, form, 1);
 }
 
 static proa_dim *dim(proa_specimen *s, int64_t size) {
@@ -268,6 +272,25 @@ static void build_matmul(proa_specimen *s) {
     output(s, proa_matmul(graph, input(s, SHAPE(1, 33)), weights(s, SHAPE(33, 130))));
 }
 
+/* Quantised layers. Their sums become integers, which are compared exactly. */
+static void build_exact_products(proa_specimen *s) {
+    proa_graph *graph = s->graph;
+    proa_value *zero = proa_scalar(graph, PROA_U8, 3);
+    for (int64_t size = 1; size <= 3; size += 2) {
+        label(s, size == 1 ? "exact 1x1" : "exact 3x3");
+        proa_value *x = input_of(s, PROA_U8, SHAPE(-2, 32, -9, -11), 255);
+        proa_value *filter = weights_of(s, PROA_I8, SHAPE(24, 32, size, size), 127);
+        proa_attrs attrs = {.conv = {square(s, size, 1, 1, 0), .groups = 1}};
+        output(s, proa_integer_conv(graph, x, zero, filter, NULL, &attrs));
+    }
+    label(s, "exact, by weights");
+    proa_value *x = input_of(s, PROA_U8, SHAPE(-37, 200), 255);
+    output(s,
+           proa_integer_matmul(graph, x, zero, weights_of(s, PROA_I8, SHAPE(200, 67), 127), NULL));
+    label(s, "exact, by an input");
+    output(s, proa_integer_matmul(graph, x, zero, input_of(s, PROA_U8, SHAPE(200, 19), 255), zero));
+}
+
 static void build_sparse_matmul(proa_specimen *s) {
     int32_t starts[] = {0, 3, 3, 4, 9};
     proa_value *operands[4] = {input(s, SHAPE(11, -37))};
@@ -428,6 +451,7 @@ const proa_case proa_cases[] = {
     {"sampling", build_sampling, FLOATS},
     {"boxes", build_boxes, PROA_DTYPE(PROA_F32)},
     {"matmul", build_matmul, FLOATS | INDICES},
+    {"exact products", build_exact_products, PROA_DTYPE(PROA_F32)},
     {"sparse_matmul", build_sparse_matmul, FLOATS},
     {"attention", build_attention, FLOATS},
     {"softmax", build_softmax, FLOATS},

@@ -42,6 +42,7 @@ TEST(each_planted_fault_is_named) {
         {NO_FLAW, false, "skipped abacus"},
         {WRONG_KERNEL, true, "softmax, by the kernel 'planted' of flawed:1: element"},
         {WRONG_SPARE_KERNEL, false, "softmax, by the kernel 'spare' of flawed:2: element"},
+        {ROUNDED_PRODUCT, false, "exact, by weights"},
         {RESULT_OVERRUN, true, "past the end of its result"},
         {SCRATCH_OVERRUN, true, "past the end of its scratch, at byte 100 of 100"},
         {EARLY_UPLOAD, false, "returned before"},

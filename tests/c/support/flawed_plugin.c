@@ -64,8 +64,11 @@ static void run(const proa_launch *launch) {
     float *y = result->data;
     int64_t count = 1;
     for (int axis = 0; axis < result->rank; axis++) count *= result->shape[axis];
-    if (strcmp(host->node(launch->node).op, "softmax") != 0) return;
     flaw planted = ((const device *)launch->device)->flaw;
+    if (strcmp(host->node(launch->node).op, "softmax") != 0) {
+        for (int64_t i = 0; planted == ROUNDED_PRODUCT && i < count; i++) y[i] *= 1 - 0x1p-22f;
+        return;
+    }
     if (planted == WRONG_KERNEL) y[count - 1] += 0.01f;
     if (planted == RESULT_OVERRUN) y[count] = 0;
     if (planted == SCRATCH_OVERRUN) memset(launch->scratch, 0, 101);

@@ -6,6 +6,7 @@ typedef enum flaw {
     NO_FLAW,
     WRONG_KERNEL,
     WRONG_SPARE_KERNEL, /* another has a higher priority */
+    ROUNDED_PRODUCT,    /* near enough, but for a quantised layer */
     RESULT_OVERRUN,
     SCRATCH_OVERRUN,
     EARLY_UPLOAD,
