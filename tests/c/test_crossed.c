@@ -5,6 +5,7 @@
 #include "support/trial.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 static const span point[] = {{.size = 1}, {.size = 1}};
@@ -247,6 +248,12 @@ TEST(bands_change_no_bit) {
 }
 
 int main(void) {
+    /* These kernels need the most stack, and the pool must get it where the default is small. */
+    pthread_attr_t small;
+    if (pthread_attr_init(&small) || pthread_attr_setstacksize(&small, 128 << 10) ||
+        pthread_setattr_default_np(&small))
+        return 1;
+    pthread_attr_destroy(&small);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_layers),
         cmocka_unit_test(rows_that_are_mostly_zeros_skip_them),
