@@ -27,7 +27,7 @@ static bool make_room(walk *w) {
         int room = 2 * w->graph->value_count;
         mark *marks = realloc(w->marks, (size_t)room * sizeof *marks);
         if (!marks) {
-            proa_graph_fail(w->graph, PROA_NO_MEMORY, "out of memory");
+            proa_graph_fail_memory(w->graph);
             return false;
         }
         memset(marks + w->room, 0, (size_t)(room - w->room) * sizeof *marks);

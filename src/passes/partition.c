@@ -49,7 +49,7 @@ typedef struct partitioner {
 
 static void *allocate(partitioner *p, size_t count, size_t size) {
     void *memory = proa_heap_alloc(&p->heap, count, size);
-    return memory ? memory : proa_graph_fail(p->graph, PROA_NO_MEMORY, "out of memory");
+    return memory ? memory : proa_graph_fail_memory(p->graph);
 }
 
 /* ---- Claims ---- */
