@@ -306,6 +306,14 @@ def set_legacy_attribute(program, op_type, name, value):
     program.write_bytes(tree.SerializeToString())
 
 
+def list_values_by_dtype(program, name, kind, values):
+    """Replaces the attribute "values" with a list of one kind, such as "FLOATS"."""
+    tree = _read_legacy(program)
+    (attribute,) = (a for op in tree.blocks[0].ops for a in op.attrs if a.name == "values")
+    attribute.CopyFrom(type(attribute)(name=name, type=kind, **{kind.lower(): values}))
+    program.write_bytes(tree.SerializeToString())
+
+
 def export_trainee(kind, legacy, folder):
     """A "classifier" of 3 classes, a "line_classifier" of 2, or a "recognizer" of 2 characters."""
     functional = paddle.nn.functional

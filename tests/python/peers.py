@@ -28,8 +28,9 @@ class Peer:
 
     def __init__(self, borrows=False):
         self._home = tempfile.TemporaryDirectory()
-        package = Path(importlib.util.find_spec("proa").origin).parent
-        Path(self._home.name, "proa").symlink_to(package)
+        installed = Path(importlib.util.find_spec("proa").origin).parents[1]
+        for name in ["proa", "_proa_command.py"]:
+            Path(self._home.name, name).symlink_to(installed / name)
         places = {"PYTHONPATH": self._home.name, "PADDLE_PDX_CACHE_HOME": self._home.name}
         self._process = subprocess.Popen(
             [PYTHON, __file__, *(site.getsitepackages() if borrows else [])],

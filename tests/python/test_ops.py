@@ -107,6 +107,26 @@ def test_reversed_slice_as_paddle_2_wrote_it(paddle, tmp_path):
     np.testing.assert_array_equal(proa.load(paddle.export_legacy_case(line, tmp_path))(x), x[::-2])
 
 
+SET_VALUE = "'set_value', Input=d, axes=[1], starts=[1], ends=[3], steps=[1], dtype=6"
+
+
+@pytest.mark.parametrize(
+    ("op", "name", "kind", "values"),
+    [
+        ("'assign_value', dtype=0", "bool_values", "INTS", [True, False]),
+        ("'assign_value', dtype=3", "int64_values", "LONGS", [2**40, -1]),
+        ("'assign_value', dtype=5", "fp32_values", "FLOATS", [1.5, -2.0]),
+        (SET_VALUE, "fp64_values", "FLOAT64S", [0.1, 1e30]),
+    ],
+)
+def test_values_as_paddle_2_listed_them(paddle, tmp_path, op, name, kind, values):
+    line = f"op({op}, shape=[2], values={values}), d"
+    program, feeds = paddle.export_legacy_case(line, tmp_path), case_of(line).feeds()
+    answers = paddle.run(program, feeds)
+    paddle.list_values_by_dtype(program, name, kind, [+value for value in values])
+    assert_agrees(proa.load(program), feeds, answers, OP_TOLERANCE)
+
+
 # The attributes that each version widened.
 WIDENED = [
     (2, "1.pool2d", ("strides", "paddings"), "0.a_i32"),

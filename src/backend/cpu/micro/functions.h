@@ -61,7 +61,9 @@ PROA_INLINE vector magnitude(vector x) {
 }
 
 PROA_INLINE vector with_sign(vector x, vector sign) {
-    return (vector)((bits)magnitude(x) | ((bits)sign & 0x80000000U));
+    bits sign_bit = (bits)splat(-0.0f);
+    KEEP_IN_REGISTER(sign_bit); /* clang 14 mixes up the operands of a masked vpternlog of memory */
+    return (vector)(((bits)x & ~sign_bit) | ((bits)sign & sign_bit));
 }
 
 PROA_INLINE vector one_where(integers mask) {
