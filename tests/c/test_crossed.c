@@ -10,39 +10,42 @@
 
 static const span point[] = {{.size = 1}, {.size = 1}};
 
-/* AVX2's loop is right on any CPU that has AVX2, though only some are given it. This counts its
- * calls. */
+/* The loops are right on any CPU that has their instructions, though only some are given them. This
+ * counts their calls. */
 static atomic_int crossings, rows_skipping;
+static const proa_isa *loops;
+static int lanes_under_test;
 
-#ifdef __x86_64__
 static void count_and_cross(const proa_gemm *gemm) {
     crossings++;
-    proa_isa_avx2.gemm_crossed(gemm);
+    loops->gemm_crossed(gemm);
 }
 
 static void count_and_skip(const proa_narrowing *narrowing, const proa_gemm *gemm) {
     rows_skipping += (int)gemm->rows;
-    proa_isa_avx2.gemm_skipping(narrowing, gemm);
+    loops->gemm_skipping(narrowing, gemm);
 }
-#endif
 
 static const proa_device *crossing_device(void) {
-#ifdef __x86_64__
     static proa_device crossing;
     static proa_isa isa;
+    loops = NULL;
     EACH_DEVICE (device) {
-        isa = *(const proa_isa *)device->context;
-        if (!isa.balance_rows) continue;
-        isa.gemm_crossed = count_and_cross;
-        isa.gemm_skipping = count_and_skip;
-        crossing = *device;
-        crossing.context = &isa;
-        return &crossing;
-    }
+        const proa_isa *own = device->context;
+        if (own->lanes != lanes_under_test) continue;
+        crossing = *device, isa = *own, loops = own;
+#ifdef __x86_64__
+        if (!own->gemm_crossed) loops = own->lanes == 8 ? &proa_isa_avx2 : &proa_isa_avx512;
 #endif
-    print_message("this CPU has no AVX2\n");
-    skip();
-    return NULL;
+    }
+    if (!loops) {
+        print_message("this CPU has no vectors of %d lanes\n", lanes_under_test);
+        skip();
+    }
+    isa.gemm_crossed = count_and_cross;
+    if (isa.gemm_skipping) isa.gemm_skipping = count_and_skip;
+    crossing.context = &isa;
+    return &crossing;
 }
 
 /* Returns whether the run crossed anything. */
@@ -254,13 +257,19 @@ int main(void) {
         pthread_setattr_default_np(&small))
         return 1;
     pthread_attr_destroy(&small);
-    const struct CMUnitTest tests[] = {
+    const struct CMUnitTest crossing[] = {
         cmocka_unit_test(random_layers),
-        cmocka_unit_test(rows_that_are_mostly_zeros_skip_them),
-        cmocka_unit_test(which_rows_skip_does_not_depend_on_the_tasks),
-        cmocka_unit_test(a_product_with_no_epilogue_skips_too),
         cmocka_unit_test(the_small_are_as_accurate_as_the_large),
         cmocka_unit_test(bands_change_no_bit),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest skipping[] = {
+        cmocka_unit_test(rows_that_are_mostly_zeros_skip_them),
+        cmocka_unit_test(which_rows_skip_does_not_depend_on_the_tasks),
+        cmocka_unit_test(a_product_with_no_epilogue_skips_too),
+    };
+    lanes_under_test = 16;
+    int failures = cmocka_run_group_tests(crossing, NULL, NULL);
+    lanes_under_test = 8;
+    return failures + cmocka_run_group_tests(crossing, NULL, NULL) +
+           cmocka_run_group_tests(skipping, NULL, NULL);
 }

@@ -74,6 +74,10 @@ static void find_chips(void) {
     if (has_avx_vnni()) use_dot_products(avx2);
     if (!HAS("avx512f") || !HAS("avx512bw") || !HAS("avx512dq") || !HAS("avx512vl")) return;
     proa_isa *avx512 = add_chip(&proa_isa_avx512, "avx512");
+    if (has_adders())
+        avx512->dot_pairs = avx512->crossed_dot_pairs;
+    else
+        avx512->gemm_crossed = NULL;
     if (HAS("avx512vnni")) use_dot_products(avx512);
 }
 #elif defined(__aarch64__)

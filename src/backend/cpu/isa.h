@@ -50,8 +50,8 @@ typedef struct proa_gemm {
 } proa_gemm;
 
 enum { PROA_LONGEST_NARROW_ROW = 768 }; /* in elements */
-enum { PROA_CROSSED_ROWS = 5 }; /* with two steps of b and two of a, a tile fills the registers */
-enum { PROA_SKIPPING_PANELS = 4 }; /* fewer take gemm_skipping as long */
+enum { PROA_CROSSED_STEPS = 8 };        /* the depth is a multiple of this */
+enum { PROA_SKIPPING_PANELS = 4 };      /* fewer take gemm_skipping as long */
 
 typedef struct proa_run_of_row {
     int64_t offset, count;
@@ -181,6 +181,7 @@ typedef struct proa_isa {
     int lanes;
     int panel, widest_panel; /* in columns. Only a matrix's last panel differs from the first. */
     int row_panels;
+    int crossed_rows; /* in a tile of gemm_crossed */
     void (*gemm)(const proa_gemm *gemm);
     void (*gemm_row)(const proa_gemm *gemm); /* one row, by `row_panels` whole panels */
     /* NULL if vectors are short. The steps come in adjacent twos, whose elements of b are side by
@@ -203,12 +204,15 @@ typedef struct proa_isa {
     void (*guard_quads)(const proa_narrowing *narrowing, int64_t count, proa_guard *guard);
     /* What gemm_pairs and gemm_quads become on a CPU that has VNNI, or Arm's dot products. */
     void (*dot_pairs)(const proa_gemm *gemm), (*dot_quads)(const proa_gemm *gemm);
-    /* NULL unless the CPU has adders beside its multipliers. These two are the same for floats, by
-     * micro/crossed.h. The last step holds sums and scales. A third vector is a panel by itself. */
+    /* And gemm_pairs on one with adders beside its multipliers, if there are registers for it. */
+    void (*crossed_dot_pairs)(const proa_gemm *gemm);
+    /* NULL without such adders. These two are the same for floats, by micro/crossed.h. The last
+     * step holds sums and scales. Here and in crossed_dot_pairs, each two vectors of b lie as a
+     * panel. */
     void (*gemm_crossed)(const proa_gemm *gemm);
     void (*balance_rows)(const proa_narrowing *narrowing, int64_t count, const float *const *rows);
-    /* With those two. The first counts only in whole vectors. The second takes the same b, in any
-     * number of whole panels, but rows as they come. */
+    /* With those two, or NULL. The first counts only in whole vectors. The second takes the same b,
+     * in any number of whole panels, but rows as they come. */
     int64_t (*count_zeros)(const proa_narrowing *narrowing, const float *row);
     void (*gemm_skipping)(const proa_narrowing *narrowing, const proa_gemm *gemm);
     void (*depthwise)(const proa_depthwise *depthwise);
@@ -262,6 +266,10 @@ typedef struct proa_isa {
     void (*layer_norm)(int64_t count, const float *x, const float *scale, const float *bias,
                        float epsilon, bool is_rms, float *y);
 } proa_isa;
+
+static inline bool proa_crosses_dot_pairs(const proa_isa *isa) {
+    return isa->gemm_pairs && isa->gemm_pairs == isa->crossed_dot_pairs;
+}
 
 extern const proa_isa proa_isa_baseline, proa_isa_avx2, proa_isa_avx512;
 const proa_typed_loops *proa_avx2_typed_loops(proa_primitive primitive);

@@ -49,15 +49,20 @@ bool proa_pair_slab(proa_store *store, const proa_packed *b, const proa_sizes *s
     to->column_scales = to->panels + to->words * width;
     for (int64_t j = 0; j < width; j++)
         factors[j] = proa_inverse_size(to->column_scales[j] = s->of_columns[j]);
+    int64_t widest = proa_crosses_dot_pairs(b->isa) ? 2 * b->isa->lanes : WIDEST_PANEL;
     if (stretches) stretch_columns(b, s, to, factors);
     PROA_EACH_PANEL_ROW (b, to->rows, k, x, first, count) {
         int64_t place = k - to->rows.first, pairs = to->words - 1, is_high = place >= pairs;
-        float *panel = to->panels + first * to->words;
-        half *y = (half *)(panel + (place - is_high * pairs) * count);
         float factor = proa_inverse_size(s->of_rows[k]);
-        for (int64_t j = 0; j < count; j++)
-            y[2 * j + is_high] = (half)proa_bits_of(x[j] * factors[first + j] * factor + 0x1.8p23f);
-        if (place == to->rows.count - 1) add_crossed_terms(panel, pairs, count);
+        for (int64_t at = first, part; at < first + count; at += part) {
+            part = proa_min(first + count - at, widest);
+            float *panel = to->panels + at * to->words;
+            half *y = (half *)(panel + (place - is_high * pairs) * part);
+            for (int64_t j = 0; j < part; j++)
+                y[2 * j + is_high] =
+                    (half)proa_bits_of(x[at - first + j] * factors[at + j] * factor + 0x1.8p23f);
+            if (place == to->rows.count - 1) add_crossed_terms(panel, pairs, part);
+        }
     }
     return true;
 }

@@ -1,7 +1,13 @@
 #include "backend/cpu/slabs.h"
 
-enum { BUFFER_WORDS = 16 << 10, TILE_ROWS = 12 /* whole tiles of every height */ };
+enum { BUFFER_WORDS = 16 << 10 };
 enum { FEW_WORDS = 4 << 10 }; /* of b, which then shares the first-level cache with a's rows */
+
+/* A number of rows that makes whole tiles in panels of any width. */
+static int64_t tile_rows(const proa_packed *b) {
+    if (b->slabs->form == PROA_CROSSED) return b->isa->crossed_rows;
+    return b->slabs->form == PROA_PAIRS && proa_crosses_dot_pairs(b->isa) ? 8 : 12;
+}
 
 static int find_runs(const int64_t *offsets, int64_t count, proa_run_of_row *runs) {
     int found = 0;
@@ -41,9 +47,9 @@ static __attribute__((noinline)) void multiply_slab(const proa_product *p, const
     bool is_crossed = r->form == PROA_CROSSED;
     int64_t halves_at = s->limits ? proa_round_up(s->words - 1, isa->lanes) : 0;
     /* An odd number of cache lines, so that the rows do not compete for one set. */
-    int64_t pitch = is_crossed ? s->words - 1 + isa->lanes
+    int64_t pitch = is_crossed ? proa_round_up(s->words, isa->lanes)
                                : proa_round_up(s->limits ? 2 * halves_at + 1 : s->words, 16) | 16;
-    int64_t tile = is_crossed ? PROA_CROSSED_ROWS : TILE_ROWS;
+    int64_t tile = tile_rows(b);
     bool is_small = !is_crossed && s->words * b->columns <= FEW_WORDS;
     int64_t room = is_small ? FEW_WORDS / 2 : BUFFER_WORDS;
     proa_cut cut = proa_cut_at_most(p->rows, tile, room / pitch / tile * tile);
@@ -116,7 +122,7 @@ proa_cut proa_cut_panels(const proa_packed *b) {
 }
 
 proa_cut proa_cut_rows(const proa_packed *b, int64_t rows, int64_t granule, int64_t most) {
-    if (b->slabs && b->slabs->form == PROA_CROSSED) granule = PROA_CROSSED_ROWS;
+    if (b->slabs && b->slabs->form == PROA_CROSSED) granule = b->isa->crossed_rows;
     return proa_cut_at_most(rows, granule, most - most % granule);
 }
 

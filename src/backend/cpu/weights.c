@@ -172,7 +172,7 @@ static bool is_rectified(const proa_value *x, int steps) {
 
 bool proa_finish_layer(proa_preparation *preparation, proa_packed *b) {
     if (!proa_finish_weights(preparation, b)) return false;
-    b->expects_zeros = b->slabs && b->slabs->form == PROA_CROSSED &&
+    b->expects_zeros = b->slabs && b->slabs->form == PROA_CROSSED && b->isa->gemm_skipping &&
                        b->columns % b->isa->panel == 0 &&
                        is_rectified(preparation->node->operands[0], 3);
     return true;

@@ -18,7 +18,7 @@ enum {
     MOST_FILTERS = 256 * 256,   /* the weights grow fourfold, and such layers have small images */
     FEWEST_SHORT_CHANNELS = 24, /* a 2x2 or strided filter saves less, and grows more */
     MOST_SHORT_FILTERS = 128 * 128,
-    PATCHES = 25 /* 4x4 patches in one task */
+    PATCHES = 30 /* 4x4 patches in one task */
 };
 
 static const int sides[] = {IN, 4, 3, 5}; /* of a tile, for each of the ISA's transforms */

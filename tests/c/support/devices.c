@@ -45,7 +45,6 @@ const proa_device *cpu_devices(void) {
 #ifdef SIMULATES_AVX512
     static proa_isa simulated;
     simulated = simulated_avx512;
-    simulated.gemm_pairs = simulated.dot_pairs;
     simulated.gemm_quads = simulated.dot_quads;
     simulated.cache_bytes = 1 << 20;
     devices[count] = open_cpu();
@@ -58,6 +57,11 @@ const proa_device *cpu_devices(void) {
         if (!count || cpu.context != devices[count - 1].context) devices[count++] = cpu;
     }
     unsetenv("PROA_ISA");
+#ifdef SIMULATES_AVX512 /* it crosses products unless the machine's own does */
+    bool is_crossed_here = proa_crosses_dot_pairs(devices[count - 1].context);
+    simulated.gemm_pairs = is_crossed_here ? simulated.dot_pairs : simulated.crossed_dot_pairs;
+    if (is_crossed_here) simulated.gemm_crossed = NULL;
+#endif
     return devices;
 }
 

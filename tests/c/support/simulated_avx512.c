@@ -51,6 +51,9 @@ static __m256i _mm512_cvtps_ph(__m512 a, int rounding) {
                             _mm256_cvtps_ph(parts[0], rounding));
 }
 #endif
+
+#undef _mm512_madd_epi16 /* or has with the wrong arguments */
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 #define PROA_UNROLL /* which would take minutes to compile */

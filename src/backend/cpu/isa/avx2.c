@@ -74,12 +74,6 @@ static inline void cross(vector *plain, vector *crossed, const float *a, const v
                      : "ymm14", "ymm15");
 }
 
-#define swap_neighbours(a) _mm256_permute_ps(a, 0xB1)
-
-static inline __m128 add_halves(vector a) {
-    return _mm256_castps256_ps128(a) + _mm256_extractf128_ps(a, 1);
-}
-
 static inline int true_lanes(integers mask) {
     return _mm256_movemask_ps((__m256)mask);
 }

@@ -7,6 +7,10 @@
 
 #include "backend/cpu/isa/avx512.h"
 
+/* Given the intrinsic, gcc moves a crossed tile's sums from register to register. */
+#define ADD_PRODUCT(sum, a, b)                                                                     \
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+
 /* These are VNNI, without which integers are no faster than floats. The compiler is not told of it,
  * so that it is only in the loops that cpu.c hands to a CPU that has it. The first multiplies
  * int16s, and adds each two neighbouring products to a total. */

@@ -24,6 +24,8 @@ typedef int64_t wide_integers __attribute__((vector_size(sizeof(vector))));
 #define STORE_HALVES(to, a)                                                                        \
     _mm256_storeu_si256((void *)(to), _mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT))
 
+#define SUM_PAIRS(a, b) (integers) _mm512_madd_epi16((__m512i)(a), (__m512i)(b))
+
 static inline int true_lanes(integers mask) {
     return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
 }

@@ -5,80 +5,89 @@
  * The last two terms are summed beforehand, for each row and for each column. In every four steps,
  * the first vector of a panel takes two in this way, and the second vector the other two. */
 
-/* The rows of a tile take turns in memory, a vector at a time, so that they are one stream. */
-enum { CROSSED_ROWS = PROA_CROSSED_ROWS, TURN = CROSSED_ROWS * LANES };
+/* With two steps of b and two of a, a tile of so many rows fills the registers. They take turns in
+ * memory, a vector at a time, so that they are one stream. */
+enum { CROSSED_ROWS = REGISTERS * 5 / 16, TURN = CROSSED_ROWS * LANES };
 
 /* ---- The rows ---- */
 
-/* Writes a row times the factors, and then zeros. Gives the sum of its squares, and those of a0 a1
- * for a panel's first and second vectors. */
-PROA_INLINE void weigh_row(const float *from, const float *factors, int64_t count, float *to,
-                           float totals[3]) {
-    vector squares[2] = {{0}}, products[2] = {{0}};
-    int64_t k = 0;
-    for (; k + 2 * LANES <= count; k += 2 * LANES) {
+/* For each row, a power of two that brings it to about the size of b's elements, and what undoes
+ * that. */
+PROA_INLINE void choose_scales(float *rows, int64_t depth, four squares, four scales[2]) {
+    four sizes = rescue_rows(rows, depth, &squares);
+    four_bits exponents = (((four_bits)(squares * (2 / (float)depth)) >> 23) + 127) / 2;
+    scales[0] = (four)((254 - exponents) << 23);
+    scales[1] = (four)(exponents << 23) * sizes;
+}
+
+/* After a row come its sum of a0 a1 for a panel's first vector, its scale, and the second's sum. */
+PROA_INLINE void place_rows(const float *rows, int64_t depth, const four scales[2],
+                            float *const to[FOUR]) {
+    vector products[FOUR] = {{0}};
+    for (int64_t k = 0; k < depth; k += LANES) {
         PROA_UNROLL
-        for (int i = 0; i < 2; i++) {
-            vector x = load(from + k + i * LANES) * load(factors + k + i * LANES);
-            squares[i] = fused(x, x, squares[i]);
-            products[i] = fused(x, swap_neighbours(x), products[i]);
-            store(to + k + i * LANES, x);
+        for (int r = 0; r < FOUR; r++) {
+            vector x = load(rows + r * GATHERED_PITCH + k) * splat(scales[0][r]);
+            products[r] = fused(x, swap_lanes(x, 1), products[r]);
+            store(to[r] + k * CROSSED_ROWS, x);
         }
     }
-    for (; k < count; k += LANES) {
-        vector x = load_up_to(from + k, count - k) * load(factors + k);
-        squares[0] = fused(x, x, squares[0]);
-        products[0] = fused(x, swap_neighbours(x), products[0]);
-        store(to + k, x);
+    int64_t end = depth / LANES * TURN + depth % LANES;
+    PROA_UNROLL
+    for (int r = 0; r < FOUR; r++) {
+        PROA_UNROLL
+        for (int bit = LANES / 2; bit >= FOUR; bit /= 2)
+            products[r] += swap_lanes(products[r], bit);
+        memcpy(to[r] + end, &products[r], sizeof(four));
+        to[r][end + 1] = scales[1][r];
     }
-    __m128 square = add_halves(squares[0] + squares[1]);
-    __m128 product = add_halves(products[0] + products[1]);
-    totals[0] = (square[0] + square[2]) + (square[1] + square[3]);
-    totals[1] = product[0], totals[2] = product[2];
 }
 
-/* Scales a row by a power of two, to about the size of b's elements. Its two sums and its scale
- * follow it. */
-PROA_INLINE void balance_row(float *row, int64_t depth, float totals[3], float *to) {
-    float size = 1;
-    if (!(totals[0] > 0x1p-80f && totals[0] < 0x1p120f)) {
-        size = rescue_row(row, depth, totals);
-        totals[1] = totals[2] = 0;
-        for (int64_t k = 0; k < depth; k += 2) totals[1 + k / 2 % 2] += row[k] * row[k + 1];
-    }
-    uint32_t exponent = ((proa_bits_of(totals[0] * (2 / (float)depth)) >> 23) + 127) / 2;
-    float factor = proa_float_of((254 - exponent) << 23);
-    for (int64_t k = 0; k < depth; k += LANES, to += TURN) store(to, load(row + k) * splat(factor));
-    to[0] = totals[1] * factor * factor, to[1] = totals[2] * factor * factor;
-    to[2] = proa_float_of(exponent << 23) * size;
-}
-
-static void balance_rows(const proa_narrowing *given, int64_t count, const float *const *rows) {
+/* As in narrow_rows, some rows are placed while the next are gathered. */
+static void balance_rows(const proa_narrowing *given, int64_t count, const float *const *all) {
     const proa_narrowing n = *given;
-    /* A row is scaled while the next is weighed, which hides the wait for its sums. */
-    _Alignas(vector) float weighed[2][PROA_LONGEST_NARROW_ROW + LANES];
-    float totals[2][3];
-    for (int64_t i = 0, last = -1; i <= count; last = i++) {
+    _Alignas(vector) float gathered[2][FOUR * GATHERED_PITCH];
+    four scales[2][2];
+    float *places[2][FOUR];
+    bool are_whole = has_whole_runs(&n);
+    for (int64_t i = 0, turn = 0; i < count + FOUR; i += FOUR, turn = !turn) {
         if (i < count) {
-            int64_t length;
-            const float *from = join_runs(&n, rows[i], weighed[i & 1], &length);
-            for (int64_t k = 0; i + 2 < count && k < n.runs->count; k += LINE)
-                __builtin_prefetch(rows[i + 2] + n.runs->offset + k);
-            weigh_row(from, n.factors, length, weighed[i & 1], totals[i & 1]);
+            const float *rows[FOUR];
+            PROA_UNROLL
+            for (int r = 0; r < FOUR; r++) {
+                uint32_t row = (uint32_t)proa_min(i + r, count - 1), place = row % CROSSED_ROWS;
+                rows[r] = all[row];
+                places[turn][r] = n.pairs + (row - place) * n.pitch + place * LANES;
+            }
+            vector squares[FOUR];
+            gather_rows(&n, are_whole, rows, gathered[turn], squares);
+            choose_scales(gathered[turn], n.words - 1, sum_of_each(squares), scales[turn]);
         }
-        if (i == 0) continue;
-        int64_t place = last % CROSSED_ROWS;
-        balance_row(weighed[last & 1], n.words - 1, totals[last & 1],
-                    n.pairs + (last - place) * n.pitch + place * LANES);
+        if (i) place_rows(gathered[!turn], n.words - 1, scales[!turn], places[!turn]);
     }
 }
 
 /* ---- The product ---- */
 
+#ifndef ADD_PRODUCT
+#define ADD_PRODUCT(sum, a, b) ((sum) = fused(a, b, sum))
+#endif
+
+#ifndef CROSS
+#define CROSS cross
+PROA_INLINE void cross(vector *plain, vector *crossed, const float *a, const vector b[2],
+                       const vector c[2]) {
+    vector a0 = splat(a[0]), a1 = splat(a[1]);
+    ADD_PRODUCT(*plain, a0, b[0]);
+    ADD_PRODUCT(*crossed, a0 + c[1], a1 + c[0]);
+    ADD_PRODUCT(*plain, a1, b[1]);
+}
+#endif
+
 /* Two steps, which the vector numbered `crossed` takes at once. */
 PROA_INLINE void add_two_steps(vector *sums, const float *a, const float *b, int rows, int vectors,
                                int crossed) {
-    vector steps[PANEL_VECTORS][2];
+    vector steps[2][2];
     PROA_UNROLL
     for (int i = 0; i < 2 * vectors; i++) steps[i % vectors][i / vectors] = load(b + i * LANES);
     PROA_UNROLL
@@ -94,25 +103,27 @@ PROA_INLINE void add_two_steps(vector *sums, const float *a, const float *b, int
 
 PROA_INLINE void crossed_tile(const proa_gemm *g, uintptr_t share, int64_t row, int rows,
                               int vectors) {
-    int64_t depth = g->depth - 1;
-    int64_t place = rows == 1 ? row % CROSSED_ROWS : 0; /* others start a turn */
+    int64_t depth = g->depth - 1, place = rows == CROSSED_ROWS ? 0 : row % CROSSED_ROWS;
     const float *a = g->a[row - place] + place * LANES, *b = g->b;
-    const float *end_of_a = a + depth * CROSSED_ROWS, *end_of_b = b + depth * vectors * LANES;
+    const float *end_of_b = b + depth * vectors * LANES;
     prefetch_results(g, afresh(row), rows, vectors);
     vector sums[MOST_SUMS];
     PROA_UNROLL
     for (int i = 0; i < rows * vectors; i++) sums[i] = load(end_of_b + i % vectors * LANES);
 
-    uintptr_t step = LANES * share * (uintptr_t)rows;
+    enum { STEPS = PROA_CROSSED_STEPS };
+    uintptr_t step = STEPS * share * (uintptr_t)rows;
     uintptr_t ahead = part_of_next_panel(g, share, row, vectors);
+    int64_t stride = LANES == STEPS ? TURN : STEPS;
     do {
-        __builtin_prefetch((const char *)ahead, 0, 2);
-        __builtin_prefetch((const char *)(ahead + step / 2), 0, 2);
+        fetch_span(ahead, step, 2);
         PROA_UNROLL
-        for (int k = 0; k < LANES; k += 2, b += 2 * vectors * LANES)
+        for (int k = 0; k < STEPS; k += 2, b += 2 * vectors * LANES)
             add_two_steps(sums, a + k, b, rows, vectors, k / 2 % 2);
         ahead += step;
-    } while ((a += TURN) < end_of_a);
+        a += stride;
+        if (LANES > STEPS) stride = TURN - stride;
+    } while (b < end_of_b);
 
     static const float zeros[MOST_VECTORS * LANES];
     const float *start = g->bias ? g->bias : zeros;
@@ -120,7 +131,7 @@ PROA_INLINE void crossed_tile(const proa_gemm *g, uintptr_t share, int64_t row, 
     for (int i = 0; i < rows * vectors; i++) {
         const float *its = a + i / vectors * LANES; /* sums and scale */
         int v = i % vectors;
-        sums[i] = fused((sums[i] - its[v]) * its[2], load(g->column_scales + v * LANES),
+        sums[i] = fused((sums[i] - its[2 * v]) * its[1], load(g->column_scales + v * LANES),
                         load(start + v * LANES));
         KEEP_IN_ORDER(sums[i]);
     }
@@ -131,23 +142,26 @@ PROA_INLINE void crossed_tile(const proa_gemm *g, uintptr_t share, int64_t row, 
 
 PROA_INLINE void crossed_panel(const proa_gemm *g, int vectors) {
     uintptr_t share = (uintptr_t)proa_ceil_div(vectors * (int64_t)sizeof(vector), g->rows);
-    int64_t row = 0;
-    for (; row + 5 <= g->rows; row += 5) crossed_tile(g, share, row, 5, vectors);
-    if (vectors == 2 && row + 4 <= g->rows) crossed_tile(g, share, row, 4, vectors), row += 4;
-    if (row + 3 <= g->rows) crossed_tile(g, share, row, 3, vectors), row += 3;
-    if (vectors == 2 && row + 2 <= g->rows) crossed_tile(g, share, row, 2, vectors), row += 2;
-    for (; row < g->rows; row++) crossed_tile(g, share, row, 1, vectors);
+    int64_t row = 0, end = g->rows;
+    for (; row + CROSSED_ROWS <= end; row += CROSSED_ROWS)
+        crossed_tile(g, share, row, CROSSED_ROWS, vectors);
+    PROA_UNROLL
+    for (int rows = CROSSED_ROWS - 1; rows; rows--)
+        while ((vectors == 2 || rows == 3 || rows == 1) && row + rows <= end)
+            crossed_tile(g, share, row, rows, vectors), row += rows;
 }
 
+/* Its own panels are two vectors wide. */
 static void gemm_crossed(const proa_gemm *given) {
-    enum { WIDTH = PANEL_VECTORS * LANES };
+    enum { WIDTH = 2 * LANES };
     proa_gemm g = *given;
-    if (g.columns > LANES) {
-        g.columns = proa_min(g.columns, WIDTH);
-        crossed_panel(&g, PANEL_VECTORS);
-        g.columns = given->columns - WIDTH;
+    int64_t left = g.columns;
+    for (; left > LANES; left -= WIDTH) {
+        g.columns = proa_min(left, WIDTH);
+        crossed_panel(&g, 2);
         g.column += WIDTH, g.column_scales += WIDTH, g.b += WIDTH * g.depth;
         if (g.bias) g.bias += WIDTH;
     }
-    if (g.columns > 0) crossed_panel(&g, 1);
+    g.columns = left;
+    if (left > 0) crossed_panel(&g, 1);
 }

@@ -56,6 +56,17 @@ PROA_INLINE uintptr_t part_of_next_panel(const proa_gemm *g, uintptr_t share, in
     return (uintptr_t)(g->b + g->depth * vectors * LANES) + share * (uintptr_t)(row * g->depth);
 }
 
+/* A line that is left out costs a whole trip to memory. Most spans need only the `usual` fetches.
+ */
+PROA_INLINE void fetch_span(uintptr_t start, uintptr_t bytes, int usual) {
+    PROA_UNROLL
+    for (int i = 0; i < usual; i++)
+        __builtin_prefetch((const char *)(start + (uintptr_t)i * PROA_CACHE_LINE), 0, 2);
+    for (uintptr_t at = (uintptr_t)usual * PROA_CACHE_LINE; __builtin_expect(at < bytes, 0);
+         at += PROA_CACHE_LINE)
+        __builtin_prefetch((const char *)(start + at), 0, 2);
+}
+
 PROA_INLINE void sum_products(vector *sums, const proa_gemm *g, uintptr_t share, int64_t row,
                               int rows, int vectors) {
     const float *a[MOST_TILE_ROWS], *b = g->b;
@@ -71,9 +82,13 @@ PROA_INLINE void sum_products(vector *sums, const proa_gemm *g, uintptr_t share,
     }
 
     uintptr_t step = share * (uintptr_t)rows, ahead = part_of_next_panel(g, share, row, vectors);
+    /* One vector is done too soon for the hardware to fetch the many rows under a window. */
+    uintptr_t later = (uintptr_t)a[0] + (uintptr_t)6 * PROA_CACHE_LINE;
     for (const int64_t *offset = g->offsets, *end = offset + g->depth; offset < end; offset++) {
         vector weights[ROW_VECTORS];
         if (width == vectors && vectors > 1) __builtin_prefetch((const char *)ahead, 0, 2);
+        if (vectors == 1)
+            __builtin_prefetch((const char *)(later + (uintptr_t)*offset * sizeof(float)));
         ahead += step;
         PROA_UNROLL
         for (int v = 0; v < vectors; v++)

@@ -29,7 +29,7 @@ FOLD_EACH(sum_of_each, PLUS, vector, four)
 
 /* The squared lengths that rows count as having. Where an element and one of b must fit an int16
  * together, none may be over half that length, and so no lane's may. */
-#ifdef ADD_CROSSED
+#ifdef SUM_PAIRS
 FOLD_EACH(largest_of_each, _mm_max_ps, vector, four)
 #define SQUARED_LENGTHS(squares)                                                                   \
     (four) _mm_max_ps(4 * largest_of_each(squares), sum_of_each(squares)) /* NaN if that is */
@@ -65,21 +65,21 @@ static bool has_whole_runs(const proa_narrowing *n) {
     return true;
 }
 
-/* Writes rows times the factors, and then zeros. Returns their squared lengths, whose sums must
- * not depend on the runs, as they change with a tile's shape and so with the threads. */
-PROA_INLINE four gather_rows(const proa_narrowing *n, bool are_whole, const float *rows[FOUR],
-                             float *to) {
+/* Writes rows times the factors, and then zeros. Gives their squares, whose sums must not depend on
+ * the runs, as those change with a tile's shape and so with the threads. */
+PROA_INLINE void gather_rows(const proa_narrowing *n, bool are_whole, const float *rows[FOUR],
+                             float *to, vector squares[FOUR]) {
     proa_run_of_row joined = {0};
     for (int r = 0; !are_whole && r < FOUR; r++)
         rows[r] = join_runs(n, rows[r], to + r * GATHERED_PITCH, &joined.count);
     const proa_run_of_row *run = are_whole ? n->runs : &joined;
-    vector squares[FOUR] = {{0}};
+    PROA_UNROLL
+    for (int r = 0; r < FOUR; r++) squares[r] = splat(0);
     int64_t k = 0;
     for (int left = are_whole ? n->run_count : 1; left--; k += run++->count)
         weigh_run(rows, run->offset, run->count, n->factors + k, to + k, squares);
     PROA_UNROLL
     for (int r = 0; r < FOUR; r++) store(to + r * GATHERED_PITCH + k, splat(0));
-    return SQUARED_LENGTHS(squares);
 }
 
 /* For a row whose squares are out of range: brings it near 1, and returns by how much it was
@@ -99,17 +99,24 @@ static float rescue_row(float *row, int64_t count, float *squares) {
     return isinf(size) ? NAN : size;
 }
 
-/* Returns what the rows must be multiplied by, and gives what undoes that. */
-PROA_INLINE four scale_rows(float *rows, int64_t count, four squares, float *scales) {
-    vector x = {squares[0], squares[1], squares[2], squares[3]};
+/* Rescues those that need it, and returns by how much each was divided. */
+PROA_INLINE four rescue_rows(float *rows, int64_t count, four *squares) {
+    vector x = {(*squares)[0], (*squares)[1], (*squares)[2], (*squares)[3]};
     four sizes = {1, 1, 1, 1};
     int odd = ~true_lanes((x > 0x1p-80f) & (x < 0x1p120f)) & ((1 << FOUR) - 1);
     for (; odd; odd &= odd - 1) {
         int r = __builtin_ctz((unsigned)odd);
         float square;
         sizes[r] = rescue_row(rows + r * GATHERED_PITCH, count, &square);
-        x[r] = 4 * square;
+        (*squares)[r] = 4 * square;
     }
+    return sizes;
+}
+
+/* Returns what the rows must be multiplied by, and gives what undoes that. */
+PROA_INLINE four scale_rows(float *rows, int64_t count, four squares, float *scales) {
+    four sizes = rescue_rows(rows, count, &squares);
+    vector x = {squares[0], squares[1], squares[2], squares[3]};
     x = square_root(x);
     four lengths = (four){x[0], x[1], x[2], x[3]} * (1.0f / PROA_NARROW_LENGTH);
     four undoing = lengths * sizes;
@@ -123,7 +130,7 @@ PROA_INLINE bits pairs_at(const float *row, int64_t words, vector scale) {
            (bits)fused(load(row + words), scale, rounder) << 16;
 }
 
-#ifdef ADD_CROSSED
+#ifdef SUM_PAIRS
 FOLD_EACH(total_of_each, PLUS, bits, four_bits)
 
 /* Adds the product of each even word with the next. */
@@ -180,9 +187,11 @@ static void narrow_rows(const proa_narrowing *given, int64_t count, const float 
                 some[r] = all[proa_min(i + r, count - 1)] + (are_ready ? n.runs->offset : 0);
             memcpy(n.scales + i, &ones, sizeof ones);
             if (!are_ready) {
-                four squares = gather_rows(&n, are_whole, some, gathered[turn]);
+                vector squares[FOUR];
+                gather_rows(&n, are_whole, some, gathered[turn], squares);
                 if (!n.is_exact)
-                    factors[turn] = scale_rows(gathered[turn], 2 * n.words, squares, n.scales + i);
+                    factors[turn] = scale_rows(gathered[turn], 2 * n.words,
+                                               SQUARED_LENGTHS(squares), n.scales + i);
                 PROA_UNROLL
                 for (int r = 0; r < FOUR; r++) some[r] = gathered[turn] + r * GATHERED_PITCH;
             }

@@ -20,8 +20,10 @@
 #ifdef ADD_CROSSED
 #include "backend/cpu/micro/guarded.h"
 #endif
-#ifdef CROSS
+#if LANES >= 8
 #include "backend/cpu/micro/crossed.h"
+#endif
+#if LANES == 8
 #include "backend/cpu/micro/skipping.h"
 #endif
 #include "backend/cpu/micro/sort.h"
@@ -60,9 +62,15 @@ const proa_isa ISA = {
     .narrow_rows = narrow_rows,
     .exact_winograd_out = exact_winograd_out,
 #endif
-#ifdef CROSS
+#if LANES >= 8
+    .crossed_rows = CROSSED_ROWS,
     .gemm_crossed = gemm_crossed,
     .balance_rows = balance_rows,
+#endif
+#if REGISTERS == 32 && defined(SUM_PAIRS)
+    .crossed_dot_pairs = gemm_half_crossed_pairs,
+#endif
+#if LANES == 8
     .count_zeros = count_zeros,
     .gemm_skipping = gemm_skipping,
 #endif

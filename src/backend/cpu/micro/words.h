@@ -202,3 +202,61 @@ PROA_INLINE void crossed_pairs_tile(const proa_gemm *g, uintptr_t unused, int64_
 #define CROSSED_PAIR_ROWS(vectors) ((vectors) == 3 ? 3 : 4)
 GEMM_OF_TILES(gemm_crossed_pairs, crossed_pairs_tile, CROSSED_PAIR_ROWS)
 #endif
+
+#if REGISTERS == 32 && defined(SUM_PAIRS)
+/* With VNNI the additions are extra, so only the first of two vectors is crossed. */
+PROA_INLINE void half_crossed_tile(const proa_gemm *g, int64_t row, int rows, int vectors) {
+    typedef int16_t halves __attribute__((vector_size(sizeof(vector))));
+    const int64_t depth = g->depth, pitch = (int64_t)vectors * LANES;
+    const float *a[MOST_TILE_ROWS], *b = g->b;
+    start_rows(a, g, row = afresh(row), rows, vectors);
+    integers totals[MOST_SUMS];
+    PROA_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        totals[i] =
+            vectors == 2 && i % 2 == 0
+                ? (integers)((bits)word_at(a[i / 2] + depth) + (bits)load(b + depth * pitch))
+                : (integers){0};
+    uintptr_t ahead = first_ahead(g, row), step = 2 * g->ahead_share * (uintptr_t)rows;
+    for (int64_t k = 0; k < depth; k += 2, b += 2 * pitch, ahead += step) {
+        fetch_span(ahead, step, 1);
+        integers first[2], last[2];
+        PROA_UNROLL
+        for (int i = 0; i < 2; i++) {
+            first[i] = (integers)load(b + i * pitch);
+            last[i] = (integers)load(b + i * pitch + (vectors - 1) * LANES);
+        }
+        PROA_UNROLL
+        for (int r = 0; r < rows; r++) {
+            integers a0 = word_at(a[r] + k), a1 = word_at(a[r] + k + 1);
+            integers *plain = &totals[r * vectors + vectors - 1];
+            *plain = ADD_PAIRS(*plain, a0, last[0]);
+            if (vectors == 2)
+                totals[2 * r] = ADD_PAIRS(totals[2 * r], (integers)((halves)a0 + (halves)first[1]),
+                                          (integers)((halves)a1 + (halves)first[0]));
+            *plain = ADD_PAIRS(*plain, a1, last[1]);
+        }
+    }
+    finish_totals(totals, g, afresh(row), rows, vectors, false);
+}
+
+PROA_INLINE void half_crossed_panel(const proa_gemm *g, int vectors) {
+    int64_t row = 0;
+    for (; row + 8 <= g->rows; row += 8) half_crossed_tile(g, row, 8, vectors);
+    if (row + 4 <= g->rows) half_crossed_tile(g, row, 4, vectors), row += 4;
+    for (; row < g->rows; row++) half_crossed_tile(g, row, 1, vectors);
+}
+
+static void gemm_half_crossed_pairs(const proa_gemm *given) {
+    enum { WIDTH = 2 * LANES };
+    proa_gemm g = *given;
+    if (g.columns > WIDTH) g.ahead_share = (g.ahead_share + 1) / 2;
+    for (int64_t left = g.columns; left > 0; left -= WIDTH) {
+        g.columns = proa_min(left, WIDTH);
+        left > LANES ? half_crossed_panel(&g, 2) : half_crossed_panel(&g, 1);
+        g.column += WIDTH, g.b += WIDTH * (g.depth + 1), g.ahead = first_ahead(&g, g.rows);
+        if (g.column_scales) g.column_scales += WIDTH;
+        if (g.bias) g.bias += WIDTH;
+    }
+}
+#endif
