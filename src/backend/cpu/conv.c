@@ -274,17 +274,16 @@ static void multiply_phases(const job *j, const proa_tile *tile, int64_t group,
     if (needs_no_dealing(j, rows, columns)) {
         int64_t width = s->phases[1] * s->outputs, panels = width / filter.isa->panel;
         float **c = product->c;
-        for (int64_t row = rows.first; row < rows.first + rows.count; row += s->phases[0]) {
-            float *first = proa_pixel(&j->y, tile->n, row, columns.first);
-            for (int64_t i = 0; i < tile->columns.count; i++) *c++ = first + i * width;
-        }
+        for (int64_t row = 0; row < rows.count; row += s->phases[0], c += tile->columns.count)
+            proa_point_along(proa_pixel(&j->y, tile->n, rows.first + row, columns.first), width,
+                             tile->columns.count, c);
         for (int64_t down = 0; down < s->phases[0]; down++) {
             product->column = down * (j->y.strides[0] - width);
             proa_multiply(product, &filter, (proa_range){down * panels, panels});
         }
     } else {
         float *phases = proa_seat_scratch(j->launch, &j->scratch, seat, j->window_bytes);
-        for (int64_t i = 0; i < product->rows; i++) product->c[i] = phases + i * filter.columns;
+        proa_point_along(phases, filter.columns, product->rows, product->c);
         proa_multiply_all(product, &filter);
         deal_phases(j, tile, group, phases);
     }
@@ -313,10 +312,9 @@ static void convolve(const job *j, proa_tile tile, bool in_place, int seat) {
     proa_product product;
     proa_start_product(&product, offsets_at(j, in_place ? j->image_offsets_at : 0), &s->epilogue);
     int64_t step = s->window.stride[1] * window.strides[1], count = 0;
-    for (int64_t row = 0; row < tile.rows.count; row++) {
-        float *first = proa_pixel(&window, 0, row * s->window.stride[0], 0);
-        for (int64_t i = 0; i < tile.columns.count; i++) product.a[count++] = first + i * step;
-    }
+    for (int64_t row = 0; row < tile.rows.count; row++, count += tile.columns.count)
+        proa_point_along(proa_pixel(&window, 0, row * s->window.stride[0], 0), step,
+                         tile.columns.count, product.a + count);
     if (s->is_transposed) {
         multiply_phases(j, &tile, group, &product, seat);
         return;

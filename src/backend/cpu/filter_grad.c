@@ -169,6 +169,7 @@ static void multiply_chunk(void *user, int64_t index, int seat) {
             g.columns = columns.count;
             g.column = outputs.first + columns.first;
             g.b = b.panels + columns.first * b.depth;
+            proa_fetch_after_panel(&g, g.depth, proa_round_up(g.columns, j->isa->lanes));
             j->isa->gemm(&g);
         }
     }

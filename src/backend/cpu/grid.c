@@ -93,7 +93,7 @@ void proa_grid_row_pointers(const proa_grid *grid, int array, proa_range rows, f
             for (int64_t i = 0; i < run.count; i++)
                 pointers[i] = proa_grid_row(grid, array, &run, i);
         else
-            for (int64_t i = 0; i < run.count; i++) pointers[i] = first + i * stride;
+            proa_point_along(first, stride, run.count, pointers);
         pointers += run.count;
         row += run.count;
     }

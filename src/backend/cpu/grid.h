@@ -52,4 +52,16 @@ static inline void *proa_grid_row(const proa_grid *grid, int array, const proa_r
 void *proa_grid_element(const proa_grid *grid, int array, int64_t row, int64_t column);
 void proa_grid_row_pointers(const proa_grid *grid, int array, proa_range rows, float **pointers);
 
+/* pointers[i] = first + i * stride. Compilers store them one by one, which a shallow product feels.
+ */
+static inline void proa_point_along(float *first, int64_t stride, int64_t count, float **pointers) {
+    typedef uint64_t two __attribute__((vector_size(16), aligned(8), may_alias));
+    uint64_t step = (uint64_t)stride * sizeof(float);
+    two next = (uintptr_t)first + (two){0, step};
+    int64_t i = 0;
+    for (; sizeof first == sizeof step && i + 4 <= count; i += 4, next += 4 * step)
+        *(two *)(pointers + i) = next, *(two *)(pointers + i + 2) = next + 2 * step;
+    for (; i < count; i++) pointers[i] = first + i * stride;
+}
+
 #endif

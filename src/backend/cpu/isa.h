@@ -44,10 +44,16 @@ typedef struct proa_gemm {
     const float *const *factor, *const *addend_before,
                                     *const *addend_after; /* optional; rows like c's */
     const proa_activation *activation;
-    const float *row_scales, *column_scales; /* these last are for narrowed products */
     uintptr_t ahead, ahead_share; /* it fetches this many bytes from there for each word of a */
+    const float *row_scales, *column_scales; /* these last are for narrowed products */
     const proa_guard *guard;
 } proa_gemm;
+
+/* Has it fetch the panel that follows its own, which has this shape. */
+static inline void proa_fetch_after_panel(proa_gemm *g, int64_t words, int64_t width) {
+    g->ahead = (uintptr_t)(g->b + words * width);
+    g->ahead_share = (uintptr_t)proa_ceil_div(width * (int64_t)sizeof(float), g->rows);
+}
 
 enum { PROA_LONGEST_NARROW_ROW = 768 }; /* in elements */
 enum { PROA_CROSSED_STEPS = 8 };        /* the depth is a multiple of this */

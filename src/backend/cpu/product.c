@@ -90,11 +90,32 @@ proa_gemm proa_gemm_of(const proa_product *p, proa_range rows, bool is_last_slab
                        .activation = &e->activation};
 }
 
+void proa_fetch_after_row(proa_gemm *g, const float *last, int64_t elements_per_word, int64_t panel,
+                          int64_t panels) {
+    g->ahead_share = (uintptr_t)proa_ceil_div(elements_per_word * (int64_t)sizeof(float), panels);
+    g->ahead = (uintptr_t)(last + 1) + g->ahead_share * (uintptr_t)(panel * g->rows * g->depth);
+}
+
+/* The last element of many packed rows, if b is so small that those are what is worth fetching. */
+static const float *end_of_streamed_rows(const proa_product *p, const proa_packed *b) {
+    enum { MANY_ROWS = PROA_MOST_ROWS / 2, FEW_WEIGHTS = 16 << 10 };
+    int64_t last = b->depth - 1;
+    return p->rows >= MANY_ROWS && last >= 0 && b->depth * b->columns <= FEW_WEIGHTS &&
+                   p->offsets[last] == last && p->a[1] - p->a[0] == b->depth
+               ? p->a[p->rows - 1] + last
+               : NULL;
+}
+
 static void multiply_twinned(const proa_product *p, const proa_packed *b) {
     proa_gemm g = proa_gemm_of(p, (proa_range){0, p->rows}, true);
     g.depth = b->depth, g.offsets = p->offsets;
     g.columns = b->columns, g.column = p->column;
     g.b = b->panels, g.bias = b->bias;
+    const float *end = end_of_streamed_rows(p, b);
+    if (end)
+        proa_fetch_after_row(&g, end, 1, 0, 1);
+    else
+        proa_fetch_after_panel(&g, b->depth, b->columns);
     b->isa->gemm_twinned(&g);
 }
 
@@ -105,6 +126,7 @@ static void multiply_plain(const proa_product *p, const proa_packed *b, proa_ran
     const proa_isa *isa = b->isa;
     int64_t k = 0, end = panels.first + panels.count;
     int64_t end_of_whole = proa_min(end, proa_panel_count(b) - (b->columns % isa->panel != 0));
+    const float *streamed = end_of_streamed_rows(p, b);
     do {
         proa_gemm g = proa_gemm_of(p, (proa_range){0, p->rows}, k + slab >= b->depth);
         g.depth = proa_min(slab, b->depth - k);
@@ -117,6 +139,10 @@ static void multiply_plain(const proa_product *p, const proa_packed *b, proa_ran
             g.column = p->column + columns.first;
             g.b = b->panels + columns.first * b->depth + k * width;
             g.bias = k ? NULL : b->bias + columns.first;
+            if (streamed)
+                proa_fetch_after_row(&g, streamed, 1, panel - panels.first, panels.count);
+            else
+                proa_fetch_after_panel(&g, g.depth, width);
             (count > 1 ? isa->gemm_row : isa->gemm)(&g);
         }
     } while ((k += slab) < b->depth);

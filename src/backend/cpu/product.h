@@ -65,6 +65,11 @@ void proa_add_product_rows(proa_product *product, const proa_grid *grid, proa_ra
 /* The inner loop's view of some rows. Only the last slab of the depth gets the epilogue. */
 proa_gemm proa_gemm_of(const proa_product *product, proa_range rows, bool is_last_slab);
 
+/* Has one of several panels fetch its share of the rows that follow the last, whose last element
+ * this is. */
+void proa_fetch_after_row(proa_gemm *gemm, const float *last, int64_t elements_per_word,
+                          int64_t panel, int64_t panels);
+
 void proa_multiply(const proa_product *product, const proa_packed *b, proa_range panels);
 
 static inline void proa_multiply_all(const proa_product *product, const proa_packed *b) {

@@ -24,14 +24,11 @@ static void look_ahead(const proa_product *p, proa_range rows, const proa_packed
                        proa_range panels, int64_t panel, proa_gemm *g) {
     int64_t width = proa_round_up(g->columns, b->isa->lanes);
     int64_t per_word = b->slabs->form == PROA_QUADS ? 4 : 2;
-    if (b->depth * b->columns > b->isa->cache_bytes / 16 * per_word) {
-        g->ahead = (uintptr_t)(g->b + (g->depth + 1) * width);
-        g->ahead_share = (uintptr_t)proa_ceil_div(width * (int64_t)sizeof(float), g->rows);
-        return;
-    }
-    g->ahead_share = (uintptr_t)proa_ceil_div(per_word * (int64_t)sizeof(float), panels.count);
-    g->ahead = (uintptr_t)(p->a[rows.first + rows.count - 1] + p->offsets[b->depth - 1] + 1) +
-               g->ahead_share * (uintptr_t)((panel - panels.first) * g->rows * g->depth);
+    if (b->depth * b->columns > b->isa->cache_bytes / 16 * per_word)
+        proa_fetch_after_panel(g, g->depth + 1, width);
+    else
+        proa_fetch_after_row(g, p->a[rows.first + rows.count - 1] + p->offsets[b->depth - 1],
+                             per_word, panel - panels.first, panels.count);
 }
 
 /* Not inlined, so that its buffers and those of gemm_skipping are not on the stack together. */
@@ -75,7 +72,7 @@ static __attribute__((noinline)) void multiply_slab(const proa_product *p, const
             g.column_scales =
                 b->keeps_integers || !s->column_scales ? NULL : s->column_scales + columns.first;
             g.bias = index ? NULL : b->bias + columns.first;
-            look_ahead(p, part, b, panels, panel, &g);
+            if (!is_crossed) look_ahead(p, part, b, panels, panel, &g);
             r->multiply(&g);
         }
     }

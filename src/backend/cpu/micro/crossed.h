@@ -101,8 +101,7 @@ PROA_INLINE void add_two_steps(vector *sums, const float *a, const float *b, int
     }
 }
 
-PROA_INLINE void crossed_tile(const proa_gemm *g, uintptr_t share, int64_t row, int rows,
-                              int vectors) {
+PROA_INLINE void crossed_tile(const proa_gemm *g, int64_t row, int rows, int vectors) {
     int64_t depth = g->depth - 1, place = rows == CROSSED_ROWS ? 0 : row % CROSSED_ROWS;
     const float *a = g->a[row - place] + place * LANES, *b = g->b;
     const float *end_of_b = b + depth * vectors * LANES;
@@ -112,8 +111,7 @@ PROA_INLINE void crossed_tile(const proa_gemm *g, uintptr_t share, int64_t row, 
     for (int i = 0; i < rows * vectors; i++) sums[i] = load(end_of_b + i % vectors * LANES);
 
     enum { STEPS = PROA_CROSSED_STEPS };
-    uintptr_t step = STEPS * share * (uintptr_t)rows;
-    uintptr_t ahead = part_of_next_panel(g, share, row, vectors);
+    uintptr_t ahead = first_ahead(g, row), step = STEPS * g->ahead_share * (uintptr_t)rows;
     int64_t stride = LANES == STEPS ? TURN : STEPS;
     do {
         fetch_span(ahead, step, 2);
@@ -141,14 +139,13 @@ PROA_INLINE void crossed_tile(const proa_gemm *g, uintptr_t share, int64_t row, 
 }
 
 PROA_INLINE void crossed_panel(const proa_gemm *g, int vectors) {
-    uintptr_t share = (uintptr_t)proa_ceil_div(vectors * (int64_t)sizeof(vector), g->rows);
     int64_t row = 0, end = g->rows;
     for (; row + CROSSED_ROWS <= end; row += CROSSED_ROWS)
-        crossed_tile(g, share, row, CROSSED_ROWS, vectors);
+        crossed_tile(g, row, CROSSED_ROWS, vectors);
     PROA_UNROLL
     for (int rows = CROSSED_ROWS - 1; rows; rows--)
         while ((vectors == 2 || rows == 3 || rows == 1) && row + rows <= end)
-            crossed_tile(g, share, row, rows, vectors), row += rows;
+            crossed_tile(g, row, rows, vectors), row += rows;
 }
 
 /* Its own panels are two vectors wide. */
@@ -158,10 +155,12 @@ static void gemm_crossed(const proa_gemm *given) {
     int64_t left = g.columns;
     for (; left > LANES; left -= WIDTH) {
         g.columns = proa_min(left, WIDTH);
+        proa_fetch_after_panel(&g, g.depth, WIDTH);
         crossed_panel(&g, 2);
         g.column += WIDTH, g.column_scales += WIDTH, g.b += WIDTH * g.depth;
         if (g.bias) g.bias += WIDTH;
     }
-    g.columns = left;
-    if (left > 0) crossed_panel(&g, 1);
+    if ((g.columns = left) <= 0) return;
+    proa_fetch_after_panel(&g, g.depth, LANES);
+    crossed_panel(&g, 1);
 }

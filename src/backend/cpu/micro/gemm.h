@@ -50,10 +50,9 @@ PROA_INLINE void start_rows(const float **a, const proa_gemm *g, int64_t row, in
     prefetch_results(g, row, rows, vectors);
 }
 
-/* Each tile asks for its part of the next panel: `share` bytes for each row and step. */
-PROA_INLINE uintptr_t part_of_next_panel(const proa_gemm *g, uintptr_t share, int64_t row,
-                                         int vectors) {
-    return (uintptr_t)(g->b + g->depth * vectors * LANES) + share * (uintptr_t)(row * g->depth);
+/* Where a tile's part of what is fetched ahead starts. */
+PROA_INLINE uintptr_t first_ahead(const proa_gemm *g, int64_t row) {
+    return g->ahead + g->ahead_share * (uintptr_t)(row * g->depth);
 }
 
 /* A line that is left out costs a whole trip to memory. Most spans need only the `usual` fetches.
@@ -67,8 +66,8 @@ PROA_INLINE void fetch_span(uintptr_t start, uintptr_t bytes, int usual) {
         __builtin_prefetch((const char *)(start + at), 0, 2);
 }
 
-PROA_INLINE void sum_products(vector *sums, const proa_gemm *g, uintptr_t share, int64_t row,
-                              int rows, int vectors) {
+PROA_INLINE void sum_products(vector *sums, const proa_gemm *g, int64_t row, int rows,
+                              int vectors) {
     const float *a[MOST_TILE_ROWS], *b = g->b;
     int width = vectors == ROW_VECTORS ? PANEL_VECTORS : vectors; /* of one panel */
     start_rows(a, g, row, rows, vectors);
@@ -81,7 +80,7 @@ PROA_INLINE void sum_products(vector *sums, const proa_gemm *g, uintptr_t share,
         add_rows(sums, rows, vectors, g, (const float *const *)g->c + row);
     }
 
-    uintptr_t step = share * (uintptr_t)rows, ahead = part_of_next_panel(g, share, row, vectors);
+    uintptr_t ahead = first_ahead(g, row), step = g->ahead_share * (uintptr_t)rows;
     /* One vector is done too soon for the hardware to fetch the many rows under a window. */
     uintptr_t later = (uintptr_t)a[0] + (uintptr_t)6 * PROA_CACHE_LINE;
     for (const int64_t *offset = g->offsets, *end = offset + g->depth; offset < end; offset++) {
@@ -120,10 +119,9 @@ PROA_INLINE void finish_tile(vector *sums, const proa_gemm *g, int64_t row, int 
     }
 }
 
-PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int rows,
-                           int vectors) {
+PROA_INLINE void gemm_tile(const proa_gemm *g, int64_t row, int rows, int vectors) {
     vector sums[MOST_SUMS];
-    sum_products(sums, g, share, afresh(row), rows, vectors);
+    sum_products(sums, g, afresh(row), rows, vectors);
     finish_tile(sums, g, afresh(row), rows, vectors);
 }
 
@@ -132,12 +130,11 @@ PROA_INLINE void gemm_tile(const proa_gemm *g, uintptr_t share, int64_t row, int
 #define GEMM_OF_WIDTH(name, tile, rows_of, width)                                                  \
     PROA_INLINE void name##_panel(const proa_gemm *g, int vectors) {                               \
         int64_t row = 0;                                                                           \
-        uintptr_t share = (uintptr_t)proa_ceil_div(vectors * (int64_t)sizeof(vector), g->rows);    \
         const int rows = rows_of(vectors);                                                         \
-        for (; row + rows <= g->rows; row += rows) tile(g, share, row, rows, vectors);             \
-        if (rows > 4 && row + 4 <= g->rows) tile(g, share, row, 4, vectors), row += 4;             \
-        if (rows > 2 && row + 2 <= g->rows) tile(g, share, row, 2, vectors), row += 2;             \
-        if (row < g->rows) tile(g, share, row, 1, vectors);                                        \
+        for (; row + rows <= g->rows; row += rows) tile(g, row, rows, vectors);                    \
+        if (rows > 4 && row + 4 <= g->rows) tile(g, row, 4, vectors), row += 4;                    \
+        if (rows > 2 && row + 2 <= g->rows) tile(g, row, 2, vectors), row += 2;                    \
+        if (row < g->rows) tile(g, row, 1, vectors);                                               \
     }                                                                                              \
                                                                                                    \
     static void name(const proa_gemm *g) {                                                         \
@@ -152,21 +149,22 @@ GEMM_OF_TILES(gemm, gemm_tile, TILE_ROWS)
 
 /* One row of one panel has too few sums to hide the multiplier's delay. */
 static void gemm_row(const proa_gemm *g) {
-    gemm_tile(g, 0, 0, 1, ROW_VECTORS);
+    gemm_tile(g, 0, 1, ROW_VECTORS);
 }
 
 #if LANES >= 8
 /* A few columns would leave lanes empty, and need a load for each product. So each column has two
  * lanes, for the even and the odd steps. */
-PROA_INLINE void twinned_tile(const proa_gemm *g, uintptr_t unused, int64_t row, int rows,
-                              int vectors) {
-    (void)unused;
+PROA_INLINE void twinned_tile(const proa_gemm *g, int64_t row, int rows, int vectors) {
     const float *a[MOST_TILE_ROWS], *b = g->b;
     start_rows(a, g, afresh(row), rows, 1);
     vector twins[MOST_SUMS], sums[MOST_SUMS], weights[MOST_VECTORS];
     PROA_UNROLL
     for (int i = 0; i < rows * vectors; i++) twins[i] = splat(-0.0f);
+    uintptr_t ahead = first_ahead(g, row), step = 2 * g->ahead_share * (uintptr_t)rows;
     for (const int64_t *offset = g->offsets, *end = offset + g->depth; offset < end; offset += 2) {
+        __builtin_prefetch((const char *)ahead, 0, 2);
+        ahead += step;
         PROA_UNROLL
         for (int v = 0; v < vectors; v++, b += LANES) weights[v] = load(b);
         PROA_UNROLL

@@ -243,9 +243,7 @@ PROA_INLINE void sum_small_tile(integers *totals, const proa_gemm *g, const floa
     for (int i = 0; i < rows * vectors; i++) totals[i] = kept[i];
 }
 
-PROA_INLINE void guarded_tile(const proa_gemm *g, uintptr_t unused, int64_t row, int rows,
-                              int vectors) {
-    (void)unused;
+PROA_INLINE void guarded_tile(const proa_gemm *g, int64_t row, int rows, int vectors) {
     const float *a[MOST_TILE_ROWS];
     start_rows(a, g, row = afresh(row), rows, vectors);
     integers totals[MOST_SUMS];

@@ -116,15 +116,9 @@ static __attribute__((noinline, unused)) void finish_from_memory(const integers 
         finish_in_twos(totals, g, row, rows, MOST_VECTORS, are_quads);
 }
 
-PROA_INLINE uintptr_t first_ahead(const proa_gemm *g, int64_t row) {
-    return g->ahead + g->ahead_share * (uintptr_t)(row * g->depth);
-}
-
 /* Defines a product in which `add` takes a word of a and a vector of b into a total. */
 #define GEMM_OF_WORDS(name, add, are_quads)                                                        \
-    PROA_INLINE void name##_tile(const proa_gemm *g, uintptr_t unused, int64_t row, int rows,      \
-                                 int vectors) {                                                    \
-        (void)unused;                                                                              \
+    PROA_INLINE void name##_tile(const proa_gemm *g, int64_t row, int rows, int vectors) {         \
         const float *a[MOST_TILE_ROWS], *b = g->b;                                                 \
         start_rows(a, g, row = afresh(row), rows, vectors);                                        \
         integers totals[MOST_SUMS], weights[MOST_VECTORS];                                         \
@@ -180,9 +174,7 @@ PROA_INLINE void cross_pairs(integers *totals, const float *const *a, int64_t k,
     }
 }
 
-PROA_INLINE void crossed_pairs_tile(const proa_gemm *g, uintptr_t unused, int64_t row, int rows,
-                                    int vectors) {
-    (void)unused;
+PROA_INLINE void crossed_pairs_tile(const proa_gemm *g, int64_t row, int rows, int vectors) {
     int64_t depth = g->depth;
     const float *a[MOST_TILE_ROWS], *b = g->b, *last = b + depth * vectors * LANES;
     start_rows(a, g, row = afresh(row), rows, vectors);
