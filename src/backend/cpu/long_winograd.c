@@ -127,6 +127,26 @@ static void patch_from_points(const job *j, int64_t n, int64_t top, int64_t left
     }
 }
 
+/* A long signal is in no cache. A task goes on to its part of the result and of the epilogue's
+ * operands, and the next task to the input after this one's. */
+static void want_what_follows(const job *j, int64_t n, int64_t row, proa_range columns,
+                              proa_points *points) {
+    proa_range next = {columns.first + columns.count - j->before[1] +
+                           j->groups[1] * OUT * j->dilation,
+                       columns.count};
+    next = proa_inside(next, j->x.size[1]);
+    if (next.count && j->x.strides[1] == j->x.channels)
+        points->wanted[points->wanted_count++] =
+            (struct proa_wanted){proa_pixel(&j->x, n, row, next.first), next.count * j->x.channels};
+    proa_range pixels = proa_grid_rows_of(&j->y, n, row, proa_inside(columns, j->y.size[1]));
+    for (int i = j->grid.array_count > 1; i < j->grid.array_count; i++) { /* 1 is the result too */
+        const struct proa_grid_array *a = &j->grid.arrays[i];
+        if (a->size == sizeof(float) && a->strides[1] == j->y.channels && !a->stretch[1])
+            points->wanted[points->wanted_count++] = (struct proa_wanted){
+                proa_grid_element(&j->grid, i, pixels.first, 0), pixels.count * j->y.channels};
+    }
+}
+
 static void task(void *user, int64_t index, int seat) {
     const job *j = user;
     const proa_point_memory *m = &j->memory;
@@ -147,6 +167,8 @@ static void task(void *user, int64_t index, int seat) {
                                 halfway, patch);
     }
 
+    if (!j->is_square && proa_array_count(j->launch->results) > s->at->isa->cache_bytes / 2)
+        want_what_follows(j, tile.n, rows.first, columns, &points);
     proa_multiply_points(j->launch, m, &points, (int64_t[]){tile.rows.count, across}, j->pitch,
                          (proa_range){0, proa_panel_count(s->at)});
 

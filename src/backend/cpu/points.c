@@ -101,6 +101,14 @@ proa_points proa_points_of(const proa_launch *launch, const proa_point_memory *m
                          proa_seat_scratch(launch, &m->scratch, seat, m->discard_at)};
 }
 
+/* Were this not inlined, GCC would drop the call as having no effect. */
+PROA_INLINE void fetch_share(const struct proa_wanted *wanted, int64_t share, int64_t shares) {
+    enum { LINE = PROA_CACHE_LINE / sizeof(float) };
+    int64_t each = proa_ceil_div(wanted->count, shares * LINE) * LINE;
+    for (int64_t at = share * each; at < proa_min(wanted->count, (share + 1) * each); at += LINE)
+        __builtin_prefetch(wanted->first + at, 0, 2);
+}
+
 void proa_multiply_points(const proa_launch *launch, const proa_point_memory *m,
                           const proa_points *points, const int64_t patches[2], int64_t pitch,
                           proa_range panels) {
@@ -115,6 +123,8 @@ void proa_multiply_points(const proa_launch *launch, const proa_point_memory *m,
     for (int point = 0; point < f->count; point++) {
         for (int64_t i = 0; point && i < product.rows; i++)
             product.a[i] += m->strides[0], product.c[i] += m->strides[1];
+        for (int i = 0; i < points->wanted_count; i++)
+            fetch_share(&points->wanted[i], point, f->count);
         proa_multiply(&product, &f->at[point], panels);
     }
 }

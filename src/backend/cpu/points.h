@@ -55,6 +55,12 @@ proa_point_memory proa_plan_points(const proa_launch *launch, int threads, int64
 
 typedef struct proa_points {
     float *image, *products, *discard; /* the last is room for a pixel */
+    /* Runs of floats that the task will soon need, which are fetched between the products. */
+    int wanted_count;
+    struct proa_wanted {
+        const float *first;
+        int64_t count;
+    } wanted[PROA_MAX_GRID_ARRAYS];
 } proa_points;
 
 proa_points proa_points_of(const proa_launch *launch, const proa_point_memory *memory, int seat);
