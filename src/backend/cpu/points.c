@@ -13,8 +13,11 @@ bool proa_suits_points(const proa_node *node, int64_t fewest_channels, int64_t m
 
 proa_point_filters *proa_prepare_points(proa_preparation *p, int count, const int64_t *depths) {
     int64_t outputs = p->node->results[0]->type.dims[1]->number;
-    /* Whole vectors of outputs, which the transform then reads with no partial loads. */
-    int64_t padded = proa_round_up(outputs, proa_isa_of(p->node)->lanes);
+    const proa_isa *isa = proa_isa_of(p->node);
+    /* Whole vectors of outputs, which need no partial stores, unless twins save more. */
+    int64_t padded = proa_round_up(outputs, isa->lanes),
+            twins = proa_round_up(outputs, isa->lanes / 2);
+    int64_t columns = twins > isa->lanes && proa_is_worth_twinning(isa, twins, 2) ? twins : padded;
     proa_point_filters *f = proa_store_allocate(p->store, sizeof *f);
     if (!(p->state = f)) return NULL;
     for (int point = 0; point < count; point++) f->depth = proa_max(f->depth, depths[point]);
@@ -25,8 +28,9 @@ proa_point_filters *proa_prepare_points(proa_preparation *p, int count, const in
     bool is_constant = p->node->operands[1]->data;
     for (; f->count < count; f->count++) {
         proa_packed *b = &f->at[f->count];
-        *b = (proa_packed){proa_isa_of(p->node), depths[f->count], padded};
-        if (is_constant && !(*b = proa_start_weights(p, b->depth, padded, b->depth)).panels)
+        *b = (proa_packed){isa, depths[f->count], columns};
+        b->is_twinned = proa_is_worth_twinning(isa, columns, b->depth);
+        if (is_constant && !(*b = proa_start_weights(p, b->depth, columns, b->depth)).panels)
             return NULL;
     }
     f->epilogue = proa_split_epilogue(p->node, -1);
@@ -45,7 +49,8 @@ int64_t proa_points_size(const proa_point_filters *f) {
 void proa_place_points(proa_point_filters *f, float *memory) {
     memset(memory, 0, (size_t)proa_points_size(f) * sizeof(float));
     for (proa_packed *b = f->at; b < f->at + f->count; b++) {
-        *b = proa_packed_at(b->isa, b->depth, b->columns, memory);
+        b->panels = memory;
+        b->bias = proa_packed_at(b->isa, b->depth, b->columns, memory).bias;
         memory += proa_packed_size(b->isa, b->depth, b->columns);
     }
 }
@@ -63,10 +68,14 @@ void proa_set_points(proa_point_filters *f, int64_t row, int64_t first, const pr
     for (int point = 0; point < f->count; point++) {
         const proa_packed *b = &f->at[point];
         if (row >= b->depth) continue;
-        if (b->depth != depth) at = proa_packed_column(b, first, &step) - b->panels;
+        bool is_twinned = b->is_twinned && !b->is_draft;
+        if (b->depth != depth) {
+            at = proa_packed_column(b, first, &step) - b->panels;
+            at = is_twinned ? proa_twin_at(b, row, first) : at + row * step;
+        }
         depth = b->depth;
         for (int i = 0; i < PROA_AT_ONCE; i++)
-            b->panels[at + row * step + i] = (float)points[point][i];
+            b->panels[at + (i << is_twinned)] = (float)points[point][i];
     }
 }
 

@@ -30,7 +30,7 @@ static proa_slab_form best_form(proa_preparation *preparation, int64_t depth, in
     return !is_exact && proa_is_worth_crossing(node, depth, columns) ? PROA_CROSSED : PROA_PLAIN;
 }
 
-static bool is_worth_twinning(const proa_isa *isa, int64_t columns, int64_t run) {
+bool proa_is_worth_twinning(const proa_isa *isa, int64_t columns, int64_t run) {
     return isa->gemm_twinned && run >= 2 && run % 2 == 0 && 2 * columns <= isa->widest_panel &&
            (columns <= isa->lanes ||
             proa_round_up(2 * columns, isa->lanes) < 2 * proa_round_up(columns, isa->lanes));
@@ -44,7 +44,7 @@ proa_packed proa_start_weights(proa_preparation *preparation, int64_t depth, int
     bool is_plain =
         run < isa->lanes ||
         (!proa_is_exact(node) && best_form(preparation, depth, columns, true) == PROA_PLAIN);
-    bool is_twinned = is_plain && is_worth_twinning(isa, columns, run);
+    bool is_twinned = is_plain && proa_is_worth_twinning(isa, columns, run);
     if (is_plain && !is_twinned) return proa_packed_in_store(preparation, depth, columns);
     float *memory =
         PROA_NEW(&preparation->store->drafts, float, (size_t)proa_packed_size(isa, depth, columns));
@@ -108,9 +108,8 @@ static bool keep_plain(proa_preparation *preparation, proa_packed *b) {
 static bool keep_twinned(proa_preparation *preparation, proa_packed *b) {
     proa_packed kept = proa_packed_in_store(preparation, b->depth / 2, 2 * b->columns);
     if (!kept.panels) return false;
-    int64_t pitch = proa_round_up(kept.columns, b->isa->lanes);
     PROA_EACH_PANEL_ROW (b, ((proa_range){0, b->depth}), k, x, first, width)
-        for (int64_t j = 0; j < b->columns; j++) kept.panels[k / 2 * pitch + 2 * j + k % 2] = x[j];
+        for (int64_t j = 0; j < b->columns; j++) kept.panels[proa_twin_at(b, k, j)] = x[j];
     b->panels = kept.panels;
     b->bias = memcpy(kept.bias, b->bias, (size_t)b->columns * sizeof(float));
     b->is_draft = false;
