@@ -103,7 +103,7 @@ static void task(void *user, int64_t index, int seat) {
     proa_start_product(&product, launch->scratch, NULL);
     product.rows = rows.count;
     proa_grid_row_pointers(&j->grid, QUERIES, rows, product.a);
-    for (int64_t i = 0; i < rows.count; i++) product.c[i] = scores + i * j->keys;
+    proa_point_along(scores, j->keys, rows.count, product.c);
     proa_multiply_all(&product, &keys);
 
     for (int array = j->grid.array_count - 1; array >= MASK; array--)

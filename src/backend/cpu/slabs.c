@@ -39,7 +39,7 @@ static __attribute__((noinline)) void multiply_slab(const proa_product *p, const
     const proa_slab *s = &r->at[index];
     _Alignas(PROA_CACHE_LINE) float buffer[BUFFER_WORDS];
     float scales[PROA_MOST_ROWS];
-    const float *rows[PROA_MOST_ROWS];
+    float *rows[PROA_MOST_ROWS];
     const proa_isa *isa = b->isa;
     bool is_crossed = r->form == PROA_CROSSED;
     int64_t halves_at = s->limits ? proa_round_up(s->words - 1, isa->lanes) : 0;
@@ -53,14 +53,14 @@ static __attribute__((noinline)) void multiply_slab(const proa_product *p, const
     uint16_t starts[PROA_MOST_ROWS + 1];
     struct proa_spill spills[BUFFER_WORDS / 4];
     proa_guard guard = {s->limits, .halves_at = halves_at, .starts = starts, .spills = spills};
-    for (int64_t i = 0; i < proa_longest_piece(&cut); i++) rows[i] = buffer + i * pitch;
+    proa_point_along(buffer, pitch, proa_longest_piece(&cut), rows);
     narrowing.pairs = buffer, narrowing.pitch = pitch, narrowing.scales = scales;
     for (int64_t piece = 0; piece < cut.pieces; piece++) {
         proa_range part = proa_piece(&cut, piece);
         r->narrow(&narrowing, part.count, (const float *const *)p->a + part.first);
         if (s->limits) isa->guard_quads(&narrowing, part.count, &guard);
         proa_gemm g = proa_gemm_of(p, part, index == r->count - 1);
-        g.a = rows;
+        g.a = (const float *const *)rows;
         g.depth = narrowing.words;
         g.row_scales = scales;
         g.guard = &guard;
