@@ -48,6 +48,12 @@ add_subdirectory(backend/gpu)
 add_subdirectory(import)
 add_subdirectory(hub)
 
+# These run once for each op of a model, and gain nothing from unrolling but size.
+get_target_property(cold_sources proa_core SOURCES)
+list(FILTER cold_sources INCLUDE REGEX "(^check|import/(onnx|paddle|cinn))/[a-z_]+\\.c$")
+list(FILTER cold_sources EXCLUDE REGEX "(weights|tensors|pir)\\.c$")
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+
 add_library(proa SHARED)
 add_library(proa::proa ALIAS proa)
 target_link_libraries(proa PRIVATE proa_core)
