@@ -291,11 +291,13 @@ static void run(const proa_launch *launch) {
     }
 }
 
-/* Where one instruction adds four products of bytes, the plain sum is as fast. */
+/* Where one instruction adds four products of bytes, the larger weights soon cost what is saved. */
 static bool suits_integers(const proa_node *node) {
     const proa_isa *isa = proa_isa_of(node);
-    return isa->gemm_pairs && (!isa->gemm_quads || isa->guard_quads) &&
-           node->operands[1]->type.dims[1]->number <= PROA_LONGEST_NARROW_ROW;
+    proa_dim *const *filter = node->operands[1]->type.dims;
+    return isa->gemm_pairs && filter[1]->number <= PROA_LONGEST_NARROW_ROW &&
+           (!isa->gemm_quads || isa->guard_quads ||
+            filter[0]->number * filter[1]->number <= MOST_SHORT_FILTERS);
 }
 
 static bool accepts(const proa_node *node) {

@@ -135,6 +135,10 @@ static __attribute__((noinline, unused)) void finish_from_memory(const integers 
             for (int i = 0; i < rows * vectors; i++)                                               \
                 totals[i] = add(totals[i], a[i / vectors] + k, weights[i % vectors]);              \
         }                                                                                          \
+        if (rows * vectors == MOST_SUMS && vectors == 4) { /* the commonest tile */                \
+            finish_totals(totals, g, afresh(row), rows, vectors, are_quads);                       \
+            return;                                                                                \
+        }                                                                                          \
         integers kept[MOST_SUMS];                                                                  \
         PROA_UNROLL                                                                                \
         for (int i = 0; i < rows * vectors; i++) kept[i] = totals[i];                              \
