@@ -52,8 +52,7 @@ static inline void *proa_grid_row(const proa_grid *grid, int array, const proa_r
 void *proa_grid_element(const proa_grid *grid, int array, int64_t row, int64_t column);
 void proa_grid_row_pointers(const proa_grid *grid, int array, proa_range rows, float **pointers);
 
-/* pointers[i] = first + i * stride. Compilers store them one by one, which a shallow product feels.
- */
+/* pointers[i] = first + i * stride. Compilers store them singly, which a shallow product feels. */
 static inline void proa_point_along(float *first, int64_t stride, int64_t count, float **pointers) {
     typedef uint64_t two __attribute__((vector_size(16), aligned(8), may_alias));
     uint64_t step = (uint64_t)stride * sizeof(float);

@@ -56,7 +56,7 @@ static inline void proa_fetch_after_panel(proa_gemm *g, int64_t words, int64_t w
 }
 
 enum { PROA_LONGEST_NARROW_ROW = 768 }; /* in elements */
-enum { PROA_CROSSED_STEPS = 8 };        /* the depth is a multiple of this */
+enum { PROA_CROSSED_STEPS = 8 };        /* a crossed product's depth is a multiple of this */
 enum { PROA_SKIPPING_PANELS = 4 };      /* fewer take gemm_skipping as long */
 
 typedef struct proa_run_of_row {
@@ -212,9 +212,9 @@ typedef struct proa_isa {
     void (*dot_pairs)(const proa_gemm *gemm), (*dot_quads)(const proa_gemm *gemm);
     /* And gemm_pairs on one with adders beside its multipliers, if there are registers for it. */
     void (*crossed_dot_pairs)(const proa_gemm *gemm);
-    /* NULL without such adders. These two are the same for floats, by micro/crossed.h. The last
-     * step holds sums and scales. Here and in crossed_dot_pairs, each two vectors of b lie as a
-     * panel. */
+    /* NULL without such adders. These two are gemm_pairs and narrow_rows for floats, by
+     * micro/crossed.h. The last step holds sums and scales. Here and in crossed_dot_pairs, each two
+     * vectors of b lie as a panel. */
     void (*gemm_crossed)(const proa_gemm *gemm);
     void (*balance_rows)(const proa_narrowing *narrowing, int64_t count, const float *const *rows);
     /* With those two, or NULL. The first counts only in whole vectors. The second takes the same b,

@@ -23,7 +23,8 @@ bool proa_suits_points(const proa_node *node, int64_t fewest_channels, int64_t m
 
 /* Becomes the kernel's state, with all but its matrices filled in. NULL if memory runs out. A
  * point that is shallower than others ignores the rows that it lacks. If the filter is no constant,
- * the matrices have no memory until a copy of them is placed. */
+ * the matrices have no memory until a copy of them is placed. With under 32 outputs they may be
+ * twinned, and a patch's elements must then be adjacent. */
 proa_point_filters *proa_prepare_points(proa_preparation *preparation, int count,
                                         const int64_t *depths);
 

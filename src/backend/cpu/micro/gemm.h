@@ -55,8 +55,7 @@ PROA_INLINE uintptr_t first_ahead(const proa_gemm *g, int64_t row) {
     return g->ahead + g->ahead_share * (uintptr_t)(row * g->depth);
 }
 
-/* A line that is left out costs a whole trip to memory. Most spans need only the `usual` fetches.
- */
+/* A line that is left out costs a trip to memory. Most spans need only the `usual` fetches. */
 PROA_INLINE void fetch_span(uintptr_t start, uintptr_t bytes, int usual) {
     PROA_UNROLL
     for (int i = 0; i < usual; i++)

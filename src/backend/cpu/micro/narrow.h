@@ -1,5 +1,5 @@
 /* Rounds the rows of a left-hand matrix to int16s. Four rows go side by side, so that they share
- * the steps that come once in a row. */
+ * the steps that come once in a row. crossed.h gathers its rows in the same way. */
 
 enum { FOUR = 4, GATHERED_PITCH = PROA_LONGEST_NARROW_ROW + 2 * LANES };
 
