@@ -21,6 +21,7 @@ typedef struct layer {
     spread of_x, of_w;
     int x_zero, w_zero;
     bool is_worst; /* the signs are those that make a Winograd point, and the sums, largest */
+    bool is_planar;
 } layer;
 
 static int sign_at(int64_t place) {
@@ -32,7 +33,8 @@ static void build_layer(net *n, const void *row, int variant) {
     const layer *l = row;
     proa_graph *graph = n->graph;
     int64_t pixels = l->height * l->width, taps = l->size ? l->size * l->size : 1;
-    proa_value *x = net_input(n, SHAPE(1, l->height, l->width, l->inputs));
+    proa_value *x = net_input(n, l->is_planar ? SHAPE(1, l->inputs, l->height, l->width)
+                                              : SHAPE(1, l->height, l->width, l->inputs));
     for (int64_t i = 0, pixel; (pixel = i / l->inputs) < pixels; i++)
         ((float *)n->inputs->data)[i] =
             l->is_worst
@@ -53,7 +55,7 @@ static void build_layer(net *n, const void *row, int variant) {
     if (!l->size) return net_output(n, proa_integer_matmul(graph, x, x_zero, w, w_zero));
     span window = {l->size, l->stride, 1, l->size / 2, l->size / 2};
     proa_attrs attrs = {.conv = {net_window(n, 2, (span[]){window, window}), .groups = 1}};
-    x = proa_transpose(graph, x, (int64_t[]){0, 3, 1, 2});
+    if (!l->is_planar) x = proa_transpose(graph, x, (int64_t[]){0, 3, 1, 2});
     net_output(n, proa_integer_conv(graph, x, x_zero, w, w_zero, &attrs));
 }
 
@@ -66,8 +68,9 @@ static int32_t sum_at(const layer *l, const float *x, const uint8_t *w, int64_t 
         int64_t i = row * l->stride + tap / size - size / 2,
                 j = column * l->stride + tap % size - size / 2;
         if (i < 0 || i >= l->height || j < 0 || j >= l->width) continue;
+        int64_t pixel = i * l->width + j, pixels = l->height * l->width;
         for (int64_t c = 0; c < l->inputs; c++)
-            sum += ((int)x[(i * l->width + j) * l->inputs + c] - l->x_zero) *
+            sum += ((int)x[l->is_planar ? c * pixels + pixel : pixel * l->inputs + c] - l->x_zero) *
                    (w[l->size ? (output * l->inputs + c) * size * size + tap
                               : c * l->outputs + output] -
                     l->w_zero);
@@ -138,6 +141,18 @@ TEST(any_layer_with_any_spread_of_numbers) {
     }
 }
 
+TEST(the_planes_of_an_image_are_interleaved) {
+    rng r = {2};
+    for (int seed = 0; seed < 2 * SPREAD_COUNT; seed++) {
+        set_case("seed %d", seed);
+        expect_exact(&(layer){random_int(&r, 2, 6), random_int(&r, 40, 70), random_int(&r, 1, 14),
+                              seed % 3 ? random_int(&r, 1, 20) : 150, 2 * random_int(&r, 2, 3) + 1,
+                              random_int(&r, 1, 2), seed % SPREAD_COUNT, MIDDLING, 25 * seed,
+                              seed % 4 ? 128 : 100, .is_planar = true},
+                     seed);
+    }
+}
+
 TEST(many_rows_go_in_several_pieces) {
     for (spread s = SMALL; s < SPREAD_COUNT; s++)
         expect_exact(&(layer){768, 40, 13, 17, 0, 1, s, MIDDLING, 0, 128}, 0);
@@ -156,6 +171,7 @@ TEST(the_largest_points_and_sums_do_not_overflow) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_layer_with_any_spread_of_numbers),
+        cmocka_unit_test(the_planes_of_an_image_are_interleaved),
         cmocka_unit_test(many_rows_go_in_several_pieces),
         cmocka_unit_test(the_largest_points_and_sums_do_not_overflow),
     };

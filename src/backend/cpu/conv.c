@@ -8,6 +8,7 @@
 #include "backend/cpu/image.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/weights.h"
+#include "ops/math.h"
 
 #include <string.h>
 
@@ -101,14 +102,19 @@ static void pack(const proa_node *node, const proa_launch *launch, const prepare
 
 /* ---- Running ---- */
 
+static bool interleaves_planes(const job *j) {
+    return j->state->filter.slabs && j->x.channel_stride != 1;
+}
+
 static void plan_tiles(job *j, const int64_t size[2], int threads) {
     const prepared *s = j->state;
     const proa_window_2d *w = &s->window;
     int64_t columns = s->filter.columns, pixels = PROA_MOST_ROWS;
     int64_t window_bytes = s->filter.isa->cache_bytes / 4, phases_bytes = window_bytes / 2;
     if (s->is_transposed) pixels = proa_limit(phases_bytes / 4 / columns, PROA_ROW_GRANULE, pixels);
-    /* A wide tile reads memory in long runs. A squarer one has a smaller window. */
-    int64_t width = proa_min(size[1], pixels);
+    /* A wide tile reads memory in long runs. A squarer one has a smaller window, which counts for
+     * more if it is copied element by element. */
+    int64_t width = proa_min(size[1], interleaves_planes(j) ? pixels / 6 : pixels);
     while (width > PROA_ROW_GRANULE &&
            proa_reach(w, 0, proa_min(pixels / width, size[0])) * proa_reach(w, 1, width) *
                    s->inputs * 4 >
@@ -149,7 +155,7 @@ static void plan(job *j, const proa_launch *launch) {
     int64_t height = proa_longest_piece(&j->tiling.rows),
             width = proa_longest_piece(&j->tiling.columns);
     int64_t rows = proa_reach(&s->window, 0, height), pitch = proa_reach(&s->window, 1, width);
-    if (j->x.channel_stride == 1)
+    if (j->x.channel_stride == 1 || interleaves_planes(j))
         j->window = (proa_image){.channel_stride = 1, .strides = {pitch * s->inputs, s->inputs}};
     else
         j->window = (proa_image){.channel_stride = rows * pitch, .strides = {pitch, 1}};
@@ -210,15 +216,16 @@ static void copy_window(const job *j, const proa_tile *tile, int64_t group,
         const float *from = proa_pixel(x, tile->n, inside[0].first + row, inside[1].first) +
                             group * s->inputs * x->channel_stride;
         float *to = proa_pixel(window, 0, lead[0] + row, lead[1]);
-        if (x->channel_stride != 1)
+        if (window->channel_stride != 1)
             proa_copy_matrix(isa, s->inputs, inside[1].count, from,
                              (int64_t[]){x->channel_stride, x->strides[1]}, to,
                              (int64_t[]){window->channel_stride, 1});
-        else if (x->strides[1] == s->inputs)
+        else if (x->channel_stride == 1 && x->strides[1] == s->inputs)
             memcpy(to, from, (size_t)(inside[1].count * s->inputs) * sizeof(float));
         else
-            proa_copy_matrix(isa, inside[1].count, s->inputs, from, (int64_t[]){x->strides[1], 1},
-                             to, (int64_t[]){s->inputs, 1});
+            proa_copy_matrix(isa, inside[1].count, s->inputs, from,
+                             (int64_t[]){x->strides[1], x->channel_stride}, to,
+                             (int64_t[]){s->inputs, 1});
     }
 }
 
@@ -337,7 +344,7 @@ static void task(void *user, int64_t index, int seat) {
     proa_tile tile = proa_tile_at(&j->tiling, index);
     proa_range all = tile.columns, middle = unpadded(j, 1, all);
     if (filter->depth * filter->columns > LIGHT_FILTER || middle.count < WIDE_TILE ||
-        unpadded(j, 0, tile.rows).count < tile.rows.count) {
+        interleaves_planes(j) || unpadded(j, 0, tile.rows).count < tile.rows.count) {
         convolve(j, tile, false, seat);
         return;
     }
@@ -376,6 +383,14 @@ static void run(const proa_launch *launch) {
     proa_parallel_sums(launch, j.scratch.threads, j.tile_count, task, &j);
 }
 
+/* How many of a window's elements are adjacent. Whole numbers gain enough from being narrowed to
+ * pay for interleaving the planes of an image, and a row of taps is then one run. */
+static int64_t run_of(const proa_node *node, const prepared *s) {
+    if (proa_has_adjacent_channels(node->operands[0])) return s->inputs;
+    int64_t row = s->inputs * (s->window.dilation[1] == 1 ? s->window.size[1] : 1);
+    return proa_is_exact(node) && row >= s->filter.isa->lanes ? row : 1;
+}
+
 static bool prepare(proa_preparation *p) {
     const proa_node *node = p->node;
     int64_t groups = node->attrs.conv.groups;
@@ -398,9 +413,8 @@ static bool prepare(proa_preparation *p) {
     s->filter = (proa_packed){proa_isa_of(node), .depth = w->size[0] * w->size[1] * s->inputs,
                               .columns = s->phases[0] * s->phases[1] * s->outputs};
     if (!proa_has_constant_weights(node)) return true;
-    int64_t adjacent = proa_has_adjacent_channels(node->operands[0]) ? s->inputs : 1;
     if (groups == 1)
-        s->filter = proa_start_weights(p, s->filter.depth, s->filter.columns, adjacent);
+        s->filter = proa_start_weights(p, s->filter.depth, s->filter.columns, run_of(node, s));
     else
         s->filter.panels =
             proa_store_allocate(p->store, (size_t)(groups * filter_size(s)) * sizeof(float));

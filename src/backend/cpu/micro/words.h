@@ -30,14 +30,19 @@ PROA_INLINE bits two_bytes(const float *from, int64_t words, vector shift) {
 /* An exact row spans at most 255, so it is bytes once its least element has been taken away. */
 static void quad_rows(const proa_narrowing *given, int64_t count, const float *const *rows) {
     const proa_narrowing n = *given;
-    _Alignas(vector) float spare[PROA_LONGEST_NARROW_ROW + 2 * LANES];
+    _Alignas(vector) float spares[2][PROA_LONGEST_NARROW_ROW + 2 * LANES];
     const int64_t words = n.words;
     bool are_ready = n.run_count == 1 && n.runs->count == 4 * words && words % LANES == 0;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t length = 4 * words;
-        const float *x =
-            are_ready ? rows[i] + n.runs->offset : copy_runs(&n, rows[i], spare, &length);
-        if (!are_ready) store(spare + length, splat(0)), store(spare + length + LANES, splat(0));
+    int64_t length = 4 * words;
+    for (int64_t i = -1; i < count; i++) {
+        /* A row ahead, since a load that straddles two fresh stores waits for both to retire. */
+        if (!are_ready && i + 1 < count) {
+            float *spare = spares[(i + 1) % 2];
+            copy_runs(&n, rows[i + 1], spare, &length);
+            store(spare + length, splat(0)), store(spare + length + LANES, splat(0));
+        }
+        if (i < 0) continue;
+        const float *x = are_ready ? rows[i] + n.runs->offset : spares[i % 2];
         float gap = largest_of(length, x, -1, false);
         gap = gap > 0 ? gap : 0;
         const float rounder = 0x1.8p23f; /* the sum's low bits are then the integer */
