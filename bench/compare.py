@@ -1,8 +1,8 @@
 """Times proa beside its peers, and checks every engine's outputs in the same run.
 
-The engines take turns for several rounds, so that a noisy spell falls on all of them alike, and
-each keeps its best median. Only ratios from one run mean anything. A peer that cannot run a case
-shows a dash; one that answers wrongly is named, and its time still counts.
+The engines take many short turns, so that a noisy spell falls on all of them alike, and each keeps
+its best median. Only ratios from one run mean anything. A peer that cannot run a case shows a dash;
+one that answers wrongly is named, and its time still counts.
 
 A run of every case, with the usual engines and threads, rewrites its part of docs/performance.md.
 """
@@ -13,6 +13,7 @@ import platform
 import re
 import sys
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ from report import Row, Score, print_report
 from trial import Trial, run_apart, take_turns
 
 QUANTISED_ENGINES = ["proa", COMMAND, OTHER, "onnxruntime"]
-QUANTISED_TOLERANCE = 1e-2
+QUANTISED_TOLERANCE = 0.2  # of errors.of_added_loss, as in the tests
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -42,13 +43,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--engines", nargs="+", choices=engines, default=engines)
     parser.add_argument("--against", metavar="COMMIT", help="adds that commit as an engine")
     parser.add_argument("--threads", nargs="+", type=int, default=threads, help="default: 1 2")
-    parser.add_argument("--rounds", type=int, default=2, help="default: 2")
-    parser.add_argument("--seconds", type=float, default=0.3, help="of each turn (default: 0.3)")
+    parser.add_argument("--rounds", type=int, default=2, help="of new processes (default: 2)")
+    parser.add_argument("--turns", type=int, default=6, help="in each round (default: 6)")
+    parser.add_argument("--seconds", type=float, default=0.1, help="of each turn (default: 0.1)")
     parser.add_argument("--page", type=Path, help="another page to write the results into")
     parser.add_argument("--prepare", action="store_true", help="only gets the models ready")
     args = parser.parse_args()
-    if min(args.rounds, *args.threads) < 1:
-        parser.error("--rounds and --threads must be at least 1")
+    if min(args.rounds, args.turns, *args.threads) < 1:
+        parser.error("--rounds, --turns and --threads must be at least 1")
     if args.against:
         args.engines = [*args.engines, OTHER]
     if not (args.page or args.cases) and (args.engines, args.threads) == (engines, threads):
@@ -63,8 +65,8 @@ def chosen_cases(args: argparse.Namespace) -> list[Case]:
     return [case for case in cases if not args.cases or case.name in args.cases]
 
 
-def expected_output(case: Case, models: Path) -> Array:
-    """The oracle's answer, which is kept for as long as the model and the input stay the same."""
+def oracle_output(case: Case, models: Path) -> Array:
+    """It is kept for as long as the model and the input stay the same."""
     model, feed = find_model(case.model, "native", models), case.feed()
     if not model:
         sys.exit(f"{case.name} has no model")
@@ -82,11 +84,19 @@ def expected_output(case: Case, models: Path) -> Array:
     return expected
 
 
+def expected_output(case: Case, models: Path) -> Array:
+    """That of a quantised model is stacked with its original's."""
+    expected, original = oracle_output(case, models), case.model.quantises
+    if not original:
+        return expected
+    return np.stack([expected, oracle_output(replace(case, model=original), models)])
+
+
 def files_by_engine(case: Case, args: argparse.Namespace) -> dict[str, Path]:
     return {
         engine: file
         for engine in args.engines
-        if engine in QUANTISED_ENGINES or not case.model.is_quantised
+        if engine in QUANTISED_ENGINES or not case.model.quantises
         if (file := find_model(case.model, TIMED[engine].format, args.models))
     }
 
@@ -105,7 +115,7 @@ def compare(
             Trial(engine, file, threads, case.feed(), args.seconds, package=packages.get(engine))
             for engine, file in files.items()
         ]
-        results = take_turns(case.name, trials, args.rounds)
+        results = take_turns(case.name, trials, args.rounds, args.turns)
         scores[case.name, threads] = {
             engine: Score.of(results[engine], measures.get(engine) or case.model.error_of, expected)
             if engine in results
@@ -118,13 +128,14 @@ def compare(
 def is_wrong(case: Case, engine: str, score: Score | None) -> bool:
     if not score:
         return not TIMED[engine].is_peer and engine != OTHER
-    tolerance = QUANTISED_TOLERANCE if case.model.is_quantised else TIMED[engine].tolerance
+    tolerance = QUANTISED_TOLERANCE if case.model.quantises else TIMED[engine].tolerance
     return not score.error < tolerance
 
 
 def remarks(args: argparse.Namespace, wrong: dict[str, list[str]]) -> str:
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    options = f"{'--wide ' * args.wide}--rounds {args.rounds} --seconds {args.seconds}"
+    options = f"{'--wide ' * args.wide}--rounds {args.rounds} --turns {args.turns}"
+    options += f" --seconds {args.seconds}"
     if args.against:
         options += f" --against {args.against}"
     lines = [
@@ -155,8 +166,8 @@ def main() -> None:
         for engine in files:
             if any(is_wrong(case, engine, row[engine]) for row in rows.values()):
                 wrong.setdefault(engine, []).append(case.title)
-    error = "Largest difference from the oracle, as a share of its largest output", ".0e"
-    print_report(scores, error)
+    error = "Largest difference from the oracle, as a share of its largest output"
+    print_report(scores, (f"{error}; if quantised, the added loss", ".0e"))
     print(f"\n{remarks(args, wrong)}")
     if args.page:
         titles = {case.name: case.title for case, *_ in ready}

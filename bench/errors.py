@@ -26,15 +26,19 @@ def of_detections(output: Array, expected: Array) -> float:
     return float(np.quantile(gaps.max(axis=2).min(axis=0), 0.9))
 
 
-def of_directions(output: Array, expected: Array) -> float:
-    """1 less the least cosine of two embeddings.
+def of_added_loss(output: Array, expected: Array) -> float:
+    """How much further from the float original's answer it is than the oracle's, as a share.
 
-    A quantised model rounds between its layers, so a last bit can move an element by a whole step.
+    In a quantised model a last bit can move an element by a whole step, and that grows from layer
+    to layer, so two right answers need not be close. Distance is 1 less the mean cosine.
     """
-    if output.shape != expected.shape or not np.isfinite(output).all():
+    oracle, original = expected.astype(np.float64)
+    if output.shape != oracle.shape or not np.isfinite(output).all():
         return math.inf
-    lengths = np.linalg.norm(output, axis=-1) * np.linalg.norm(expected, axis=-1)
-    return float(1 - ((output * expected).sum(axis=-1) / lengths).min())
+    both = np.stack([output, oracle])
+    lengths = np.linalg.norm(both, axis=-1) * np.linalg.norm(original, axis=-1)
+    ours, theirs = (1 - cosines.mean() for cosines in (both * original).sum(axis=-1) / lengths)
+    return float(max(ours / theirs - 1, 0))
 
 
 def of_spectra(output: Array, expected: Array) -> float:

@@ -84,8 +84,8 @@ def onnx_model(model: Model, models: Path) -> Path | None:
     if model.onnx:
         return Path(wheels.wheel_file(wheels.OCR_WHEEL, model.onnx))
     target = CACHE / f"{model.name}.onnx"
-    if model.made_from:
-        source = onnx_model(model.made_from, models)
+    if model.quantises:
+        source = onnx_model(model.quantises, models)
         return source and make_once(target, ROOT / "bench/quantiser.py", source, target)
     folder = paddle_model(model, models)
     if not folder:

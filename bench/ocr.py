@@ -46,14 +46,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--pages", nargs="+", choices=PAGES, default=list(PAGES)[:3], help="default: the first 3")
     add("--engines", nargs="+", choices=READERS, default=list(READERS))
     add("--threads", nargs="+", type=int, default=[2], help="default: 2")
-    add("--rounds", type=int, default=1, help="default: 1")
-    add("--seconds", type=float, default=1, help="of each turn, after one warm-up (default: 1)")
+    add("--rounds", type=int, default=1, help="of new processes (default: 1)")
+    add("--turns", type=int, default=4, help="in each round, after one warm-up (default: 4)")
+    add("--seconds", type=float, default=0.3, help="of each turn (default: 0.3)")
     add(
         "--own-sizes", action="store_true", help="lets RapidOCR rescale pages as it does by default"
     )
     args = parser.parse_args()
-    if min(args.rounds, *args.threads) < 1:
-        parser.error("--rounds and --threads must be at least 1")
+    if min(args.rounds, args.turns, *args.threads) < 1:
+        parser.error("--rounds, --turns and --threads must be at least 1")
     return args
 
 
@@ -119,7 +120,8 @@ def rendered(width: int, height: int, pages: int = 1) -> Path:
 def compare(size: str, page: str, threads: int, args: argparse.Namespace) -> Row:
     file = real_page(PAGES[page], args.models)
     trials = [trial_of(engine, size, file, threads, args, args.seconds) for engine in args.engines]
-    results = take_turns(f"{size} {page}", [trial for trial in trials if trial], args.rounds)
+    possible = [trial for trial in trials if trial]
+    results = take_turns(f"{size} {page}", possible, args.rounds, args.turns)
     expected = results.get(REFERENCE) or next(iter(results.values()), [])
     return {
         engine: Score.of(results[engine], errors.of_characters, expected[0].output)
