@@ -73,7 +73,7 @@ def turns_apart(trial: Trial) -> Generator[Result, None, None]:
         try:
             while os.WIFSTOPPED(status := os.waitpid(child.pid, os.WUNTRACED)[1]):
                 yield Result(**pickle.loads(exchange.read_bytes()))
-                child.send_signal(signal.SIGCONT)
+                os.kill(child.pid, signal.SIGCONT)  # send_signal would reap one that has died
         finally:
             child.kill()
             child.wait()
