@@ -7,6 +7,7 @@
 #include <cudnn.h>
 #include <cufft.h>
 
+#include <algorithm>
 #include <atomic>
 #include <complex>
 #include <cstdio>
@@ -77,7 +78,7 @@ struct session {
         calls++;
         fake_gpu_queue(stream, [=, at = workspace, size = workspace_size, device = device] {
             if (size) memset(fake_gpu_follow(at, size, device), 0xFF, std::min<size_t>(size, 4096));
-            for (int turns = is("slow") ? 60 : 1; turns--;) next();
+            for (int turns = is("slow") ? 400 : 1; turns--;) next();
         });
     }
 };
@@ -139,14 +140,15 @@ cublasStatus_t cublasSgemm(cublasHandle_t h, cublasOperation_t a_form, cublasOpe
         auto left = fetch(a, a_count, device, may_narrow);
         auto right = fetch(b, (n - 1L) * ldb + k, device, may_narrow);
         float *to = follow(c, (n - 1L) * ldc + m, device);
-        for (long j = 0; j < n; j++)
-            for (long i = 0; i < m; i++) {
-                float sum = 0;
-                const float *row = &left[is_turned ? i * lda : i], *column = &right[j * ldb];
-                for (long l = 0, step = is_turned ? 1 : lda; l < k; l++)
-                    sum += row[l * step] * column[l];
-                to[j * ldc + i] = sum;
-            }
+        // This order is fast, so that it wins its trials on a busy machine too.
+        long across = is_turned ? lda : 1, along = is_turned ? 1 : lda;
+        for (long j = 0; j < n; j++) {
+            float *sums = to + j * ldc;
+            std::fill_n(sums, m, 0);
+            for (long l = 0; l < k; l++)
+                for (long i = 0; i < m; i++)
+                    sums[i] += left[i * across + l * along] * right[j * ldb + l];
+        }
         if (is("wrong")) to[(n - 1L) * ldc] += 1000;
     });
     return CUBLAS_STATUS_SUCCESS;

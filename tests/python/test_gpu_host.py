@@ -145,7 +145,7 @@ def run_library_cases(variables, *words):
 def test_the_libraries_of_nvidia_as_mocks(chosen, environments, toolkit, tmp_path):
     variables, mocks = environments["cuda"], tmp_path / "libmocks.so"
     sources = GPU / "fake_libraries.cpp", variables["PROA_TEST_DRIVER"]
-    compile_cpp("nvidia", toolkit, "-O2", "-shared", "-fPIC", *sources, "-o", mocks)
+    compile_cpp("nvidia", toolkit, "-O3", "-shared", "-fPIC", *sources, "-o", mocks)
     for name in "cublas.so.12", "cublasLt.so.12", "cudnn_cnn.so.9", "cufft.so.11":
         (tmp_path / f"lib{name}").symlink_to(mocks)
     variables = variables | {
