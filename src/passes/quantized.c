@@ -159,6 +159,17 @@ static bool takes_factor(const proa_value *x, int steps_left) {
     }
 }
 
+/* The older term is left as it is, so that the newer one's layer can add it as a residual. */
+static proa_value *divided_sum(proa_graph *graph, const proa_value *a, const proa_value *b,
+                               double divisor) {
+    const proa_value *older = a->id < b->id ? a : b, *newer = a->id < b->id ? b : a;
+    double unit = number_in(proa_operand_of(older, 1));
+    proa_value *sum = proa_affine(graph, proa_operand_of(newer, 0),
+                                  number_in(proa_operand_of(newer, 1)) / unit, -0.0);
+    sum = proa_binary(graph, PROA_ADD, sum, proa_operand_of(older, 0));
+    return proa_affine(graph, sum, unit / divisor, -0.0);
+}
+
 static proa_value *divided(proa_graph *graph, const proa_value *x, double divisor) {
     const proa_instruction *code = proa_sole_instruction(x->producer);
     proa_value *a = proa_operand_of(x, 0), *b = proa_operand_of(x, 1);
@@ -169,6 +180,7 @@ static proa_value *divided(proa_graph *graph, const proa_value *x, double diviso
         return proa_clamp(graph, divided(graph, a, divisor), code->alpha / divisor,
                           code->beta / divisor);
     case PROA_ADD:
+        if (is_in_steps(a) && is_in_steps(b)) return divided_sum(graph, a, b, divisor);
         a = divided(graph, a, divisor);
         return proa_binary(graph, PROA_ADD, a, divided(graph, b, divisor));
     default: break;

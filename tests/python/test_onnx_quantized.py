@@ -27,6 +27,10 @@ NETWORKS = {
         "a = Conv(x, w, b)  y = Add(a, x)",
         {"w": weights(48, 48, 1, 1), "b": weights(48)},
     ),
+    "a residual after a ReLU": (
+        "r = Relu(x)  a = Conv(r, w, b)  s = Add(r, a)  y = Relu(s)",
+        {"w": weights(48, 48, 1, 1), "b": weights(48)},
+    ),
     "a depthwise convolution and a hardswish": (
         "a = Conv <group = 48> (x, w, b)  g = HardSigmoid(a)  y = Mul(a, g)",
         {"w": weights(48, 1, 3, 3), "b": weights(48)},
@@ -73,3 +77,18 @@ def test_a_layer_is_exact_and_rounds_as_in_onnxruntime(network, form, tmp_path):
     assert gaps.max() < 2.01
     assert (gaps > 0.01).mean() < 0.005
     assert "is_exact=1" in proa.inspect(path, "graph") or "depthwise" in network
+
+
+@pytest.mark.parametrize("bound", [100, 2**23])
+def test_rounding_after_a_product_keeps_ties_and_the_sign_of_zero(bound, tmp_path):
+    scales = np.resize(np.float32([0.01, 0.25, 1.5, 40001]), 256)
+    w = np.eye(256, dtype=np.int8)
+    numbers = {"least": np.float32(-bound), "most": np.float32(bound), "s": scales}
+    body = """a = MatMulInteger(x, w)  f = Cast <to = 1> (a)  m = Mul(f, s)
+        c = Clip(m, least, most)  y = Round(c)"""
+    model = parse(f"g (int8[25, 256] x) => (float[25, 256] y) {{ {body} }}", w=w, **numbers)
+    onnx.save(model, path := tmp_path / "model.onnx")
+    x = np.random.default_rng(2).integers(-128, 128, (25, 256), np.int8)
+
+    y = proa.load(path).run({"x": x})["y"]
+    assert y.tobytes() == np.round((x * scales).clip(-bound, bound)).tobytes()

@@ -391,6 +391,18 @@ static int64_t run_of(const proa_node *node, const prepared *s) {
     return proa_is_exact(node) && row >= s->filter.isa->lanes ? row : 1;
 }
 
+static bool keep_filter(proa_preparation *p, prepared *s) {
+    if (s->groups == 1)
+        s->filter = proa_start_weights(p, s->filter.depth, s->filter.columns, run_of(p->node, s));
+    else
+        s->filter.panels =
+            proa_store_allocate(p->store, (size_t)(s->groups * filter_size(s)) * sizeof(float));
+    if (!s->filter.panels) return false;
+    pack(p->node, NULL, s, s->filter.panels);
+    proa_absorb_weights(p);
+    return proa_finish_layer(p, &s->filter);
+}
+
 static bool prepare(proa_preparation *p) {
     const proa_node *node = p->node;
     int64_t groups = node->attrs.conv.groups;
@@ -398,7 +410,6 @@ static bool prepare(proa_preparation *p) {
     if (!(p->state = s)) return false;
     proa_dim *const *dims = node->operands[1]->type.dims;
     s->is_transposed = node->op == &proa_op_conv_transpose;
-    s->epilogue = proa_split_epilogue(node, s->is_transposed ? -1 : 1);
     s->groups = groups;
     s->inputs = s->is_transposed ? dims[0]->number / groups : dims[1]->number;
     s->outputs = s->is_transposed ? dims[1]->number : dims[0]->number / groups;
@@ -412,16 +423,11 @@ static bool prepare(proa_preparation *p) {
     }
     s->filter = (proa_packed){proa_isa_of(node), .depth = w->size[0] * w->size[1] * s->inputs,
                               .columns = s->phases[0] * s->phases[1] * s->outputs};
-    if (!proa_has_constant_weights(node)) return true;
-    if (groups == 1)
-        s->filter = proa_start_weights(p, s->filter.depth, s->filter.columns, run_of(node, s));
-    else
-        s->filter.panels =
-            proa_store_allocate(p->store, (size_t)(groups * filter_size(s)) * sizeof(float));
-    if (!s->filter.panels) return false;
-    pack(node, NULL, s, s->filter.panels);
-    proa_absorb_weights(p);
-    return proa_finish_layer(p, &s->filter);
+    if (proa_has_constant_weights(node) && !keep_filter(p, s)) return false;
+    s->epilogue = s->is_transposed
+                      ? proa_split_epilogue(node)
+                      : proa_split_product_epilogue(node, 1, proa_is_in_bytes(&s->filter));
+    return true;
 }
 
 const proa_kernel proa_cpu_conv = {"conv",

@@ -185,7 +185,7 @@ static bool prepare(proa_preparation *p) {
     if (!(p->state = s) ||
         !(s->zeros = proa_store_allocate(p->store, (size_t)width * sizeof(float))))
         return false;
-    s->epilogue = proa_split_epilogue(p->node, -1);
+    s->epilogue = proa_split_epilogue(p->node);
     if (!proa_has_constant_weights(p->node)) return true;
     if (!(s->weights = proa_store_allocate(p->store, weights_size(p->node)))) return false;
     pack(p->node, NULL, s->weights);

@@ -33,7 +33,7 @@ static void plan(job *j, const proa_launch *launch) {
     j->x = proa_image_of(launch->operands);
     j->y = proa_image_of(launch->results);
     j->window = proa_window_of(launch->node, &launch->node->attrs.conv.window, launch);
-    j->epilogue = proa_split_epilogue(launch->node, -1);
+    j->epilogue = proa_split_epilogue(launch->node);
     proa_start_anchor_grid(&j->grid, launch);
     proa_grid_finish(&j->grid, false);
 

@@ -77,12 +77,24 @@ static void take_activation(const proa_node *node, proa_epilogue *e) {
     }
 }
 
-proa_epilogue proa_split_epilogue(const proa_node *node, int column_axis) {
+static void take_rounding(const proa_chain *chain, proa_epilogue *e) {
+    proa_activation *a = &e->activation;
+    a->rounds = a->kind == PROA_ACTIVATE_CLAMP && fabsf(a->least) <= UINT8_MAX &&
+                fabsf(a->most) <= UINT8_MAX && next_is(chain, e->head_length, PROA_ROUND);
+    if (!a->rounds) return;
+    const proa_instruction *next = next_is(chain, ++e->head_length, PROA_AFFINE);
+    e->head_length += next != NULL;
+    a->slope = next ? (float)next->alpha : 1;
+    a->shift = next ? (float)next->beta : -0.0f;
+}
+
+proa_epilogue proa_split_product_epilogue(const proa_node *node, int column_axis, bool of_bytes) {
     proa_epilogue e = {0};
     if (!node->chain) return e;
     e.factor = take_array(node, PROA_MULTIPLY, column_axis, &e);
     e.addend_before = take_array(node, PROA_ADD, column_axis, &e);
     take_activation(node, &e);
+    if (of_bytes) take_rounding(node->chain, &e);
     e.addend_after = take_array(node, PROA_ADD, column_axis, &e);
     if (e.head_length < node->chain->length) e.tail = node->chain;
     return e;

@@ -13,8 +13,12 @@ typedef struct proa_epilogue {
 } proa_epilogue;
 
 /* `column_axis` is the axis along which the kernel can take in another array, or -1 if it cannot.
- */
-proa_epilogue proa_split_epilogue(const proa_node *node, int column_axis);
+ * A product `of_bytes` can also round. */
+proa_epilogue proa_split_product_epilogue(const proa_node *node, int column_axis, bool of_bytes);
+
+static inline proa_epilogue proa_split_epilogue(const proa_node *node) {
+    return proa_split_product_epilogue(node, -1, false);
+}
 
 /* Starts the grid of an anchor's result and its chain's inputs. */
 void proa_start_anchor_grid(proa_grid *grid, const proa_launch *launch);

@@ -15,6 +15,7 @@ typedef struct proa_activation {
         PROA_ACTIVATE_GATE   /* x * clamp(x * slope + intercept, least, most) + shift */
     } kind;
     float least, most, slope, intercept, shift;
+    bool rounds; /* gemm_quads alone then makes round(x) * slope + shift of a clamp to a byte */
 } proa_activation;
 
 enum { PROA_CHUNK_SIZES = 3 }; /* of 2, 4 and 8 words */
@@ -74,6 +75,7 @@ typedef struct proa_narrowing {
     bool is_exact;        /* they are small whole numbers, which need no scale */
     int64_t words, pitch; /* an even number, and whole vectors */
     float *pairs, *scales;
+    bool are_unsigned; /* exact elements that are known to be from 0 to 255 */
 } proa_narrowing;
 
 /* A rectangle of a depthwise convolution. */

@@ -129,24 +129,23 @@ static void run(const proa_launch *launch) {
                        &j);
 }
 
-static prepared *prepare_epilogue(proa_preparation *p) {
+static bool prepare(proa_preparation *p, bool keeps_weights) {
     const proa_node *node = p->node;
     prepared *state = proa_store_allocate(p->store, sizeof *state);
-    if (!state) return NULL;
-    state->epilogue =
-        proa_split_epilogue(node, node->op == &proa_op_conv ? 1 : node->results[0]->type.rank - 1);
+    if (!(p->state = state)) return false;
     state->b.isa = proa_isa_of(node);
-    p->state = state;
-    return state;
+    if (keeps_weights && !proa_keep_weight_matrix(p, &state->b)) return false;
+    int axis = node->op == &proa_op_conv ? 1 : node->results[0]->type.rank - 1;
+    state->epilogue = proa_split_product_epilogue(node, axis, proa_is_in_bytes(&state->b));
+    return true;
 }
 
 static bool prepare_unpacked(proa_preparation *p) {
-    return prepare_epilogue(p);
+    return prepare(p, false);
 }
 
 static bool prepare_packed(proa_preparation *p) {
-    prepared *state = prepare_epilogue(p);
-    return state && proa_keep_weight_matrix(p, &state->b);
+    return prepare(p, true);
 }
 
 static bool is_pointwise(const proa_node *node) {

@@ -33,7 +33,7 @@ proa_point_filters *proa_prepare_points(proa_preparation *p, int count, const in
         if (is_constant && !(*b = proa_start_weights(p, b->depth, columns, b->depth)).panels)
             return NULL;
     }
-    f->epilogue = proa_split_epilogue(p->node, -1);
+    f->epilogue = proa_split_epilogue(p->node);
     proa_copy_bias(p->node, NULL, (proa_range){0, outputs}, f->bias);
     if (is_constant) proa_absorb_weights(p);
     return f;

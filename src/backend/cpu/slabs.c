@@ -130,8 +130,10 @@ void proa_multiply_slabs(const proa_product *product, const proa_packed *b, proa
         proa_range rows = r->at[i].rows;
         proa_narrowing narrowing = {runs,
                                     find_runs(product->offsets + rows.first, rows.count, runs),
-                                    r->row_scales + rows.first, r->is_exact,
-                                    .words = r->at[i].words - (r->form != PROA_CROSSED)};
+                                    r->row_scales + rows.first,
+                                    r->is_exact,
+                                    .words = r->at[i].words - (r->form != PROA_CROSSED),
+                                    .are_unsigned = r->has_unsigned_rows};
         if (b->expects_zeros)
             multiply_around_zeros(product, b, i, &narrowing, panels);
         else

@@ -30,6 +30,7 @@ typedef struct proa_slabs {
     int64_t count;
     void (*narrow)(const proa_narrowing *narrowing, int64_t count, const float *const *rows);
     void (*multiply)(const proa_gemm *gemm);
+    bool has_unsigned_rows; /* of a */
     proa_slab at[];
 } proa_slabs;
 
@@ -42,6 +43,10 @@ typedef struct proa_slabs {
 
 static inline float proa_inverse_size(float size) {
     return size ? 1 / size : 0;
+}
+
+static inline bool proa_is_in_bytes(const proa_packed *b) {
+    return b->slabs && b->slabs->form == PROA_QUADS;
 }
 
 /* No piece is longer than `most`. The granule counts unless the matrix's tiles need another. */

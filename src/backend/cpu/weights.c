@@ -116,6 +116,15 @@ static bool keep_twinned(proa_preparation *preparation, proa_packed *b) {
     return true;
 }
 
+/* Whether x is rounded to unsigned bytes, as after a quantised ReLU. */
+static bool is_unsigned(const proa_value *x) {
+    const proa_chain *chain = x->producer ? x->producer->chain : NULL;
+    if (!chain || chain->length < 2) return false;
+    const proa_instruction *clamp = &chain->code[chain->length - 2], *last = clamp + 1;
+    return clamp->primitive == PROA_CLAMP && clamp->alpha >= 0 && clamp->beta >= 0 &&
+           last->primitive == PROA_ROUND && last->x == chain->input_count + chain->length - 2;
+}
+
 bool proa_finish_weights(proa_preparation *preparation, proa_packed *b) {
     if (!b->is_draft) return true;
     if (b->is_twinned) return keep_twinned(preparation, b);
@@ -146,6 +155,7 @@ bool proa_finish_weights(proa_preparation *preparation, proa_packed *b) {
     *r = (proa_slabs){f, exact, s.of_rows, cut.pieces, b->isa->narrow_rows, b->isa->gemm_pairs};
     if (is_crossed) r->narrow = b->isa->balance_rows, r->multiply = b->isa->gemm_crossed;
     if (f == PROA_QUADS) r->narrow = b->isa->quad_rows, r->multiply = b->isa->gemm_quads;
+    r->has_unsigned_rows = f == PROA_QUADS && is_unsigned(preparation->node->operands[0]);
     for (int64_t i = 0; i < cut.pieces; i++) {
         r->at[i].rows = proa_piece(&cut, i);
         if (is_crossed        ? !proa_cross_slab(store, b, &s, &r->at[i])

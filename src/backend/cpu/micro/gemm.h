@@ -98,7 +98,16 @@ PROA_INLINE void sum_products(vector *sums, const proa_gemm *g, int64_t row, int
     }
 }
 
-PROA_INLINE void finish_tile(vector *sums, const proa_gemm *g, int64_t row, int rows, int vectors) {
+PROA_INLINE void round_bytes(vector *sums, int count, const proa_activation *activation) {
+    vector slope = splat(activation->slope), shift = splat(activation->shift);
+    PROA_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = fused(with_sign(sums[i] + 0x1.8p23f - 0x1.8p23f, sums[i]), slope, shift);
+}
+
+/* Tiles of floats have no registers to spare for rounding. */
+PROA_INLINE void finish_sums(vector *sums, const proa_gemm *g, int64_t row, int rows, int vectors,
+                             bool may_round) {
     if (g->factor) {
         PROA_UNROLL
         for (int i = 0; i < rows * vectors; i++)
@@ -106,6 +115,7 @@ PROA_INLINE void finish_tile(vector *sums, const proa_gemm *g, int64_t row, int 
     }
     if (g->addend_before) add_rows(sums, rows, vectors, g, g->addend_before + row);
     activate(sums, rows * vectors, g->activation);
+    if (may_round && g->activation->rounds) round_bytes(sums, rows * vectors, g->activation);
     if (g->addend_after) add_rows(sums, rows, vectors, g, g->addend_after + row);
     float *const *c = g->c + row;
     int64_t column = g->column, last = lanes_in(g, vectors - 1, vectors);
@@ -116,6 +126,10 @@ PROA_INLINE void finish_tile(vector *sums, const proa_gemm *g, int64_t row, int 
         if (v == 0) to = c[i / vectors] + column;
         store_up_to(to + v * LANES, sums[i], v < vectors - 1 ? LANES : last);
     }
+}
+
+PROA_INLINE void finish_tile(vector *sums, const proa_gemm *g, int64_t row, int rows, int vectors) {
+    finish_sums(sums, g, row, rows, vectors, false);
 }
 
 PROA_INLINE void gemm_tile(const proa_gemm *g, int64_t row, int rows, int vectors) {

@@ -43,7 +43,7 @@ static void quad_rows(const proa_narrowing *given, int64_t count, const float *c
         }
         if (i < 0) continue;
         const float *x = are_ready ? rows[i] + n.runs->offset : spares[i % 2];
-        float gap = largest_of(length, x, -1, false);
+        float gap = n.are_unsigned ? 0 : largest_of(length, x, -1, false);
         gap = gap > 0 ? gap : 0;
         const float rounder = 0x1.8p23f; /* the sum's low bits are then the integer */
         vector shift = splat(257 * gap + rounder);
@@ -99,7 +99,7 @@ PROA_INLINE void finish_totals(const integers *totals, const proa_gemm *g, int64
         for (int i = 0; i < rows * vectors; i++) sums[i] = (vector)totals[i];
     }
     if (!g->bias) add_rows(sums, rows, vectors, g, (const float *const *)g->c + row);
-    finish_tile(sums, g, row, rows, vectors);
+    finish_sums(sums, g, row, rows, vectors, are_quads);
 }
 
 PROA_INLINE void finish_in_twos(const integers *totals, const proa_gemm *g, int64_t row, int rows,
