@@ -44,7 +44,7 @@ def train_paddle(model: Path, threads: int, feed: Feed, **settings: bool) -> Run
     import paddle_training
 
     paddle.base.core.set_num_threads(threads)
-    trainer = paddle_training.Trainer(model, feed.values(), RATE, **settings)
+    trainer = paddle_training.Trainer(model, tuple(feed.values()), RATE, **settings)
     return first_losses(lambda: trainer.step(*feed.values()))
 
 
