@@ -197,8 +197,8 @@ proa_value *proa_integer_matmul(proa_graph *graph, proa_value *a, proa_value *a_
         return NULL;
     proa_dim *width = left.value->type.dims[left.value->type.rank - 1];
     proa_dim *height = right.value->type.dims[right_depth_axis(right.value)];
-    proa_require(graph, width, PROA_EQUAL, height, "the matrices' inner sizes differ");
-    if (!is_even_along(graph, a_zero, 1) || !is_even_along(graph, b_zero, b->type.rank > 1 ? 2 : 1))
+    if (!proa_require(graph, width, PROA_EQUAL, height, "the matrices' inner sizes differ") ||
+        !is_even_along(graph, a_zero, 1) || !is_even_along(graph, b_zero, b->type.rank > 1 ? 2 : 1))
         return NULL;
     const proa_type *type = &right.value->type;
     int axis = right_depth_axis(right.value);
